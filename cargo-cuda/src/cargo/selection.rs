@@ -1,0 +1,171 @@
+//! Cargo's own flags, passed on as they were given.
+
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::process::Command;
+
+use cargo_metadata::Metadata;
+
+use crate::failure::{Failure, Result};
+use crate::{process, ui};
+
+/// What to build. With `--file`, a verb declares `conflicts_with = "Selection"`.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[command(next_help_heading = "Cargo's options")]
+pub struct Selection {
+    /// The package to build
+    #[arg(short, long, value_name = "SPEC")]
+    pub package: Vec<String>,
+    /// Every package of the workspace
+    #[arg(long)]
+    pub workspace: bool,
+    /// A package to leave out
+    #[arg(long, value_name = "SPEC")]
+    pub exclude: Vec<String>,
+    /// The library
+    #[arg(long)]
+    pub lib: bool,
+    /// This binary
+    #[arg(long, value_name = "NAME")]
+    pub bin: Vec<String>,
+    /// Every binary
+    #[arg(long)]
+    pub bins: bool,
+    /// This example
+    #[arg(long, value_name = "NAME")]
+    pub example: Vec<String>,
+    /// Every example
+    #[arg(long)]
+    pub examples: bool,
+    /// This test target
+    #[arg(long, value_name = "NAME")]
+    pub test: Vec<String>,
+    /// Every test target
+    #[arg(long)]
+    pub tests: bool,
+    /// This benchmark
+    #[arg(long, value_name = "NAME")]
+    pub bench: Vec<String>,
+    /// Every benchmark
+    #[arg(long)]
+    pub benches: bool,
+    /// Every target
+    #[arg(long)]
+    pub all_targets: bool,
+    /// Features to turn on
+    #[arg(short = 'F', long)]
+    pub features: Vec<String>,
+    /// Turn on every feature
+    #[arg(long)]
+    pub all_features: bool,
+    /// Leave the `default` feature off
+    #[arg(long)]
+    pub no_default_features: bool,
+    /// Build with the release profile
+    #[arg(short, long, conflicts_with = "profile")]
+    pub release: bool,
+    /// Build with this profile
+    #[arg(long, value_name = "NAME")]
+    pub profile: Option<String>,
+    /// Build for this target triple
+    #[arg(long, value_name = "TRIPLE")]
+    pub target: Option<String>,
+    /// The folder for everything that is built
+    #[arg(long, value_name = "DIR")]
+    pub target_dir: Option<PathBuf>,
+    /// The number of parallel jobs
+    #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
+    pub jobs: Option<String>,
+    /// The path of Cargo.toml
+    #[arg(long, value_name = "PATH")]
+    pub manifest_path: Option<PathBuf>,
+    /// Override a value of Cargo's configuration
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub config: Vec<String>,
+    /// An unstable flag for Cargo
+    #[arg(short = 'Z', value_name = "FLAG")]
+    pub unstable: Vec<String>,
+    /// Ignore `rust-version`
+    #[arg(long)]
+    pub ignore_rust_version: bool,
+    /// Require Cargo.lock to stay as it is
+    #[arg(long)]
+    pub locked: bool,
+    /// Do not use the network
+    #[arg(long)]
+    pub offline: bool,
+    /// Both --locked and --offline
+    #[arg(long)]
+    pub frozen: bool,
+}
+
+#[derive(Default)]
+struct Flags(Vec<OsString>);
+
+impl Flags {
+    fn switch(mut self, name: &str, on: bool) -> Self {
+        self.0.extend(on.then(|| name.into()));
+        self
+    }
+
+    /// The value is joined to its flag, so that it can never be read as a flag itself.
+    fn each(mut self, prefix: &str, values: impl IntoIterator<Item = impl AsRef<OsStr>>) -> Self {
+        self.0.extend(values.into_iter().map(|value| [prefix.as_ref(), value.as_ref()].into_iter().collect()));
+        self
+    }
+}
+
+impl Selection {
+    /// The flags that choose targets within a package, such as `--bin`.
+    pub fn target_flags(&self) -> Vec<OsString> {
+        let flags = Flags::default().switch("--lib", self.lib).switch("--all-targets", self.all_targets);
+        let flags = flags.each("--bin=", &self.bin).switch("--bins", self.bins);
+        let flags = flags.each("--example=", &self.example).switch("--examples", self.examples);
+        let flags = flags.each("--test=", &self.test).switch("--tests", self.tests);
+        flags.each("--bench=", &self.bench).switch("--benches", self.benches).0
+    }
+
+    /// The flags that every Cargo command takes.
+    fn general_flags(&self) -> Flags {
+        let flags = Flags::default().each("--manifest-path=", &self.manifest_path);
+        let flags = flags.each("--config=", &self.config).each("-Z", &self.unstable);
+        flags.switch("--locked", self.locked).switch("--offline", self.offline).switch("--frozen", self.frozen)
+    }
+
+    /// `cargo <subcommand>` with all of these flags.
+    pub fn command(&self, subcommand: &str) -> Result<Command> {
+        let flags = (self.general_flags())
+            .each("--package=", &self.package)
+            .switch("--workspace", self.workspace)
+            .each("--exclude=", &self.exclude)
+            .each("--features=", &self.features)
+            .switch("--all-features", self.all_features)
+            .switch("--no-default-features", self.no_default_features)
+            .switch("--release", self.release)
+            .each("--profile=", &self.profile)
+            .each("--target=", &self.target)
+            .each("--target-dir=", &self.target_dir)
+            .each("--jobs=", &self.jobs)
+            .switch("--ignore-rust-version", self.ignore_rust_version)
+            .switch("--quiet", ui::common().quiet)
+            .switch("--verbose", ui::common().verbose > 1);
+        let mut command = super::command()?;
+        command.arg(subcommand).args(flags.0).args(self.target_flags());
+        Ok(command)
+    }
+
+    /// The workspace's own packages. Its target folder allows for `--target-dir`.
+    pub fn metadata(&self) -> Result<Metadata> {
+        let mut command = super::command()?;
+        command.args(["metadata", "--format-version=1", "--no-deps"]).args(self.general_flags().0);
+        if let Some(folder) = &self.target_dir {
+            command.env("CARGO_TARGET_DIR", folder);
+        }
+        let output = process::output(&mut command)?;
+        cargo_metadata::MetadataCommand::parse(String::from_utf8_lossy(&output.stdout)).map_err(|_| {
+            Failure::bad_input("Cargo could not read the workspace")
+                .note(String::from_utf8_lossy(&output.stderr).trim())
+                .help("run this in a Cargo project, or give `--manifest-path`")
+        })
+    }
+}

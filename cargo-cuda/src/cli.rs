@@ -1,0 +1,48 @@
+//! The command line: which verb runs.
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::failure::{Exit, Result};
+use crate::{ui, verbs};
+
+/// Build, sanitize, profile, inspect and prune the CUDA code in Rust programs
+#[derive(Parser)]
+#[command(name = "cargo-cuda", bin_name = "cargo cuda", version)]
+struct Cli {
+    #[command(subcommand)]
+    verb: Verb,
+    #[command(flatten)]
+    common: ui::Common,
+}
+
+#[derive(Subcommand)]
+enum Verb {
+    Build(verbs::build::Args),
+
+    Setup(verbs::setup::Args),
+    /// Print a completion script for a shell
+    #[command(
+        after_help = "Example:\n  cargo cuda completions bash > ~/.local/share/bash-completion/completions/cargo-cuda"
+    )]
+    Completions {
+        shell: clap_complete::Shell,
+    },
+}
+
+pub fn run() -> Result<Exit> {
+    // Cargo passes the subcommand's name on; a user on a machine without Cargo need not.
+    let arguments = std::env::args_os().enumerate().filter(|(index, argument)| *index != 1 || argument != "cuda");
+    let cli = Cli::parse_from(arguments.map(|(_, argument)| argument));
+    ui::init(cli.common);
+    match cli.verb {
+        Verb::Build(args) => verbs::build::run(&args),
+
+        Verb::Setup(args) => verbs::setup::run(&args),
+        Verb::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "cargo-cuda", &mut script);
+            ui::out(format_args!("{}", String::from_utf8_lossy(&script)));
+            Ok(Exit::Clean)
+        }
+    }
+}

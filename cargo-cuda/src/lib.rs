@@ -1,0 +1,26 @@
+//! The `cargo cuda` subcommand. Its interface is the command line; this library has no other.
+#![allow(dead_code, unused_imports)]
+
+#[macro_use]
+mod ui;
+
+mod cargo;
+mod cli;
+mod driver;
+mod failure;
+mod install;
+mod process;
+#[cfg(test)]
+mod seeded;
+mod tools;
+mod verbs;
+
+/// Runs the command line of this process.
+#[doc(hidden)]
+pub fn main() -> std::process::ExitCode {
+    let exit = cli::run().unwrap_or_else(|failure| {
+        ui::failure(&failure);
+        failure.exit
+    });
+    (exit as u8).into()
+}

@@ -1,0 +1,4 @@
+//! One file per verb. Each holds the verb's arguments, and joins the parts that do its work.
+
+pub mod build;
+pub mod setup;

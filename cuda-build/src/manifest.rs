@@ -1,0 +1,148 @@
+//! The record in `OUT_DIR` of what a build script built. `cargo cuda` reads it.
+
+use std::path::{Path, PathBuf};
+
+use crate::arch::Archs;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::figures::Kernel;
+
+const FILE: &str = "cuda-build.json";
+const VERSION: u64 = 1;
+
+record! {
+    /// Every build of one run of a build script.
+    #[derive(Clone, Debug)]
+    pub struct Manifest {
+        version: u64,
+        /// In the order that the script ran them.
+        pub builds: Vec<BuildRecord>,
+    }
+}
+
+keywords! {
+    /// Which ending a build had.
+    pub enum Product {
+        /// `compile`
+        Library = "library",
+        /// `compile_ptx`
+        Ptx = "ptx",
+        /// `compile_fatbin`
+        Fatbin = "fatbin",
+    }
+}
+
+record! {
+    /// One call of `compile`, `compile_ptx` or `compile_fatbin`.
+    #[derive(Clone, Debug)]
+    pub struct BuildRecord {
+        /// The name that the script gave.
+        pub name: String,
+        /// What was made.
+        pub product: Product,
+        /// `None` if the build was skipped, and its files are placeholders.
+        pub toolkit: Option<ToolkitRecord>,
+        /// The build's list. A source may have its own.
+        pub archs: Archs,
+        /// Whether the device code is relocatable, and was linked.
+        pub rdc: bool,
+        /// The library, or each `.ptx` or `.fatbin`.
+        pub files: Vec<PathBuf>,
+        /// What happened to each source.
+        pub sources: Vec<SourceRecord>,
+        /// Empty where ptxas did not run.
+        pub kernels: Vec<Kernel>,
+        /// The lines that were printed as Cargo warnings.
+        pub report: Vec<String>,
+        /// Folders of the toolkit's shared libraries, if the program needs any when it runs.
+        pub runtime_dirs: Vec<PathBuf>,
+        /// This build's `compile_commands.json`.
+        pub compile_commands: Option<PathBuf>,
+        /// Time from start to end, in milliseconds.
+        pub wall_ms: u64,
+    }
+}
+
+record! {
+    /// The toolkit of a build.
+    #[derive(Clone, Debug)]
+    pub struct ToolkitRecord {
+        /// Such as "13.2.51".
+        pub version: String,
+        /// The compiler driver.
+        pub nvcc: PathBuf,
+    }
+}
+
+keywords! {
+    /// Where an output came from.
+    pub enum Outcome {
+        /// It was already in `OUT_DIR`.
+        Fresh = "fresh",
+        /// It was in the cache, whole.
+        Cached = "cached",
+        /// Compilers ran.
+        Compiled = "compiled",
+    }
+}
+
+record! {
+    /// One source of a build, or its device link.
+    #[derive(Clone, Debug)]
+    pub struct SourceRecord {
+        /// The source; for a device link, its output.
+        pub path: PathBuf,
+        /// Its architectures; `None` for host code.
+        pub archs: Option<Archs>,
+        /// Where its output came from.
+        pub outcome: Outcome,
+        /// Why it was not fresh.
+        pub reason: Option<String>,
+        /// Why nvcc was called whole, and not step by step.
+        pub whole_call: Option<String>,
+        /// The programs that ran or were spared.
+        pub steps: Vec<StepRecord>,
+    }
+}
+
+record! {
+    /// One step of a compilation.
+    #[derive(Clone, Debug)]
+    pub struct StepRecord {
+        /// Such as "preprocess", "cicc", "ptxas" or "nvcc".
+        pub tool: String,
+        /// Its architecture, if it has one.
+        pub arch: Option<crate::arch::Arch>,
+        /// Whether it ran. If not, its result came from the cache or from another architecture.
+        pub ran: bool,
+        /// How long it ran, in milliseconds.
+        pub ms: u64,
+    }
+}
+
+impl Manifest {
+    /// The manifest in `out_dir`; `None` if that script did not use cuda-build.
+    pub fn read(out_dir: &Path) -> Result<Option<Self>> {
+        let path = out_dir.join(FILE);
+        if !path.exists() {
+            return Ok(None);
+        }
+        let damaged = |cause: serde_json::Error| {
+            Error::setting(format!("{} is damaged: {cause}", path.display()))
+                .help("run `cargo clean -p` on that package")
+        };
+        let value: serde_json::Value = files::from_json(&files::read(&path)?).map_err(damaged)?;
+        match value["version"].as_u64() {
+            Some(version) if version > VERSION => Err(Error::setting(format!(
+                "{} has format {version}, and this program reads up to {VERSION}",
+                path.display()
+            ))
+            .help("update cargo-cuda")),
+            _ => serde::Deserialize::deserialize(value).map(Some).map_err(damaged),
+        }
+    }
+
+    pub(crate) fn write(out_dir: &Path, builds: Vec<BuildRecord>) -> Result<()> {
+        files::write_json(&out_dir.join(FILE), &Self { version: VERSION, builds })
+    }
+}

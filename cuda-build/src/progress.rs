@@ -1,0 +1,43 @@
+//! Live progress for `cargo cuda`, since Cargo shows nothing of a build script until it ends.
+
+use std::fs::File;
+use std::io::Write;
+
+use crate::base::env::Env;
+
+/// Names a file, made by the reader, to which build scripts append one [`Progress`] a line.
+pub const PROGRESS_VARIABLE: &str = "CUDA_BUILD_PROGRESS";
+
+record! {
+    /// How far one build has come.
+    #[derive(Clone, Debug)]
+    pub struct Progress {
+        /// The package.
+        pub package: String,
+        /// The build's name.
+        pub build: String,
+        /// Sources that are finished.
+        pub done: usize,
+        /// All of the build's sources.
+        pub total: usize,
+        /// The step that has just started, such as "ptxas sm_90 gemm.cu".
+        pub started: Option<String>,
+    }
+}
+
+/// Where progress goes, if anybody listens.
+pub(crate) struct Listener(Option<File>);
+
+impl Listener {
+    pub(crate) fn from_env(env: &Env) -> Self {
+        Self(env.unwatched(PROGRESS_VARIABLE).and_then(|path| File::options().append(true).open(path).ok()))
+    }
+
+    pub(crate) fn tell(&self, progress: impl FnOnce() -> Progress) {
+        let Some(mut file) = self.0.as_ref() else { return };
+        if let Ok(line) = serde_json::to_string(&progress()) {
+            // One write, so that the lines of several scripts do not mix.
+            let _ = file.write_all(format!("{line}\n").as_bytes());
+        }
+    }
+}

@@ -1,0 +1,149 @@
+//! The CUDA toolkit: finding one, and what it can do.
+
+mod locate;
+mod managed;
+mod probe;
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+pub use managed::Managed;
+use semver::Version;
+
+use crate::arch::{Arch, Archs, Request, Support};
+use crate::base::digest::Digest;
+use crate::base::env::Env;
+use crate::base::error::{Error, Result};
+use crate::cache::Cache;
+
+/// An installed CUDA toolkit.
+///
+/// ```no_run
+/// match cuda_build::Toolkit::find() {
+///     Ok(toolkit) => println!("cargo:rustc-env=CUDA_VERSION={}", toolkit.version()),
+///     Err(error) if error.kind() == cuda_build::ErrorKind::ToolkitNotFound => { /* use the CPU */ }
+///     Err(error) => panic!("{error}"),
+/// }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Toolkit {
+    found: locate::Found,
+    nvcc: PathBuf,
+    version: Version,
+    probe: probe::Probe,
+}
+
+keywords! {
+    /// How a toolkit's folders are arranged.
+    #[non_exhaustive]
+    pub enum Layout {
+        /// From NVIDIA's installer or a distribution's packages.
+        System = "system",
+        /// A conda environment.
+        Conda = "conda",
+        /// NVIDIA's Python wheels.
+        Wheels = "wheels",
+    }
+}
+
+impl Toolkit {
+    /// Finds the toolkit for `env`, and tells Cargo nothing.
+    #[doc(hidden)]
+    pub fn find_in(env: &Env) -> Result<Self> {
+        let found = locate::nvcc(env)?;
+        // nvcc looks for its parts beside the name it was called by. A launcher's link must keep its name.
+        let real = std::fs::canonicalize(&found.nvcc).ok().filter(|_| cfg!(unix));
+        let nvcc = real.filter(|real| real.file_name() == found.nvcc.file_name()).unwrap_or_else(|| found.nvcc.clone());
+        let chosen = |error: Error| error.within(format!("chosen by {}", found.origin));
+        let probe = probe::ask(&nvcc, &Cache::from_env(env)?).map_err(chosen)?;
+        let version = Version::parse(&probe.version).map_err(|cause| Error::toolchain(cause.to_string()))?;
+        Ok(Self { found, nvcc, version, probe })
+    }
+
+    /// nvcc's version, such as 13.2.51.
+    pub fn version(&self) -> &Version {
+        &self.version
+    }
+
+    /// The compiler driver.
+    pub fn nvcc(&self) -> &Path {
+        &self.nvcc
+    }
+
+    /// The folder that holds `bin`.
+    pub fn root(&self) -> &Path {
+        self.probe.bin.parent().unwrap_or(&self.probe.bin)
+    }
+
+    /// The folders of the toolkit's headers.
+    pub fn include_dirs(&self) -> &[PathBuf] {
+        &self.probe.include_dirs
+    }
+
+    /// The folders of the toolkit's libraries for this machine, without the stubs.
+    pub fn lib_dirs(&self) -> &[PathBuf] {
+        &self.probe.lib_dirs
+    }
+
+    /// Every architecture it can build, with the `a` and `f` forms, in numeric order.
+    pub fn supported_archs(&self) -> &[Arch] {
+        &self.probe.archs
+    }
+
+    /// How it was installed.
+    pub fn layout(&self) -> Layout {
+        match self.root() {
+            root if root.join("conda-meta").is_dir() => Layout::Conda,
+            root if root.parent().is_some_and(|parent| parent.ends_with("nvidia")) && !root.join("lib64").exists() => {
+                Layout::Wheels
+            }
+            _ => Layout::System,
+        }
+    }
+
+    /// Why this toolkit was chosen, in words: a variable's name, or where it was found.
+    pub fn origin(&self) -> &str {
+        &self.found.origin
+    }
+
+    /// One of the toolkit's own programs, such as `cuobjdump`, if it is installed.
+    pub fn tool(&self, name: &str) -> Option<PathBuf> {
+        Some(self.probe.bin.join(executable(name))).filter(|path| path.is_file())
+    }
+
+    /// The exact images that `list` means for this toolkit. `origin` says in errors who asked.
+    #[doc(hidden)]
+    pub fn resolve(&self, list: &crate::ArchList, origin: &str) -> Result<Archs> {
+        self.resolve_request(&Request::new(list.clone(), origin), 0)
+    }
+
+    pub(crate) fn resolve_request(&self, request: &Request, min: u32) -> Result<Archs> {
+        let gpus = || crate::arch::local_gpus(Some(&self.nvcc));
+        request.resolve(&Support { toolkit: self.to_string(), archs: self.supported_archs(), gpus: &gpus }, min)
+    }
+
+    pub(crate) fn at_least(&self, major: u64, minor: u64) -> bool {
+        (self.version.major, self.version.minor) >= (major, minor)
+    }
+
+    /// A hash of the compiler's programs. It is the same on every machine that has this toolkit.
+    pub(crate) fn identity(&self) -> Digest {
+        self.probe.identity
+    }
+
+    /// The files that make up the compiler, as it was found and as it is run.
+    pub(crate) fn parts(&self) -> impl Iterator<Item = &PathBuf> {
+        self.probe.parts.iter().chain([&self.found.nvcc])
+    }
+}
+
+/// Such as "CUDA 13.2".
+impl fmt::Display for Toolkit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "CUDA {}.{}", self.version.major, self.version.minor)
+    }
+}
+
+fn executable(name: &str) -> String {
+    format!("{name}{}", std::env::consts::EXE_SUFFIX)
+}

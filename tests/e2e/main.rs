@@ -1,0 +1,3 @@
+//! End-to-end tests, with the real Cargo and real toolkits. They are one program, which links once.
+
+mod setup;

@@ -1,0 +1,82 @@
+//! What the end-to-end tests and the benchmark share: real toolkits, scratch crates, and running programs.
+
+mod project;
+mod run;
+mod toolkits;
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+pub use project::Project;
+pub use run::{Ran, Run};
+pub use toolkits::{Cuda, conda_package};
+
+/// The root of the repository.
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("the tests are in a folder of the repository")
+}
+
+/// The folder of the profile that the tests were built in, such as `target/debug`.
+fn profile_dir() -> PathBuf {
+    let executable = std::env::current_exe().unwrap();
+    let folder = executable.ancestors().find(|folder| folder.join("cargo-cuda-under-test").is_file());
+    folder.expect("Cargo builds cargo-cuda-under-test with the tests").to_owned()
+}
+
+/// A folder for the tests that lasts from one run to the next.
+pub fn lasting_dir(name: &str) -> PathBuf {
+    let folder = profile_dir().join("e2e").join(name);
+    std::fs::create_dir_all(&folder).unwrap();
+    folder
+}
+
+/// The `cargo-cuda` program.
+pub fn cargo_cuda_path() -> PathBuf {
+    profile_dir().join("cargo-cuda-under-test")
+}
+
+/// `program`, without any of this machine's settings for CUDA or of the Cargo that runs the tests.
+pub fn clean_command(program: impl AsRef<std::ffi::OsStr>) -> Command {
+    let mut command = Command::new(program);
+    let prefixes =
+        ["CUDA_", "CUDAARCHS", "NVCC", "TORCH_CUDA", "CARGO_CUDA_", "CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_TERM_"];
+    let names =
+        ["CONDA_PREFIX", "VIRTUAL_ENV", "DOCS_RS", "RUSTC_WRAPPER", "CARGO_TARGET_DIR", "OUT_DIR", "LD_LIBRARY_PATH"];
+    for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
+        if (prefixes.iter().any(|prefix| name.starts_with(prefix)) && name != "CUDA_VISIBLE_DEVICES")
+            || names.contains(&&*name)
+        {
+            command.env_remove(name);
+        }
+    }
+    command.env("CARGO_CUDA_HOME", lasting_dir("no-toolkits")).env("CUDA_BUILD_CACHE", lasting_dir("cache"));
+    command
+}
+
+/// `cargo cuda`, with no toolkit set.
+pub fn cargo_cuda() -> Command {
+    let mut command = clean_command(cargo_cuda_path());
+    command.arg("cuda");
+    command
+}
+
+/// Says that the calling test is skipped for want of a tool. In CI that is a failure.
+pub fn skip(why: &str) {
+    assert!(std::env::var_os("CI").is_none(), "CI may not skip a test: {why}");
+    say_skipped(why);
+}
+
+/// Whether there is a GPU. If not, says that the calling test is skipped.
+pub fn has_gpu() -> bool {
+    let found = !cuda_build::internal::local_gpus(None).is_empty();
+    if !found {
+        say_skipped("no GPU");
+    }
+    found
+}
+
+fn say_skipped(why: &str) {
+    // Written past the test harness, which hides what a passing test prints.
+    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or("a test"));
+}

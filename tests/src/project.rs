@@ -1,0 +1,151 @@
+//! Scratch crates that use cuda-build, built by the real Cargo.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use cuda_build::internal::BuildRecord;
+use tempfile::TempDir;
+
+use crate::{Cuda, Run, cargo_cuda_path, clean_command, lasting_dir, repository};
+
+/// A workspace, and a target folder that nobody else uses while it lives.
+///
+/// Target folders are handed on from test to test, so that cuda-build is compiled once per test thread.
+pub struct Project {
+    /// The folder of the workspace.
+    pub root: PathBuf,
+    /// Cargo's target folder.
+    pub target: PathBuf,
+    /// The toolkit that commands get. A test may change it.
+    pub cuda: Cuda,
+    /// The kernel cache: new and empty for a scratch crate.
+    pub cache: PathBuf,
+    scratch: TempDir,
+    _claim: File,
+}
+
+impl Project {
+    /// A binary crate `demo` with the standard toolkit, whose build script's `main` is `script`.
+    /// Everything in `cuda_build` is in scope there.
+    pub fn new(script: &str) -> Self {
+        Self::named("demo", script)
+    }
+
+    /// Like [`Project::new`], in a folder of this name.
+    pub fn named(folder: &str, script: &str) -> Self {
+        let project = Self::claim("target", |scratch| (scratch.join(folder), scratch.join("cache")));
+        project.package("", "demo", "\n[workspace]\n", script).write("src/main.rs", "fn main() {}\n");
+        // The same versions as the repository's, with no need to ask a registry.
+        fs::copy(repository().join("Cargo.lock"), project.path("Cargo.lock")).unwrap();
+        project.write(".cargo/config.toml", "[profile.dev]\nincremental = false\n");
+        project
+    }
+
+    /// `example-workspace`, which tests must not change, with a cache that lasts.
+    pub fn example() -> Self {
+        Self::claim("example", |_| (repository().join("example-workspace"), lasting_dir("cache")))
+    }
+
+    fn claim(pool: &str, folders: impl FnOnce(&Path) -> (PathBuf, PathBuf)) -> Self {
+        let free = |slot| {
+            let target = lasting_dir(&format!("{pool}-{slot}"));
+            let claim = File::create(target.join("claim")).unwrap();
+            // The example's dependencies take longer to compile again than to wait for.
+            let claimed = if pool == "example" { claim.lock().is_ok() } else { claim.try_lock().is_ok() };
+            claimed.then_some((target, claim))
+        };
+        let (target, claim) = (0..).find_map(free).unwrap();
+        let scratch = TempDir::with_prefix("cuda-test-").unwrap();
+        let (root, cache) = folders(scratch.path());
+        Self { root, target, cuda: Cuda::standard(), cache, scratch, _claim: claim }
+    }
+
+    /// Writes the manifest and build script of a package in `folder`. `manifest` continues its `[package]` table.
+    pub fn package(&self, folder: &str, name: &str, manifest: &str, script: &str) -> &Self {
+        let library = repository().join("cuda-build");
+        let manifest = format!(
+            "[build-dependencies]\ncuda-build = {{ path = {library:?} }}\n\n\
+             [package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2021\"\n{manifest}\n"
+        );
+        self.write(Path::new(folder).join("Cargo.toml"), manifest)
+            .write(Path::new(folder).join("build.rs"), wrap(script))
+    }
+
+    /// Replaces the body of the root package's build script.
+    pub fn script(&self, script: &str) -> &Self {
+        self.write("build.rs", wrap(script))
+    }
+
+    /// Writes a file, making its folders.
+    pub fn write(&self, path: impl AsRef<Path>, content: impl AsRef<[u8]>) -> &Self {
+        let path = self.path(path);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, content).unwrap();
+        self
+    }
+
+    /// A path in the workspace.
+    pub fn path(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.root.join(path)
+    }
+
+    /// A path outside the workspace, which goes with it.
+    pub fn outside(&self, path: impl AsRef<Path>) -> PathBuf {
+        self.scratch.path().join(path)
+    }
+
+    /// `program` in the workspace, with its toolkit, cache and target folder.
+    pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
+        let mut command = clean_command(program);
+        command.current_dir(&self.root).env("CUDA_PATH", &self.cuda.root);
+        command.env("CARGO_TARGET_DIR", &self.target).env("CUDA_BUILD_CACHE", &self.cache);
+        command
+    }
+
+    /// `cargo`, with `arguments` split at spaces.
+    pub fn cargo(&self, arguments: &str) -> Command {
+        let mut command = self.command(env!("CARGO"));
+        command.args(arguments.split_whitespace());
+        command
+    }
+
+    /// `cargo cuda`, with `arguments` split at spaces.
+    pub fn cargo_cuda(&self, arguments: &str) -> Command {
+        let mut command = self.command(cargo_cuda_path());
+        command.arg("cuda").args(arguments.split_whitespace());
+        command
+    }
+
+    /// Builds with these variables, and returns what every build script recorded.
+    #[track_caller]
+    pub fn builds(&self, variables: &[(&str, &str)]) -> Vec<BuildRecord> {
+        let ran = self.cargo("build --message-format=json-render-diagnostics").envs(variables.iter().copied()).ok();
+        let read = |message: serde_json::Value| {
+            cuda_build::internal::Manifest::read(Path::new(message["out_dir"].as_str()?)).unwrap()
+        };
+        ran.messages("build-script-executed")
+            .into_iter()
+            .filter_map(read)
+            .flat_map(|manifest| manifest.builds)
+            .collect()
+    }
+
+    /// A binary of the dev profile.
+    pub fn binary(&self, name: &str) -> PathBuf {
+        self.target.join("debug").join(name)
+    }
+}
+
+/// A scratch crate's artifacts would otherwise pile up in the target folder.
+impl Drop for Project {
+    fn drop(&mut self) {
+        if self.root.starts_with(self.scratch.path()) {
+            let _ = self.cargo("clean --workspace --offline").output();
+        }
+    }
+}
+
+fn wrap(script: &str) -> String {
+    format!("#[allow(unused_imports)]\nuse cuda_build::*;\n\nfn main() {{\n    {script};\n}}\n")
+}

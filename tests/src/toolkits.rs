@@ -1,0 +1,123 @@
+//! Real toolkits, installed by `cargo cuda setup` in a home of the tests' own.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Mutex;
+
+use cuda_build::internal::{Env, Managed};
+
+use crate::{Run, cargo_cuda, clean_command};
+
+/// An installed toolkit.
+#[derive(Clone, Debug)]
+pub struct Cuda {
+    /// What `CUDA_PATH` would be.
+    pub root: PathBuf,
+}
+
+/// Beside the user's own toolkits, so that the tests never change which one the user's builds get.
+fn home() -> PathBuf {
+    Managed::from_env(&Env::current()).expect("a data folder").folder().with_file_name("tests")
+}
+
+fn conda() -> Option<PathBuf> {
+    let found = ["micromamba", "mamba", "conda"].iter().find_map(|name| which::which(name).ok());
+    if found.is_none() {
+        crate::skip("no micromamba, mamba or conda");
+    }
+    found
+}
+
+impl Cuda {
+    /// CUDA 13.2, from conda-forge or else the wheels.
+    pub fn standard() -> Self {
+        Self::set_up(&["--version", "13.2"])
+    }
+
+    /// A release from conda-forge, with the parts that `setup --with` names. `None`, and a skip, without conda.
+    pub fn conda(version: &str, parts: &[&str]) -> Option<Self> {
+        conda().map(|_| Self::with_parts("conda", version, parts))
+    }
+
+    /// A release from NVIDIA's wheels. `None`, and a skip, without pip.
+    pub fn wheels(version: &str, parts: &[&str]) -> Option<Self> {
+        static HAS_PIP: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
+        let probe =
+            || Command::new("python3").args(["-m", "pip", "--version"]).output().is_ok_and(|ran| ran.status.success());
+        if !*HAS_PIP.get_or_init(probe) {
+            crate::skip("no pip");
+            return None;
+        }
+        Some(Self::with_parts("wheels", version, parts))
+    }
+
+    /// Those of conda's 12.9 and 13.2 and the wheels' 13.5 that can be had.
+    pub fn generations() -> Vec<Self> {
+        [Self::conda("12.9", &[]), Self::conda("13.2", &[]), Self::wheels("13.5", &[])].into_iter().flatten().collect()
+    }
+
+    fn with_parts(source: &str, version: &str, parts: &[&str]) -> Self {
+        let with = parts.iter().flat_map(|part| ["--with", part]);
+        Self::set_up(&["--from", source, "--version", version].into_iter().chain(with).collect::<Vec<_>>())
+    }
+
+    fn set_up(arguments: &[&str]) -> Self {
+        static KNOWN: Mutex<BTreeMap<String, Cuda>> = Mutex::new(BTreeMap::new());
+        let install = || {
+            let ran = cargo_cuda()
+                .env("CARGO_CUDA_HOME", home())
+                .args(["setup", "--message-format=json"])
+                .args(arguments)
+                .ok();
+            Self { root: ran.messages("toolkit")[0]["root"].as_str().unwrap().into() }
+        };
+        KNOWN
+            .lock()
+            .unwrap_or_else(|poisoned| poisoned.into_inner())
+            .entry(arguments.join(" "))
+            .or_insert_with(install)
+            .clone()
+    }
+
+    /// One of its programs, such as `nvcc` or `cuobjdump`, with the others on `PATH`.
+    pub fn tool(&self, name: &str) -> Command {
+        let mut command = clean_command(self.root.join("bin").join(name));
+        let path = std::env::var_os("PATH").unwrap_or_default();
+        command.env("PATH", std::env::join_paths(std::env::split_paths(&path).chain([self.root.join("bin")])).unwrap());
+        command
+    }
+
+    /// `cargo cuda`, with this toolkit.
+    pub fn cargo_cuda(&self) -> Command {
+        let mut command = cargo_cuda();
+        command.env("CUDA_PATH", &self.root);
+        command
+    }
+
+    /// The images in `file` as cuobjdump lists them, sorted and each once: `compute_90`, `sm_80`, `sm_90a`.
+    pub fn images(&self, file: &Path) -> Vec<String> {
+        let listing = self.tool("cuobjdump").args(["-all", "-lelf", "-lptx"]).arg(file).ok().stdout;
+        let image = |line: &str| {
+            let (arch, extension) = line.rsplit_once(".sm_")?.1.split_once('.')?;
+            Some(format!("{}_{arch}", if extension.trim() == "ptx" { "compute" } else { "sm" }))
+        };
+        listing.lines().filter_map(image).collect::<std::collections::BTreeSet<_>>().into_iter().collect()
+    }
+}
+
+/// The prefix of a conda-forge environment called `name` that holds `packages`. `None`, and a skip, without conda.
+pub fn conda_package(name: &str, packages: &[&str]) -> Option<PathBuf> {
+    let (program, prefix) = (conda()?, home().join("programs").join(name));
+    std::fs::create_dir_all(home().join("programs")).unwrap();
+    let lock = std::fs::File::create(home().join("programs").join(format!("{name}.lock"))).unwrap();
+    lock.lock().unwrap();
+    let (done, wanted) = (prefix.join("installed"), packages.join(" "));
+    if std::fs::read_to_string(&done).ok().as_ref() != Some(&wanted) {
+        let _ = std::fs::remove_dir_all(&prefix);
+        let flags = ["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"];
+        Command::new(program).args(flags).arg(&prefix).args(packages).ok();
+        std::fs::write(done, wanted).unwrap();
+    }
+    Some(prefix)
+}
