@@ -12,6 +12,7 @@ mod install;
 mod process;
 #[cfg(test)]
 mod seeded;
+mod source;
 mod tools;
 mod verbs;
 
