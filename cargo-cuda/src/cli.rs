@@ -2,6 +2,7 @@
 
 use clap::{CommandFactory, Parser, Subcommand};
 
+use crate::cargo::runner;
 use crate::failure::{Exit, Result};
 use crate::{ui, verbs};
 
@@ -27,6 +28,11 @@ enum Verb {
     Completions {
         shell: clap_complete::Shell,
     },
+    #[command(name = runner::VERB, hide = true)]
+    Runner {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        command: Vec<std::ffi::OsString>,
+    },
 }
 
 pub fn run() -> Result<Exit> {
@@ -38,6 +44,7 @@ pub fn run() -> Result<Exit> {
         Verb::Build(args) => verbs::build::run(&args),
 
         Verb::Setup(args) => verbs::setup::run(&args),
+        Verb::Runner { command } => runner::write_down(command),
         Verb::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cargo-cuda", &mut script);

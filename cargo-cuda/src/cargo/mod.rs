@@ -2,6 +2,8 @@
 
 mod build;
 mod live;
+pub mod runner;
+mod runner_config;
 mod selection;
 
 use std::process::Command;

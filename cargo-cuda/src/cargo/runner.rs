@@ -1,0 +1,293 @@
+//! Learning from Cargo how it would start each selected program.
+//!
+//! Cargo runs with this program as its runner. Instead of starting anything, the runner writes
+//! down the folder and environment that it was given. A verb can then start the program under any
+//! tool, as often as it likes, exactly as `cargo run` or `cargo test` would have.
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use cargo_metadata::TargetKind;
+use cuda_build::internal::PROGRESS_VARIABLE;
+use serde::{Deserialize, Serialize};
+
+use super::runner_config::RunnerConfig;
+use super::{Artifact, Built, Selection, run_build};
+use crate::failure::{At, Exit, Failure, Result};
+
+/// The hidden verb under which Cargo calls us back.
+pub const VERB: &str = "__runner";
+/// Names the folder that the runner writes to.
+const FOLDER_VARIABLE: &str = "CARGO_CUDA_LAUNCHES";
+
+/// How to start one program.
+#[derive(Clone, Debug)]
+pub struct Launch {
+    /// Such as `app`, `kernels (lib)` or `kernels (test gemm)`.
+    pub label: String,
+    /// An absolute path.
+    pub program: PathBuf,
+    /// The arguments that Cargo adds, such as `--bench`.
+    pub args: Vec<OsString>,
+    /// The user's own runner with its arguments, or nothing.
+    pub runner: Vec<OsString>,
+    /// `None` for a file that was given as it is.
+    pub artifact: Option<Artifact>,
+    folder: Option<PathBuf>,
+    variables: Vec<(OsString, OsString)>,
+}
+
+/// Which command runs `--bench` and `--benches`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Benches {
+    /// `cargo test`, which runs each benchmark once.
+    AsTests,
+    /// `cargo bench`, which measures.
+    Measured,
+}
+
+/// What the runner writes down.
+#[derive(Serialize, Deserialize)]
+struct Call {
+    command: Vec<OsString>,
+    folder: OsString,
+    variables: Vec<(OsString, OsString)>,
+}
+
+impl Launch {
+    /// A program that is already built, to be started in this folder and environment.
+    pub fn file(path: &Path) -> Result<Self> {
+        let program = std::path::absolute(path).at("find", path)?;
+        fs::metadata(&program).at("read", path)?;
+        if which::which(&program).is_err() {
+            return Err(Failure::bad_input(format!("{} is not a program", path.display()))
+                .help("give an executable file; a copy may need `chmod +x`"));
+        }
+        let label = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        Ok(Self { label, program, args: vec![], runner: vec![], artifact: None, folder: None, variables: vec![] })
+    }
+
+    /// The user's runner, the program, and Cargo's arguments: what goes after a tool's own flags.
+    pub fn command_line(&self) -> Vec<OsString> {
+        [&self.runner[..], &[self.program.clone().into()], &self.args].concat()
+    }
+
+    /// `tool`, with no arguments yet, in the program's folder and environment.
+    /// Paths that it is given should be absolute.
+    pub fn surround(&self, tool: impl AsRef<OsStr>) -> Command {
+        let mut command = Command::new(tool);
+        command.envs(self.variables.iter().cloned());
+        if let Some(folder) = &self.folder {
+            command.current_dir(folder);
+        }
+        command
+    }
+}
+
+/// Builds the selection, and returns a launch for each of its programs, in Cargo's order.
+///
+/// Binaries and examples are launched as by `cargo run`, and the other targets as by `cargo test`. With no
+/// target named, it is what `cargo run` picks. `variables` are added to Cargo's environment.
+pub fn launches(selection: &Selection, benches: Benches, variables: &[(&str, &str)]) -> Result<(Vec<Launch>, Built)> {
+    let mut recorder = Recorder::new(selection, variables)?;
+    let packages = without_targets(selection);
+    let Selection { lib, bins, examples, tests, all_targets, .. } = *selection;
+    let (bin, example, test) = (selection.bin.clone(), selection.example.clone(), selection.test.clone());
+    let to_run =
+        Selection { bin, example, bins: bins || all_targets, examples: examples || all_targets, ..packages.clone() };
+    let mut to_test = Selection { lib, test, tests: tests || all_targets, ..packages.clone() };
+    let mut to_bench = packages.clone();
+    let with_benches = if benches == Benches::AsTests { &mut to_test } else { &mut to_bench };
+    (with_benches.bench, with_benches.benches) = (selection.bench.clone(), selection.benches || all_targets);
+
+    if selection.target_flags().is_empty() || !to_run.target_flags().is_empty() {
+        recorder.run_each(&to_run)?;
+    }
+    if !to_test.target_flags().is_empty() {
+        recorder.record("test", &to_test)?;
+    }
+    if !to_bench.target_flags().is_empty() {
+        // `cargo bench` is optimised already, and refuses the flag.
+        recorder.record("bench", &Selection { release: false, ..to_bench })?;
+    }
+    Ok((recorder.launches, recorder.built))
+}
+
+fn without_targets(selection: &Selection) -> Selection {
+    let mut rest = selection.clone();
+    (rest.bin, rest.example, rest.test, rest.bench) = Default::default();
+    (rest.lib, rest.bins, rest.examples, rest.tests, rest.benches, rest.all_targets) = Default::default();
+    rest
+}
+
+/// Cargo refuses features of packages that are not selected, so only the artifact's own and its dependencies' stay.
+fn narrow_to_package(selection: &mut Selection, artifact: &Artifact) -> Result<()> {
+    let metadata = selection.metadata()?;
+    let packages = metadata.packages.iter().filter(|package| package.id == artifact.package_id);
+    let dependencies: Vec<_> = packages.flat_map(|package| &package.dependencies).collect();
+    let is_of_dependency = |feature: &&str| {
+        let owner = feature.split_once('/').map(|(owner, _)| owner.trim_end_matches('?'));
+        dependencies.iter().any(|dependency| Some(&**dependency.rename.as_ref().unwrap_or(&dependency.name)) == owner)
+    };
+    let foreign = selection.features.iter().flat_map(|list| list.split([',', ' '])).filter(is_of_dependency);
+    selection.features = foreign.map(str::to_owned).chain(artifact.features.iter().cloned()).collect();
+    (selection.all_features, selection.no_default_features) = (false, true);
+    (selection.package, selection.workspace, selection.exclude) =
+        (vec![artifact.package_id.repr.clone()], false, vec![]);
+    Ok(())
+}
+
+struct Recorder<'a> {
+    config: RunnerConfig,
+    variables: &'a [(&'a str, &'a str)],
+    launches: Vec<Launch>,
+    built: Built,
+}
+
+impl<'a> Recorder<'a> {
+    fn new(selection: &Selection, variables: &'a [(&'a str, &'a str)]) -> Result<Self> {
+        super::command()?;
+        Ok(Self { config: RunnerConfig::read(selection)?, variables, launches: Vec::new(), built: Built::default() })
+    }
+
+    /// `cargo run` takes one program of one package, so any wider selection is spelt out.
+    fn run_each(&mut self, selection: &Selection) -> Result<()> {
+        let is_glob = |name: &String| name.contains(['*', '?', '[']);
+        let names = || selection.package.iter().chain(&selection.bin).chain(&selection.example);
+        let is_wide = selection.workspace || selection.bins || selection.examples || selection.package.len() > 1;
+        if !is_wide && selection.target_flags().len() <= 1 && !names().any(is_glob) {
+            return self.record("run", selection).map_err(|failure| ambiguity(selection).unwrap_or(failure));
+        }
+        let built = run_build("build", selection, |command| {
+            command.envs(self.variables.iter().copied());
+        })?;
+        let mut programs: Vec<&Artifact> = built.executables().collect();
+        programs.sort_by_key(|artifact| (&artifact.package_id, &artifact.target.name));
+        let is_one_package =
+            !selection.workspace && selection.package.len() <= 1 && !selection.package.iter().any(is_glob);
+        for artifact in &programs {
+            let has_namesake = programs.iter().filter(|other| other.target.name == artifact.target.name).count() > 1;
+            let mut one = without_targets(selection);
+            if has_namesake || !is_one_package {
+                narrow_to_package(&mut one, artifact)?;
+            }
+            let names = if artifact.target.is_kind(TargetKind::Example) { &mut one.example } else { &mut one.bin };
+            names.push(artifact.target.name.clone());
+            self.record("run", &one)?;
+        }
+        Ok(())
+    }
+
+    fn record(&mut self, subcommand: &str, selection: &Selection) -> Result<()> {
+        let mut builder = tempfile::Builder::new();
+        // The environment may hold secrets.
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder = builder.prefix("cargo-cuda-").tempdir().at("write to", &std::env::temp_dir())?;
+        let (_link, ourselves) = path_without_spaces()?;
+        let built = run_build(subcommand, selection, |command| {
+            command.envs(self.variables.iter().copied()).env(FOLDER_VARIABLE, folder.path());
+            self.config.replace(command, &ourselves, VERB);
+        })?;
+        for number in 0.. {
+            let Ok(text) = fs::read(folder.path().join(number.to_string())) else { break };
+            let call = serde_json::from_slice(&text).map_err(std::io::Error::other).at("read", folder.path())?;
+            self.launches.extend(self.launch(call, &built));
+        }
+        self.built.artifacts.extend(built.artifacts);
+        self.built.link_dirs.extend(built.link_dirs);
+        self.built.scripts.retain(|known| built.scripts.iter().all(|script| script.out_dir != known.out_dir));
+        self.built.scripts.extend(built.scripts);
+        Ok(())
+    }
+
+    fn launch(&self, call: Call, built: &Built) -> Option<Launch> {
+        let (program, args) = call.command.split_first()?;
+        let program = Path::new(&call.folder).join(program);
+        let is_it = |artifact: &&Artifact| {
+            artifact
+                .executable
+                .as_ref()
+                .is_some_and(|path| fs::canonicalize(path).ok() == fs::canonicalize(&program).ok())
+        };
+        let artifact = built.executables().find(is_it)?;
+        let package = call.variables.iter().find(|(name, _)| name == "CARGO_PKG_NAME");
+        let mut variables = call.variables.clone();
+        variables.retain(|(name, _)| *name != *self.config.variable());
+        Some(Launch {
+            label: label(&package.map(|(_, name)| name.to_string_lossy()).unwrap_or_default(), artifact),
+            program,
+            // A quiet `cargo test` tells the harness to be quiet too, which is not our user's wish.
+            args: args.iter().filter(|arg| *arg != "--quiet").cloned().collect(),
+            runner: self.config.runner.clone(),
+            artifact: Some(artifact.clone()),
+            folder: Some(call.folder.into()),
+            variables,
+        })
+    }
+}
+
+fn label(package: &str, artifact: &Artifact) -> String {
+    let name = &artifact.target.name;
+    match artifact.target.kind.first() {
+        Some(TargetKind::Bin | TargetKind::Example) if !artifact.profile.test => name.clone(),
+        Some(kind @ (TargetKind::Bin | TargetKind::Example | TargetKind::Test | TargetKind::Bench)) => {
+            format!("{package} ({kind} {name})")
+        }
+        _ => format!("{package} (lib)"),
+    }
+}
+
+/// After `cargo run` failed with no target named: the flags that would settle it, if that was the cause.
+fn ambiguity(selection: &Selection) -> Option<Failure> {
+    let metadata = selection.metadata().ok().filter(|_| selection.target_flags().is_empty())?;
+    let packages = match selection.package.first() {
+        Some(name) => metadata.packages.iter().filter(|package| package.name == name).collect(),
+        None => metadata.workspace_default_packages(),
+    };
+    let targets = || packages.iter().flat_map(|package| &package.targets);
+    let binaries = targets().filter(|target| target.is_bin()).count();
+    if packages.is_empty() || binaries == 1 || packages.iter().any(|package| package.default_run.is_some()) {
+        return None;
+    }
+    let programs = targets().filter(|target| target.is_bin() || target.is_example());
+    let flags: Vec<_> = programs.map(|target| format!("`--{} {}`, ", target.kind[0], target.name)).collect();
+    Some(Failure::bad_input("which program is meant?").help(format!("pass one of {}`--tests`", flags.concat())))
+}
+
+/// Cargo splits a runner at spaces, so a path that has some is reached through a link.
+fn path_without_spaces() -> Result<(Option<tempfile::TempDir>, String)> {
+    let usable = |path: &Path| path.to_str().filter(|text| !text.contains(char::is_whitespace)).map(str::to_owned);
+    let ourselves = std::env::current_exe().at("find", Path::new("cargo-cuda"))?;
+    if let Some(path) = usable(&ourselves) {
+        return Ok((None, path));
+    }
+    #[cfg(unix)]
+    {
+        let parent = usable(&std::env::temp_dir()).unwrap_or_else(|| "/tmp".into());
+        let folder = tempfile::TempDir::with_prefix_in("cargo-cuda-", &parent).at("write to", parent.as_ref())?;
+        let link = folder.path().join("cargo-cuda");
+        std::os::unix::fs::symlink(&ourselves, &link).at("write", &link)?;
+        Ok((Some(folder), link.to_string_lossy().into_owned()))
+    }
+    #[cfg(not(unix))]
+    Err(Failure::unavailable(format!("Cargo cannot use {} as a runner", ourselves.display()))
+        .help("install cargo-cuda in a folder with no space in its path"))
+}
+
+/// The runner's side: writes down how Cargo called it. Cargo starts programs one after another.
+pub fn write_down(command: Vec<OsString>) -> Result<Exit> {
+    let folder =
+        PathBuf::from(std::env::var_os(FOLDER_VARIABLE).ok_or_else(|| Failure::bad_input("not for direct use"))?);
+    let variables =
+        std::env::vars_os().filter(|(name, _)| name != FOLDER_VARIABLE && name != PROGRESS_VARIABLE).collect();
+    let call = Call { command, folder: std::env::current_dir().at("find", Path::new("."))?.into(), variables };
+    let path = folder.join(fs::read_dir(&folder).at("read", &folder)?.count().to_string());
+    serde_json::to_vec(&call)
+        .map_err(std::io::Error::other)
+        .and_then(|text| fs::write(&path, text))
+        .at("write", &path)?;
+    Ok(Exit::Clean)
+}
