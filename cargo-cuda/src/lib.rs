@@ -13,6 +13,7 @@ mod process;
 #[cfg(test)]
 mod seeded;
 mod source;
+mod stored;
 mod tools;
 mod verbs;
 
