@@ -91,8 +91,7 @@ impl Running {
 
     #[cfg(unix)]
     fn signal(&mut self, kill: bool) {
-        // SAFETY: `killpg` takes no pointers.
-        unsafe { libc::killpg(self.child.id() as libc::pid_t, if kill { libc::SIGKILL } else { libc::SIGINT }) };
+        signal_group(self.child.id(), kill);
     }
 
     #[cfg(not(unix))]
@@ -109,6 +108,36 @@ impl Drop for Running {
             let _ = self.child.wait();
         }
     }
+}
+
+/// Sends SIGINT, or SIGKILL, to a process group.
+#[cfg_attr(not(unix), allow(unused_variables))]
+pub fn signal_group(group: u32, kill: bool) {
+    // SAFETY: `killpg` takes no pointers.
+    #[cfg(unix)]
+    unsafe {
+        libc::killpg(group as libc::pid_t, if kill { libc::SIGKILL } else { libc::SIGINT })
+    };
+}
+
+/// The process groups that descendants of `leader` have started. Empty without Linux's /proc.
+pub fn groups_below(leader: u32) -> Vec<u32> {
+    let read = |entry: std::fs::DirEntry| {
+        let id: u32 = entry.file_name().to_str()?.parse().ok()?;
+        let stat = String::from_utf8_lossy(&std::fs::read(entry.path().join("stat")).ok()?).into_owned();
+        // After the program's name come its state, its parent and its group.
+        let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(1).map(str::parse::<u32>);
+        Some((id, fields.next()?.ok()?, fields.next()?.ok()?))
+    };
+    let all: Vec<_> = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect();
+    let (mut parents, mut groups) = (vec![leader], Vec::new());
+    while let Some(parent) = parents.pop() {
+        for &(id, _, group) in all.iter().filter(|process| process.1 == parent) {
+            parents.push(id);
+            groups.extend((group == id).then_some(group));
+        }
+    }
+    groups
 }
 
 /// Runs `command` with both outputs read by the given functions. An interrupt is an error.

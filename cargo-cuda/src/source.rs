@@ -90,7 +90,8 @@ pub fn decode_text(bytes: &[u8]) -> Cow<'_, str> {
     std::str::from_utf8(bytes).map_or_else(|_| bytes.iter().map(|&byte| char::from(byte)).collect(), Cow::Borrowed)
 }
 
-fn printable(chars: impl Iterator<Item = char>) -> String {
+/// One line, with tabs expanded, control characters replaced, and its length limited.
+pub fn printable(chars: impl Iterator<Item = char>) -> String {
     let mut line = Vec::new();
     for c in chars {
         if line.len() >= MAX_LINE_CHARS {
