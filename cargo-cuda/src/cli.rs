@@ -4,6 +4,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cargo::runner;
 use crate::failure::{Exit, Result};
+use crate::supervise::witness;
 use crate::{ui, verbs};
 
 /// Build, sanitize, profile, inspect and prune the CUDA code in Rust programs
@@ -19,6 +20,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     Build(verbs::build::Args),
+    Sanitize(verbs::sanitize::Args),
+    Debug(verbs::debug::Args),
 
     Setup(verbs::setup::Args),
     /// Print a completion script for a shell
@@ -33,6 +36,10 @@ enum Verb {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<std::ffi::OsString>,
     },
+    #[command(name = witness::VERB, hide = true)]
+    Witness {
+        folder: std::path::PathBuf,
+    },
 }
 
 pub fn run() -> Result<Exit> {
@@ -42,9 +49,12 @@ pub fn run() -> Result<Exit> {
     ui::init(cli.common);
     match cli.verb {
         Verb::Build(args) => verbs::build::run(&args),
+        Verb::Sanitize(args) => verbs::sanitize::run(&args),
+        Verb::Debug(args) => verbs::debug::run(&args),
 
         Verb::Setup(args) => verbs::setup::run(&args),
         Verb::Runner { command } => runner::write_down(command),
+        Verb::Witness { folder } => witness::run(&folder),
         Verb::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cargo-cuda", &mut script);

@@ -4,16 +4,20 @@
 #[macro_use]
 mod ui;
 
+mod analysis;
 mod cargo;
 mod cli;
 mod driver;
 mod failure;
 mod install;
+mod nvidia;
 mod process;
+mod render;
 #[cfg(test)]
 mod seeded;
 mod source;
 mod stored;
+mod supervise;
 mod tools;
 mod verbs;
 

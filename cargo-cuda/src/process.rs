@@ -122,22 +122,28 @@ pub fn signal_group(group: u32, kill: bool) {
 
 /// The process groups that descendants of `leader` have started. Empty without Linux's /proc.
 pub fn groups_below(leader: u32) -> Vec<u32> {
+    descendants(leader).into_iter().filter_map(|(id, group)| (id == group).then_some(group)).collect()
+}
+
+/// The living processes below `root`, each with its process group. Empty without Linux's /proc.
+pub fn descendants(root: u32) -> Vec<(u32, u32)> {
     let read = |entry: std::fs::DirEntry| {
         let id: u32 = entry.file_name().to_str()?.parse().ok()?;
         let stat = String::from_utf8_lossy(&std::fs::read(entry.path().join("stat")).ok()?).into_owned();
         // After the program's name come its state, its parent and its group.
-        let mut fields = stat.rsplit_once(')')?.1.split_whitespace().skip(1).map(str::parse::<u32>);
-        Some((id, fields.next()?.ok()?, fields.next()?.ok()?))
+        let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+        fields.next().filter(|&state| state != "Z")?;
+        Some((id, fields.next()?.parse::<u32>().ok()?, fields.next()?.parse().ok()?))
     };
     let all: Vec<_> = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect();
-    let (mut parents, mut groups) = (vec![leader], Vec::new());
+    let (mut parents, mut found) = (vec![root], Vec::new());
     while let Some(parent) = parents.pop() {
         for &(id, _, group) in all.iter().filter(|process| process.1 == parent) {
             parents.push(id);
-            groups.extend((group == id).then_some(group));
+            found.push((id, group));
         }
     }
-    groups
+    found
 }
 
 /// Runs `command` with both outputs read by the given functions. An interrupt is an error.

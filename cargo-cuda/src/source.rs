@@ -60,6 +60,11 @@ impl SourceFile {
         Some(Self { path, lines })
     }
 
+    /// Where it was found.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
     /// The text of one line, counted from 1.
     pub fn line(&self, number: u32) -> Option<&str> {
         self.lines.get((number as usize).checked_sub(1)?).map(String::as_str)

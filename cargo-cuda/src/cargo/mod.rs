@@ -1,6 +1,7 @@
 //! Everything that talks to Cargo. Cargo selects and builds; we read what it says it made.
 
 mod build;
+pub mod libtest;
 mod live;
 pub mod runner;
 mod runner_config;

@@ -69,6 +69,11 @@ impl Launch {
         Ok(Self { label, program, args: vec![], runner: vec![], artifact: None, folder: None, variables: vec![] })
     }
 
+    /// Whether Cargo would give it a test's name filter.
+    pub fn is_test_target(&self) -> bool {
+        self.artifact.as_ref().is_some_and(|it| it.profile.test || it.target.is_test() || it.target.is_bench())
+    }
+
     /// The user's runner, the program, and Cargo's arguments: what goes after a tool's own flags.
     pub fn command_line(&self) -> Vec<OsString> {
         [&self.runner[..], &[self.program.clone().into()], &self.args].concat()

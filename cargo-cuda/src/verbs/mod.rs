@@ -1,4 +1,6 @@
 //! One file per verb. Each holds the verb's arguments, and joins the parts that do its work.
 
 pub mod build;
+pub mod debug;
+pub mod sanitize;
 pub mod setup;

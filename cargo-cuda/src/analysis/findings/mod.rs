@@ -1,0 +1,11 @@
+//! From the sanitizer's records to findings, and from a run's evidence to its outcome.
+
+mod digest;
+mod explain;
+mod frames;
+mod outcome;
+
+pub use digest::Digest;
+pub use explain::{Caller, Finding, Span};
+pub use frames::OwnCrates;
+pub use outcome::{Evidence, Outcome, Report, Run, Summary, Trouble};

@@ -1,0 +1,3 @@
+//! Pure functions, from the tools' records to what they mean.
+
+pub mod findings;

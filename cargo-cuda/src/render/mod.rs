@@ -1,0 +1,5 @@
+//! Results, for people and for programs.
+
+pub mod debug;
+mod diagnostic;
+pub mod sanitize;
