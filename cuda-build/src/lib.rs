@@ -1,5 +1,26 @@
 //! Compile CUDA from `build.rs`.
-#![allow(dead_code, unused_imports)]
+//!
+//! ```no_run
+//! cuda_build::Build::new().dir("cuda").compile("kernels");
+//! ```
+//!
+//! That is a whole build script. It finds the toolkit, picks the architectures, compiles in parallel under
+//! Cargo's job limit, makes and links a static library, watches every header, and reports each kernel's
+//! registers, shared memory and spills as Cargo warnings. What it compiles is cached for every profile,
+//! target folder and crate.
+//!
+//! Start at [`Build`]. The user of a crate steers it through the environment:
+//!
+//! | Variable | Effect |
+//! |---|---|
+//! | `CUDA_ARCHS` | the architectures, such as `80,90a` or `native`; the default is this machine's GPUs, or `all-major` |
+//! | `CUDA_PATH`, `NVCC`, `NVCC_CCBIN` | the toolkit and the host compiler |
+//! | `CUDA_BUILD_REPORT`, `CUDA_BUILD_DEBUG` | override [`Build::report`] and [`Build::debug_info`] |
+//! | `CUDA_BUILD_JOBS` | a cap below Cargo's `-j` |
+//! | `CUDA_BUILD_CACHE` | the cache's folder, or `off` |
+//! | `CUDA_BUILD_SKIP` | placeholders, so that `cargo check` passes without a toolkit |
+//!
+//! The repository's `docs` folder has the full manual.
 
 #[macro_use]
 mod base;
@@ -7,13 +28,22 @@ mod base;
 mod arch;
 mod cache;
 mod figures;
+mod inputs;
+mod link;
 mod manifest;
+mod pipeline;
+mod plan;
 mod progress;
+mod report;
+mod run;
+mod settings;
 mod toolkit;
 
 pub use arch::{Arch, ArchList, Archs, IntoArchList, Target, Variant};
 pub use base::error::{Error, ErrorKind};
 pub use figures::Kernel;
+pub use pipeline::Output;
+pub use settings::{Budget, Build, Cudart, DebugInfo, FileOptions, Report};
 pub use toolkit::{Layout, Toolkit};
 
 /// What `cargo-cuda` shares with this crate. It changes without notice: the two are released together.
@@ -26,5 +56,5 @@ pub mod internal {
     pub use crate::figures::{demangle, kernel_matches, parse_ptxas, signature};
     pub use crate::manifest::{BuildRecord, Manifest, Outcome, Product, SourceRecord, StepRecord, ToolkitRecord};
     pub use crate::progress::{PROGRESS_VARIABLE, Progress};
-    pub use crate::toolkit::Managed;
+    pub use crate::toolkit::{Family, Host, Managed};
 }

@@ -120,6 +120,26 @@ record! {
     }
 }
 
+impl BuildRecord {
+    /// A build that has made nothing yet.
+    pub(crate) fn new(name: &str, product: Product, archs: Archs) -> Self {
+        Self {
+            name: name.to_owned(),
+            product,
+            toolkit: None,
+            archs,
+            rdc: false,
+            files: Vec::new(),
+            sources: Vec::new(),
+            kernels: Vec::new(),
+            report: Vec::new(),
+            runtime_dirs: Vec::new(),
+            compile_commands: None,
+            wall_ms: 0,
+        }
+    }
+}
+
 impl Manifest {
     /// The manifest in `out_dir`; `None` if that script did not use cuda-build.
     pub fn read(out_dir: &Path) -> Result<Option<Self>> {

@@ -59,6 +59,12 @@ impl Archs {
         &self.origin
     }
 
+    /// The machine code alone.
+    pub(crate) fn without_ptx(mut self) -> Self {
+        self.targets.iter_mut().for_each(|target| target.ptx = false);
+        self
+    }
+
     /// PTX for the lowest architecture, and nothing else.
     pub(crate) fn lowest_ptx(mut self) -> Self {
         self.targets.truncate(1);

@@ -7,6 +7,7 @@ use std::str::FromStr;
 use std::sync::Mutex;
 
 use super::error::{Error, Result};
+use super::sync::lock;
 
 /// A set of environment variables. An empty variable counts as unset.
 #[derive(Debug, Default)]
@@ -28,7 +29,7 @@ impl Env {
     }
 
     pub(crate) fn os(&self, name: &str) -> Option<&OsStr> {
-        self.read.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).insert(name.to_owned());
+        lock(&self.read).insert(name.to_owned());
         self.unwatched(name)
     }
 
@@ -64,7 +65,7 @@ impl Env {
     }
 
     pub(crate) fn names_read(&self) -> BTreeSet<String> {
-        self.read.lock().unwrap_or_else(|poisoned| poisoned.into_inner()).clone()
+        lock(&self.read).clone()
     }
 
     /// The user's folder for files that can be made again.

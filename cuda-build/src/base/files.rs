@@ -28,6 +28,17 @@ pub(crate) fn rename(from: &Path, to: &Path) -> Result<()> {
     fs::rename(from, to).map_err(|cause| Error::io("write", to, &cause))
 }
 
+/// Makes `at` lead to `target`: a symbolic link, or a copy where links need privileges.
+pub(crate) fn link(target: &Path, at: &Path) -> Result<()> {
+    at.parent().map(create_dir).transpose()?;
+    let _ = fs::remove_file(at);
+    #[cfg(unix)]
+    let linked = std::os::unix::fs::symlink(target, at);
+    #[cfg(not(unix))]
+    let linked = fs::copy(target, at).map(drop);
+    linked.map_err(|cause| Error::io("write", at, &cause))
+}
+
 /// Writes atomically, and leaves the file alone if it already has this content.
 pub(crate) fn write(path: &Path, content: &[u8]) -> Result<()> {
     let same_size = fs::metadata(path).is_ok_and(|old| old.len() == content.len() as u64);
@@ -75,6 +86,15 @@ pub(crate) fn children(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
     paths.sort();
     paths
+}
+
+/// Removes each file of `folder` that `is_ours` and is not in `keep`.
+pub(crate) fn remove_others(folder: &Path, keep: &[PathBuf], is_ours: impl Fn(&Path) -> bool) {
+    let keep: std::collections::HashSet<&PathBuf> = keep.iter().collect();
+    children(folder)
+        .iter()
+        .filter(|path| is_ours(path) && !keep.contains(path))
+        .for_each(|path| _ = fs::remove_file(path));
 }
 
 /// A folder that is emptied when made and removed when dropped.

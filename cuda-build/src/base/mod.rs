@@ -10,8 +10,11 @@ pub(crate) mod directive;
 pub(crate) mod env;
 pub(crate) mod error;
 pub(crate) mod files;
+pub(crate) mod flags;
 pub(crate) mod glob;
+pub(crate) mod interrupt;
 pub(crate) mod process;
 #[cfg(test)]
 pub(crate) mod seeded;
 pub(crate) mod shell;
+pub(crate) mod sync;

@@ -27,6 +27,21 @@ pub fn kernel_matches(pattern: &str, symbol: &str) -> bool {
     spellings.iter().any(|spelling| glob_matches(&tight(pattern), &tight(spelling)))
 }
 
+/// A function's own identifier, in the text of any demangler: `k` for `void ns::k<int>(T1 *)`.
+pub(super) fn identifier(text: &str) -> String {
+    let (mut depth, mut bare) = (0usize, String::new());
+    for c in text.replace("(anonymous namespace)", "").chars() {
+        match c {
+            '<' => depth += 1,
+            '>' => depth = depth.saturating_sub(1),
+            '(' if depth == 0 => break,
+            _ if depth == 0 => bare.push(c),
+            _ => {}
+        }
+    }
+    bare.trim_end().rsplit([' ', ':']).next().unwrap_or_default().to_owned()
+}
+
 fn render(symbol: &str, options: &DemangleOptions) -> String {
     let bare = without_module(symbol);
     // ptxas names its clones of a function `name$3`.

@@ -7,9 +7,10 @@ mod ptxas;
 use std::path::PathBuf;
 
 pub use demangle::{demangle, kernel_matches, signature};
+use nvlink::is_call_graph_line;
 pub(crate) use nvlink::linked_kernels;
 pub use ptxas::parse_ptxas;
-pub(crate) use ptxas::{Assembled, Function};
+pub(crate) use ptxas::{Assembled, Function, with_target};
 
 use crate::arch::Arch;
 
@@ -108,5 +109,7 @@ fn info<'a>(line: &'a str, tool: &str) -> Option<&'a str> {
 
 /// Whether this line only carries figures, and is nothing to show a user.
 pub(crate) fn is_figure_line(line: &str) -> bool {
-    info(line, "ptxas").or(info(line, "nvlink")).is_some() || line.contains(" bytes stack frame, ")
+    info(line, "ptxas").or(info(line, "nvlink")).is_some()
+        || line.contains(" bytes stack frame, ")
+        || is_call_graph_line(line)
 }

@@ -3,14 +3,16 @@
 use super::{Kernel, amounts, info, split_target};
 use crate::arch::Arch;
 
-/// A device function that was compiled apart from its callers, as under rdc.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Function {
-    pub(crate) symbol: String,
-    /// ptxas names the architecture only beside a kernel.
-    pub(crate) arch: Option<Arch>,
-    pub(crate) spill_store_bytes: u32,
-    pub(crate) spill_load_bytes: u32,
+record! {
+    /// A device function that was compiled apart from its callers, as under rdc.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub(crate) struct Function {
+        pub(crate) symbol: String,
+        /// ptxas names the architecture only beside a kernel.
+        pub(crate) arch: Option<Arch>,
+        pub(crate) spill_store_bytes: u32,
+        pub(crate) spill_load_bytes: u32,
+    }
 }
 
 #[derive(Debug, Default)]
@@ -32,7 +34,7 @@ impl Assembled {
         // Where the current run of ptxas began in each list. Its first line is the one about gmem.
         let (mut first_kernel, mut first_function) = (0, 0);
         let mut subject = "";
-        for line in log.lines().map(|line| split_target(line).0) {
+        for (line, target) in log.lines().map(split_target) {
             let kernel = found.kernels[first_kernel..].last_mut();
             match info(line, "ptxas") {
                 Some(text) if text.contains(" bytes gmem") => {
@@ -62,7 +64,7 @@ impl Assembled {
                         Some(kernel) if !relocatable => kernel.add_spills(stores, loads),
                         kernel => found.functions.push(Function {
                             symbol: subject.to_owned(),
-                            arch: kernel.map(|kernel| kernel.arch),
+                            arch: target.or(kernel.map(|kernel| kernel.arch)),
                             spill_store_bytes: stores,
                             spill_load_bytes: loads,
                         }),
@@ -73,6 +75,11 @@ impl Assembled {
         }
         found
     }
+}
+
+/// Names the architecture on the lines of one run of ptxas that lack it, in the way that nvlink does.
+pub(crate) fn with_target(log: &str, arch: Arch) -> String {
+    log.replace(" bytes spill loads\n", &format!(" bytes spill loads (target: {arch})\n"))
 }
 
 fn entry(text: &str) -> Option<Kernel> {

@@ -14,6 +14,7 @@ const ROOT_VARIABLES: [&str; 4] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_
 pub(super) struct Found {
     pub(super) nvcc: PathBuf,
     pub(super) origin: String,
+    pub(super) explicit: bool,
 }
 
 pub(super) fn nvcc(env: &Env) -> Result<Found> {
@@ -37,12 +38,12 @@ fn explicit(env: &Env) -> Option<Result<Found>> {
         let search = if value.is_absolute() { None } else { env.os("PATH") };
         let nvcc = which::which_in(&value, search, std::env::current_dir().unwrap_or_default());
         let error = |_| wrong("NVCC", &value, "is not a program", "the path of nvcc");
-        return Some(nvcc.map(|nvcc| Found { nvcc, origin: "NVCC".into() }).map_err(error));
+        return Some(nvcc.map(|nvcc| Found { nvcc, origin: "NVCC".into(), explicit: true }).map_err(error));
     }
     let (name, root) = ROOT_VARIABLES.iter().find_map(|name| Some((*name, env.path(name)?)))?;
     let nvcc = nvcc_in(&std::path::absolute(&root).unwrap_or_else(|_| root.clone()));
     Some(match nvcc.is_file() {
-        true => Ok(Found { nvcc, origin: name.into() }),
+        true => Ok(Found { nvcc, origin: name.into(), explicit: true }),
         false => Err(wrong(name, &root, "has no bin/nvcc", "the folder that holds a toolkit's `bin`")),
     })
 }
@@ -50,7 +51,7 @@ fn explicit(env: &Env) -> Option<Result<Found>> {
 /// Every place that is searched when nothing is set, in order, whether or not nvcc is there.
 pub(super) fn candidates(env: &Env) -> Vec<Found> {
     let mut places = Vec::new();
-    let mut add = |nvcc, origin: &str| places.push(Found { nvcc, origin: origin.into() });
+    let mut add = |nvcc, origin: &str| places.push(Found { nvcc, origin: origin.into(), explicit: false });
     for folder in env.os("PATH").map(std::env::split_paths).into_iter().flatten().filter(|folder| folder.is_absolute())
     {
         add(folder.join(executable("nvcc")), "PATH");

@@ -1,14 +1,19 @@
 //! The CUDA toolkit: finding one, and what it can do.
 
+mod host;
 mod locate;
 mod managed;
 mod probe;
+mod target;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+pub use host::{Family, Host};
+pub(crate) use host::{HOST_VARIABLES, named_host_compiler};
 pub use managed::Managed;
 use semver::Version;
+pub(crate) use target::{Platform, TargetFolders};
 
 use crate::arch::{Arch, Archs, Request, Support};
 use crate::base::digest::Digest;
@@ -114,16 +119,40 @@ impl Toolkit {
     /// The exact images that `list` means for this toolkit. `origin` says in errors who asked.
     #[doc(hidden)]
     pub fn resolve(&self, list: &crate::ArchList, origin: &str) -> Result<Archs> {
-        self.resolve_request(&Request::new(list.clone(), origin), 0)
-    }
-
-    pub(crate) fn resolve_request(&self, request: &Request, min: u32) -> Result<Archs> {
         let gpus = || crate::arch::local_gpus(Some(&self.nvcc));
-        request.resolve(&Support { toolkit: self.to_string(), archs: self.supported_archs(), gpus: &gpus }, min)
+        Request::new(list.clone(), origin).resolve(&self.support(&gpus), 0)
     }
 
-    pub(crate) fn at_least(&self, major: u64, minor: u64) -> bool {
-        (self.version.major, self.version.minor) >= (major, minor)
+    pub(crate) fn support<'a>(&'a self, gpus: &'a dyn Fn() -> Vec<Arch>) -> Support<'a> {
+        Support { toolkit: self.to_string(), archs: self.supported_archs(), gpus }
+    }
+
+    /// Whether nvcc has this long option.
+    pub(crate) fn has_option(&self, name: &str) -> bool {
+        self.probe.options.iter().any(|option| option == name)
+    }
+
+    /// Files whose appearance would give a search another result, and the one that `cargo cuda setup` rewrites.
+    pub(crate) fn rivals(env: &Env, found: Option<&Self>) -> Vec<PathBuf> {
+        let mut places = locate::candidates(env).into_iter().map(|place| place.nvcc);
+        let mut rivals: Vec<_> =
+            places.by_ref().take_while(|nvcc| found.is_none_or(|found| *nvcc != found.found.nvcc)).collect();
+        if places.next().is_none() {
+            rivals.extend(Managed::from_env(env).map(|managed| managed.pointer()));
+        }
+        rivals
+    }
+
+    /// A file whose name holds this toolkit's version, by the path that led to the toolkit.
+    pub(crate) fn versioned_file(&self) -> Option<PathBuf> {
+        let libraries = crate::base::files::children(self.lib_dirs().first()?);
+        let runtime = libraries.iter().rfind(|path| path.to_string_lossy().contains("libcudart.so."))?;
+        Some(self.found.nvcc.parent()?.parent()?.join(runtime.strip_prefix(self.root()).ok()?))
+    }
+
+    /// Whether a variable named this toolkit, so that no search took place.
+    pub(crate) fn is_explicit(&self) -> bool {
+        self.found.explicit
     }
 
     /// A hash of the compiler's programs. It is the same on every machine that has this toolkit.

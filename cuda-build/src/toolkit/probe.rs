@@ -18,6 +18,7 @@ record! {
         pub(super) include_dirs: Vec<PathBuf>,
         pub(super) lib_dirs: Vec<PathBuf>,
         pub(super) archs: Vec<Arch>,
+        pub(super) options: Vec<String>,
         pub(super) parts: Vec<PathBuf>,
         pub(super) identity: Digest,
     }
@@ -50,7 +51,10 @@ fn run(nvcc: &Path) -> Result<Probe> {
     };
     let banner = process::run(&mut command(&["--version"]))?.log();
     let version = version_in(&banner).ok_or_else(|| not_nvcc("its version").note(banner.trim()))?;
-    let archs = archs_in(&process::checked(&mut command(&["--help"]))?.stdout);
+    let help = process::checked(&mut command(&["--help"]))?.stdout;
+    let options =
+        help.lines().filter_map(|line| Some(line.strip_prefix("--")?.split(' ').next()?.to_owned())).collect();
+    let archs = archs_in(&help);
     if archs.is_empty() {
         return Err(not_nvcc("its architectures"));
     }
@@ -88,13 +92,20 @@ fn run(nvcc: &Path) -> Result<Probe> {
     parts.extend(["nvcc", "cudafe++", "ptxas", "fatbinary", "nvlink"].map(|name| bin.join(executable(name))));
     parts.push(folder("CICC_PATH").unwrap_or_else(|| nvvm.join("bin")).join(executable("cicc")));
     parts.extend(files::children(&folder("NVVMIR_LIBRARY_DIR").unwrap_or_else(|| nvvm.join("libdevice"))));
+    // Only the generated host code includes these, and no dependency file lists them.
+    parts.extend(
+        include_dirs
+            .first()
+            .into_iter()
+            .flat_map(|dir| ["crt/host_runtime.h", "fatbinary_section.h"].map(|name| dir.join(name))),
+    );
     parts.sort();
     parts.dedup();
     let mut identity = Key::new("toolkit");
     for digest in parts.iter().filter_map(|part| Digest::of_file(part).ok()) {
         identity.digest(digest);
     }
-    Ok(Probe { version, include_dirs, lib_dirs, archs, parts, identity: identity.finish(), bin })
+    Ok(Probe { version, include_dirs, lib_dirs, archs, options, parts, identity: identity.finish(), bin })
 }
 
 /// From "Cuda compilation tools, release 13.2, V13.2.51".

@@ -1,0 +1,59 @@
+//! Putting objects in a static library.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use crate::base::error::{Error, Result};
+use crate::base::files::{self, WorkDir};
+use crate::base::process;
+use crate::toolkit::{Host, Platform};
+
+pub(crate) fn file_name(name: &str, platform: &Platform) -> String {
+    if platform.is_msvc() { format!("{name}.lib") } else { format!("lib{name}.a") }
+}
+
+/// The archiver's own arguments, for a list of members in the file `list`. Neither form records times.
+fn arguments(archive: &str, list: &str, platform: &Platform) -> [String; 3] {
+    match platform.is_msvc() {
+        true => ["/Brepro".into(), format!("/OUT:{archive}"), format!("@{list}")],
+        false => ["qcsD".into(), archive.into(), format!("@{list}")],
+    }
+}
+
+/// Every object is below `folder`, under a name that needs no quoting.
+pub(crate) fn create(
+    host: &Host,
+    platform: &Platform,
+    folder: &Path,
+    objects: &[PathBuf],
+    library: &Path,
+) -> Result<()> {
+    let work = WorkDir::new(folder.join("work").join("archive"))?;
+    let relative =
+        |object: &PathBuf| object.strip_prefix(folder).unwrap_or(object).to_string_lossy().replace('\\', "/");
+    let list: String = objects.iter().map(|object| format!("../../{}\n", relative(object))).collect();
+    files::write(&work.path().join("members.txt"), list.as_bytes())?;
+    let name = file_name("new", platform);
+    let (program, flags) = host.archiver.split_first().ok_or_else(|| Error::toolchain("no archiver was found"))?;
+    let mut command = Command::new(program);
+    command.current_dir(work.path()).envs(host.env.iter().cloned()).args(flags).args(arguments(
+        &name,
+        "members.txt",
+        platform,
+    ));
+    process::checked(&mut command)
+        .map_err(|error| error.help("check that binutils is installed, and that AR names an archiver"))?;
+    files::rename(&work.path().join(name), library)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn msvc_gets_a_lib_file_from_a_response_file() {
+        let windows = "x86_64-pc-windows-msvc";
+        let platform = Platform { target: windows.into(), host: windows.into(), crt_static: false };
+        assert_eq!(arguments(&file_name("k", &platform), "list", &platform), ["/Brepro", "/OUT:k.lib", "@list"]);
+    }
+}

@@ -1,0 +1,248 @@
+//! One build from end to end: settings → toolkit and architectures → plan → run → link → report → directives.
+
+mod choose;
+mod compile;
+mod endings;
+
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
+use std::time::Instant;
+
+pub use endings::Output;
+
+use crate::arch::Archs;
+use crate::base::directive::{self, Directive};
+use crate::base::env::Env;
+use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::sync::lock;
+use crate::base::{files, interrupt};
+use crate::inputs::watch::Watch;
+use crate::link::exports::Exports;
+use crate::link::module;
+use crate::manifest::{BuildRecord, Manifest, Product};
+use crate::plan::{self, Module};
+use crate::report::{check_budgets, kernel_lines};
+use crate::settings::{DebugInfo, Report, Settings, Source};
+use crate::toolkit::Platform;
+
+/// What the earlier builds of this script did. Holding the lock also makes builds take turns, since the
+/// script has only one job token of its own.
+static SCRIPT: Mutex<Script> = Mutex::new(Script { builds: Vec::new(), exports: Exports::new(Vec::new()) });
+
+struct Script {
+    builds: Vec<BuildRecord>,
+    exports: Exports,
+}
+
+struct Pipeline<'a> {
+    env: &'a Env,
+    settings: &'a Settings,
+    name: &'a str,
+    product: Product,
+    package_name: String,
+    package_dir: PathBuf,
+    out_dir: PathBuf,
+    platform: Platform,
+    watch: Watch,
+    /// Lines for the user. They are shown even if the build fails.
+    warnings: Vec<String>,
+    /// Printed only if the build succeeds.
+    directives: Vec<Directive>,
+}
+
+impl<'a> Pipeline<'a> {
+    fn new(env: &'a Env, settings: &'a Settings, name: &'a str, product: Product) -> Result<Self> {
+        plan::check_name(name)?;
+        Ok(Self {
+            out_dir: env.cargo("OUT_DIR")?.into(),
+            package_dir: env.cargo("CARGO_MANIFEST_DIR")?.into(),
+            package_name: env.cargo("CARGO_PKG_NAME")?,
+            platform: Platform::from_env(env)?,
+            watch: Watch::new(env),
+            warnings: Vec::new(),
+            directives: Vec::new(),
+            env,
+            settings,
+            name,
+            product,
+        })
+    }
+
+    fn run(&mut self) -> Result<BuildRecord> {
+        let mut script = lock(&SCRIPT);
+        let _deferred = interrupt::Deferred::new();
+        if script.builds.is_empty() {
+            // What an earlier run of the script recorded no longer holds.
+            Manifest::write(&self.out_dir, Vec::new())?;
+        }
+        let result = self.build(&mut script);
+        if let Err(error) = &result {
+            self.directives.clear();
+            if error.kind() != ErrorKind::ToolkitNotFound {
+                self.watch.always();
+            }
+        }
+        result
+    }
+
+    fn build(&mut self, script: &mut Script) -> Result<BuildRecord> {
+        let (env, settings, started) = (self.env, self.settings, Instant::now());
+        self.check_settings(script)?;
+        let report = env.parsed("CUDA_BUILD_REPORT")?.or(settings.report).unwrap_or(Report::Summary);
+        let debug_info = env.parsed("CUDA_BUILD_DEBUG")?.or(settings.debug_info).unwrap_or(DebugInfo::Lines);
+        let toolkit = choose::toolkit(env, settings, &mut self.watch)?;
+        let lists = choose::Lists::new(env, settings, toolkit.as_ref())?;
+        let product = self.product;
+        let narrow = |archs: Archs| if product == Product::Ptx { archs.lowest_ptx() } else { archs };
+        let archs = narrow(lists.of_build()?);
+        let sources = self.sources()?;
+
+        let mut exports = Exports::new(settings.exported_includes.iter().map(|folder| self.absolute(folder)).collect());
+        let mut record = match &toolkit {
+            Some(toolkit) => {
+                let with_archs = |source: Source| lists.of_source(&source).map(|archs| (source, narrow(archs)));
+                let sources = sources.into_iter().map(with_archs).collect::<Result<Vec<_>>>()?;
+                self.compile(toolkit.clone(), archs, debug_info, &sources, &mut exports)?
+            }
+            None => self.placeholders(archs, &sources)?,
+        };
+        self.report(&record, report, debug_info)?;
+
+        if env.unwatched("CARGO_MANIFEST_LINKS").is_some() {
+            script.exports.add(exports);
+            self.directives.extend(script.exports.publish(&self.out_dir)?);
+        }
+        record.report.clone_from(&self.warnings);
+        record.wall_ms = started.elapsed().as_millis() as u64;
+        script.builds.push(record.clone());
+        Manifest::write(&self.out_dir, script.builds.clone())?;
+        Ok(record)
+    }
+
+    fn check_settings(&self, script: &Script) -> Result<()> {
+        let (settings, is_library) = (self.settings, self.product == Product::Library);
+        if script
+            .builds
+            .iter()
+            .any(|build| build.name == self.name && (build.product == Product::Library) == is_library)
+        {
+            return Err(Error::setting(format!("two builds of this script are named `{}`", self.name))
+                .help("give each its own name"));
+        }
+        if (settings.export_device_code || !settings.exported_includes.is_empty())
+            && self.env.unwatched("CARGO_MANIFEST_LINKS").is_none()
+        {
+            return Err(Error::setting(format!(
+                "{} exports headers or device code, but has no `links` key",
+                self.package_name
+            ))
+            .help(format!("add `links = \"{}\"` to [package] in its Cargo.toml", self.package_name)));
+        }
+        if settings.export_device_code && !is_library {
+            return Err(Error::setting("only a library can export device code").help("end that build with compile(…)"));
+        }
+        Ok(())
+    }
+
+    fn absolute(&self, path: &Path) -> PathBuf {
+        files::tidy(&self.package_dir.join(path))
+    }
+
+    fn sources(&mut self) -> Result<Vec<Source>> {
+        for folder in self.settings.sources.dirs.iter().map(|folder| self.absolute(folder)).collect::<Vec<_>>() {
+            if self.watch.holds_the_target_folder(&folder) && folder != self.out_dir {
+                self.warnings.push(format!(
+                    "{} holds Cargo's target folder, so this script runs on every build; keep the sources in a folder of their own",
+                    folder.display()
+                ));
+            }
+            self.watch.path(&folder);
+        }
+        let sources = self.settings.sources.list(&self.package_dir, &self.out_dir)?;
+        // A crate of headers, or one that only links the toolkit's libraries, has no sources.
+        let has_other_purpose = !self.settings.exported_includes.is_empty() || !self.settings.libraries.is_empty();
+        if sources.is_empty()
+            && !(has_other_purpose && self.product == Product::Library && self.settings.sources.dirs.is_empty())
+        {
+            return Err(Error::setting(format!("the build `{}` has no sources", self.name))
+                .help("add some with file(…) or dir(…), and check the patterns of exclude(…)"));
+        }
+        Ok(sources)
+    }
+
+    fn module_path(&self) -> Option<PathBuf> {
+        (self.product != Product::Library).then(|| self.out_dir.join(format!("{}.rs", self.name)))
+    }
+
+    /// Writes the module, and removes the files of sources that are gone.
+    fn write_module(&self, modules: &[Module], is_placeholder: bool) -> Result<Vec<PathBuf>> {
+        let Some(path) = self.module_path() else { return Ok(Vec::new()) };
+        let paths: Vec<PathBuf> = modules.iter().map(|module| module.path.clone()).collect();
+        let is_ours =
+            |path: &Path| path.extension().is_some_and(|extension| extension == "ptx" || extension == "fatbin");
+        files::remove_others(&self.out_dir.join(self.name), &paths, is_ours);
+        files::write(&path, module::source(self.product, modules, is_placeholder, self.platform.is_msvc()).as_bytes())?;
+        Ok(paths)
+    }
+
+    fn placeholders(&mut self, archs: Archs, sources: &[Source]) -> Result<BuildRecord> {
+        let is_linked = self.settings.relocatable() && self.product == Product::Fatbin;
+        let apart = sources.iter().filter(|source| !is_linked || source.options.archs.is_some());
+        let modules =
+            plan::modules(&self.out_dir, self.name, self.product, is_linked, apart.map(|source| source.path.as_path()));
+        modules.iter().try_for_each(|module| files::write(&module.path, module::PLACEHOLDER.as_bytes()))?;
+        let files = self.write_module(&modules, true)?;
+        Ok(BuildRecord { files, ..BuildRecord::new(self.name, self.product, archs) })
+    }
+
+    fn report(&mut self, record: &BuildRecord, report: Report, debug_info: DebugInfo) -> Result<()> {
+        let (name, archs) = (self.name, &record.archs);
+        let Some(toolkit) = &record.toolkit else {
+            let variable = choose::skipped_by(self.env).unwrap_or_default();
+            self.warnings
+                .push(format!("{name}: not compiled, because {variable} is set; this build has only placeholders"));
+            return Ok(());
+        };
+        if report != Report::Off && !record.sources.is_empty() {
+            let (count, lines) = kernel_lines(&record.kernels, report);
+            let kernels = match count {
+                0 if archs.targets().iter().all(|target| !target.machine_code) => {
+                    "PTX has no figures until `cargo cuda report`".to_owned()
+                }
+                1 => "1 kernel".to_owned(),
+                count => format!("{count} kernels"),
+            };
+            let own_list = |source: &crate::manifest::SourceRecord| {
+                let own = source
+                    .archs
+                    .as_ref()
+                    .filter(|own| own.iter().any(|arch| !archs.iter().any(|listed| listed == arch)))?;
+                Some(format!(", {} for {own}", source.path.file_name()?.to_string_lossy()))
+            };
+            let exceptions: String = record.sources.iter().filter_map(own_list).take(3).collect();
+            self.warnings.push(format!(
+                "{name}: CUDA {} for {archs} (from {}){exceptions}; {kernels}",
+                toolkit.version,
+                archs.origin()
+            ));
+            self.warnings.extend(lines);
+        }
+        match debug_info {
+            DebugInfo::Full if !self.settings.budgets.is_empty() => {
+                self.warnings.push(format!("{name}: budgets are not checked under -G"))
+            }
+            _ => self.warnings.extend(check_budgets(&self.settings.budgets, &record.kernels)?),
+        }
+        Ok(())
+    }
+
+    /// Tells Cargo. A script that is about to fail is run again anyway, and needs nothing watched.
+    fn finish(self, script_goes_on: bool) {
+        let mut directives: Vec<Directive> = self.warnings.into_iter().map(Directive::Warning).collect();
+        if script_goes_on {
+            directives.extend(self.watch.directives(self.env));
+        }
+        directives.extend(self.directives);
+        directive::print(&directives);
+    }
+}

@@ -1,0 +1,177 @@
+//! The plan: every compiler argument and output of a build, as plain data. Nothing here starts a program.
+
+mod arguments;
+mod editor;
+mod names;
+mod quote;
+mod raw;
+#[cfg(test)]
+mod tests;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use editor::compile_commands;
+pub(crate) use names::check_name;
+pub(crate) use quote::{Shell, shortened};
+
+use crate::arch::{Archs, Target};
+use crate::base::digest::Key;
+use crate::base::error::{Error, Result};
+use crate::base::files;
+use crate::manifest::Product;
+use crate::settings::{DebugInfo, Language, Settings, Source};
+use crate::toolkit::{Family, Platform, TargetFolders};
+
+/// Everything that a plan depends on, besides its sources.
+pub(crate) struct Context<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) product: Product,
+    pub(crate) settings: &'a Settings,
+    pub(crate) debug_info: DebugInfo,
+    pub(crate) archs: &'a Archs,
+    pub(crate) package_name: &'a str,
+    pub(crate) package_dir: &'a Path,
+    pub(crate) out_dir: &'a Path,
+    pub(crate) platform: &'a Platform,
+    pub(crate) folders: &'a TargetFolders,
+    pub(crate) compiler: Compiler<'a>,
+    /// The folders that other crates export.
+    pub(crate) imported_includes: &'a [PathBuf],
+    /// The words of `NVCC_PREPEND_FLAGS` and `NVCC_APPEND_FLAGS`.
+    pub(crate) variable_flags: &'a [String],
+    pub(crate) is_file: &'a dyn Fn(&Path) -> bool,
+}
+
+/// What a plan needs to know of nvcc and the host compiler.
+pub(crate) struct Compiler<'a> {
+    pub(crate) is_13_or_later: bool,
+    pub(crate) has_option: &'a dyn Fn(&str) -> bool,
+    pub(crate) host: &'a Path,
+    pub(crate) family: Family,
+    pub(crate) host_flags: &'a [String],
+}
+
+/// One source, and the nvcc call that compiles it.
+#[derive(Clone, Debug)]
+pub(crate) struct Unit {
+    /// A name that no other unit of the build has, and that is safe in any command.
+    pub(crate) id: String,
+    pub(crate) source: PathBuf,
+    pub(crate) language: Language,
+    /// `None` for host code.
+    pub(crate) archs: Option<Archs>,
+    /// Whether it takes part in the device link.
+    pub(crate) relocatable: bool,
+    /// Ends with the source. The runner adds the output, so that no argument depends on the profile.
+    pub(crate) arguments: Vec<String>,
+    /// The flags that the user wrote, which are checked before nvcc's steps are trusted.
+    pub(crate) raw_flags: Vec<String>,
+    /// The script's folders of headers.
+    pub(crate) search_dirs: Vec<PathBuf>,
+    /// Files that flags name.
+    pub(crate) extra_inputs: Vec<PathBuf>,
+    /// Includes, macros and the standard, unquoted, for editors.
+    pub(crate) preprocessor: Vec<String>,
+    pub(crate) output: PathBuf,
+}
+
+/// The `-dlink` call, without its inputs.
+#[derive(Clone, Debug)]
+pub(crate) struct DeviceLink {
+    pub(crate) arguments: Vec<String>,
+    pub(crate) targets: Vec<Target>,
+    pub(crate) output: PathBuf,
+}
+
+/// A `.ptx` or `.fatbin` file, and its item in the generated module.
+#[derive(Clone, Debug)]
+pub(crate) struct Module {
+    pub(crate) item: String,
+    pub(crate) path: PathBuf,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Plan {
+    /// Where this build keeps its objects and records.
+    pub(crate) folder: PathBuf,
+    pub(crate) shell: Shell,
+    pub(crate) units: Vec<Unit>,
+    pub(crate) device_link: Option<DeviceLink>,
+    pub(crate) modules: Vec<Module>,
+}
+
+impl Context<'_> {
+    fn shell(&self) -> Shell {
+        if self.platform.host.contains("windows") { Shell::Windows } else { Shell::Posix }
+    }
+
+    fn absolute(&self, path: &Path) -> PathBuf {
+        files::tidy(&self.package_dir.join(path))
+    }
+
+    fn extension(&self) -> &'static str {
+        match self.product {
+            Product::Library if self.platform.is_msvc() => "obj",
+            Product::Library => "o",
+            Product::Ptx => "ptx",
+            Product::Fatbin => "fatbin",
+        }
+    }
+}
+
+/// Each source comes with the architectures that it is built for.
+pub(crate) fn plan(context: &Context<'_>, sources: &[(Source, Archs)]) -> Result<Plan> {
+    let folder = context.out_dir.join("cuda-build").join(format!("{}-{}", context.name, context.product));
+    let mut units = Vec::new();
+    for (source, archs) in sources {
+        if source.language != Language::Cuda && context.product != Product::Library {
+            return Err(Error::setting(format!(
+                "{} is host code, and has no {}",
+                source.path.display(),
+                context.product
+            ))
+            .help("build it with compile(…), in a build of its own"));
+        }
+        // nvlink makes one image per architecture from all its inputs, so a file with a list of its own cannot join in.
+        let in_link = source.options.archs.is_none() || archs.targets() == context.archs.targets();
+        let relocatable = context.settings.relocatable() && source.language == Language::Cuda && in_link;
+        let place = source.path.strip_prefix(context.out_dir).or(source.path.strip_prefix(context.package_dir));
+        let hash = Key::new("unit")
+            .path(place.unwrap_or(&source.path))
+            .text(&format!("{}", source.path.starts_with(context.out_dir)))
+            .finish();
+        let id = format!("{}-{}", names::safe_stem(&source.path), hash.short());
+        let output = folder.join("objects").join(format!("{id}.{}", context.extension()));
+        units.push(arguments::unit(context, source, archs, relocatable, id, output)?);
+    }
+
+    let links = context.product != Product::Ptx && units.iter().any(|unit| unit.relocatable);
+    let mut link_output = folder.join("objects").join(format!("device-link.{}", context.extension()));
+    let apart = |unit: &Unit| !(links && unit.relocatable);
+    let own_files = units.iter().filter(|unit| apart(unit)).map(|unit| unit.source.as_path());
+    let modules = modules(context.out_dir, context.name, context.product, links, own_files);
+    let outputs = units.iter_mut().filter(|unit| apart(unit)).map(|unit| &mut unit.output);
+    for (output, module) in links.then_some(&mut link_output).into_iter().chain(outputs).zip(&modules) {
+        output.clone_from(&module.path);
+    }
+    let device_link = links.then(|| arguments::device_link(context, &units, link_output)).transpose()?;
+    Ok(Plan { folder, shell: context.shell(), units, device_link, modules })
+}
+
+/// The files of a PTX or fatbin build: the linked one if there is one, then one for each of `sources`.
+pub(crate) fn modules<'a>(
+    out_dir: &Path,
+    name: &str,
+    product: Product,
+    is_linked: bool,
+    sources: impl Iterator<Item = &'a Path>,
+) -> Vec<Module> {
+    if product == Product::Library {
+        return Vec::new();
+    }
+    let linked = PathBuf::from(format!("{name}.cu"));
+    let mut owners: Vec<&Path> = sources.collect();
+    owners.splice(..0, is_linked.then_some(linked.as_path()));
+    let module = |(stem, item)| Module { item, path: out_dir.join(name).join(format!("{stem}.{product}")) };
+    names::module_names(&owners).into_iter().map(module).collect()
+}

@@ -1,0 +1,99 @@
+//! Getting text through nvcc unchanged. It splits values at commas, then pastes them into shell commands.
+
+use std::path::Path;
+
+use crate::base::error::{Error, Result};
+use crate::base::shell;
+
+/// Which shell nvcc will paste into.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Shell {
+    Posix,
+    Windows,
+}
+
+impl Shell {
+    /// The argument that defines a macro.
+    pub(crate) fn define(self, name: &str, value: Option<&str>) -> Result<String> {
+        if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') || name.contains('=') {
+            return Err(Error::setting(format!("`{name}` is not the name of a macro"))
+                .help("write define(\"NAME\", \"value\")"));
+        }
+        let text = value.map_or_else(|| name.to_owned(), |value| format!("{name}={value}"));
+        self.check("the macro", &text, "", "%")?;
+        let escape = |c: char| match (c, self) {
+            ('\\', Self::Posix) => r"\\\\".to_owned(),
+            ('$' | '`', Self::Posix) => format!(r"\\{c}"),
+            (',' | '"' | '\\', _) => format!(r"\{c}"),
+            _ => c.to_string(),
+        };
+        Ok(format!("-D{}", text.chars().map(escape).collect::<String>()))
+    }
+
+    /// `option=value` for `-Xcompiler` and its like, whose values reach the shell unquoted.
+    pub(crate) fn forward(self, option: &str, value: &str) -> Result<String> {
+        self.check("the flag", value, "", "%\"")?;
+        let word = match self {
+            Self::Posix => shell::quote(value),
+            Self::Windows if value.contains([' ', '&', '|', '<', '>', '^']) => format!("\"{value}\""),
+            Self::Windows => value.to_owned(),
+        };
+        Ok(format!("{option}={}", word.replace('\\', r"\\").replace(',', r"\,").replace('"', "\\\"")))
+    }
+
+    /// `option` and a folder, such as `-I`.
+    pub(crate) fn folder(self, option: &str, folder: &Path) -> Result<String> {
+        let text = self.path(folder)?;
+        Ok(if text.contains(',') { format!("{option}\"{text}\"") } else { format!("{option}{text}") })
+    }
+
+    /// A source. nvcc names its temporary files after it, and fatbinary cannot take a comma in those.
+    pub(crate) fn source(self, path: &Path) -> Result<String> {
+        self.check("the file name", &path.file_name().unwrap_or_default().to_string_lossy(), ",", ",")?;
+        self.path(path)
+    }
+
+    pub(crate) fn path(self, path: &Path) -> Result<String> {
+        let text = path.to_str().ok_or_else(|| {
+            Error::setting(format!("the path {} is not valid UTF-8", path.display())).help("rename the file or folder")
+        })?;
+        self.check("the path", text, "$`\"\\", "%\"")?;
+        Ok(if self == Self::Windows { text.trim_start_matches(r"\\?\").replace('\\', "/") } else { text.to_owned() })
+    }
+
+    fn check(self, what: &str, text: &str, posix: &str, windows: &str) -> Result<()> {
+        let forbidden = if self == Self::Posix { posix } else { windows };
+        let Some(c) = text.chars().find(|&c| (c.is_control() && c != '\t') || forbidden.contains(c)) else {
+            return Ok(());
+        };
+        let name = if c.is_control() { c.escape_default().to_string() } else { c.to_string() };
+        Err(Error::setting(format!("{what} {text:?} holds the character '{name}', which nvcc cannot pass on"))
+            .help("rename it, or write it without that character"))
+    }
+}
+
+/// Windows allows a command line 8,191 characters. The same limit holds everywhere, so that it is tested everywhere.
+const LONGEST_COMMAND: usize = 7000;
+
+/// `arguments`, with the folders and link inputs of a long command moved to an options file: its name and content.
+pub(crate) fn shortened(arguments: &[String]) -> (Vec<String>, Option<(&'static str, String)>) {
+    const FILE: &str = "options.txt";
+    if arguments.iter().map(|argument| argument.len() + 3).sum::<usize>() < LONGEST_COMMAND {
+        return (arguments.to_vec(), None);
+    }
+    let (mut kept, mut content) = (Vec::new(), String::new());
+    for argument in arguments {
+        // Only these two kinds are sure to mean the same in a file, where nvcc's quoting differs.
+        let line = match argument.strip_prefix("-I").filter(|folder| !folder.is_empty()) {
+            Some(folder) => format!("-I\"{}\"\n", folder.trim_matches('"')),
+            None if argument.starts_with("./") => format!("{argument}\n"),
+            None => {
+                kept.push(argument.clone());
+                continue;
+            }
+        };
+        kept.extend(content.is_empty().then(|| format!("--options-file={FILE}")));
+        content.push_str(&line);
+    }
+    (kept, Some((FILE, content)))
+}

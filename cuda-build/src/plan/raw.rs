@@ -1,0 +1,105 @@
+//! The user's raw flags: which must be refused, and which name files.
+
+use std::path::{Path, PathBuf};
+
+use crate::base::error::{Error, Result};
+use crate::base::{files, flags};
+
+/// Options whose value is a folder of headers.
+pub(crate) const SEARCH_OPTIONS: [&str; 6] =
+    ["-I", "--include-path", "-isystem", "--system-include", "-iquote", "-idirafter"];
+/// Options whose value is a file.
+const FILE_OPTIONS: [&str; 5] = ["-include", "--pre-include", "-optf", "--options-file", "-imacros"];
+
+/// Options that would change which images or files come out, and what to use instead.
+const MANAGED: [(&str, &str); 5] = [
+    ("-arch --gpu-architecture -code --gpu-code -gencode --generate-code", "use archs(…) in build.rs, or CUDA_ARCHS"),
+    ("-rdc --relocatable-device-code -dc --device-c -dlink --device-link", "use rdc(true)"),
+    ("-dlto --dlink-time-opt -lto --lto", "use lto(true)"),
+    (
+        "-c --compile -ptx --ptx -fatbin --fatbin -cubin --cubin -E -lib --lib -o --output-file -odir --output-directory",
+        "choose the output with compile, compile_ptx or compile_fatbin",
+    ),
+    ("-M -MM -MD -MMD -MF -MT -MP", "remove it: headers are tracked already"),
+];
+
+pub(super) fn refuse_managed(flags: &[String]) -> Result<()> {
+    for (at, flag) in flags.iter().enumerate() {
+        let is_forwarded = at > 0
+            && (flags[at - 1].starts_with("-X") || flags[at - 1].ends_with("-options"))
+            && !flags[at - 1].contains('=');
+        let name = flag.split(['=', ' ']).next().unwrap_or(flag);
+        if let Some((_, cure)) =
+            MANAGED.iter().find(|(names, _)| !is_forwarded && names.split(' ').any(|known| known == name))
+        {
+            return Err(Error::setting(format!("the nvcc flag `{flag}` would change what cuda-build makes"))
+                .note("it is in flag(…), NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS")
+                .help(*cure));
+        }
+    }
+    Ok(())
+}
+
+/// Compilers run in a folder of their own, so relative paths are made to start at the package.
+///
+/// `is_file` tells a file of the package from a name that is meant for the search path, as in `-include cstdio`.
+pub(super) fn anchored(flags: &[String], package: &Path, is_file: &dyn Fn(&Path) -> bool) -> Vec<String> {
+    let anchor = |option: &str, value: &str| {
+        let path = package.join(value);
+        let keep = value.contains([',', '"']) || (FILE_OPTIONS.contains(&option) && !is_file(&path));
+        if keep { value.to_owned() } else { path.to_string_lossy().into_owned() }
+    };
+    let options = || SEARCH_OPTIONS.iter().chain(&FILE_OPTIONS).chain(&["-L", "--library-path"]);
+    let one = |(at, flag): (usize, &String)| {
+        if let Some(option) = options().find(|option| at > 0 && flags[at - 1] == **option) {
+            return anchor(option, flag);
+        }
+        match options().find_map(|option| Some((option, flags::joined_value(flag, option)?))) {
+            Some((option, value)) => format!("{}{}", &flag[..flag.len() - value.len()], anchor(option, value)),
+            None => flag.clone(),
+        }
+    };
+    flags.iter().enumerate().map(one).collect()
+}
+
+/// Each word that the flags hold, taking lists such as `-Xcompiler=-I,dir` apart.
+fn words(flags: &[String]) -> Vec<String> {
+    let parts = flags.iter().flat_map(|flag| flag.split([',', '=']).chain([flag.as_str()]));
+    parts.map(|part| part.trim_matches(['"', '@']).to_owned()).collect()
+}
+
+/// The folders of headers that the flags name.
+pub(super) fn search_dirs(flags: &[String]) -> Vec<PathBuf> {
+    let lists = [flags::values(flags, &SEARCH_OPTIONS), flags::values(&words(flags), &SEARCH_OPTIONS)].concat();
+    words(&lists).iter().map(Path::new).filter(|path| path.is_absolute()).map(files::tidy).collect()
+}
+
+/// Absolute paths in the flags. Those that are files, such as an options file or a plugin, are inputs too.
+pub(super) fn paths(flags: &[String]) -> Vec<PathBuf> {
+    let is_compiler = |path: &String| flags::values(flags, &["-ccbin", "--compiler-bindir"]).contains(path);
+    words(flags)
+        .into_iter()
+        .filter(|word| !is_compiler(word))
+        .map(PathBuf::from)
+        .filter(|path| path.is_absolute())
+        .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::base::shell::quoted_words;
+
+    #[test]
+    fn relative_paths_start_at_the_package() {
+        let flags = quoted_words("-Iinc -isystem sys -I/abs -include cstdio --pre-include=own.h -DX=y");
+        let anchored = anchored(&flags, Path::new("/p"), &|path| path.ends_with("own.h"));
+        assert_eq!(anchored.join(" "), "-I/p/inc -isystem /p/sys -I/abs -include cstdio --pre-include=/p/own.h -DX=y");
+    }
+
+    #[test]
+    fn only_nvccs_own_options_are_refused() {
+        assert!(refuse_managed(&quoted_words("-Xcompiler -MD -Xcompiler=-MT -O3")).is_ok());
+        assert!(refuse_managed(&quoted_words("-Xptxas=-v -arch=sm_80")).unwrap_err().to_string().contains("archs(…)"));
+    }
+}

@@ -1,0 +1,42 @@
+//! When one run of cicc serves several architectures.
+//!
+//! Within a group below, cicc turns the same text into PTX that differs only in its `.target` line. The
+//! differential tests hold that on every release in [`RELEASES`]; nothing else is shared.
+
+use std::ops::RangeInclusive;
+
+use super::recipe::Step;
+use crate::arch::{Arch, Variant};
+use crate::base::files::find;
+
+const GROUPS: [&[u32]; 2] = [&[80, 86, 89], &[100, 103, 120, 121]];
+const RELEASES: [(u64, u64); 4] = [(12, 9), (13, 0), (13, 2), (13, 5)];
+
+/// The architecture that stands for `arch` in the key of `cicc`, whose input is `text`.
+pub(super) fn representative(arch: Arch, cicc: &Step, text: &[u8], toolkit: &semver::Version) -> Arch {
+    // These let code learn its architecture after preprocessing.
+    let asks = || [&b"__CUDA_ARCH"[..], b"__nvvm_reflect"].iter().any(|word| find(text, word).is_some());
+    let is_plain = arch.variant() == Variant::Plain && !cicc.has("-olto") && !cicc.has("-g");
+    let group = GROUPS.iter().find(|group| group.contains(&arch.number()));
+    match group {
+        Some(group) if is_plain && RELEASES.contains(&(toolkit.major, toolkit.minor)) && !asks() => Arch::new(group[0]),
+        _ => arch,
+    }
+}
+
+/// `ptx`, as cicc would have written it for `arch`.
+pub(super) fn retarget(mut ptx: Vec<u8>, arch: Arch) -> Vec<u8> {
+    if let Some(name) = target_name(&ptx) {
+        let tail = ptx.split_off(*name.end() + 1);
+        ptx.truncate(*name.start());
+        ptx.extend_from_slice(arch.to_string().as_bytes());
+        ptx.extend_from_slice(&tail);
+    }
+    ptx
+}
+
+fn target_name(ptx: &[u8]) -> Option<RangeInclusive<usize>> {
+    let start = find(ptx, b"\n.target sm_")? + b"\n.target ".len();
+    let length = ptx[start..].iter().position(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_')?;
+    Some(start..=start + length - 1)
+}

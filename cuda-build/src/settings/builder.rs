@@ -1,0 +1,361 @@
+//! The builder's setters.
+
+use std::path::Path;
+
+use super::{Budget, Cudart, DebugInfo, FileOptions, Report, Settings};
+use crate::arch::IntoArchList;
+use crate::base::error::Error;
+
+/// One compilation of CUDA sources: setters, then one of the endings [`compile`](Self::compile),
+/// [`compile_ptx`](Self::compile_ptx) and [`compile_fatbin`](Self::compile_fatbin).
+///
+/// Setters never fail; the ending reports what was wrong with them. One script may run several builds.
+///
+/// ```no_run
+/// cuda_build::Build::new().dir("cuda").std("c++17").compile("kernels");
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Build(pub(crate) Settings);
+
+impl Build {
+    /// A build with no sources, and the defaults: optimised code with line information, and no rdc.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a `.cu`, `.cpp`, `.cc`, `.cxx` or `.c` file. A relative path starts at the package's folder.
+    ///
+    /// ```
+    /// cuda_build::Build::new().file("cuda/gemm.cu");
+    /// ```
+    pub fn file(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.0.sources.files.push((path.as_ref().to_owned(), None));
+        self
+    }
+
+    /// Adds several files.
+    ///
+    /// ```
+    /// cuda_build::Build::new().files(["cuda/gemm.cu", "cuda/launch.cpp"]);
+    /// ```
+    pub fn files(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Self {
+        self.0.sources.files.extend(paths.into_iter().map(|path| (path.as_ref().to_owned(), None)));
+        self
+    }
+
+    /// Adds every `.cu` file below a folder, sorted, and watches the folder for more. Hidden files are left out.
+    ///
+    /// ```
+    /// cuda_build::Build::new().dir("cuda");
+    /// ```
+    pub fn dir(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.0.sources.dirs.push(path.as_ref().to_owned());
+        self
+    }
+
+    /// Leaves out what [`dir`](Self::dir) finds under a name or path that fits `glob`.
+    ///
+    /// `*` and `?` stay within one part of a path, and `**` spans any number.
+    ///
+    /// ```
+    /// cuda_build::Build::new().dir("cuda").exclude("*_test.cu").exclude("cuda/old");
+    /// ```
+    pub fn exclude(&mut self, glob: impl AsRef<str>) -> &mut Self {
+        self.0.sources.excludes.push(glob.as_ref().to_owned());
+        self
+    }
+
+    /// Adds a file with options of its own, or gives them to one that [`dir`](Self::dir) finds.
+    ///
+    /// ```
+    /// cuda_build::Build::new().dir("cuda").file_with("cuda/wgmma.cu", |file| file.archs("90a"));
+    /// ```
+    pub fn file_with(
+        &mut self,
+        path: impl AsRef<Path>,
+        options: impl FnOnce(&mut FileOptions) -> &mut FileOptions,
+    ) -> &mut Self {
+        let mut own = FileOptions::default();
+        options(&mut own);
+        self.0.sources.files.push((path.as_ref().to_owned(), Some(own)));
+        self
+    }
+
+    /// Adds a folder to the header search path.
+    ///
+    /// ```
+    /// cuda_build::Build::new().include("include");
+    /// ```
+    pub fn include(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.0.includes.push(path.as_ref().to_owned());
+        self
+    }
+
+    /// Adds several folders to the header search path.
+    ///
+    /// ```
+    /// cuda_build::Build::new().includes(["include", "vendor/cutlass/include"]);
+    /// ```
+    pub fn includes(&mut self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> &mut Self {
+        self.0.includes.extend(paths.into_iter().map(|path| path.as_ref().to_owned()));
+        self
+    }
+
+    /// Defines a macro. The value reaches the preprocessor as it is written here, with no quoting needed.
+    ///
+    /// ```
+    /// cuda_build::Build::new().define("TILE", "16").define("NDEBUG", None);
+    /// ```
+    pub fn define<'a>(&mut self, name: &str, value: impl Into<Option<&'a str>>) -> &mut Self {
+        self.0.common.define(name, value);
+        self
+    }
+
+    /// Sets the C++ standard. The default is nvcc's.
+    ///
+    /// ```
+    /// cuda_build::Build::new().std("c++17");
+    /// ```
+    pub fn std(&mut self, standard: &str) -> &mut Self {
+        self.0.std = Some(standard.to_owned());
+        self
+    }
+
+    /// Sets the architectures, unless the user's `CUDA_ARCHS`, `CUDAARCHS`, `CUDA_COMPUTE_CAP` or `CUDA_ARCH` does.
+    ///
+    /// ```
+    /// cuda_build::Build::new().archs("80,90a,120?");
+    /// ```
+    pub fn archs(&mut self, archs: impl IntoArchList) -> &mut Self {
+        self.0.common.archs(archs);
+        self
+    }
+
+    /// Drops the architectures below this one from the list, wherever the list came from.
+    ///
+    /// ```
+    /// cuda_build::Build::new().min_arch(80);
+    /// ```
+    pub fn min_arch(&mut self, arch: u32) -> &mut Self {
+        self.0.common.min_arch(arch);
+        self
+    }
+
+    /// Compiles relocatable device code and links it, for calls between files and dynamic parallelism.
+    ///
+    /// ```
+    /// cuda_build::Build::new().rdc(true);
+    /// ```
+    pub fn rdc(&mut self, on: bool) -> &mut Self {
+        self.0.rdc = on;
+        self
+    }
+
+    /// Optimises device code across files when it is linked. This implies [`rdc`](Self::rdc).
+    ///
+    /// ```
+    /// cuda_build::Build::new().lto(true);
+    /// ```
+    pub fn lto(&mut self, on: bool) -> &mut Self {
+        self.0.lto = on;
+        self
+    }
+
+    /// Sets the debug information, unless `CUDA_BUILD_DEBUG` does. The default is [`DebugInfo::Lines`].
+    ///
+    /// ```
+    /// cuda_build::Build::new().debug_info(cuda_build::DebugInfo::None);
+    /// ```
+    pub fn debug_info(&mut self, level: DebugInfo) -> &mut Self {
+        self.0.debug_info = Some(level);
+        self
+    }
+
+    /// Trades precision for speed, with nvcc's `--use_fast_math`.
+    ///
+    /// ```
+    /// cuda_build::Build::new().fast_math(true);
+    /// ```
+    pub fn fast_math(&mut self, on: bool) -> &mut Self {
+        self.0.fast_math = on;
+        self
+    }
+
+    /// Caps the registers per thread. Kernels that need more will spill.
+    ///
+    /// ```
+    /// cuda_build::Build::new().max_registers(64);
+    /// ```
+    pub fn max_registers(&mut self, count: u32) -> &mut Self {
+        self.0.max_registers = Some(count);
+        self
+    }
+
+    /// Gives each host thread a default stream of its own.
+    ///
+    /// ```
+    /// cuda_build::Build::new().per_thread_default_stream(true);
+    /// ```
+    pub fn per_thread_default_stream(&mut self, on: bool) -> &mut Self {
+        self.0.per_thread_default_stream = on;
+        self
+    }
+
+    /// Sets the optimisation of host code and of ptxas, from 0 to 3. The default is 3, in every profile.
+    ///
+    /// ```
+    /// cuda_build::Build::new().opt_level(1);
+    /// ```
+    pub fn opt_level(&mut self, level: u32) -> &mut Self {
+        self.0.opt_level = Some(level);
+        self
+    }
+
+    /// Compresses fatbins for size, or not at all. The default is on from CUDA 13, and nvcc's own before.
+    ///
+    /// ```
+    /// cuda_build::Build::new().compress(false);
+    /// ```
+    pub fn compress(&mut self, on: bool) -> &mut Self {
+        self.0.compress = Some(on);
+        self
+    }
+
+    /// Compiles host code with OpenMP, and links its runtime.
+    ///
+    /// ```
+    /// cuda_build::Build::new().openmp(true);
+    /// ```
+    pub fn openmp(&mut self, on: bool) -> &mut Self {
+        self.0.openmp = on;
+        self
+    }
+
+    /// Adds one nvcc argument, as typed. nvcc's own rules for commas and quotes apply to it.
+    ///
+    /// ```
+    /// cuda_build::Build::new().flag("--expt-relaxed-constexpr");
+    /// ```
+    pub fn flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
+        self.0.common.flag(flag);
+        self
+    }
+
+    /// Adds one argument for the host compiler, which gets it intact.
+    ///
+    /// ```
+    /// cuda_build::Build::new().host_flag("-Wall");
+    /// ```
+    pub fn host_flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
+        self.0.host_flags.push(flag.as_ref().to_owned());
+        self
+    }
+
+    /// Adds one argument for ptxas, which gets it intact.
+    ///
+    /// ```
+    /// cuda_build::Build::new().ptxas_flag("--warn-on-spills");
+    /// ```
+    pub fn ptxas_flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
+        self.0.ptxas_flags.push(flag.as_ref().to_owned());
+        self
+    }
+
+    /// Chooses the CUDA runtime to link. The default is [`Cudart::Static`].
+    ///
+    /// ```
+    /// cuda_build::Build::new().cudart(cuda_build::Cudart::Shared);
+    /// ```
+    pub fn cudart(&mut self, runtime: Cudart) -> &mut Self {
+        self.0.cudart = Some(runtime);
+        self
+    }
+
+    /// Links a library of the toolkit: `cublas` for the shared one, `cublas_static` for the static one and
+    /// what it needs, `cuda` for the driver.
+    ///
+    /// ```
+    /// cuda_build::Build::new().link("cublas").link("cuda");
+    /// ```
+    pub fn link(&mut self, library: &str) -> &mut Self {
+        self.0.libraries.push(library.to_owned());
+        self
+    }
+
+    /// Adds a prebuilt static library of relocatable device code to the device link and the host link.
+    /// This implies [`rdc`](Self::rdc).
+    ///
+    /// ```
+    /// cuda_build::Build::new().device_library("vendor/lib/libsolver_device.a");
+    /// ```
+    pub fn device_library(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.0.device_libraries.push(path.as_ref().to_owned());
+        self
+    }
+
+    /// Adds a folder to the header search path, here and in crates that [`import`](Self::import) this one.
+    /// The package needs a `links` key.
+    ///
+    /// ```
+    /// cuda_build::Build::new().export_include("include");
+    /// ```
+    pub fn export_include(&mut self, path: impl AsRef<Path>) -> &mut Self {
+        self.0.exported_includes.push(path.as_ref().to_owned());
+        self
+    }
+
+    /// Lets crates that [`import`](Self::import) this one call its `__device__` functions.
+    /// This implies [`rdc`](Self::rdc), and the package needs a `links` key.
+    ///
+    /// ```
+    /// cuda_build::Build::new().export_include("include").export_device_code(true);
+    /// ```
+    pub fn export_device_code(&mut self, on: bool) -> &mut Self {
+        self.0.export_device_code = on;
+        self
+    }
+
+    /// Takes in what the dependency with this `links` key exports, and what that one imported.
+    /// Its device code is linked if this build uses [`rdc`](Self::rdc).
+    ///
+    /// ```
+    /// cuda_build::Build::new().import("field-arithmetic").rdc(true);
+    /// ```
+    pub fn import(&mut self, links: &str) -> &mut Self {
+        self.0.imports.push(links.to_owned());
+        self
+    }
+
+    /// Sets how much is said of the kernels, unless `CUDA_BUILD_REPORT` does. The default is [`Report::Summary`].
+    ///
+    /// ```
+    /// cuda_build::Build::new().report(cuda_build::Report::Kernels);
+    /// ```
+    pub fn report(&mut self, report: Report) -> &mut Self {
+        self.0.report = Some(report);
+        self
+    }
+
+    /// Fails the build if a kernel passes a limit. Every budget that is added must hold.
+    ///
+    /// ```
+    /// cuda_build::Build::new().budget(cuda_build::Budget::new().registers(128).spill_bytes(0));
+    /// ```
+    pub fn budget(&mut self, budget: Budget) -> &mut Self {
+        self.0.budgets.push(budget);
+        self
+    }
+
+    /// Fails the build unless the toolkit's version fits a requirement, written as for a Cargo dependency.
+    ///
+    /// ```
+    /// cuda_build::Build::new().require_toolkit(">=12.4");
+    /// ```
+    pub fn require_toolkit(&mut self, versions: &str) -> &mut Self {
+        self.0.toolkit_versions.push(semver::VersionReq::parse(versions).map_err(|cause| {
+            Error::setting(format!("require_toolkit(\"{versions}\") is not a version requirement: {cause}"))
+                .help("write it as \">=12.4\" or \">=12.4, <14\"")
+        }));
+        self
+    }
+}

@@ -1,0 +1,87 @@
+//! What a build script asks for, as plain data.
+
+mod budget;
+mod builder;
+mod file;
+mod sources;
+
+use std::path::PathBuf;
+
+pub use budget::Budget;
+pub use builder::Build;
+pub use file::FileOptions;
+pub(crate) use sources::{Language, Source, Sources};
+
+use crate::base::error::Error;
+
+keywords! {
+    /// How much debug information device code gets.
+    pub enum DebugInfo {
+        /// None, which gives the smallest code.
+        None = "none",
+        /// `-lineinfo` and host line tables. The code is optimised as without them.
+        Lines = "lines",
+        /// `-G` and `-g`, for cuda-gdb. Device code is not optimised, and is many times slower.
+        Full = "full",
+    }
+}
+
+keywords! {
+    /// How much a build says of its kernels, as Cargo warnings.
+    pub enum Report {
+        /// Nothing. The compiler's warnings still show.
+        Off = "off",
+        /// About 20 lines at most, worst kernel first.
+        Summary = "summary",
+        /// A line for every kernel.
+        Kernels = "kernels",
+    }
+}
+
+keywords! {
+    /// Which CUDA runtime a library is linked to.
+    pub enum Cudart {
+        /// `libcudart_static.a`: the program needs only the driver.
+        Static = "static",
+        /// `libcudart.so`.
+        Shared = "shared",
+        /// None, where another crate or the final link supplies it.
+        None = "none",
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings {
+    pub(crate) sources: Sources,
+    /// The options that a file can add to or replace.
+    pub(crate) common: FileOptions,
+    pub(crate) includes: Vec<PathBuf>,
+    pub(crate) std: Option<String>,
+    pub(crate) rdc: bool,
+    pub(crate) lto: bool,
+    pub(crate) debug_info: Option<DebugInfo>,
+    pub(crate) fast_math: bool,
+    pub(crate) max_registers: Option<u32>,
+    pub(crate) per_thread_default_stream: bool,
+    pub(crate) opt_level: Option<u32>,
+    pub(crate) compress: Option<bool>,
+    pub(crate) openmp: bool,
+    pub(crate) host_flags: Vec<String>,
+    pub(crate) ptxas_flags: Vec<String>,
+    pub(crate) cudart: Option<Cudart>,
+    pub(crate) libraries: Vec<String>,
+    pub(crate) device_libraries: Vec<PathBuf>,
+    pub(crate) exported_includes: Vec<PathBuf>,
+    pub(crate) export_device_code: bool,
+    pub(crate) imports: Vec<String>,
+    pub(crate) report: Option<Report>,
+    pub(crate) budgets: Vec<Budget>,
+    pub(crate) toolkit_versions: Vec<Result<semver::VersionReq, Error>>,
+}
+
+impl Settings {
+    /// Whether device code is compiled to be linked.
+    pub(crate) fn relocatable(&self) -> bool {
+        self.rdc || self.lto || self.export_device_code || !self.device_libraries.is_empty()
+    }
+}
