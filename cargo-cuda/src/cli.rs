@@ -23,7 +23,9 @@ enum Verb {
     Sanitize(verbs::sanitize::Args),
     Debug(verbs::debug::Args),
 
+    Doctor(verbs::doctor::Args),
     Setup(verbs::setup::Args),
+    Cache(verbs::cache::Args),
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  cargo cuda completions bash > ~/.local/share/bash-completion/completions/cargo-cuda"
@@ -52,7 +54,9 @@ pub fn run() -> Result<Exit> {
         Verb::Sanitize(args) => verbs::sanitize::run(&args),
         Verb::Debug(args) => verbs::debug::run(&args),
 
+        Verb::Doctor(args) => verbs::doctor::run(&args),
         Verb::Setup(args) => verbs::setup::run(&args),
+        Verb::Cache(args) => verbs::cache::run(&args),
         Verb::Runner { command } => runner::write_down(command),
         Verb::Witness { folder } => witness::run(&folder),
         Verb::Completions { shell } => {

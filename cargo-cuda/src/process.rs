@@ -76,6 +76,8 @@ impl Running {
                     }
                 }
                 (Ok(None), Some((_, since))) if since.elapsed() < self.grace => {}
+                // Cargo ends at once, while its build scripts are still removing their files.
+                (Ok(Some(_)), Some((_, since))) if since.elapsed() < self.grace && group_lives(self.child.id()) => {}
                 (_, Some((ended, _))) => break ended,
                 (Err(_), None) => break Ended::Interrupted,
             }
@@ -108,6 +110,15 @@ impl Drop for Running {
             let _ = self.child.wait();
         }
     }
+}
+
+#[cfg_attr(not(unix), allow(unused_variables))]
+fn group_lives(group: u32) -> bool {
+    // SAFETY: signal 0 only asks whether the group exists.
+    #[cfg(unix)]
+    return unsafe { libc::killpg(group as libc::pid_t, 0) } == 0;
+    #[cfg(not(unix))]
+    false
 }
 
 /// Sends SIGINT, or SIGKILL, to a process group.

@@ -7,7 +7,6 @@ use crate::base::error::{Error, Result};
 use crate::base::files;
 use crate::figures::Kernel;
 
-const FILE: &str = "cuda-build.json";
 const VERSION: u64 = 1;
 
 record! {
@@ -141,9 +140,14 @@ impl BuildRecord {
 }
 
 impl Manifest {
+    /// Where a build script with this `OUT_DIR` keeps its manifest.
+    pub fn path(out_dir: &Path) -> PathBuf {
+        out_dir.join("cuda-build.json")
+    }
+
     /// The manifest in `out_dir`; `None` if that script did not use cuda-build.
     pub fn read(out_dir: &Path) -> Result<Option<Self>> {
-        let path = out_dir.join(FILE);
+        let path = Self::path(out_dir);
         if !path.exists() {
             return Ok(None);
         }
@@ -163,6 +167,6 @@ impl Manifest {
     }
 
     pub(crate) fn write(out_dir: &Path, builds: Vec<BuildRecord>) -> Result<()> {
-        files::write_json(&out_dir.join(FILE), &Self { version: VERSION, builds })
+        files::write_json(&Self::path(out_dir), &Self { version: VERSION, builds })
     }
 }

@@ -1,6 +1,7 @@
 //! Everything that talks to Cargo. Cargo selects and builds; we read what it says it made.
 
 mod build;
+mod editors;
 pub mod libtest;
 mod live;
 pub mod runner;
@@ -10,6 +11,7 @@ mod selection;
 use std::process::Command;
 
 pub use build::{Artifact, Built, Script, build, run_build};
+pub use editors::gather_compile_commands;
 pub use selection::Selection;
 
 use crate::failure::{Failure, Result};

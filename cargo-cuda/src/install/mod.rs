@@ -19,7 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::driver::Driver;
 use crate::failure::{At, Failure, Result};
-use crate::{process, ui};
+use crate::{process, stored, ui};
 
 const RECORD: &str = "cargo-cuda-install.json";
 
@@ -79,9 +79,7 @@ pub fn install(request: &Request) -> Result<Toolkit> {
     let root =
         managed.root_of(&name).ok_or_else(|| Failure::unavailable(format!("{} has no nvcc", folder.display())))?;
     let toolkit = Toolkit::find_in(&[("CUDA_PATH", root)].into_iter().collect())?;
-    let partial = record_path.with_extension("partial");
-    let json = serde_json::to_vec(&Record { version: 1, parts }).unwrap_or_default();
-    fs::write(&partial, json).and_then(|()| fs::rename(&partial, &record_path)).at("write", &record_path)?;
+    stored::write(&record_path, &serde_json::to_vec(&Record { version: 1, parts }).unwrap_or_default())?;
     managed.set_current(&name)?;
     Ok(toolkit)
 }

@@ -66,8 +66,14 @@ pub enum Part {
     Cufft,
     /// cuRAND
     Curand,
-    /// The runtime for aarch64 Linux, for cross-compiling
-    Aarch64,
+    /// cuBLAS, to link statically
+    CublasStatic,
+    /// cuFFT, to link statically
+    CufftStatic,
+    /// cuRAND, to link statically
+    CurandStatic,
+    /// The run-time compiler, to link statically
+    NvrtcStatic,
 }
 
 impl Part {
@@ -80,10 +86,10 @@ impl Part {
             Self::Cublas => ("libcublas-dev", Some("cublas")),
             Self::Cufft => ("libcufft-dev", Some("cufft")),
             Self::Curand => ("libcurand-dev", Some("curand")),
-            Self::Aarch64 => (
-                "cuda-cudart-dev_linux-aarch64 cuda-cudart-static_linux-aarch64 cuda-crt-dev_linux-aarch64 cuda-cccl_linux-aarch64",
-                None,
-            ),
+            Self::CublasStatic => ("libcublas-static libcublas-dev", None),
+            Self::CufftStatic => ("libcufft-static libcufft-dev", None),
+            Self::CurandStatic => ("libcurand-static libcurand-dev", None),
+            Self::NvrtcStatic => ("cuda-nvrtc-static cuda-nvrtc-dev", None),
         }
     }
 }
@@ -132,10 +138,9 @@ fn conda_command(release: Release, is_new: bool, parts: &[Part], folder: &Path) 
     if is_new {
         let core = "cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-static cuda-cudart-dev cuda-driver-dev cuda-cuobjdump cuda-nvdisasm";
         command.args(core.split(' '));
-        // conda-forge does not have these for every earlier release.
-        if release == Release(12, 9) || release > Release(13, 0) {
-            command.args(["cuda-nvtx-dev", "cuda-nvprune", "cuda-sanitizer-api"]);
-        }
+        // NVTX's headers had no package of their own at first, and these two tools cannot always be had for 13.0.
+        command.arg(if release < Release(12, 4) { "cuda-nvtx" } else { "cuda-nvtx-dev" });
+        command.args(["cuda-nvprune", "cuda-sanitizer-api"].iter().filter(|_| release != Release(13, 0)));
     }
     command.args(parts.iter().flat_map(|part| part.packages().0.split(' ')));
     Ok(command)

@@ -1,5 +1,6 @@
 //! Results, for people and for programs.
 
+pub mod build;
 pub mod debug;
 mod diagnostic;
 pub mod sanitize;

@@ -1,6 +1,8 @@
 //! One file per verb. Each holds the verb's arguments, and joins the parts that do its work.
 
 pub mod build;
+pub mod cache;
 pub mod debug;
+pub mod doctor;
 pub mod sanitize;
 pub mod setup;

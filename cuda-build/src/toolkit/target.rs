@@ -47,8 +47,8 @@ pub(crate) struct TargetFolders {
 }
 
 impl TargetFolders {
-    pub(crate) const CURE: &str =
-        "install the toolkit's aarch64 libraries: `cargo cuda setup --with aarch64`, or NVIDIA's cuda-cross packages";
+    pub(crate) const CURE: &str = "install NVIDIA's cuda-cross packages, or set CUDA_BUILD_TARGET_ROOT to a folder whose `lib` \
+                                   holds the toolkit's aarch64 libraries";
 
     pub(crate) fn of(toolkit: &Toolkit, platform: &Platform, env: &Env) -> Result<Self> {
         let own =
@@ -57,22 +57,32 @@ impl TargetFolders {
             return Ok(own);
         }
         let targets = toolkit.root().join("targets");
-        let chosen = env.text("CUDA_BUILD_TARGET_DIR");
-        let names = chosen.as_deref().map_or(vec!["sbsa-linux", "aarch64-linux"], |name| vec![name]);
-        match names.iter().find(|name| targets.join(name).join("include").is_dir()) {
-            Some(name) => Ok(Self {
-                name: Some(name.to_string()),
-                include_dirs: ["include", "include/cccl"].map(|folder| targets.join(name).join(folder)).to_vec(),
-                lib_dirs: vec![targets.join(name).join("lib")],
-            }),
-            None if targets.is_dir() || chosen.is_some() => {
-                Err(Error::toolchain(format!("{} has no {}", targets.display(), names.join(" or "))).help(Self::CURE))
-            }
-            None => Ok(Self {
-                lib_dirs: own.lib_dirs.iter().filter(|folder| holds_aarch64(folder)).cloned().collect(),
-                ..own
-            }),
+        let installed =
+            || ["sbsa-linux", "aarch64-linux"].into_iter().map(|name| targets.join(name)).find(|root| root.is_dir());
+        let chosen = env.path("CUDA_BUILD_TARGET_ROOT").map(|root| targets.join(root));
+        if let Some(root) = chosen.as_ref().filter(|root| !root.join("lib").is_dir()) {
+            return Err(Error::setting(format!("CUDA_BUILD_TARGET_ROOT names {}, which has no `lib`", root.display()))
+                .help(Self::CURE));
         }
+        let name_of =
+            |root: &Path| Some(root.strip_prefix(&targets).ok()?.iter().next()?.to_string_lossy().into_owned());
+        Ok(match chosen.or_else(installed) {
+            Some(root) if root.starts_with(&targets) => Self {
+                name: name_of(&root),
+                include_dirs: vec![root.join("include"), root.join("include/cccl")],
+                lib_dirs: vec![root.join("lib")],
+            },
+            // The headers are the same for every processor, so this machine's serve.
+            root => {
+                let lib_dirs = root.map_or(own.lib_dirs, |root| vec![root.join("lib")]);
+                let lib_dirs = lib_dirs.into_iter().filter(|folder| holds_aarch64(folder)).collect();
+                Self {
+                    name: own.include_dirs.first().and_then(|folder| name_of(folder)),
+                    include_dirs: own.include_dirs,
+                    lib_dirs,
+                }
+            }
+        })
     }
 
     pub(crate) fn find(&self, file: &str) -> Option<PathBuf> {

@@ -133,7 +133,7 @@ impl Recipe {
             let step = Step { program: program.clone(), arguments: arguments.to_vec() };
             let is_host = host_compiler.file_name().is_some_and(|name| name == step.name());
             let is_open = recipe.finish.is_empty();
-            match (step.name(), preprocessed.take(), recipe.passes.last_mut()) {
+            match (step.name(), preprocessed.take(), recipe.passes.last()) {
                 (_, None, _) if is_host && is_open && step.has("-E") && step.has("-o") => preprocessed = Some(step),
                 ("cudafe++", Some(input), _) if recipe.host.is_none() && step.has("--gen_c_file_name") => {
                     let front = step.follows(&input, &FRONT_END)?;
@@ -144,7 +144,8 @@ impl Recipe {
                     let cicc = step.follows(&preprocess, &FRONT_END)?;
                     recipe.passes.push(Pass { arch, preprocess, cicc, assemble: Vec::new() });
                 }
-                ("ptxas", None, Some(pass)) if is_open && !flags::values(&step.arguments, &["-arch"]).is_empty() => {
+                ("ptxas", None, _) if is_open && !flags::values(&step.arguments, &["-arch"]).is_empty() => {
+                    let pass = recipe.passes.iter_mut().find(|pass| step.has(pass.cicc.output())).ok_or_else(strange)?;
                     pass.assemble.push(step.follows(&pass.cicc, &PTXAS)?);
                 }
                 ("fatbinary", None, Some(_)) if is_open => recipe.finish.push(("fatbinary", step)),
