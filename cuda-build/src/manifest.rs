@@ -43,6 +43,8 @@ record! {
         pub toolkit: Option<ToolkitRecord>,
         /// The build's list. A source may have its own.
         pub archs: Archs,
+        /// What the script and the environment together chose.
+        pub debug_info: Option<crate::DebugInfo>,
         /// Whether the device code is relocatable, and was linked.
         pub rdc: bool,
         /// The library, or each `.ptx` or `.fatbin`.
@@ -127,6 +129,7 @@ impl BuildRecord {
             product,
             toolkit: None,
             archs,
+            debug_info: None,
             rdc: false,
             files: Vec::new(),
             sources: Vec::new(),

@@ -112,6 +112,7 @@ impl<'a> Pipeline<'a> {
             script.exports.add(exports);
             self.directives.extend(script.exports.publish(&self.out_dir)?);
         }
+        record.debug_info = Some(debug_info);
         record.report.clone_from(&self.warnings);
         record.wall_ms = started.elapsed().as_millis() as u64;
         script.builds.push(record.clone());
