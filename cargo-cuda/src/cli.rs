@@ -24,6 +24,7 @@ enum Verb {
     Debug(verbs::debug::Args),
 
     Doctor(verbs::doctor::Args),
+    Profile(verbs::profile::Args),
     Setup(verbs::setup::Args),
     Cache(verbs::cache::Args),
     /// Print a completion script for a shell
@@ -55,6 +56,7 @@ pub fn run() -> Result<Exit> {
         Verb::Debug(args) => verbs::debug::run(&args),
 
         Verb::Doctor(args) => verbs::doctor::run(&args),
+        Verb::Profile(args) => verbs::profile::run(&args),
         Verb::Setup(args) => verbs::setup::run(&args),
         Verb::Cache(args) => verbs::cache::run(&args),
         Verb::Runner { command } => runner::write_down(command),

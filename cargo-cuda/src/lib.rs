@@ -11,6 +11,7 @@ mod driver;
 mod failure;
 mod install;
 mod nvidia;
+mod parallel;
 mod process;
 mod render;
 #[cfg(test)]

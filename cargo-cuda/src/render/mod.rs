@@ -3,4 +3,5 @@
 pub mod build;
 pub mod debug;
 mod diagnostic;
+pub mod profile;
 pub mod sanitize;

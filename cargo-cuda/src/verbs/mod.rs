@@ -4,5 +4,6 @@ pub mod build;
 pub mod cache;
 pub mod debug;
 pub mod doctor;
+pub mod profile;
 pub mod sanitize;
 pub mod setup;
