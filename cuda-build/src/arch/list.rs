@@ -78,6 +78,29 @@ impl ArchList {
         }
         Ok(Self(entries))
     }
+
+    /// The list read as GPUs, in order and each once. `native` gives those of this machine.
+    #[doc(hidden)]
+    pub fn gpus(&self, native: &[Arch]) -> Result<Vec<Arch>> {
+        let mut gpus = std::collections::BTreeSet::new();
+        for entry in &self.0 {
+            match (entry.subject, entry.code) {
+                (Subject::One(arch), Code::Unstated | Code::Machine) => gpus.extend([Arch::new(arch.number())]),
+                (Subject::Native, Code::Unstated | Code::Machine) => gpus.extend(native),
+                _ => {
+                    return Err(Error::setting("`all`, `all-major` and PTX targets do not name a GPU")
+                        .help("list compute capabilities, such as 7.5,8.6,12.0, or write `native`"));
+                }
+            }
+        }
+        Ok(gpus.into_iter().collect())
+    }
+
+    /// Whether it has `native`.
+    #[doc(hidden)]
+    pub fn names_native(&self) -> bool {
+        self.0.iter().any(|entry| entry.subject == Subject::Native)
+    }
 }
 
 fn parse_word(word: &str, dialect: Dialect) -> Result<Vec<Entry>> {
