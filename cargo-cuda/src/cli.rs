@@ -22,6 +22,10 @@ enum Verb {
     Build(verbs::build::Args),
     Sanitize(verbs::sanitize::Args),
     Debug(verbs::debug::Args),
+    Report(verbs::report::Args),
+    Objdump(verbs::objdump::Args),
+    Prune(verbs::prune::Args),
+    Matrix(verbs::matrix::Args),
 
     Doctor(verbs::doctor::Args),
     Profile(verbs::profile::Args),
@@ -54,6 +58,10 @@ pub fn run() -> Result<Exit> {
         Verb::Build(args) => verbs::build::run(&args),
         Verb::Sanitize(args) => verbs::sanitize::run(&args),
         Verb::Debug(args) => verbs::debug::run(&args),
+        Verb::Report(args) => verbs::report::run(&args),
+        Verb::Objdump(args) => verbs::objdump::run(&args),
+        Verb::Prune(args) => verbs::prune::run(&args),
+        Verb::Matrix(args) => verbs::matrix::run(&args),
 
         Verb::Doctor(args) => verbs::doctor::run(&args),
         Verb::Profile(args) => verbs::profile::run(&args),

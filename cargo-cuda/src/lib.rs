@@ -5,11 +5,15 @@
 mod ui;
 
 mod analysis;
+mod binary;
 mod cargo;
 mod cli;
 mod driver;
 mod failure;
+mod files;
+mod gpus;
 mod install;
+mod kernels;
 mod nvidia;
 mod parallel;
 mod process;
@@ -18,6 +22,7 @@ mod render;
 mod seeded;
 mod source;
 mod stored;
+mod subject;
 mod supervise;
 mod tools;
 mod verbs;

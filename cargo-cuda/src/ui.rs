@@ -159,10 +159,10 @@ pub fn plain(text: &str) -> String {
 }
 
 /// Such as "1 thread" or "2,047 threads".
-pub fn count(number: u64, noun: &str) -> String {
+pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
     let mut digits = number.to_string();
     for at in (1..digits.len()).rev().skip(2).step_by(3) {
         digits.insert(at, ',');
     }
-    format!("{digits} {noun}{}", if number == 1 { "" } else { "s" })
+    format!("{digits} {noun}{}", if number == N::from(1) { "" } else { "s" })
 }

@@ -2,8 +2,12 @@
 
 mod build;
 mod editors;
+mod keepsake;
 pub mod libtest;
+mod link_line;
 mod live;
+mod products;
+mod relink;
 pub mod runner;
 mod runner_config;
 mod selection;
@@ -12,6 +16,8 @@ use std::process::Command;
 
 pub use build::{Artifact, Built, Script, build, run_build};
 pub use editors::gather_compile_commands;
+pub use products::{Product, ProductKind, files};
+pub use relink::Relink;
 pub use selection::Selection;
 
 use crate::failure::{Failure, Result};

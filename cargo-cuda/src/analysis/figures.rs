@@ -1,0 +1,219 @@
+//! One kernel's figures on one architecture, and the occupancy that follows from them.
+
+use cuda_build::Arch;
+use cuda_build::internal::{demangle, signature};
+use serde::{Deserialize, Serialize};
+
+use super::occupancy::{Demand, Limiter, MAX_BLOCK_THREADS, Multiprocessor, Occupancy};
+use crate::binary::Resources;
+
+/// What a baseline keeps. Nothing in it depends on where the build ran.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Figures {
+    pub name: String,
+    /// With `arch`, the key that builds are compared by.
+    pub signature: String,
+    pub arch: Arch,
+    /// The base name of the source file.
+    pub source: Option<String>,
+    pub registers: u32,
+    pub shared_bytes: u64,
+    pub constant_bytes: u64,
+    pub module_constant_bytes: u64,
+    pub stack_bytes: u64,
+    pub spill_store_bytes: Option<u64>,
+    pub spill_load_bytes: Option<u64>,
+    pub barriers: u32,
+    pub max_threads: Option<u32>,
+    pub required_threads: Option<u32>,
+}
+
+/// What the figures were read from.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Basis {
+    MachineCode,
+    /// PTX, assembled for the report. A driver's own compiler may do otherwise.
+    Ptx,
+    /// Relocatable code, whose figures a device link can raise.
+    Unlinked,
+}
+
+/// A line of the report.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct Row {
+    #[serde(flatten)]
+    pub figures: Figures,
+    pub basis: Basis,
+    pub symbol: String,
+    pub package: Option<String>,
+}
+
+/// How kernels are assumed to be launched.
+#[derive(Debug, Clone, Copy, Default, clap::Args)]
+pub struct Launch {
+    /// Threads per block, lowered to a kernel's launch bounds [default: each kernel's best]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_BLOCK_THREADS)))]
+    pub block_size: Option<u32>,
+    /// Dynamic shared memory per block
+    #[arg(long, value_name = "BYTES", default_value_t = 0, hide_default_value = true)]
+    pub dynamic_shared: u64,
+}
+
+/// A kernel's theoretical occupancy, and the ways to raise it.
+#[derive(Debug, Clone, Serialize)]
+pub struct Outlook {
+    pub block_size: u32,
+    /// From 0 to 1.
+    pub occupancy: f64,
+    pub blocks_per_sm: u32,
+    pub limiters: Vec<Limiter>,
+    pub best_block_size: u32,
+    pub best_occupancy: f64,
+    pub next_step: Option<Step>,
+}
+
+/// The fewest registers to give up for a higher occupancy.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
+pub struct Step {
+    pub fewer_registers: u32,
+    pub occupancy: f64,
+}
+
+impl Figures {
+    pub fn new(resources: &Resources, arch: Arch, source: Option<String>) -> Self {
+        Self {
+            name: portable(&demangle(&resources.symbol)),
+            signature: portable(&signature(&resources.symbol)),
+            arch,
+            source,
+            registers: resources.registers,
+            shared_bytes: resources.shared_bytes,
+            constant_bytes: resources.constant_bytes,
+            module_constant_bytes: resources.module_constant_bytes,
+            stack_bytes: resources.stack_bytes,
+            spill_store_bytes: resources.spills.map(|spills| spills.store_bytes),
+            spill_load_bytes: resources.spills.map(|spills| spills.load_bytes),
+            barriers: resources.barriers,
+            max_threads: resources.max_threads,
+            required_threads: resources.required_threads,
+        }
+    }
+
+    /// The larger of the spill stores and loads; 0 where they are unknown.
+    pub fn spill_bytes(&self) -> u64 {
+        self.spill_store_bytes.max(self.spill_load_bytes).unwrap_or(0)
+    }
+
+    pub fn all_constant_bytes(&self) -> u64 {
+        self.constant_bytes.saturating_add(self.module_constant_bytes)
+    }
+
+    /// `None` for an architecture whose limits are not known.
+    pub fn outlook(&self, launch: Launch) -> Option<Outlook> {
+        let sm = Multiprocessor::of(self.arch)?;
+        let bound = self.max_threads.unwrap_or(MAX_BLOCK_THREADS);
+        let shared_bytes = self.shared_bytes.saturating_add(launch.dynamic_shared);
+        let at = |registers, block_size: Option<u32>| -> Occupancy {
+            let demand = Demand { registers, shared_bytes, barriers: self.barriers };
+            match self.required_threads.or(block_size.map(|size| size.min(bound))) {
+                Some(size) => sm.occupancy(demand, size),
+                None => sm.best(demand, bound),
+            }
+        };
+        let (now, best) = (at(self.registers, launch.block_size), at(self.registers, None));
+        let step = |registers| {
+            let then = at(registers, launch.block_size);
+            (then.warps > now.warps)
+                .then(|| Step { fewer_registers: self.registers - registers, occupancy: then.fraction() })
+        };
+        // Registers are given out eight at a time, so only those counts can differ.
+        let counts = (8..self.registers.min(256)).step_by(8).rev();
+        Some(Outlook {
+            next_step: counts.filter(|_| now.warps < now.max_warps).find_map(step),
+            block_size: now.block_size,
+            occupancy: now.fraction(),
+            blocks_per_sm: now.blocks,
+            best_block_size: best.block_size,
+            best_occupancy: best.fraction(),
+            limiters: now.limiters,
+        })
+    }
+}
+
+/// A name without what varies from one machine or architecture list to the next.
+fn portable(name: &str) -> String {
+    // A symbol that could not be demangled keeps nvcc's hashes, each eight digits after an underscore.
+    let is_hashed = name.contains("_GLOBAL__N_") || name.contains("_INTERNAL_");
+    let without_hash = |part: &str| match part.split_at_checked(8) {
+        Some((hash, rest)) if is_hashed && hash.bytes().all(|byte| byte.is_ascii_hexdigit()) => {
+            format!("00000000{rest}")
+        }
+        _ => part.to_owned(),
+    };
+    let name: String = name.split_inclusive('_').map(without_hash).collect();
+
+    // CUB and Thrust put their version and the architecture list in an inline namespace.
+    let is_abi_namespace = |scope: &&str| {
+        ["CUB_", "THRUST_", "_V_"].iter().any(|prefix| scope.starts_with(prefix))
+            && scope.contains("_SM_")
+            && scope.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+    };
+    name.split("::").filter(|scope| !is_abi_namespace(scope)).collect::<Vec<_>>().join("::")
+}
+
+#[cfg(test)]
+pub fn sample(signature: &str, arch: u32, registers: u32) -> Figures {
+    Figures {
+        name: signature.into(),
+        signature: signature.into(),
+        arch: Arch::new(arch),
+        source: None,
+        registers,
+        shared_bytes: 0,
+        constant_bytes: 0,
+        module_constant_bytes: 0,
+        stack_bytes: 0,
+        spill_store_bytes: Some(0),
+        spill_load_bytes: Some(0),
+        barriers: 1,
+        max_threads: None,
+        required_threads: None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const AT_256: Launch = Launch { block_size: Some(256), dynamic_shared: 0 };
+
+    #[test]
+    fn the_next_step_is_the_fewest_registers_that_help() {
+        let outlook = sample("k", 80, 70).outlook(AT_256).unwrap();
+        assert_eq!((outlook.occupancy, outlook.limiters), (0.375, vec![Limiter::Registers]));
+        assert_eq!(outlook.next_step, Some(Step { fewer_registers: 6, occupancy: 0.5 }));
+        assert_eq!((outlook.best_block_size, outlook.best_occupancy), (896, 0.4375));
+
+        let bound_by_shared = sample("k", 80, 70).outlook(Launch { dynamic_shared: 100_000, ..AT_256 }).unwrap();
+        assert_eq!((bound_by_shared.limiters, bound_by_shared.next_step), (vec![Limiter::Shared], None));
+    }
+
+    #[test]
+    fn launch_bounds_limit_the_block_size() {
+        let sizes = |figures: Figures| figures.outlook(AT_256).map(|it| (it.block_size, it.best_block_size));
+        assert_eq!(sizes(Figures { max_threads: Some(128), ..sample("k", 90, 16) }), Some((128, 128)));
+        assert_eq!(sizes(Figures { required_threads: Some(384), ..sample("k", 90, 16) }), Some((384, 384)));
+        assert_eq!(sizes(sample("k", 990, 16)), None);
+    }
+
+    #[test]
+    fn names_do_not_depend_on_the_folder_or_the_architecture_list() {
+        assert_eq!(portable("cub::CUB_200802_SM_800_900::Empty<thrust::_V_300200_SM_750::x>"), "cub::Empty<thrust::x>");
+        assert_eq!(
+            portable("_ZN36_GLOBAL__N__38cebf3f_4_s_cu_cee8d4722k3X"),
+            "_ZN36_GLOBAL__N__00000000_4_s_cu_000000002k3X"
+        );
+        assert_eq!(portable("add_deadbeef"), "add_deadbeef");
+    }
+}

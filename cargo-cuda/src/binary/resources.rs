@@ -1,0 +1,163 @@
+//! What each kernel of a cubin uses, read from the attributes that the driver reads.
+
+use std::collections::{BTreeSet, HashMap};
+
+use object::LittleEndian as LE;
+use object::read::elf::SectionHeader;
+
+use super::bytes::{u16_at, u32_at, u64_at};
+use super::cubin::{Cubin, Function, attributes};
+
+const MAX_THREADS: u8 = 0x05;
+const REQUIRED_THREADS: u8 = 0x10;
+const FRAME_SIZE: u8 = 0x11;
+const STACK_SIZE: u8 = 0x12;
+const REGISTERS: u8 = 0x2f;
+const BARRIERS: u8 = 0x4c;
+const ANNOTATIONS: u8 = 0x55;
+
+/// From sm_90 on, a linked kernel's shared section starts with the driver's own kibibyte.
+const RESERVED_SHARED: u64 = 1024;
+/// The oldest toolkit seen to mark every spill. In older cubins no mark proves nothing.
+const MARKS_SPILLS_SINCE: (u32, u32) = (12, 9);
+
+/// One kernel's use of a GPU.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Resources {
+    pub symbol: String,
+    pub registers: u32,
+    /// Static shared memory, as the kernel declared it.
+    pub shared_bytes: u64,
+    /// Its own constant banks: the parameters and the compiler's literals.
+    pub constant_bytes: u64,
+    /// The `__constant__` variables, which a module's kernels have in common.
+    pub module_constant_bytes: u64,
+    /// With the functions that it calls.
+    pub stack_bytes: u64,
+    /// With the functions that it calls. `None` where the cubin does not tell.
+    pub spills: Option<Spills>,
+    pub barriers: u32,
+    /// From `__launch_bounds__`.
+    pub max_threads: Option<u32>,
+    /// The one block size that the kernel accepts, from PTX's `.reqntid`.
+    pub required_threads: Option<u32>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Spills {
+    pub store_bytes: u64,
+    pub load_bytes: u64,
+}
+
+impl Cubin<'_> {
+    /// The resources of every kernel.
+    pub fn resources(&self) -> Vec<Resources> {
+        let per_function: HashMap<(u8, u32), u32> = attributes(self.section_data(b".nv.info"))
+            .filter_map(|(attribute, value)| Some(((attribute, u32_at(value, 0)?), u32_at(value, 4)?)))
+            .collect();
+        let calls = self.calls();
+        let own_spills: HashMap<u32, Option<Spills>> =
+            self.functions.iter().map(|function| (function.index, self.own_spills(function))).collect();
+        let marks_spills = self.toolkit().is_some_and(|version| version >= MARKS_SPILLS_SINCE);
+        let reserves_shared = self.arch().number() >= 90 && !self.elf.is_relocatable();
+        let size = |name: &[u8]| self.section(name).map_or(0, |section| section.size());
+
+        let of_kernel = |kernel: &Function<'_>| {
+            let code = self.elf.sections[kernel.section].header;
+            let figure = |attribute| per_function.get(&(attribute, kernel.index)).copied();
+            let own = |wanted| self.info(kernel).find(|&(attribute, _)| attribute == wanted).map(|(_, value)| value);
+            let own_size = |prefix: &[u8]| size(&[prefix, kernel.name].concat());
+            let threads = |attribute| {
+                let sides = own(attribute)?;
+                u32_at(sides, 0)?.checked_mul(u32_at(sides, 4)?)?.checked_mul(u32_at(sides, 8)?)
+            };
+
+            // Recursion leaves the whole stack unknown, which is written as all ones.
+            let stack = figure(STACK_SIZE).filter(|&size| size != u32::MAX).or(figure(FRAME_SIZE));
+            let stack_bytes = u64::from(stack.unwrap_or(0));
+            let spills = reachable(&calls, kernel.index)
+                .iter()
+                .filter_map(|function| own_spills.get(function))
+                .try_fold(Spills::default(), |sum, &own| {
+                    Some(Spills {
+                        store_bytes: sum.store_bytes + own?.store_bytes,
+                        load_bytes: sum.load_bytes + own?.load_bytes,
+                    })
+                })
+                .filter(|&spills| marks_spills || stack_bytes == 0 || spills != Spills::default());
+            let shared = own_size(b".nv.shared.");
+            Resources {
+                symbol: kernel.symbol(),
+                registers: figure(REGISTERS).unwrap_or(code.sh_info(LE) >> 24),
+                shared_bytes: if reserves_shared {
+                    shared.checked_sub(RESERVED_SHARED).unwrap_or(shared)
+                } else {
+                    shared
+                },
+                constant_bytes: own_size(b".nv.constant0.").saturating_add(own_size(b".nv.constant2.")),
+                module_constant_bytes: size(b".nv.constant3"),
+                stack_bytes,
+                spills,
+                barriers: own(BARRIERS).map_or((code.sh_flags(LE).0 >> 20 & 0x1f) as u32, |value| {
+                    value.first().map_or(0, |&count| count.into())
+                }),
+                max_threads: threads(MAX_THREADS),
+                required_threads: threads(REQUIRED_THREADS),
+            }
+        };
+        self.functions.iter().filter(|function| function.is_kernel).map(of_kernel).collect()
+    }
+
+    /// Whom each function calls, by symbol index.
+    fn calls(&self) -> HashMap<u32, Vec<u32>> {
+        let pairs = self.section_data(b".nv.callgraph").chunks_exact(8);
+        let mut calls = HashMap::<_, Vec<_>>::new();
+        // Markers divide the section into lists. The direct calls come between -1 and -2.
+        for (caller, callee) in pairs
+            .filter_map(|pair| Some((u32_at(pair, 0)?, u32_at(pair, 4)?)))
+            .take_while(|&pair| pair != (0, u32::MAX - 1))
+        {
+            calls.entry(caller).or_default().push(callee);
+        }
+        calls
+    }
+
+    /// Adds up the instructions that ptxas marked as spills, which gives the figures that it prints.
+    fn own_spills(&self, function: &Function<'_>) -> Option<Spills> {
+        const SPILL: u32 = 1;
+        const STORE_LOCAL: u16 = 0x387;
+        const LOAD_LOCAL: u16 = 0x983;
+        const WIDTHS: [u64; 7] = [1, 1, 2, 2, 4, 8, 16];
+
+        let code = self.elf.sections[function.section].data;
+        let mut spills = Spills::default();
+        for (_, marks) in self.info(function).filter(|&(attribute, _)| attribute == ANNOTATIONS) {
+            // Before sm_70, instructions have another encoding.
+            if self.arch().number() < 70 {
+                return None;
+            }
+            for mark in marks.chunks_exact(8) {
+                u32_at(mark, 0).filter(|&kind| kind == SPILL)?;
+                let instruction = code.get(u32_at(mark, 4)? as usize..)?;
+                let width = WIDTHS.get((u64_at(instruction, 8)? >> 9 & 7) as usize);
+                match u16_at(instruction, 0)? & 0xfff {
+                    STORE_LOCAL => spills.store_bytes += width?,
+                    LOAD_LOCAL => spills.load_bytes += width?,
+                    // Spills to shared memory or to other registers are not in ptxas's figures either.
+                    _ => {}
+                }
+            }
+        }
+        Some(spills)
+    }
+}
+
+/// `start` and everything that it calls.
+fn reachable(calls: &HashMap<u32, Vec<u32>>, start: u32) -> BTreeSet<u32> {
+    let mut seen = BTreeSet::from([start]);
+    let mut open = vec![start];
+    while let Some(caller) = open.pop() {
+        open.extend(calls.get(&caller).into_iter().flatten().filter(|&&callee| seen.insert(callee)));
+    }
+    seen
+}
