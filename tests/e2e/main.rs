@@ -1,3 +1,4 @@
 //! End-to-end tests, with the real Cargo and real toolkits. They are one program, which links once.
 
+mod library;
 mod setup;

@@ -1,15 +1,20 @@
 //! What the end-to-end tests and the benchmark share: real toolkits, scratch crates, and running programs.
 
+mod inspect;
 mod project;
 mod run;
+mod sccache;
+pub mod third_party;
 mod toolkits;
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use inspect::{passes_on_gpu, processes_in, ptx_entries, ran, shell_script, wait_until, with_outcome};
 pub use project::Project;
 pub use run::{Ran, Run};
+pub use sccache::Sccache;
 pub use toolkits::{Cuda, conda_package};
 
 /// The root of the repository.

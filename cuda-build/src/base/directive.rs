@@ -1,8 +1,12 @@
 //! What a build script tells Cargo, as values. This is the only file that writes to standard output.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::io::Write;
 use std::path::PathBuf;
+use std::sync::Mutex;
+
+use super::sync::lock;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Directive {
@@ -43,7 +47,10 @@ fn one_line(text: &str) -> String {
 }
 
 pub(crate) fn print(directives: &[Directive]) {
-    let text: String = directives.iter().map(Directive::to_string).collect();
+    // The builds of one script watch much the same, and Cargo shows every line if a later one fails.
+    static WATCHED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let is_new = |line: &String| !line.starts_with("cargo:rerun-if-") || lock(&WATCHED).insert(line.clone());
+    let text: String = directives.iter().map(Directive::to_string).filter(is_new).collect();
     // The reader is Cargo. If it has gone, there is nobody to tell.
     let _ = std::io::stdout().lock().write_all(text.as_bytes());
 }

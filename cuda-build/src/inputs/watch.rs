@@ -81,7 +81,9 @@ impl Watch {
         if new.is_empty() {
             return;
         }
-        new.iter().for_each(|(file, _)| self.path(&file.path));
+        for (file, _) in &new {
+            if file.own_dir.is_some() { self.path(&file.path) } else { self.installed(&file.path) }
+        }
         for (at, dir) in inputs.search.dirs.iter().map(Path::new).enumerate() {
             let is_system = system_dirs.iter().any(|system| system == dir);
             if (!is_system && self.folder(dir)) || self.present.contains(dir) {
@@ -106,18 +108,18 @@ impl Watch {
             Toolkit::rivals(env, toolkit).iter().for_each(|path| self.path(path));
         }
         let Some(toolkit) = toolkit else { return };
-        toolkit.parts().for_each(|part| self.program(part));
+        toolkit.parts().for_each(|part| self.installed(part));
         toolkit.include_dirs().iter().for_each(|folder| _ = self.folder(folder));
         // This goes missing when a link such as /usr/local/cuda is pointed at another version.
         toolkit.versioned_file().iter().filter(|path| path.exists()).for_each(|path| self.path(path));
     }
 
     pub(crate) fn host(&mut self, host: &Host) {
-        host.parts.iter().for_each(|part| self.program(part));
+        host.parts.iter().for_each(|part| self.installed(part));
     }
 
     /// Packages keep their files' old times, so an upgrade shows only in the time of the folder.
-    fn program(&mut self, path: &Path) {
+    fn installed(&mut self, path: &Path) {
         self.path(path);
         if let Some(folder) = path.parent().filter(|_| path.exists()) {
             self.folder(folder);

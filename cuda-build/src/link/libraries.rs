@@ -154,12 +154,11 @@ impl Libraries<'_> {
         let is_function = |word: &&str| {
             word.strip_prefix("cu").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
         };
-        let functions: BTreeSet<&str> =
-            header.split(|c: char| !c.is_ascii_alphanumeric() && c != '_').filter(is_function).collect();
-        let definitions =
-            functions.iter().flat_map(|name| ["", "_ptds", "_ptsz"].map(|suffix| format!("int {name}{suffix};\n")));
+        let words = header.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
+        let define = |name| ["", "_ptds", "_ptsz"].map(|suffix| format!("int {name}{suffix}(void) {{ return 34; }}\n"));
+        let definitions: BTreeSet<String> = words.filter(is_function).flat_map(define).collect();
         let source = self.folder.join("stub.c");
-        files::write(&source, definitions.collect::<String>().replace(';', "(void) { return 34; }").as_bytes())?;
+        files::write(&source, String::from_iter(definitions).as_bytes())?;
         let mut command = Command::new(&host.path);
         command.current_dir(&self.folder).args(host.flags.iter().filter(|flag| *flag != "-static"));
         process::checked(command.args([

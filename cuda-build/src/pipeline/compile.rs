@@ -92,10 +92,9 @@ impl Pipeline<'_> {
         let plan = plan::plan(&context, sources)?;
 
         // Written before compiling: an editor is most needed when the build fails.
-        let (prelude, commands) = (plan.folder.join("editor.h"), plan.folder.join("compile_commands.json"));
-        let (text, entries) = plan::compile_commands(&context, &plan, &prelude, tools.toolkit.version());
-        files::write(&prelude, text.as_bytes())?;
-        files::write_json(&commands, &entries)?;
+        let (headers, commands) = (plan.folder.join("editor"), plan.folder.join("compile_commands.json"));
+        plan::EDITOR_HEADERS.iter().try_for_each(|(name, text)| files::write(&headers.join(name), text.as_bytes()))?;
+        files::write_json(&commands, &plan::compile_commands(&context, &plan, &headers))?;
         record.compile_commands = Some(commands);
         Ok(plan)
     }

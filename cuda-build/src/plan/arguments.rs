@@ -68,10 +68,8 @@ pub(super) fn unit(
 
     let own_dirs = settings.includes.iter().chain(&settings.exported_includes).map(|folder| context.absolute(folder));
     let mut search_dirs: Vec<PathBuf> = own_dirs.chain(context.imported_includes.iter().cloned()).collect();
-    for folder in &search_dirs {
-        arguments.push(shell.folder("-I", folder)?);
-        preprocessor.push(format!("-I{}", folder.display()));
-    }
+    arguments.extend(shell.includes(&search_dirs)?);
+    preprocessor.extend(search_dirs.iter().map(|folder| format!("-I{}", folder.display())));
     let is_replaced = |name: &String| source.options.defines.iter().any(|(own, _)| own == name);
     for (name, value) in
         settings.common.defines.iter().filter(|(name, _)| !is_replaced(name)).chain(&source.options.defines)

@@ -10,7 +10,7 @@ mod tests;
 
 use std::path::{Path, PathBuf};
 
-pub(crate) use editor::compile_commands;
+pub(crate) use editor::{EDITOR_HEADERS, compile_commands};
 pub(crate) use names::check_name;
 pub(crate) use quote::{Shell, shortened};
 

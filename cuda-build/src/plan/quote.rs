@@ -1,6 +1,6 @@
 //! Getting text through nvcc unchanged. It splits values at commas, then pastes them into shell commands.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::base::error::{Error, Result};
 use crate::base::shell;
@@ -39,6 +39,18 @@ impl Shell {
             Self::Windows => value.to_owned(),
         };
         Ok(format!("{option}={}", word.replace('\\', r"\\").replace(',', r"\,").replace('"', "\\\"")))
+    }
+
+    /// The arguments that put `folders` on the header search path, in order.
+    pub(crate) fn includes(self, folders: &[PathBuf]) -> Result<Vec<String>> {
+        // nvcc's own -I garbles these. It puts forwarded flags first, so if one folder goes that way all must.
+        let is_awkward = |folder: &PathBuf| folder.to_string_lossy().contains(['\'', ',', '$', '`', '"']);
+        let forward = self == Self::Posix && folders.iter().any(is_awkward);
+        let argument = |folder: &PathBuf| match folder.to_str() {
+            Some(text) if forward => self.forward("-Xcompiler", &format!("-I{text}")),
+            _ => self.folder("-I", folder),
+        };
+        folders.iter().map(argument).collect()
     }
 
     /// `option` and a folder, such as `-I`.
@@ -81,10 +93,12 @@ pub(crate) fn shortened(arguments: &[String]) -> (Vec<String>, Option<(&'static 
     if arguments.iter().map(|argument| argument.len() + 3).sum::<usize>() < LONGEST_COMMAND {
         return (arguments.to_vec(), None);
     }
+    // In a file, nothing keeps a comma from splitting a folder.
+    let can_move = !arguments.iter().any(|argument| argument.starts_with("-I") && argument.contains(','));
     let (mut kept, mut content) = (Vec::new(), String::new());
     for argument in arguments {
         // Only these two kinds are sure to mean the same in a file, where nvcc's quoting differs.
-        let line = match argument.strip_prefix("-I").filter(|folder| !folder.is_empty()) {
+        let line = match argument.strip_prefix("-I").filter(|folder| can_move && !folder.is_empty()) {
             Some(folder) => format!("-I\"{}\"\n", folder.trim_matches('"')),
             None if argument.starts_with("./") => format!("{argument}\n"),
             None => {

@@ -7,6 +7,7 @@ use super::Tools;
 use super::tools::{Failure, Stop};
 use crate::base::error::{Error, ErrorKind, FULL_DISK};
 use crate::figures::{demangle, is_figure_line, split_target};
+use crate::toolkit::TargetFolders;
 
 /// Each message of these logs once, in order. A message is a line and the indented lines under it.
 pub(crate) fn messages<'a>(logs: impl IntoIterator<Item = &'a str>) -> Vec<String> {
@@ -119,7 +120,9 @@ pub(super) fn explain(tools: &Tools, has_device_link: bool, stops: Vec<(&Path, S
             false => "device code calls into another file or launches kernels: add `.rdc(true)` to the build",
         });
     }
-    if says(&["Undefined reference to"]) {
+    if says(&["Skipping incompatible"]) && tools.folders.lib_dirs.is_empty() {
+        error = error.help(TargetFolders::CURE);
+    } else if says(&["Undefined reference to"]) {
         error = error.help(
             "add the source that defines it, or `import(…)` the crate that exports it with `export_device_code(true)`",
         );

@@ -42,7 +42,8 @@ impl Invocation {
         let only_in = |a: &Self, b: &Self, verb: &str| {
             let own = a.arguments.iter().filter(|flag| !b.arguments.contains(flag));
             // Of `-gencode=arch=compute_90,code=sm_90`, the end says it all.
-            let own: Vec<&str> = own.map(|flag| flag.split_once(",code=").map_or(flag.as_str(), |(_, code)| code)).collect();
+            let own: Vec<&str> =
+                own.map(|flag| flag.split_once(",code=").map_or(flag.as_str(), |(_, code)| code)).collect();
             Vec::from_iter((!own.is_empty()).then(|| format!("{verb} {}", own.join(" "))))
         };
         Some(match () {

@@ -22,6 +22,7 @@ use crate::plan::Unit;
 type Result<T> = std::result::Result<T, Stop>;
 
 const MODULE_ID: &str = "--module_id_file_name";
+const STUB: &str = "--stub_file_name";
 /// Options whose values only say where a file goes, and so are left out of keys.
 const PLACES: [&str; 5] = ["-o", "-olto", MODULE_ID, "--gen_device_file_name", "--gen_c_file_name"];
 
@@ -206,44 +207,44 @@ impl Graph<'_> {
     }
 
     /// Runs cicc with the given module name, or has it make one.
+    ///
+    /// It writes to files named after its key, which serve every pass that has that key.
     fn cicc(&self, pass: &Pass, text: Digest, representative: Arch, module_id: Option<Vec<u8>>) -> Result<Front> {
         let mut step = pass.cicc.clone();
         step.arguments.retain(|argument| argument != MAKES_MODULE_ID);
-        let mut key =
-            self.key(&step, pass.preprocess.output(), &[&PLACES[..], &["--stub_file_name", "-arch"]].concat());
+        let mut key = self.key(&step, pass.preprocess.output(), &[&PLACES[..], &[STUB, "-arch"]].concat());
         let key = key.digest(text).text(&format!("{representative} {module_id:?}")).finish();
 
-        let id_file = format!("./{}.module_id", key.short());
-        let place = step.arguments.iter().position(|argument| argument == MODULE_ID).unwrap_or_default() + 1;
-        step.arguments[place].clone_from(&id_file);
+        let shared = |option: &str| format!("{}.{}", key.short(), option.trim_start_matches('-'));
+        let results: Vec<&str> = ["-o", STUB, "-olto"].into_iter().filter(|option| step.has(option)).collect();
+        results.iter().chain(&[MODULE_ID]).for_each(|option| step.set(option, shared(option)));
         step.arguments.extend(module_id.is_none().then(|| MAKES_MODULE_ID.to_owned()));
-        let outputs: Vec<&str> =
-            ["-o", "--stub_file_name", "-olto"].iter().filter_map(|option| pass.cicc.value(option)).collect();
-        let kept = |at: usize| format!("./{}.{at}", key.short());
+        // With `-ptx` there is one pass and no host stub, and cicc does not write the module's name down.
+        let id_file = step.has(STUB).then(|| shared(MODULE_ID));
+        let outputs: Vec<String> = results.iter().map(|option| shared(option)).chain(id_file.clone()).collect();
 
         let mut is_mine = false;
         let log = self.shared.get(&key.to_string(), || {
             is_mine = true;
-            module_id.iter().try_for_each(|id| self.write(&id_file, id))?;
-            let all_outputs = [&outputs[..], &[&id_file]].concat();
-            let log =
-                self.cached(Kind::Cicc, key, Urgency::Compile(self.weight), Some(pass.arch), &step, &all_outputs)?;
-            let folder = self.session.folder();
-            outputs
-                .iter()
-                .enumerate()
-                .try_for_each(|(at, name)| files::rename(&folder.join(name), &folder.join(kept(at))))?;
-            Ok(log)
+            module_id.iter().try_for_each(|id| self.write(&shared(MODULE_ID), id))?;
+            let outputs: Vec<&str> = outputs.iter().map(String::as_str).collect();
+            self.cached(Kind::Cicc, key, Urgency::Compile(self.weight), Some(pass.arch), &step, &outputs)
         })?;
         if !is_mine {
             self.session.spared("cicc", Some(pass.arch));
         }
         let _token = self.session.token(Urgency::Unblock)?;
-        for (at, name) in outputs.iter().enumerate() {
-            let content = self.read(&kept(at))?;
-            self.write(name, &if at == 0 { sharing::retarget(content, pass.arch) } else { content })?;
+        for option in results {
+            let (content, own_name) = (self.read(&shared(option))?, pass.cicc.value(option).unwrap_or_default());
+            let content = match option {
+                "-o" => sharing::retarget(content, pass.arch),
+                // A stub names itself in its line markers.
+                STUB => sharing::replace(&content, &shared(STUB), own_name.trim_start_matches("./")),
+                _ => content,
+            };
+            self.write(own_name, &content)?;
         }
-        Ok(Front { log, module_id: self.read(&id_file)? })
+        Ok(Front { log, module_id: id_file.map(|name| self.read(&name)).transpose()?.unwrap_or_default() })
     }
 
     fn pass(&self, pass: &Pass) -> Result<String> {

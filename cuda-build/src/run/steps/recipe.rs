@@ -59,6 +59,13 @@ impl Step {
         self.arguments.windows(2).rfind(|pair| pair[0] == option).map(|pair| pair[1].as_str())
     }
 
+    /// Replaces the argument after `option`.
+    pub(super) fn set(&mut self, option: &str, value: String) {
+        if let Some(place) = self.arguments.iter_mut().skip_while(|argument| *argument != option).nth(1) {
+            *place = value;
+        }
+    }
+
     pub(super) fn output(&self) -> &str {
         self.value("-o").unwrap_or_default()
     }
@@ -145,7 +152,8 @@ impl Recipe {
                     recipe.passes.push(Pass { arch, preprocess, cicc, assemble: Vec::new() });
                 }
                 ("ptxas", None, _) if is_open && !flags::values(&step.arguments, &["-arch"]).is_empty() => {
-                    let pass = recipe.passes.iter_mut().find(|pass| step.has(pass.cicc.output())).ok_or_else(strange)?;
+                    let pass =
+                        recipe.passes.iter_mut().find(|pass| step.has(pass.cicc.output())).ok_or_else(strange)?;
                     pass.assemble.push(step.follows(&pass.cicc, &PTXAS)?);
                 }
                 ("fatbinary", None, Some(_)) if is_open => recipe.finish.push(("fatbinary", step)),

@@ -40,3 +40,15 @@ fn target_name(ptx: &[u8]) -> Option<RangeInclusive<usize>> {
     let length = ptx[start..].iter().position(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_')?;
     Some(start..=start + length - 1)
 }
+
+/// `text` with each `old` replaced by `new`.
+pub(super) fn replace(mut text: &[u8], old: &str, new: &str) -> Vec<u8> {
+    let mut result = Vec::with_capacity(text.len());
+    while let Some(at) = find(text, old.as_bytes()) {
+        result.extend_from_slice(&text[..at]);
+        result.extend_from_slice(new.as_bytes());
+        text = &text[at + old.len()..];
+    }
+    result.extend_from_slice(text);
+    result
+}

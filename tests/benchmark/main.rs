@@ -1,0 +1,105 @@
+//! Build times against plain nvcc and the other ways to build CUDA, on candle-kernels. See docs/performance.md.
+//!
+//! Arguments name the sections to run; without any, all run.
+
+mod peers;
+mod workload;
+
+use cuda_tests::{Project, Run};
+use workload::{ARCHS, Case, FATBINS, Workload, seconds};
+
+const SECTIONS: [(&str, fn()); 7] = [
+    ("fatbins", fatbins),
+    ("one-file", one_file),
+    ("library", peers::library),
+    ("cudaforge", peers::cudaforge),
+    ("compile-time", peers::compile_time),
+    ("scale", scale),
+    ("matrix", matrix),
+];
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if let Some(unknown) = wanted.iter().find(|name| SECTIONS.iter().all(|(known, _)| known != name)) {
+        eprintln!("there is no section `{unknown}`; choose from: {}", SECTIONS.map(|(name, _)| name).join(" "));
+        std::process::exit(2);
+    }
+    for (name, section) in SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.to_string())) {
+        println!("\n## {name}");
+        section();
+    }
+}
+
+fn row(case: &str, other: (&str, f64), ours: f64) {
+    println!(
+        "{case:24} {:10} {:7.2} s   cuda-build {ours:6.2} s   {:6.2} times as fast",
+        other.0,
+        other.1,
+        other.1 / ours
+    );
+}
+
+fn fatbins() {
+    let workload = Workload::ours(&FATBINS, "compile_fatbin");
+    let plain = [false, true].map(|added| workload.plain_nvcc("-fatbin", &FATBINS, &workload::archs(added), &[]));
+    for case in Case::ALL {
+        row(case.name(), ("nvcc", plain[usize::from(case == Case::Architecture)]), workload.time(case));
+        if case == Case::Cold {
+            println!("{:24} {} MB", "the script's peak memory", workload.peak_megabytes());
+        }
+        if case == Case::Clean {
+            row("another profile", ("nvcc", plain[0]), workload.time_release());
+        }
+    }
+}
+
+fn one_file() {
+    let workload = Workload::ours(&["reduce.cu"], "compile_fatbin");
+    row(
+        "one file, cold",
+        ("nvcc", workload.plain_nvcc("-fatbin", &["reduce.cu"], &ARCHS, &[])),
+        workload.time(Case::Cold),
+    );
+}
+
+fn scale() {
+    for count in [50, 500] {
+        let project = Project::new(&format!(
+            r#"Build::new().dir("cuda").archs("80").compile_ptx("k"); {}"#,
+            workload::PRINT_MEMORY
+        ));
+        for at in 0..count {
+            project.write(format!("cuda/k{at}.cu"), format!("__global__ void k{at}(int* out) {{ *out = {at}; }}"));
+        }
+        project.cargo("build").env("CUDA_BUILD_SKIP", "1").ok();
+        let per_file = || project.builds(&[("CARGO_BUILD_JOBS", "2")])[0].wall_ms as f64 / f64::from(count);
+        let cold = per_file();
+        let memory = workload::peak_megabytes(&project.cargo("build").ok().stderr);
+        project.cargo("clean -p demo").ok();
+        println!(
+            "{count:3} files: {cold:.1} ms each cold, {:.2} ms each from the cache; peak memory {memory} MB",
+            per_file()
+        );
+    }
+}
+
+fn matrix() {
+    let time = |entries: &[String]| {
+        let workload = Workload::ours(&FATBINS, "compile_fatbin");
+        let run = |entries: &[String]| {
+            let mut command = workload.project.cargo_cuda("matrix -j2 --out-dir ../matrix");
+            command.args(entries.iter().flat_map(|entry| ["--archs", entry]));
+            command
+        };
+        // The Rust part is built beforehand, with an architecture that no entry has.
+        run(&["75".to_owned()]).ok();
+        seconds(|| drop(run(entries).ok()))
+    };
+    let singles = ARCHS.map(|arch| arch.to_string());
+    let fat = [singles.join(",")];
+    let (alone, all) = (time(&fat), time(&[&singles[..], &fat].concat()));
+    println!(
+        "the fat entry {alone:.2} s; with six single entries {all:.2} s, which is {:.2} times as much",
+        all / alone
+    );
+}

@@ -1,0 +1,196 @@
+//! The shared cache, and the steps that it spares.
+
+use std::fs;
+
+use cuda_build::internal::Outcome;
+use cuda_tests::{Project, Run, passes_on_gpu, ran, shell_script, with_outcome};
+
+use super::{ONE, build, kernel, read};
+
+#[test]
+fn a_hit_starts_no_compiler_and_replays_the_report() {
+    let project = Project::new(r#"Build::new().dir("cuda").rdc(true).compile("k")"#);
+    project.write("cuda/k.cu", "__global__ void k(int* out) { int idle; *out = 1; }");
+    let calls = project.outside("calls");
+    let logged = |name: &str, real: &str| {
+        let path = shell_script(
+            &project.outside("bin").join(name),
+            &format!("echo {name} >> {calls:?}\nexec {real:?} \"$@\""),
+        );
+        path.to_str().unwrap().to_owned()
+    };
+    let (nvcc, host) = (logged("nvcc", project.cuda.root.join("bin/nvcc").to_str().unwrap()), logged("g++", "g++"));
+    // What a program says of itself is remembered only once its file has settled.
+    std::thread::sleep(std::time::Duration::from_millis(2100));
+    let variables = [ONE[0], ("NVCC", &nvcc), ("CXX", &host)];
+    let first = build(&project, &variables);
+    let library = fs::read(&first.files[0]).unwrap();
+    assert!(first.report[0].contains("\"idle\" was declared"));
+
+    // As CI would: the cache is restored to another folder, with new times, and the target folder is gone.
+    let restored = project.outside("restored");
+    project.command("cp").arg("-r").arg(&project.cache).arg(&restored).ok();
+    project.cargo("clean -p demo").ok();
+    fs::remove_file(&calls).unwrap();
+    let second = build(&project, &[&variables[..], &[("CUDA_BUILD_CACHE", restored.to_str().unwrap())]].concat());
+    assert_eq!(with_outcome(&second, Outcome::Cached), ["k.cu", "device-link.o"]);
+    assert!(!calls.exists(), "{}", read(&calls));
+    assert_eq!((&second.report, &second.kernels), (&first.report, &first.kernels));
+    assert!(fs::read(&second.files[0]).unwrap() == library);
+}
+
+#[test]
+fn profiles_and_crates_share_their_work() {
+    let script = r#"Build::new().dir("../cuda").compile("k")"#;
+    let project = Project::new("");
+    project.package("", "demo", "[workspace]\nmembers = [\"one\", \"two\"]", "").write("cuda/k.cu", kernel("k", "1"));
+    for name in ["one", "two"] {
+        project.package(name, name, "", script).write(format!("{name}/src/lib.rs"), "");
+    }
+    project
+        .cargo_cuda("build -v -p one")
+        .envs(ONE)
+        .ok()
+        .says("one/k: 1 compiled")
+        .says("it had not been built here")
+        .says("cicc");
+    project.cargo_cuda("build -v -p one").envs(ONE).ok().says("the build script did not run");
+    let optimised = "--config profile.dev.package.two.opt-level=3 --config profile.dev.package.two.debug=false";
+    project
+        .cargo_cuda(&format!("build -v -p two {optimised}"))
+        .envs(ONE)
+        .ok()
+        .says("two/k: 0 compiled, 1 from the cache");
+    project
+        .write("cuda/k.cu", kernel("k", "2"))
+        .cargo_cuda("build -v -p one")
+        .envs(ONE)
+        .ok()
+        .says("cuda/k.cu: cuda/k.cu changed");
+}
+
+#[test]
+fn no_step_is_done_twice_and_the_mix_runs() {
+    let project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
+    let source = |host: u32| {
+        format!(
+            "#include \"shared.h\"\nnamespace {{ __global__ void k(int* out) {{ *out = VALUE; }} }}\n\
+             extern \"C\" int run() {{ int *out, got = 0; cudaMalloc(&out, 4); k<<<1, 1>>>(out);\n\
+             cudaMemcpy(&got, out, 4, cudaMemcpyDeviceToHost); return got + {host}; }}\n"
+        )
+    };
+    project.write("src/main.rs", "extern \"C\" { fn run() -> i32; } fn main() { assert_eq!(unsafe { run() }, 42) }");
+    project.write("cuda/k.cu", source(1)).write("cuda/shared.h", "#define VALUE 40\n");
+    let steps = |archs| {
+        let build = build(&project, &[("CUDA_ARCHS", archs)]);
+        assert_eq!(with_outcome(&build, Outcome::Compiled), ["k.cu"]);
+        (ran(&build, "cicc"), ran(&build, "ptxas"))
+    };
+    let (cicc, ptxas) = steps("80,86,90");
+    assert_eq!((cicc.len(), ptxas), (2, vec![80, 86, 90]), "80 and 86 share one run of cicc");
+    assert_eq!(steps("75,80,86,90"), (vec![75], vec![75]));
+    assert_eq!(steps("75,80,86,89,90"), (vec![], vec![89]));
+    project.write("cuda/shared.h", "#define VALUE 40\n// A comment.\n");
+    assert_eq!(steps("80,90"), (vec![], vec![]));
+    project.write("cuda/k.cu", source(2));
+    assert_eq!(steps("80,90,100"), (vec![80, 90, 100], vec![100]));
+    passes_on_gpu("cached-and-fresh-steps", &project.binary("demo"));
+}
+
+#[test]
+fn source_that_knows_its_architecture_is_never_shared() {
+    let project = Project::new(r#"Build::new().dir("cuda").compile_fatbin("k")"#);
+    project.write("cuda/k.cu", kernel("k", "__CUDA_ARCH__"));
+    let own = build(&project, &[("CUDA_ARCHS", "80+PTX,86+PTX")]);
+    let ptx = project.cuda.dump("-ptx", &own.files[0]);
+    assert!(ran(&own, "cicc") == [80, 86] && ptx.contains(", 800;") && ptx.contains(", 860;"));
+
+    project.write("cuda/k.cu", kernel("k", "1"));
+    assert_eq!(ran(&build(&project, &[("CUDA_ARCHS", "100,103a,120f,121a")]), "cicc"), [100, 103, 120, 121]);
+}
+
+#[test]
+fn the_cache_is_not_fooled() {
+    let project = Project::new(r#"Build::new().dir("cuda").include("include").compile_ptx("k")"#);
+    project
+        .write("cuda/k.cu", format!("#include \"value.h\"\n{}", kernel("k", "VALUE")))
+        .write("include/value.h", "#define VALUE 1001");
+    let from_clean = |variables: &[(&str, &str)]| {
+        project.cargo("clean -p demo").ok();
+        let build = build(&project, &[&ONE[..], variables].concat());
+        (build.sources[0].outcome, read(&build.files[0]))
+    };
+    let gives = |variables: &[(&str, &str)], outcome, value: u32| {
+        let (got, ptx) = from_clean(variables);
+        assert!(got == outcome && ptx.contains(&format!(", {value};")), "{got} {ptx}");
+    };
+    gives(&[], Outcome::Compiled, 1001);
+    project.write("cuda/value.h", "#define VALUE 1002");
+    gives(&[], Outcome::Compiled, 1002);
+    fs::remove_file(project.path("cuda/value.h")).unwrap();
+    gives(&[], Outcome::Cached, 1001);
+
+    // The header is saved just after the preprocessor has read it, and keeps its time.
+    let (header, trigger) = (project.path("include/value.h"), project.outside("trigger"));
+    let edit = format!(
+        "rm {trigger:?} 2>/dev/null && echo '#define VALUE 1003' > {header:?} && touch -d 2020-01-01 {header:?}"
+    );
+    let editor = shell_script(
+        &project.outside("bin/g++"),
+        &format!("g++ \"$@\" || exit\ncase \"$*\" in *k.cu*) {edit};; esac\ntrue"),
+    );
+    let with_editor = [("CXX", editor.to_str().unwrap())];
+    project.write(&trigger, "");
+    gives(&with_editor, Outcome::Compiled, 1001);
+    assert!(read(&build(&project, &[ONE[0], with_editor[0]]).files[0]).contains(", 1003;"));
+    gives(&with_editor, Outcome::Cached, 1003);
+
+    project.write("include/value.h", "#define VALUE __TIME__[7]");
+    assert_eq!([from_clean(&[]).0, from_clean(&[]).0], [Outcome::Compiled; 2]);
+}
+
+#[test]
+fn an_unknown_flag_means_one_whole_call_and_says_so() {
+    let project = Project::new(r#"Build::new().dir("cuda").flag("-src-in-ptx").compile_ptx("k")"#);
+    project.write("cuda/k.cu", kernel("k", "1"));
+    project
+        .cargo_cuda("build -v")
+        .envs(ONE)
+        .ok()
+        .says("one nvcc call, because the flag `-src-in-ptx` is not understood");
+    project.script(r#"Build::new().dir("cuda").ptxas_flag("--preserve-relocs").compile_fatbin("k")"#);
+    project
+        .cargo_cuda("build -v")
+        .envs(ONE)
+        .ok()
+        .says("because the option `--preserve-relocs` of ptxas is not understood");
+}
+
+#[test]
+fn the_cache_keeps_to_its_limit_and_clear_takes_only_its_own() {
+    let project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
+    project.write("cuda/k.cu", kernel("k", "1")).write(project.cache.join("mine.txt"), "keep");
+    build(&project, &[ONE[0], ("CUDA_BUILD_CACHE_SIZE", "100K")]);
+    let bytes =
+        || project.cargo_cuda("cache stats --message-format json").ok().messages("cache")[0]["bytes"].as_u64().unwrap();
+    assert!((1..=100 << 10).contains(&bytes()));
+    project.cargo_cuda("cache clear").ok().says("Removed");
+    assert_eq!((bytes(), fs::read_dir(&project.cache).unwrap().count()), (0, 1));
+    project.cargo_cuda("cache stats").env("CUDA_BUILD_CACHE_SIZE", "lots").exits(2).says("write it as 500M or 5G");
+}
+
+#[test]
+fn builds_from_one_place_are_identical_cached_or_not() {
+    let project = Project::new(r#"Build::new().dir("cuda").file("host.cpp").rdc(true).compile("k")"#);
+    project.write("cuda/private.cu", "namespace { __global__ void k() {} }\nstatic auto keep = k;");
+    project.write("cuda/nested.cu", "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }");
+    project.write("host.cpp", "int f() { return 1; }");
+    let library = |variable| {
+        project.cargo("clean -p demo").ok();
+        fs::read(&build(&project, &[("CUDA_ARCHS", "80,86"), variable]).files[0]).unwrap()
+    };
+    let uncached = library(("CUDA_BUILD_CACHE", "off"));
+    for variable in [("CUDA_BUILD_STEPS", "off"), ("CUDA_BUILD_STEPS", "on"), ("CUDA_BUILD_CACHE", "off")] {
+        assert!(library(variable) == uncached, "{variable:?}");
+    }
+}

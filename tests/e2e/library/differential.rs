@@ -1,0 +1,125 @@
+//! Running nvcc's steps ourselves must give what nvcc gives.
+
+use std::path::{Path, PathBuf};
+
+use cuda_build::internal::{BuildRecord, Product};
+use cuda_tests::{Cuda, Project, Run, ran, repository, third_party};
+
+fn corpus(name: &str) -> PathBuf {
+    repository().join("tests/corpus").join(name)
+}
+
+/// SASS, PTX, every section of the machine code (line tables among them), and the host symbols that register kernels.
+fn contents(cuda: &Cuda, file: &Path) -> Vec<String> {
+    let mut parts = ["-sass", "-ptx", "-elf"].map(|flag| cuda.dump(flag, file)).to_vec();
+    if file.extension().is_some_and(|extension| extension != "fatbin") {
+        let symbols = std::process::Command::new("nm").arg("--just-symbols").arg(file).ok().stdout;
+        parts.push(
+            symbols.lines().filter(|line| !line.is_empty() && !line.ends_with(':')).collect::<Vec<_>>().join("\n"),
+        );
+    }
+    parts
+}
+
+/// Compiles the build's only source with one nvcc call that is written out here, and compares.
+fn assert_same_as_plain_nvcc(project: &Project, build: &BuildRecord, flags: &[&str]) {
+    let (cuda, source) = (&project.cuda, &build.sources[0]);
+    assert_eq!(source.whole_call, None, "the steps were not taken");
+    let is_library = build.product == Product::Library;
+    let objects = build.compile_commands.as_ref().unwrap().with_file_name("objects");
+    let find = |extension: &str| {
+        let paths = std::fs::read_dir(&objects).unwrap().map(|entry| entry.unwrap().path());
+        paths
+            .filter(|path| !path.to_string_lossy().contains("device-link"))
+            .find(|path| path.extension().unwrap() == extension)
+    };
+    // Private symbols are named after a seed, which is the one thing taken from the build.
+    let record = super::read(&find("json").unwrap());
+    let seed = record.split('"').find(|word| word.starts_with("--frandom-seed=")).unwrap();
+
+    let plain = project.outside(if is_library { "plain.o" } else { "plain.fatbin" });
+    let mut nvcc = cuda.tool("nvcc");
+    nvcc.args(if is_library { &["-c", "-O3", "-Xcompiler=-fPIC"][..] } else { &["-fatbin"] }).args([
+        "-lineinfo",
+        "-Xptxas=-v",
+        "-t2",
+        seed,
+    ]);
+    for target in build.archs.targets() {
+        let arch = target.arch.short_name();
+        nvcc.arg(format!("-gencode=arch=compute_{arch},code=sm_{arch}"));
+        nvcc.args(target.ptx.then(|| format!("-gencode=arch=compute_{arch},code=compute_{arch}")));
+    }
+    nvcc.args((build.toolkit.as_ref().unwrap().version.as_str() >= "13").then_some("--compress-mode=size"));
+    nvcc.args(build.rdc.then_some("-rdc=true")).args(flags).arg(&source.path).arg("-o").arg(&plain).ok();
+
+    let ours = if is_library { find("o").unwrap() } else { build.files[0].clone() };
+    let (ours, plain) = (contents(cuda, &ours), contents(cuda, &plain));
+    assert!(ours[0].contains("EXIT") && ours[1].contains(".loc") && ours[2].contains(".debug_line"));
+    for (ours, plain) in ours.iter().zip(&plain) {
+        let difference = ours.lines().zip(plain.lines()).find(|(ours, plain)| ours != plain);
+        assert!(ours == plain, "{} of {}: {difference:?}", build.name, cuda.root.display());
+    }
+}
+
+/// Every architecture that may share a run of cicc, each with its PTX.
+const SHARING: &str = "80+PTX,86+PTX,89+PTX,100+PTX,103+PTX,120+PTX,121+PTX";
+
+fn compare_on(cuda: Option<Cuda>) {
+    let (zoo, cub, private) = (corpus("zoo.cu"), corpus("cub.cu"), corpus("private.cu"));
+    let mut project = Project::new(&format!(
+        r#"Build::new().file({zoo:?}).archs("{SHARING}").compile_fatbin("shared");
+        Build::new().file({zoo:?}).archs("80,86,90a").compile("library");
+        Build::new().file({private:?}).archs("80,86").compile_fatbin("private");
+        Build::new().file({private:?}).archs("80,86").rdc(true).compile("rdc");
+        Build::new().file({cub:?}).archs("80,86").compile("cub")"#
+    ));
+    let Some(cuda) = cuda else { return };
+    project.cuda = cuda;
+    let builds = project.builds(&[]);
+    assert_eq!(ran(&builds[0], "cicc").len(), 2, "one run of cicc for each group");
+    builds.iter().for_each(|build| assert_same_as_plain_nvcc(&project, build, &[]));
+}
+
+#[test]
+fn steps_equal_nvcc_12_9() {
+    compare_on(Cuda::conda("12.9", &[]));
+}
+
+#[test]
+fn steps_equal_nvcc_13_2() {
+    compare_on(Some(Cuda::standard()));
+}
+
+#[test]
+fn steps_equal_nvcc_13_5() {
+    compare_on(Cuda::wheels("13.5", &[]));
+}
+
+#[test]
+#[ignore = "slow: every release on which cicc is shared, with fast maths and candle's kernels"]
+fn shared_runs_equal_nvcc_on_real_kernels() {
+    compare_on(Cuda::wheels("13.0", &[]));
+    let (zoo, candle) = (corpus("zoo.cu"), third_party::candle().join("src"));
+    let flags = ["-std=c++17", "--expt-relaxed-constexpr"];
+    let mut project = Project::new(&format!(
+        r#"Build::new().file({zoo:?}).fast_math(true).compile_fatbin("fast");
+        for name in ["affine", "sort", "unary"] {{
+            Build::new().file(format!("{}/{{name}}.cu")).flag({:?}).flag({:?}).compile_fatbin(name);
+        }}"#,
+        candle.display(),
+        flags[0],
+        flags[1]
+    ));
+    for cuda in Cuda::generations().into_iter().chain(Cuda::wheels("13.0", &[])) {
+        project.cuda = cuda;
+        for build in project.builds(&[("CUDA_ARCHS", SHARING)]) {
+            assert!(ran(&build, "cicc").len() <= 3);
+            assert_same_as_plain_nvcc(
+                &project,
+                &build,
+                if build.name == "fast" { &["--use_fast_math"] } else { &flags },
+            );
+        }
+    }
+}

@@ -1,0 +1,269 @@
+//! Whatever goes wrong, the next build is right or the error names the cause.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::Instant;
+
+use cuda_tests::{Project, Run, processes_in, shell_script, skip, wait_until};
+
+use super::{build, kernel, read};
+
+/// The same numbers on every run.
+struct Seeded(u64);
+
+impl Seeded {
+    fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % limit
+    }
+}
+
+fn files_below(folder: &Path) -> Vec<PathBuf> {
+    let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
+    entries.filter(|entry| entry.file_type().is_file()).map(walkdir::DirEntry::into_path).collect()
+}
+
+fn signal(name: &str, group: &Child) {
+    Command::new("kill").args(["-s", name, "--", &format!("-{}", group.id())]).run();
+}
+
+/// A crate whose one fatbin has PTX that stores the value in `value.h`.
+fn with_value() -> Project {
+    let project = Project::new(r#"Build::new().dir("cuda").archs("80").compile_fatbin("k")"#);
+    project
+        .write("cuda/k.cu", format!("#include \"value.h\"\n{}", kernel("k", "VALUE")))
+        .write("cuda/value.h", "#define VALUE 1000");
+    project
+}
+
+#[track_caller]
+fn assert_stores(project: &Project, fatbin: &Path, value: usize) {
+    assert!(project.cuda.dump("-ptx", fatbin).contains(&format!(", {value};")));
+    assert!(project.cuda.dump("-sass", fatbin).contains(&format!("{value:#x}")));
+}
+
+#[test]
+fn a_build_killed_at_any_moment_is_right_the_next_time() {
+    let (project, mut random) = (with_value(), Seeded(1));
+    build(&project, &[]);
+    let started = Instant::now();
+    build(project.write("cuda/value.h", "#define VALUE 999"), &[]);
+    let (whole, mut killed) = (started.elapsed(), 0);
+    for value in 1001..=1100 {
+        project.write("cuda/value.h", format!("#define VALUE {value}"));
+        let mut cargo = project.cargo("build").process_group(0).stderr(Stdio::null()).spawn().unwrap();
+        std::thread::sleep(whole.mul_f64(random.below(1000) as f64 / 1000.0));
+        signal("KILL", &cargo);
+        killed += usize::from(!cargo.wait().unwrap().success());
+        assert_stores(&project, &build(&project, &[]).files[0], value);
+    }
+    assert!(killed > 0);
+}
+
+#[test]
+fn an_interrupt_leaves_no_process_and_no_temporary_file() {
+    let project = with_value();
+    let (started, temporary) = (project.outside("started"), project.outside("tmp"));
+    fs::create_dir(&temporary).unwrap();
+    let stall = format!("case \"$*\" in *k.cu*) touch {started:?}; sleep 600;; esac\nexec g++ \"$@\"");
+    let compiler = shell_script(&project.outside("bin/g++"), &stall);
+    for (mut command, steps) in
+        [(project.cargo("build"), "on"), (project.cargo("build"), "off"), (project.cargo_cuda("build"), "on")]
+    {
+        command.env("CXX", &compiler).env("TMPDIR", &temporary).env("CUDA_BUILD_STEPS", steps);
+        let mut child = command.process_group(0).stderr(Stdio::null()).spawn().unwrap();
+        wait_until("the compiler starts", || fs::remove_file(&started).is_ok());
+        signal("TERM", &child);
+        assert!(!child.wait().unwrap().success());
+        wait_until("all has ended", || {
+            processes_in(&project.target).is_empty() && processes_in(&project.root).is_empty()
+        });
+        assert_eq!(files_below(&temporary), [] as [PathBuf; 0]);
+        let work: Vec<_> = walkdir::WalkDir::new(&project.target)
+            .into_iter()
+            .flatten()
+            .filter(|entry| entry.path().ends_with("k-fatbin/work"))
+            .collect();
+        assert!(work.is_empty(), "{work:?}");
+    }
+}
+
+#[test]
+fn a_compiler_killed_for_memory_gets_its_cure() {
+    let project = with_value();
+    for steps in ["on", "off"] {
+        // What the kernel does when memory runs out: SIGKILL, to the largest process.
+        let slow = "template <int N> __device__ int f(int x) { if constexpr (N) return f<N - 1>(x) * f<N - 1>(x + N); return x; }\n";
+        project.write("cuda/value.h", format!("{slow}#define VALUE f<16>(*out)"));
+        let cargo = project.cargo("build").env("CUDA_BUILD_STEPS", steps).stderr(Stdio::piped()).spawn().unwrap();
+        wait_until("cicc is killed", || {
+            let cicc = processes_in(&project.target).into_iter().find(|(_, name)| name == "cicc");
+            cicc.is_some_and(|(process, _)| {
+                Command::new("kill").arg("-9").arg(process.file_name().unwrap()).run().code == Some(0)
+            })
+        });
+        let said = String::from_utf8(cargo.wait_with_output().unwrap().stderr).unwrap();
+        assert!(said.contains("was killed or ran out of memory") && said.contains("CUDA_BUILD_JOBS=1"), "{said}");
+    }
+    assert_stores(&project, &build(project.write("cuda/value.h", "#define VALUE 1001"), &[]).files[0], 1001);
+}
+
+/// `cargo build` after `mounts`, a shell script that runs with mounts of its own. Permissions would not stop root.
+fn build_with_mounts(project: &Project, mounts: &str) -> Option<Command> {
+    let unshare = || {
+        let mut command = project.command("unshare");
+        command.args(["--map-root-user", "--mount", "sh", "-c"]);
+        command
+    };
+    if unshare().arg("mount -t tmpfs none /mnt").run().code != Some(0) {
+        skip("mount namespaces are not permitted");
+        return None;
+    }
+    let mut command = unshare();
+    command.arg(format!("set -e; ro() {{ mount --bind \"$1\" \"$1\"; mount -o remount,bind,ro \"$1\"; }}; {mounts}; cd \"$PWD\"; exec {:?} build", env!("CARGO")));
+    Some(command)
+}
+
+#[test]
+fn a_full_disk_or_read_only_folders_are_survived_or_named() {
+    let project = with_value();
+    let fatbin = build(&project, &[]).files.remove(0);
+    let (cache, root, home) = (&project.cache, &project.root, project.outside("home"));
+    fs::create_dir(&home).unwrap();
+    let troubles = [
+        (format!("ro {cache:?}"), "Read-only file system"),
+        (format!("mount -t tmpfs -o size=4k none {cache:?}"), "No space left"),
+        (format!("ro {home:?}; export XDG_CACHE_HOME={home:?} CUDA_BUILD_CACHE="), "going on without the cache"),
+        (format!("ro {root:?}"), "1 kernel"),
+    ];
+    for ((mounts, message), value) in troubles.iter().zip(1001..) {
+        project.write("cuda/value.h", format!("#define VALUE {value}"));
+        let Some(mut command) = build_with_mounts(&project, mounts) else { return };
+        command.ok().says(message);
+        assert_stores(&project, &fatbin, value);
+    }
+
+    let scratch = fatbin.parent().unwrap().with_file_name("cuda-build/k-fatbin");
+    for (size, value) in [("16k", 2001), ("600k", 2002)] {
+        project.write("cuda/value.h", format!("#define VALUE {value}"));
+        build_with_mounts(&project, &format!("mount -t tmpfs -o size={size} none {scratch:?}"))
+            .unwrap()
+            .exits(101)
+            .says("the disk is full");
+        assert_stores(&project, &build(&project, &[]).files[0], value);
+    }
+}
+
+#[test]
+fn damaged_cache_entries_and_outputs_are_made_again() {
+    let (project, mut random) = (with_value(), Seeded(2));
+    let fatbin = build(&project, &[]).files.remove(0);
+    let expected = fs::read(&fatbin).unwrap();
+    for round in 0..4 {
+        for path in files_below(&project.cache).into_iter().chain([fatbin.clone()]) {
+            let mut bytes = fs::read(&path).unwrap();
+            let at = random.below(bytes.len());
+            if round % 2 == 0 {
+                bytes.truncate(at)
+            } else {
+                bytes[at] ^= 1 << random.below(8)
+            }
+            fs::write(path, bytes).unwrap();
+        }
+        // The variable only runs the script again.
+        build(&project, &[("CUDA_BUILD_REPORT", ["off", "summary"][round % 2])]);
+        assert!(fs::read(&fatbin).unwrap() == expected, "round {round}");
+    }
+}
+
+#[test]
+fn eight_builds_share_a_cache_that_is_being_evicted() {
+    let project = with_value();
+    project.write("cuda/other.cu", kernel("other", "OWN"));
+    project.script(
+        r#"let own = std::env::var("OWN").unwrap_or("0".into());
+        Build::new().dir("cuda").archs("80").file_with("cuda/other.cu", |file| file.define("OWN", own.as_str())).compile_fatbin("k")"#,
+    );
+    let mut script = super::platforms::script_for(&project, "x86_64-unknown-linux-gnu");
+    for _ in 0..2 {
+        let mut start = |at: usize| {
+            let out = project.outside(format!("out-{at}"));
+            let _ = fs::remove_dir_all(&out);
+            script.env("OUT_DIR", &out).env("OWN", (2000 + at % 4).to_string()).env("CUDA_BUILD_CACHE_SIZE", "60K");
+            (script.stdout(Stdio::null()).spawn().unwrap(), out, 2000 + at % 4)
+        };
+        for (mut child, out, own) in (0..8).map(&mut start).collect::<Vec<_>>() {
+            assert!(child.wait().unwrap().success());
+            assert_stores(&project, &out.join("k/k.fatbin"), 1000);
+            assert_stores(&project, &out.join("k/other.fatbin"), own);
+        }
+    }
+    assert!(files_below(&project.cache).iter().map(|path| path.metadata().unwrap().len()).sum::<u64>() <= 60 << 10);
+}
+
+#[test]
+fn a_random_walk_of_changes_always_equals_plain_nvcc() {
+    let project = Project::new(r#"Build::new().dir("cuda").includes(["first", "second"]).compile_fatbin("k")"#);
+    let mut random = Seeded(std::env::var("CUDA_TESTS_SEED").map_or(3, |seed| seed.parse().unwrap()));
+    let source = |value: usize| format!("#include \"value.h\"\n{}", kernel("k", &format!("VALUE + FLAG + {value}")));
+    let mut sources = BTreeMap::from([("k0".to_owned(), source(0))]);
+    project.write("cuda/k0.cu", source(0)).write("second/value.h", "#define VALUE 1\n");
+    let (mut archs, mut flag) = (vec![80], "-DFLAG=0".to_owned());
+    for step in 1..=30 {
+        let name = sources.keys().nth(random.below(sources.len())).unwrap().clone();
+        let (path, new_name) = (|name: &str| project.path(format!("cuda/{name}.cu")), format!("k{step}"));
+        let header = project.path(["cuda/value.h", "first/value.h", "second/value.h"][random.below(3)]);
+        let change = random.below(9);
+        match change {
+            0 => drop(sources.insert(name, source(random.below(3)))),
+            1 => drop(sources.insert(name.clone(), format!("// A comment that moves every line.\n{}", sources[&name]))),
+            2 if sources.len() < 2 => drop(sources.insert(new_name, source(random.below(3)))),
+            2 => drop((sources.remove(&name), fs::remove_file(path(&name)))),
+            3 => {
+                fs::rename(path(&name), path(&new_name)).unwrap();
+                sources.remove(&name).map(|text| sources.insert(new_name, text));
+            }
+            4 if header.exists() && !header.ends_with("second/value.h") => fs::remove_file(header).unwrap(),
+            4 | 5 => drop(project.write(header, format!("#define VALUE {}\n", 100 * random.below(3)))),
+            6 => flag = format!("-DFLAG={}", 10 * random.below(3)),
+            7 => archs = [vec![80], vec![86], vec![80, 86], vec![75, 89]][random.below(4)].clone(),
+            _ => drop(project.cargo("clean -p demo").ok()),
+        }
+        sources
+            .iter()
+            .filter(|(name, text)| !path(name).exists() || read(&path(name)) != **text)
+            .for_each(|(name, text)| _ = project.write(path(name), text));
+
+        let list: Vec<String> = archs.iter().map(|arch| format!("{arch}+PTX")).collect();
+        let build = build(&project, &[("CUDA_ARCHS", &list.join(",")), ("NVCC_APPEND_FLAGS", &flag)]);
+        assert_eq!(build.files.len(), sources.len());
+        for (name, ours) in sources.keys().zip(&build.files) {
+            let mut nvcc = project.cuda.tool("nvcc");
+            nvcc.args([
+                "-fatbin",
+                "-lineinfo",
+                "-Xptxas=-v",
+                "--compress-mode=size",
+                "-Ifirst",
+                "-Isecond",
+                &flag,
+                "-o",
+                "../plain.fatbin",
+            ]);
+            for (arch, kind) in archs.iter().flat_map(|arch| [(arch, "sm"), (arch, "compute")]) {
+                nvcc.arg(format!("-gencode=arch=compute_{arch},code={kind}_{arch}"));
+            }
+            nvcc.arg(path(name)).current_dir(&project.root).ok();
+            for kind in ["-sass", "-ptx"] {
+                assert_eq!(
+                    project.cuda.dump(kind, ours),
+                    project.cuda.dump(kind, &project.outside("plain.fatbin")),
+                    "step {step}, change {change}"
+                );
+            }
+        }
+    }
+}

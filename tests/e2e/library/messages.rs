@@ -1,0 +1,137 @@
+//! Compiler messages, and text that must stay text.
+
+use cuda_tests::{Cuda, Project, Run, conda_package, shell_script};
+
+use super::{ONE, build, kernel};
+
+const BOTH_WAYS: [(&str, &str); 2] = [("CUDA_BUILD_STEPS", "on"), ("CUDA_BUILD_STEPS", "off")];
+
+#[test]
+fn each_message_appears_once_with_its_place() {
+    let project = Project::new(r#"Build::new().dir("cuda").archs("75,80,90").compile("k")"#);
+    let place = |line| format!("{}:{line}: ", project.path("cuda/k.cu").display());
+    for (way, marker) in BOTH_WAYS.into_iter().zip(["one", "two"]) {
+        project.write("cuda/k.cu", format!("#warning {marker}\n__global__ void k() {{ int idle; }}\n"));
+        let warned = project.cargo("build").envs([way]).ok();
+        assert_eq!(
+            warned.says(&(place(2) + "warning")).stderr.matches("\"idle\" was declared").count(),
+            1,
+            "{}",
+            warned.stderr
+        );
+        assert_eq!(warned.stderr.matches(&format!("warning: #warning {marker}")).count(), 1, "{}", warned.stderr);
+
+        project.write("cuda/k.cu", format!("\n\n{}", kernel("k", "missing")));
+        let failed = project.cargo("build").envs([way]).exits(101);
+        assert_eq!(failed.says(&(place(3) + "error")).stderr.matches("\"missing\" is undefined").count(), 1);
+        failed.says("exit status: 1").never_says("panicked").never_says("rerun-if-changed");
+
+        project.write("cuda/k.cu", "__global__ void k() {\n asm volatile(\"wgmma.fence.sync.aligned;\");\n}");
+        project.cargo("build").envs([way]).exits(101).says(&(place(2) + "error")).says("f.archs(\"90a\")");
+    }
+}
+
+#[test]
+fn code_that_needs_linking_suggests_rdc() {
+    let project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
+    let call = format!("__device__ int elsewhere();\n{}", kernel("k", "elsewhere()"));
+    for source in ["__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }", &call] {
+        project.write("cuda/k.cu", source).cargo("build").envs(ONE).exits(101).says("add `.rdc(true)`");
+    }
+    project.script(r#"Build::new().dir("cuda").rdc(true).compile("k")"#);
+    project
+        .cargo("build")
+        .envs(ONE)
+        .exits(101)
+        .says("the device link failed")
+        .says("Undefined reference to 'elsewhere'");
+}
+
+#[test]
+fn a_host_compiler_that_is_too_new_gets_its_cure() {
+    let (Some(cuda), Some(gcc)) = (Cuda::conda("12.9", &[]), conda_package("gcc-15", &["gxx_impl_linux-64=15"])) else {
+        return;
+    };
+    let mut project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
+    project.cuda = cuda;
+    project.write("cuda/k.cu", kernel("k", "1"));
+    let compiler = ("NVCC_CCBIN", gcc.join("bin/x86_64-conda-linux-gnu-g++"));
+    let cure = "gcc 15 is too new for CUDA 12.9, which accepts up to 14: install g++-14 and set NVCC_CCBIN=g++-14";
+    project.cargo("build").envs(ONE).envs([compiler.clone()]).exits(101).says(cure);
+    project.cargo_cuda("doctor").envs([compiler]).exits(3).says(cure);
+    project
+        .cargo("build")
+        .env("NVCC_CCBIN", "g++-99")
+        .exits(101)
+        .says("`g++-99`, named by NVCC_CCBIN or -ccbin, was not found");
+}
+
+#[test]
+fn compiler_output_is_never_a_directive() {
+    let project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
+    let compiler = shell_script(
+        &project.outside("bin/g++"),
+        "case \"$*\" in *k.cu*) echo cargo:rustc-cfg=hijacked;; esac\nexec g++ \"$@\"",
+    );
+    project.write("cuda/k.cu", "#pragma message(\"\\ncargo:rustc-cfg=hijacked\\ncargo::error=hijacked\")\n");
+    project.write("src/main.rs", "#![allow(unexpected_cfgs)]\n#[cfg(not(hijacked))]\nfn main() {}");
+    project
+        .cargo("build")
+        .envs(ONE)
+        .env("NVCC_CCBIN", compiler)
+        .ok()
+        .says("warning: demo@0.1.0: cargo:rustc-cfg=hijacked");
+}
+
+#[test]
+fn awkward_values_and_paths_arrive_intact() {
+    let text = r#"a b,c 'd' \"e\" $HOME `touch ran` \\ é;(x)*#"#;
+    let project = Project::named(
+        "my prøject, it's (1) #2",
+        &format!(
+            r#"let text = {:?};
+            Build::new().dir("cuda src").include("in, clude's é").define("BY_DEFINE", text).define("PAIR", "1, 2").define("BARE", None)
+                .host_flag(format!("-DBY_HOST_FLAG={{text}}")).rdc(true).compile("k")"#,
+            format!("\"{text}\"")
+        ),
+    );
+    let source = "#include \"h e#$.h\"\nint pair[] = {PAIR, BARE};\nextern \"C\" void show() { printf(\"%s\\n%s\\n%d\\n\", BY_DEFINE, BY_HOST_FLAG, pair[1]); }";
+    project.write("cuda src/k é.cu", kernel("k", "1") + source).write("in, clude's é/h e#$.h", "#include <cstdio>");
+    project.write("src/main.rs", "extern \"C\" { fn show(); } fn main() { unsafe { show() } }");
+    let expected = text.replace("\\\"", "\"").replace("\\\\", "\\");
+    for way in BOTH_WAYS {
+        project.cargo("clean -p demo").ok();
+        let variables = [way, ONE[0], ("CUDA_BUILD_CACHE", "off")];
+        assert_eq!(build(&project, &variables).sources[0].whole_call.is_some(), way.1 == "off");
+        assert_eq!(project.command(project.binary("demo")).ok().stdout, format!("{expected}\n{expected}\n2\n"));
+        project.cargo("build -v").envs(variables).ok().says("Fresh demo");
+    }
+}
+
+#[test]
+fn what_nvcc_cannot_pass_on_is_named() {
+    let project = Project::new(r#"Build::new().dir("cuda").compile_ptx("k")"#);
+    for (path, character) in [("a$b/k.cu", '$'), ("a`b`.cu", '`'), ("a\"b.cu", '"'), ("a,b.cu", ',')] {
+        project.write(format!("cuda/{path}"), kernel("k", "1"));
+        project.cargo("build").envs(ONE).exits(101).says(&format!("holds the character '{character}'"));
+        std::fs::remove_dir_all(project.path("cuda")).unwrap();
+    }
+}
+
+#[test]
+fn mistakes_in_the_script_come_with_their_cure() {
+    let project = Project::new(
+        r#"let good = || Build::new().file("k.cu").clone();
+        for (mut build, name) in [
+            (Build::new(), "k"), (Build::new().dir("nowhere").clone(), "k"), (Build::new().file("k.h").clone(), "k"), (good(), "../k"),
+            (good().archs("volta2").clone(), "k"), (good().define("A=B", None).clone(), "k"), (good().define("A", "x\ny").clone(), "k"),
+            (good().opt_level(9).clone(), "k"), (good().require_toolkit("new").clone(), "k"), (good().import("absent").clone(), "k"),
+            (good().export_include(".").clone(), "k"), (good().flag("-rdc=true").clone(), "k"), (good().std("17 $x").clone(), "k"),
+        ] {
+            let error = build.report(Report::Off).try_compile(name).unwrap_err();
+            assert!(error.kind() == ErrorKind::Setting && error.to_string().contains("\n  help: "), "{error}");
+        }
+        println!("cargo:warning=all were refused")"#,
+    );
+    project.write("k.cu", "").write("k.h", "").cargo("check").ok().says("all were refused");
+}

@@ -1,0 +1,38 @@
+//! `cuda-build`, as a build script uses it.
+
+mod between_crates;
+mod cache;
+mod differential;
+mod faults;
+mod freshness;
+mod linking;
+mod messages;
+mod outputs;
+mod platforms;
+mod resources;
+mod third_party;
+mod toolkits;
+mod wrapper;
+
+use cuda_build::internal::BuildRecord;
+use cuda_tests::Project;
+
+/// One architecture and no PTX, where the architectures are beside the point.
+const ONE: [(&str, &str); 1] = [("CUDA_ARCHS", "80-real")];
+
+/// A kernel called `name` that stores `value`.
+fn kernel(name: &str, value: &str) -> String {
+    format!("extern \"C\" __global__ void {name}(int* out) {{ *out = {value}; }}\n")
+}
+
+/// Builds a crate whose script has one build.
+#[track_caller]
+fn build(project: &Project, variables: &[(&str, &str)]) -> BuildRecord {
+    let mut builds = project.builds(variables);
+    assert_eq!(builds.len(), 1);
+    builds.remove(0)
+}
+
+fn read(path: &std::path::Path) -> String {
+    std::fs::read_to_string(path).unwrap()
+}

@@ -1,0 +1,126 @@
+//! Other targets, other host compilers, and editors.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use cuda_tests::{Cuda, Project, Run, skip};
+
+use super::{ONE, build, kernel};
+
+fn program(names: &[&str]) -> Option<PathBuf> {
+    let found = names.iter().find_map(|name| which::which(name).ok());
+    if found.is_none() {
+        skip(&format!("{} is not installed", names[0]));
+    }
+    found
+}
+
+/// The crate's build script, to be run as Cargo would for `target`. That needs no Rust library for the target.
+pub fn script_for(project: &Project, target: &str) -> Command {
+    let ran = project.cargo("check --message-format=json").env("CUDA_BUILD_SKIP", "1").ok();
+    let is_script =
+        |message: &serde_json::Value| message["target"]["src_path"] == project.path("build.rs").to_str().unwrap();
+    let script = ran.messages("compiler-artifact").into_iter().find(is_script).unwrap();
+    let mut command = project.command(script["filenames"][0].as_str().unwrap());
+    command
+        .env("OUT_DIR", project.outside("out"))
+        .env("CARGO_MANIFEST_DIR", &project.root)
+        .env("CARGO_PKG_NAME", "demo");
+    command
+        .env("TARGET", target)
+        .env("HOST", "x86_64-unknown-linux-gnu")
+        .env("NUM_JOBS", "2")
+        .env_remove("CARGO_MAKEFLAGS");
+    command
+}
+
+#[test]
+fn cross_compiling_makes_aarch64_objects_that_link() {
+    let (Some(linker), Some(wheels)) = (program(&["aarch64-linux-gnu-g++"]), Cuda::wheels("13.2", &[])) else { return };
+    let mut project = Project::new(r#"Build::new().dir("cuda").rdc(true).compile("k")"#);
+    let source = "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }\nint main() { parent<<<1, 1>>>(); }";
+    project.write("cuda/k.cu", source);
+    let runtime = cuda_tests::lasting_dir("aarch64-runtime");
+    let download = "-m pip install --upgrade --only-binary=:all: --platform manylinux2014_aarch64 nvidia-cuda-runtime==13.2.* --target";
+    Command::new("python3").args(download.split(' ')).arg(&runtime).ok();
+    let root = runtime.join("nvidia/cu13");
+
+    for cuda in [Cuda::standard(), wheels] {
+        project.cuda = cuda;
+        let script = || {
+            let mut script = script_for(&project, "aarch64-unknown-linux-gnu");
+            script.env("CUDA_ARCHS", "87");
+            script
+        };
+        script().exits(1).says("set CUDA_BUILD_TARGET_ROOT");
+        let ran = script().env("CUDA_BUILD_TARGET_ROOT", &root).ok();
+        ran.says(&format!("cargo:rustc-link-search=native={}/lib\n", root.display()))
+            .never_says("x86_64-linux/lib\ncargo:rustc-link");
+        let library = project.outside("out/libk.a");
+        let headers = project.command("readelf").arg("--file-header").arg(&library).ok().stdout;
+        assert_eq!((headers.matches("Machine:").count(), headers.matches("AArch64").count()), (3, 3));
+        assert_eq!(project.cuda.images(&library).last().unwrap(), "sm_87");
+        project
+            .command(&linker)
+            .arg(&library)
+            .arg("-L")
+            .arg(root.join("lib"))
+            .args(["-lcudart_static", "-o", "../program"])
+            .ok();
+    }
+}
+
+#[test]
+fn clang_and_crt_static_get_their_flags() {
+    let Some(clang) = program(&["clang++"]) else { return };
+    let project = Project::new(r#"Build::new().dir("cuda").host_flag("-DFROM_SCRIPT=2").compile("k")"#);
+    let value = "#include <string>\nextern \"C\" int value() { return std::stoi(\"100\") * __clang__ + FROM_VARIABLE + FROM_SCRIPT; }\n";
+    project.write("cuda/k.cu", kernel("k", "1") + value);
+    project.write(
+        "src/main.rs",
+        "extern \"C\" { fn value() -> i32; } fn main() { print!(\"value={}\", unsafe { value() }) }",
+    );
+    let variables = [ONE[0], ("CXX", clang.to_str().unwrap()), ("CXXFLAGS", "-DFROM_VARIABLE=10 -std=c++17")];
+    assert_eq!(build(&project, &variables).sources[0].whole_call, None);
+    project.command(project.binary("demo")).ok().says("value=112");
+
+    project.write("cuda/k.cu", kernel("k", "1") + &value.replace("__clang__", "2"));
+    let fixed = [("RUSTFLAGS", "-Ctarget-feature=+crt-static"), ("CXXFLAGS", "-DFROM_VARIABLE=20")];
+    project.cargo("run --target x86_64-unknown-linux-gnu").envs(ONE).envs(fixed).ok().says("value=222");
+    let program = project.target.join("x86_64-unknown-linux-gnu/debug/demo");
+    project.command("readelf").arg("--dynamic").arg(program).ok().never_says("NEEDED");
+}
+
+#[test]
+fn clangd_understands_the_gathered_commands() {
+    let Some(clangd) = program(&["clangd-19", "clangd"]) else { return };
+    let mut project =
+        Project::new(r#"Build::new().dir("cuda").include("my include").define("TEXT", "\"a, b\"").compile("k")"#);
+    let source = r#"#include <cuda_fp16.h>
+        #include <cstdio>
+        #include <memory>
+        #include "tile.h"
+        __device__ __noinline__ float wave(float x) { return sinf(x) + sqrt(x) + __expf(x) + min(1, 2); }
+        __global__ void __launch_bounds__(128) k(__half* out, int* total) {
+            __shared__ int tile[TILE];
+            tile[threadIdx.x] = blockIdx.x * blockDim.x + warpSize;
+            __syncthreads();
+            atomicAdd(total, __shfl_xor_sync(~0u, tile[1], 1));
+            *out = __hadd(*out, __float2half(wave(__ldg(total))));
+            printf(TEXT);
+        }
+        void launch() { k<<<1, 1>>>(nullptr, nullptr); }"#;
+    project.write("my include/tile.h", "#define TILE 128");
+    for cuda in Cuda::generations() {
+        project.cuda = cuda;
+        project.write("cuda/k.cu", source).cargo_cuda("build").envs(ONE).ok();
+        let mut check = project.command(&clangd);
+        check
+            .arg("--check=cuda/k.cu")
+            .arg("--check-lines=1-1")
+            .arg(format!("--compile-commands-dir={}", project.target.display()));
+        check.ok().says("Compile command from CDB").says(" 0 errors");
+        project.write("cuda/k.cu", source.replace("[TILE]", "[TYLE]"));
+        check.exits(3).says("TYLE");
+    }
+}

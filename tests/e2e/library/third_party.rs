@@ -1,0 +1,115 @@
+//! Other projects' kernels. Their sources are fetched when the test runs.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use cuda_tests::third_party::{boojum, candle};
+use cuda_tests::{Project, Run, ptx_entries};
+
+use super::{build, read};
+
+const FLAGS: &str = r#".std("c++17").flag("--expt-relaxed-constexpr")"#;
+
+#[test]
+fn candles_kernels_build_as_ptx_and_as_a_library() {
+    let source = candle().join("src");
+    let project = Project::new(&format!(
+        r#"Build::new().dir({source:?}).exclude("moe").exclude("mmq_gguf").exclude("mmvq_gguf.cu").exclude("quantized.cu"){FLAGS}.compile_ptx("ptx");
+        Build::new().file({:?}){FLAGS}.compile("moe")"#,
+        source.join("moe/moe_gguf.cu")
+    ));
+    let [ptx, library] = &project.builds(&[("CUDA_ARCHS", "80")])[..] else { panic!("two builds") };
+    assert_eq!(ptx.files.len(), 10);
+    assert!(ptx_entries(&read(&ptx.files[0])).contains("affine_bf16"));
+    let symbols: BTreeSet<String> = library.kernels.iter().map(|kernel| kernel.symbol.clone()).collect();
+    assert_eq!(symbols, project.cuda.kernels(&library.files[0]));
+    assert!(library.report.iter().any(|line| line.contains("vllm_rs::moe_gemm_gguf_kernel<")), "{:?}", library.report);
+}
+
+#[test]
+fn boojums_ntt_builds_with_rdc() {
+    let native = boojum().join("native");
+    let project = Project::new(&format!(
+        r#"Build::new().files({:?}){FLAGS}.rdc(true).compile("ntt")"#,
+        ["context.cu", "ntt.cu"].map(|name| native.join(name))
+    ));
+    let build = build(&project, &[("CUDA_ARCHS", "80-real")]);
+    let symbols: BTreeSet<String> = build.kernels.iter().map(|kernel| kernel.symbol.clone()).collect();
+    assert!(symbols.len() > 5 && symbols == project.cuda.kernels(&build.files[0]), "{symbols:?}");
+}
+
+/// A copy of `source` whose build script is `script` from docs/migrating.md, and whose other dependencies are gone.
+fn migrated(source: &Path, name: &str) -> Project {
+    let manual = read(&cuda_tests::repository().join("docs/migrating.md"));
+    let script = manual.split("```rust\n").find(|block| block.starts_with(&format!("// build.rs of {name}"))).unwrap();
+    let script = script.split("```").next().unwrap();
+    assert!(script.lines().count() < 30);
+    let project = Project::new("");
+    for folder in ["src", "native"].map(|folder| source.join(folder)).iter().filter(|folder| folder.exists()) {
+        project.command("cp").arg("-r").arg(folder).arg(".").ok();
+    }
+    project.write("build.rs", script);
+    project
+}
+
+/// The machine code of each kernel and function in `file`, by name.
+fn machine_code(project: &Project, file: &Path) -> BTreeSet<String> {
+    let sass = project.cuda.tool("cuobjdump").arg("-sass").arg(file).ok().stdout;
+    sass.split("Function : ").skip(1).map(|function| function.split("..........").next().unwrap().to_owned()).collect()
+}
+
+fn plain_nvcc(project: &Project, flags: &str, inputs: &[PathBuf], output: &str) -> PathBuf {
+    let output = project.outside(output);
+    let shared = "-std=c++17 --expt-relaxed-constexpr -O3 -gencode=arch=compute_80,code=sm_80";
+    project.cuda.tool("nvcc").args(shared.split(' ').chain(flags.split(' '))).args(inputs).arg("-o").arg(&output).ok();
+    output
+}
+
+const AS_THEY_DO: [(&str, &str); 2] = [("CUDA_ARCHS", "80-real"), ("CUDA_BUILD_DEBUG", "none")];
+
+#[test]
+#[ignore = "slow: all of candle-kernels, twice"]
+fn candle_migrates() {
+    let project = migrated(&candle(), "candle-kernels");
+    project.write("src/main.rs", "fn main() { assert!(demo::AFFINE.ptx().contains(\"affine_f32\")) }");
+    let [ptx, library] = &project.builds(&AS_THEY_DO)[..] else { panic!("two builds") };
+    project.command(project.binary("demo")).ok();
+    assert_eq!((ptx.sources.len(), library.sources.len()), (11, 15));
+    for (source, ours) in ptx.sources.iter().zip(&ptx.files) {
+        let plain = read(&plain_nvcc(
+            &project,
+            "-ptx --default-stream per-thread",
+            std::slice::from_ref(&source.path),
+            "plain.ptx",
+        ));
+        assert!(read(ours) == plain, "{}", source.path.display());
+    }
+    let sources: Vec<PathBuf> = library.sources.iter().map(|source| source.path.clone()).collect();
+    let plain = plain_nvcc(&project, "-lib -t2 --default-stream per-thread -Xcompiler -fPIC", &sources, "plain.a");
+    assert!(machine_code(&project, &library.files[0]) == machine_code(&project, &plain));
+    println!("candle: {} kernels in the library", library.kernels.len());
+}
+
+#[test]
+#[ignore = "slow: boojum-cuda's CUDA part, twice"]
+fn boojum_migrates() {
+    let project = migrated(&boojum(), "boojum-cuda");
+    // Its Rust part needs a nightly compiler.
+    std::fs::remove_file(project.path("src/lib.rs")).unwrap();
+    let build = build(&project, &AS_THEY_DO);
+    let sources: Vec<PathBuf> =
+        build.sources.iter().filter(|source| source.archs.is_some()).map(|source| source.path.clone()).collect();
+    let objects = plain_nvcc(&project, "-lib -t2 -rdc=true -DNDEBUG -Xcompiler -fPIC", &sources, "plain.a");
+    // CUB's own kernels have private names, which hold a hash of how they were compiled.
+    let names = |symbols: BTreeSet<String>| {
+        BTreeSet::from_iter(symbols.iter().map(|symbol| cuda_build::internal::signature(symbol)))
+    };
+    assert_eq!(
+        names(build.kernels.iter().map(|kernel| kernel.symbol.clone()).collect()),
+        names(project.cuda.kernels(&objects))
+    );
+    let (ours, plain) = (machine_code(&project, &build.files[0]), machine_code(&project, &objects));
+    let code = |function: &String| function.split_once('\n').unwrap().1.to_owned();
+    assert!(BTreeSet::from_iter(plain.iter().map(code)).is_subset(&ours.iter().map(code).collect()));
+    println!("boojum: {} sources, {} kernels", sources.len(), build.kernels.len());
+}

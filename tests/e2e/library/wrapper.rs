@@ -1,0 +1,43 @@
+//! Whole nvcc calls through the real sccache.
+
+use cuda_build::internal::BuildRecord;
+use cuda_tests::{Cuda, Project, Run, Sccache};
+
+use super::kernel;
+
+/// A clean build that has only sccache to help it.
+fn build(project: &Project, sccache: &Sccache) -> BuildRecord {
+    project.cargo("clean -p demo").ok();
+    let own = [("CUDA_BUILD_WRAPPER", sccache.program.as_str()), ("CUDA_BUILD_CACHE", "off"), ("CUDA_ARCHS", "80,90")];
+    super::build(
+        project,
+        &sccache.variables.iter().map(|(name, value)| (*name, value.as_str())).chain(own).collect::<Vec<_>>(),
+    )
+}
+
+#[test]
+fn sccache_serves_whole_calls_and_is_dropped_where_it_fails() {
+    let mut project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
+    let (Some(cuda), Some(sccache)) = (Cuda::conda("12.9", &[]), Sccache::start(&project)) else { return };
+    project.cuda = cuda;
+    project.write("cuda/a.cu", kernel("a", "1")).write("cuda/b.cu", kernel("b", "2"));
+    let (cold, warm) = (build(&project, &sccache), build(&project, &sccache));
+    assert!(
+        warm.sources.iter().all(|source| source.steps.len() == 1 && source.steps[0].tool == "wrapper"),
+        "{:?}",
+        warm.sources
+    );
+    assert!(sccache.hits() > 0 && cold.kernels.len() == 4);
+    assert_eq!(warm.kernels, cold.kernels);
+    assert_eq!(project.cuda.images(&warm.files[0]), ["compute_90", "sm_80", "sm_90"]);
+
+    project.script(r#"Build::new().dir("cuda").compile_fatbin("k")"#);
+    let fatbins = build(&project, &sccache);
+    assert_eq!(
+        fatbins.report.iter().filter(|line| line.contains("going on without it")).count(),
+        1,
+        "{:?}",
+        fatbins.report
+    );
+    assert!(fatbins.files.iter().all(|file| project.cuda.images(file) == ["compute_90", "sm_80", "sm_90"]));
+}

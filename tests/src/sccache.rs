@@ -1,0 +1,51 @@
+//! The real sccache, with a server of its own.
+
+use std::process::Command;
+
+use crate::{Project, Run, conda_package};
+
+/// A server on a socket in a project's folder. It is stopped when this is dropped.
+pub struct Sccache {
+    /// conda-forge's, or the one that `CUDA_TESTS_SCCACHE` names.
+    pub program: String,
+    /// What a client needs to find the server.
+    pub variables: Vec<(&'static str, String)>,
+}
+
+impl Sccache {
+    /// `None`, and a skip, where sccache cannot be had.
+    pub fn start(project: &Project) -> Option<Self> {
+        let installed = || Some(conda_package("sccache", &["sccache"])?.join("bin/sccache").display().to_string());
+        let program = std::env::var("CUDA_TESTS_SCCACHE").ok().or_else(installed)?;
+        let path = |name| project.outside(name).display().to_string();
+        let sccache =
+            Self { program, variables: vec![("SCCACHE_DIR", path("sccache")), ("SCCACHE_SERVER_UDS", path("socket"))] };
+        sccache.command("--start-server").ok();
+        Some(sccache)
+    }
+
+    /// sccache with one argument.
+    pub fn command(&self, argument: &str) -> Command {
+        let mut command = Command::new(&self.program);
+        command.arg(argument).envs(self.variables.iter().cloned());
+        command
+    }
+
+    /// The arguments of `env` that put sccache before a compiler.
+    pub fn launcher(&self) -> Vec<String> {
+        self.variables.iter().map(|(name, value)| format!("{name}={value}")).chain([self.program.clone()]).collect()
+    }
+
+    /// Cache hits so far.
+    pub fn hits(&self) -> u64 {
+        let stats: serde_json::Value =
+            serde_json::from_str(&self.command("--show-stats").arg("--stats-format=json").ok().stdout).unwrap();
+        stats["stats"]["cache_hits"]["counts"].as_object().unwrap().values().map(|count| count.as_u64().unwrap()).sum()
+    }
+}
+
+impl Drop for Sccache {
+    fn drop(&mut self) {
+        let _ = self.command("--stop-server").output();
+    }
+}

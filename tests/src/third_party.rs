@@ -1,0 +1,30 @@
+//! Other projects' sources, fetched by Cargo when they are needed.
+
+use std::path::PathBuf;
+
+use crate::{Run, clean_command, lasting_dir};
+
+/// The unpacked source of a crate from the registry. It must not be changed.
+pub fn crate_source(name: &str, version: &str) -> PathBuf {
+    let folder = lasting_dir(&format!("fetch-{name}"));
+    let lock = std::fs::File::create(folder.join("lock")).unwrap();
+    lock.lock().unwrap();
+    let manifest = format!(
+        "[package]\nname = \"fetch\"\nedition = \"2021\"\n[lib]\npath = \"lock\"\n[workspace]\n[dependencies]\n{name} = \"={version}\"\n"
+    );
+    std::fs::write(folder.join("Cargo.toml"), manifest).unwrap();
+    let ran = clean_command(env!("CARGO")).args(["metadata", "--format-version=1"]).current_dir(&folder).ok();
+    let metadata = cargo_metadata::MetadataCommand::parse(ran.stdout).unwrap();
+    let package = metadata.packages.iter().find(|package| package.name.as_str() == name).unwrap();
+    package.manifest_path.parent().unwrap().into()
+}
+
+/// candle-kernels, by the Hugging Face candle contributors (MIT OR Apache-2.0).
+pub fn candle() -> PathBuf {
+    crate_source("candle-kernels", "0.11.1")
+}
+
+/// boojum-cuda, by Matter Labs (MIT OR Apache-2.0).
+pub fn boojum() -> PathBuf {
+    crate_source("boojum-cuda", "0.156.2")
+}
