@@ -1,0 +1,59 @@
+//! `--save` and `--baseline`.
+
+use super::timeline::edit;
+use super::*;
+
+#[test]
+fn a_slower_kernel_fails_and_the_others_do_not() {
+    let Some(bench) = Bench::new() else { return };
+    bench.read(&["ailments.sqlite"], "--save saved/before.json").ok();
+    let compare = |flags: &str| bench.profile(&format!("--from ailments.sqlite --baseline saved/before.json {flags}"));
+    compare("").ok().says("+0.0%").never_says("SLOWER").never_says("another GPU");
+
+    let slow_down = "UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET end = end + (end - start) / 10 WHERE gridX = 4";
+    edit(&bench, &bench.path("ailments.sqlite"), slow_down);
+    let changes = compare(JSON).exits(1).messages("kernel-change");
+    let moved: Vec<_> = changes.iter().filter(|change| change["result"] != "same").collect();
+    assert_eq!(
+        json!([changes.len(), moved.len(), moved[0]["name"], moved[0]["result"]]),
+        json!([10, 1, "tiny_grid", "slower"])
+    );
+    compare("--threshold 12").ok();
+    compare("--kernel fma*").ok().never_says("gone");
+
+    edit(&bench, &bench.path("ailments.sqlite"), "UPDATE TARGET_INFO_GPU SET name = 'NVIDIA L4'");
+    compare("--threshold 12")
+        .ok()
+        .says("warning: the baseline is from another GPU: NVIDIA H200 (132 SMs), not NVIDIA L4");
+}
+
+#[test]
+fn nsight_computes_fix_shows_as_faster_and_its_undoing_as_slower() {
+    let Some(bench) = Bench::new() else { return };
+    let read = |sample, flags| {
+        let mut command = bench.profile(flags);
+        command.arg("--from").arg(bench.sample(&format!("sharedBankConflicts/{sample}")));
+        command
+    };
+    read("transposeCoalesced", "--save saved.json").ok();
+    let fixed = read("transposeNoBankConflicts", "--baseline saved.json --save saved.json").ok();
+    fixed.says("-29.8%").says("faster  transposeNoBankConflicts (was transposeCoalesced; memory, bank-conflicts)");
+    read("transposeCoalesced", "--baseline saved.json").exits(1).says("SLOWER");
+}
+
+#[test]
+fn comparing_nothing_is_no_all_clear() {
+    let Some(bench) = Bench::new() else { return };
+    bench.read(&["shapes.sqlite"], "--save saved.json").ok();
+    bench.read(&["ailments.sqlite"], "--baseline saved.json").exits(3).says("no kernel could be compared");
+
+    let saved = fs::read_to_string(bench.path("saved.json")).unwrap();
+    for (text, message) in [
+        (saved.replace("\"version\": 1", "\"version\": 2"), "has format version 2"),
+        (saved.replace("cargo-cuda-profile", "other"), "its format is `other`"),
+        (saved[..saved.len() / 2].to_owned(), "is not a complete file from `cargo cuda profile --save`"),
+    ] {
+        fs::write(bench.path("saved.json"), text).unwrap();
+        bench.profile("--from shapes.sqlite --baseline saved.json").exits(2).says(message);
+    }
+}

@@ -1,0 +1,60 @@
+//! `--html`, as a real browser sees it.
+
+use super::timeline::edit;
+use super::*;
+
+/// The page after its script has run. `None`, and a skip, without Chromium.
+fn in_browser(bench: &Bench, page: &str) -> Option<String> {
+    let names = ["chromium", "chromium-browser", "google-chrome"];
+    let Some(browser) = names.iter().find_map(|name| which::which(name).ok()) else {
+        cuda_tests::skip("no Chromium");
+        return None;
+    };
+    let mut command = Command::new(browser);
+    command.args(["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]);
+    command.args(["--disable-component-update", "--disable-sync", "--window-size=1280,800", "--dump-dom"]);
+    // Chromium's sandbox refuses to start for root.
+    command.args((Command::new("id").arg("-u").ok().stdout.trim() == "0").then_some("--no-sandbox"));
+    let folder = TempDir::new().unwrap();
+    fs::copy(bench.path(page), folder.path().join(page)).unwrap();
+    command.arg(format!("--user-data-dir={}", folder.path().join("browser").display()));
+    Some(command.arg(folder.path().join(page)).ok().stdout)
+}
+
+#[test]
+fn the_page_is_whole_in_itself_and_names_stay_text() {
+    let Some(bench) = Bench::new() else { return };
+    // Were it taken for markup, the browser would add an element with this id.
+    const MARKUP: &str = "\"></title></script></svg><p id=escaped>&amp;";
+    let trace = bench.recording("ailments.sqlite");
+    let sql = format!(
+        "UPDATE NVTX_EVENTS SET text = '{MARKUP}' WHERE text = 'host work'; UPDATE TARGET_INFO_GPU SET name = '{MARKUP}';
+         UPDATE StringIds SET value = '{MARKUP}' WHERE value IN ('_Z9tiny_gridPKfPfi', 'cudaFree_v3020')"
+    );
+    edit(&bench, &trace, &sql);
+    // The report holds the source, and a line of the same length leaves it valid.
+    let mut report = fs::read(bench.recording("ailments.ncu-rep")).unwrap();
+    let (line, hostile) = (b"out[i] = in[row * 32 + column];", b"</code></pre><p id=escaped>\"x\";");
+    let at = report.windows(line.len()).position(|window| window == line).unwrap();
+    report[at..at + line.len()].copy_from_slice(hostile);
+    fs::write(bench.path("ailments.ncu-rep"), report).unwrap();
+    bench.profile("--from ailments.sqlite --from ailments.ncu-rep --top 2 --html page.html").ok();
+
+    let file = fs::read_to_string(bench.path("page.html")).unwrap();
+    assert!(["src=", "href=\"http", "url(", "@import", "<link"].iter().all(|reference| !file.contains(reference)));
+    let Some(page) = in_browser(&bench, "page.html") else { return };
+    assert!(!page.contains("<p id=\"escaped\""));
+    for shown in [
+        ">\"&gt;&lt;/title&gt;&lt;/script&gt;&lt;/svg&gt;&lt;p id=escaped&gt;&amp;amp;</td>",
+        "<code>if (i &lt; n) &lt;/code&gt;&lt;/pre&gt;&lt;p id=escaped&gt;\"x\";</code>",
+        "row_sums&lt;32&gt;",
+        ">tiny launches</i>",
+        "<polyline",
+        // The script draws the axis.
+        ">100 ms</span>",
+    ] {
+        assert!(page.contains(shown), "{shown}");
+    }
+    // Three of the ten kernels do no arithmetic, and so have no place on the roofline.
+    assert_eq!(page.matches("<circle").count(), 7);
+}
