@@ -1,4 +1,5 @@
 //! End-to-end tests, with the real Cargo and real toolkits. They are one program, which links once.
 
 mod library;
+mod profile;
 mod setup;

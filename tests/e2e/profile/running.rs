@@ -78,6 +78,19 @@ fn auto_replays_only_what_the_trace_singled_out() {
 }
 
 #[test]
+fn lines_that_were_read_ahead_belong_to_their_launch() {
+    let Some(bench) = Bench::new() else { return };
+    // With one launch in the log, a second core is enough to read ahead.
+    let first_launch = log("ailments").lines().take(3).collect::<Vec<_>>().join("\n");
+    let tools = bench.stand_ins("ailments.sqlite", Some("ailments.ncu-rep"), &first_launch);
+    let flags = format!("--kernel copy_* {JSON}");
+    let live = bench.profile(&format!("--file /bin/true {flags}")).envs(tools).ok();
+    assert_eq!(kernels(&live)["copy_float4"]["counters"]["launch_id"], 0);
+    assert_eq!(kernels(&live)["copy_float4"]["counters"]["hot_lines"][0]["line"], 7);
+    assert_eq!(kernels(&live)["copy_few_warps"]["counters"]["hot_lines"][0]["line"], 76);
+}
+
+#[test]
 fn a_missing_tool_leaves_the_other_stage() {
     let Some(bench) = Bench::new() else { return };
     let installed = ["ncu", "nsys"].iter().any(|tool| which::which(tool).is_ok()) || Path::new("/opt/nvidia").exists();

@@ -5,6 +5,8 @@ pub struct Log {
     pub trouble: Option<Trouble>,
     /// The program's exit code or signal, if it did not succeed.
     pub program_code: Option<i32>,
+    /// How many launches were replayed.
+    pub replayed: usize,
     /// When no kernel matched, those that ran.
     pub available: Vec<String>,
 }
@@ -22,7 +24,7 @@ pub enum Trouble {
 }
 
 pub fn parse(text: &str) -> Log {
-    let mut log = Log::default();
+    let mut log = Log { replayed: text.matches("==PROF== Profiling \"").count(), ..Log::default() };
     let mut errors = Vec::new();
     for error in text.lines().filter_map(|line| Some(line.split_once("==ERROR==")?.1.trim())) {
         match error.strip_prefix("The application returned an error code (") {

@@ -4,6 +4,7 @@ mod lines;
 mod log;
 mod metrics;
 mod raw;
+mod report;
 mod request;
 
 use std::path::{Path, PathBuf};
@@ -12,6 +13,7 @@ use std::process::Command;
 pub use lines::Line;
 pub use metrics::Metric;
 pub use raw::Launch;
+pub use report::Report;
 pub use request::{Kernels, Launches, RESERVED, Request};
 
 use self::log::Trouble;
@@ -30,6 +32,8 @@ pub struct Collected {
     pub ending: Ending,
     /// Why ncu itself gave up. It may have written a report of the launches before.
     pub failure: Option<Failure>,
+    /// How many launches it replayed.
+    pub replayed: usize,
     /// When no kernel matched, the symbols of those that ran.
     pub available: Vec<String>,
 }
@@ -79,41 +83,7 @@ impl Ncu {
             (ending, _) => ending,
         };
         let failure = log.trouble.and_then(|trouble| explain(trouble, written.is_empty()));
-        Ok(Collected { ending, failure, available: log.available })
-    }
-
-    /// Every launch in `report`, or those inside an NVTX range.
-    pub fn launches(&self, report: &Path, range: Option<&str>) -> Result<Vec<Launch>> {
-        let mut command = self.import(report, "raw");
-        let filters = range.into_iter().flat_map(request::range_filters);
-        command.args(filters.map(|filter| format!("--nvtx-include={filter}")));
-        // A full report of many launches makes a large table, so it is read as it comes.
-        let (status, parsed, said) = process::with_readers(
-            &mut command,
-            |table| raw::parse(table),
-            |errors| process::lines(errors).collect::<Vec<_>>().join("\n"),
-        )?;
-        match parsed {
-            Ok(table) if status.success() => Ok(table.launches),
-            Ok(table) => Err(unreadable(report, &format!("{}{said}", table.messages))),
-            Err(cause) => Err(unreadable(report, &cause)),
-        }
-    }
-
-    /// The source lines of one launch, with their counters.
-    pub fn lines(&self, report: &Path, launch: &Launch) -> Result<Vec<Line>> {
-        let mut command = self.import(report, "source");
-        let names = metrics::PER_LINE.map(|(metric, _)| metric.names()[0]);
-        command.args(["--print-source=cuda,sass", "--launch-count=1"]);
-        command.args([format!("--launch-skip={}", launch.id), format!("--metrics={}", names.join(","))]);
-        lines::parse(&process::stdout_of(&mut command)?).map_err(|cause| unreadable(report, &cause))
-    }
-
-    fn import(&self, report: &Path, page: &str) -> Command {
-        let mut command = self.query();
-        command.arg("--import").arg(report).args(["--csv", "--page", page]);
-        command.args(["--print-units=base", "--print-kernel-base=mangled"]);
-        command
+        Ok(Collected { ending, failure, replayed: log.replayed, available: log.available })
     }
 }
 
@@ -123,12 +93,6 @@ fn folder_without_sections() -> Result<tempfile::TempDir> {
     let file = folder.path().join("None.section");
     std::fs::write(&file, "Identifier: \"None\"\nDisplayName: \"None\"\n").at("write", &file)?;
     Ok(folder)
-}
-
-fn unreadable(report: &Path, cause: &str) -> Failure {
-    Failure::bad_input(format!("ncu could not read {}", report.display()))
-        .note(ui::plain(cause.replace("==ERROR== ", "").trim()))
-        .help("copy the file again if it is cut short, or read it with an ncu as new as the one that wrote it")
 }
 
 /// `at_start` is set if ncu gave up before it ran anything.

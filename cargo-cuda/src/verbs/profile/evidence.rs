@@ -1,6 +1,6 @@
 //! From the profilers' reports to a profile, whether they were written just now or long ago.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use cuda_build::internal::demangle;
 
@@ -9,7 +9,7 @@ use crate::analysis::profile::hot_lines::{self, HotLine};
 use crate::analysis::profile::timeline::Timeline;
 use crate::analysis::profile::{Counters, HotLines, Profile, focus};
 use crate::failure::{Failure, Result};
-use crate::nvidia::ncu::{Launch, Line, Ncu};
+use crate::nvidia::ncu::{Launch, Line, Report};
 use crate::nvidia::nsys::Trace;
 use crate::source::{self, Sources};
 use crate::{parallel, ui};
@@ -17,11 +17,7 @@ use crate::{parallel, ui};
 const NAMES_LISTED: usize = 40;
 
 /// A report of ncu's, and the launches that were read from it.
-pub struct Replayed<'a> {
-    pub ncu: &'a Ncu,
-    pub report: &'a Path,
-    pub launches: Vec<Launch>,
-}
+pub type Replayed<'a> = (Report<'a>, Vec<Launch>);
 
 /// `None` if the trace holds no work for a GPU.
 pub fn timeline(mut trace: Trace, args: &Args) -> Result<Option<Timeline>> {
@@ -54,24 +50,24 @@ pub fn timeline(mut trace: Trace, args: &Args) -> Result<Option<Timeline>> {
 pub fn profile(
     program: String,
     timeline: Option<Timeline>,
-    mut replayed: Option<Replayed>,
+    replayed: Option<Replayed>,
     args: &Args,
     roots: &[PathBuf],
 ) -> Result<Profile> {
-    let launches = replayed.as_mut().map(|replayed| std::mem::take(&mut replayed.launches));
+    let (report, launches) = replayed.unzip();
     let mut profile = Profile::new(program, timeline, launches.unwrap_or_default());
-    let Some(Replayed { ncu, report, .. }) = replayed else {
+    let Some(report) = report else {
         profile.kernels.retain(|kernel| args.wants(&kernel.symbol));
         return Ok(profile);
     };
     check_match(args, profile.kernels.iter().map(|kernel| kernel.symbol.as_str()))?;
     profile.kernels.retain(|kernel| args.wants(&kernel.symbol));
-    profile.ncu_report = Some(report.to_owned());
+    profile.ncu_report = Some(report.path.to_owned());
 
     let examined = profile.kernels.iter_mut().filter_map(|kernel| kernel.counters.as_mut());
     let examined: Vec<_> = examined.take(args.wishes().kernels()).collect();
     let _spinner = ui::progress("Reading", None).with_message("source lines");
-    let pages = parallel::map(&examined, |counters| ncu.lines(report, &counters.launch));
+    let pages = parallel::map(&examined, |counters| report.lines(counters.launch.id));
     let mut sources = Sources::new(roots.iter().cloned());
     for (counters, page) in examined.into_iter().zip(pages) {
         counters.hot_lines = match page {

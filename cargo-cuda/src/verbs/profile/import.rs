@@ -3,10 +3,9 @@
 use std::io::Read;
 use std::path::Path;
 
-use super::evidence::{self, Replayed};
-use super::{Args, Results};
+use super::{Args, Results, evidence};
 use crate::failure::{At, Failure, Result};
-use crate::nvidia::ncu::Ncu;
+use crate::nvidia::ncu::{Ncu, Report};
 use crate::nvidia::nsys::{self, Nsys};
 use crate::tools::Tool;
 use crate::ui;
@@ -38,11 +37,11 @@ pub fn run(args: &Args) -> Result<Results> {
     let mut replayed = None;
     if let Some((ncu, report)) = &ncu {
         let _spinner = ui::progress("Reading", None).with_message(report.display().to_string());
-        let launches = ncu.launches(report, args.nvtx.as_deref())?;
+        let (report, launches) = Report::read(ncu, report, args.nvtx.as_deref(), 0)?;
         if let Some(range) = args.nvtx.as_deref().filter(|_| launches.is_empty()) {
             return Err(evidence::nothing_in_range(range).note("ncu records ranges only when it is given `--nvtx`"));
         }
-        replayed = Some(Replayed { ncu, report, launches });
+        replayed = Some((report, launches));
     }
 
     let name = args.from[0].file_stem().unwrap_or_default().to_string_lossy().into_owned();

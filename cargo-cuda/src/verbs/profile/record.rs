@@ -9,7 +9,7 @@ use super::programs::Programs;
 use crate::analysis::profile::Profile;
 use crate::analysis::profile::timeline::Timeline;
 use crate::failure::{At, Exit, Failure, Result};
-use crate::nvidia::ncu::{self, Kernels, Launch, Ncu, Request};
+use crate::nvidia::ncu::{self, Kernels, Ncu, Report, Request};
 use crate::nvidia::nsys::{self, Nsys};
 use crate::nvidia::profiled::{self, Ending, Program};
 use crate::nvidia::{flags, libcuda};
@@ -115,8 +115,7 @@ impl Run<'_> {
         let goes_on = self.ending == Ending::Finished && self.nothing.is_none() && !process::interrupted();
         let mut replayed = None;
         if let Some(ncu) = profilers.ncu.as_ref().filter(|_| goes_on) {
-            let launches = self.replay(ncu, timeline.as_ref(), &report)?;
-            replayed = launches.map(|launches| Replayed { ncu, report: &report, launches });
+            replayed = self.replay(ncu, timeline.as_ref(), &report)?;
         }
         match evidence::profile(self.program.launch.label.clone(), timeline, replayed, self.args, roots) {
             Ok(mut profile) if profile.timeline.is_some() || !profile.kernels.is_empty() => {
@@ -152,7 +151,12 @@ impl Run<'_> {
         Ok(timeline.map_err(|nothing| self.nothing = Some(nothing)).ok())
     }
 
-    fn replay(&mut self, ncu: &Ncu, timeline: Option<&Timeline>, report: &Path) -> Result<Option<Vec<Launch>>> {
+    fn replay<'r>(
+        &mut self,
+        ncu: &'r Ncu,
+        timeline: Option<&Timeline>,
+        report: &'r Path,
+    ) -> Result<Option<Replayed<'r>>> {
         let (args, wishes) = (self.args, self.args.wishes());
         let traced = timeline.map(|timeline| timeline.kernels.iter().filter(|kernel| args.wants(&kernel.symbol)));
         let (kernels, launches) = match traced.map(Vec::from_iter) {
@@ -179,7 +183,7 @@ impl Run<'_> {
             }
             None => {}
         }
-        let read = report.exists().then(|| despite_interrupt(|| ncu.launches(report, None)));
+        let read = report.exists().then(|| despite_interrupt(|| Report::read(ncu, report, None, collected.replayed)));
         Ok(read.and_then(|read| read.map_err(|failure| self.failures.push(failure)).ok()))
     }
 
