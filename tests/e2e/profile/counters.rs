@@ -108,6 +108,22 @@ fn kernels_and_ranges_are_picked_from_a_report() {
 }
 
 #[test]
+fn an_excerpt_is_the_same_however_its_file_was_saved() {
+    let Some(bench) = Bench::new() else { return };
+    fs::create_dir(bench.path("cuda")).unwrap();
+    for (text, ending) in [("\tx = 1; // café".as_bytes(), &b"\r\n"[..]), (b"    x = 1; // caf\xE9", b"\n")] {
+        bench.report_with_line(text, ending);
+        fs::write(bench.path("cuda/kernels.cuh"), [b"\xEF\xBB\xBF", &ending.repeat(14)[..], text].concat()).unwrap();
+        let ran = bench.profile(&format!("--from ailments.ncu-rep --kernel strided_read {JSON}")).ok();
+        let line = &kernels(&ran)["strided_read"]["counters"]["hot_lines"][0];
+        assert_eq!(
+            json!([line["line"], line["text"], line["global_sectors_ratio"]]),
+            json!([15, "x = 1; // café", 4.5])
+        );
+    }
+}
+
+#[test]
 fn the_locale_changes_no_number() {
     let Some(bench) = Bench::new() else { return };
     let made = Command::new("localedef").args(["-i", "de_DE", "-f", "ISO-8859-1"]).arg(bench.path("de_DE")).output();

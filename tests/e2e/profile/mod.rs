@@ -27,8 +27,8 @@ impl Bench {
     fn new() -> Option<Self> {
         static NSIGHT: OnceLock<Option<PathBuf>> = OnceLock::new();
         let install = || {
-            // Its dependencies serve only its graphical viewer.
-            let prefix = conda_package("nsight-compute", &["--no-deps", "nsight-compute=2026.1"])?;
+            // The release that made the recordings. Its dependencies serve only its graphical viewer.
+            let prefix = conda_package("nsight-compute", &["--no-deps", "nsight-compute=2025.3"])?;
             Some(prefix.join("bin/ncu").canonicalize().unwrap().parent().unwrap().to_owned())
         };
         // Both profilers expand `%` in the names of their reports.
@@ -45,6 +45,17 @@ impl Bench {
         let packed = repository().join(format!("tests/recordings/{tool}/{name}.xz"));
         Command::new("xz").arg("-dc").arg(packed).stdout(fs::File::create(self.path(name)).unwrap()).ok();
         self.path(name)
+    }
+
+    /// The ailments' report, with another text for the line that `strided_read` is blamed for.
+    /// The report holds the source, and stays valid if the length does not change.
+    fn report_with_line(&self, text: &[u8], ending: &[u8]) {
+        let line = b"    if (i < n) out[i] = in[row * 32 + column];\n";
+        let mut report = fs::read(self.recording("ailments.ncu-rep")).unwrap();
+        let at = report.windows(line.len()).position(|window| window == line).unwrap();
+        let padding = vec![b' '; line.len() - text.len() - ending.len()];
+        report[at..at + line.len()].copy_from_slice(&[text, &padding, ending].concat());
+        fs::write(self.path("ailments.ncu-rep"), report).unwrap();
     }
 
     /// One of the reports that Nsight Compute ships.

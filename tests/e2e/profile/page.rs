@@ -32,12 +32,7 @@ fn the_page_is_whole_in_itself_and_names_stay_text() {
          UPDATE StringIds SET value = '{MARKUP}' WHERE value IN ('_Z9tiny_gridPKfPfi', 'cudaFree_v3020')"
     );
     edit(&bench, &trace, &sql);
-    // The report holds the source, and a line of the same length leaves it valid.
-    let mut report = fs::read(bench.recording("ailments.ncu-rep")).unwrap();
-    let (line, hostile) = (b"out[i] = in[row * 32 + column];", b"</code></pre><p id=escaped>\"x\";");
-    let at = report.windows(line.len()).position(|window| window == line).unwrap();
-    report[at..at + line.len()].copy_from_slice(hostile);
-    fs::write(bench.path("ailments.ncu-rep"), report).unwrap();
+    bench.report_with_line(b"</code></pre><p id=escaped>\"x\";", b"\n");
     bench.profile("--from ailments.sqlite --from ailments.ncu-rep --top 2 --html page.html").ok();
 
     let file = fs::read_to_string(bench.path("page.html")).unwrap();
@@ -46,7 +41,7 @@ fn the_page_is_whole_in_itself_and_names_stay_text() {
     assert!(!page.contains("<p id=\"escaped\""));
     for shown in [
         ">\"&gt;&lt;/title&gt;&lt;/script&gt;&lt;/svg&gt;&lt;p id=escaped&gt;&amp;amp;</td>",
-        "<code>if (i &lt; n) &lt;/code&gt;&lt;/pre&gt;&lt;p id=escaped&gt;\"x\";</code>",
+        "<code>&lt;/code&gt;&lt;/pre&gt;&lt;p id=escaped&gt;\"x\";</code>",
         "row_sums&lt;32&gt;",
         ">tiny launches</i>",
         "<polyline",

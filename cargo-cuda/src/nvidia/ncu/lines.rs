@@ -4,7 +4,7 @@
 //! both ends, and the text is whatever lies between.
 
 use std::collections::{BTreeMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::metrics::{Metric, PER_LINE};
 use super::raw::number;
@@ -66,6 +66,11 @@ pub fn parse(page: &str) -> Result<Vec<Line>, String> {
         }
     }
     Ok(merged(lines))
+}
+
+/// The file that a page ends in.
+pub fn last_file(page: &str) -> Option<&Path> {
+    page.lines().rev().find_map(|row| row.strip_prefix("\"File Path\",\"")?.strip_suffix('"')).map(Path::new)
 }
 
 fn metric(heading: &str) -> Option<Metric> {

@@ -1,14 +1,17 @@
 //! Reading a report through `ncu --import`, which prints one page each time and is slow to start.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Launch, Line, Ncu, lines, metrics, raw, request};
-use crate::failure::{Failure, Result};
+use crate::failure::{At, Failure, Result};
+use crate::source::decode_text;
 use crate::{parallel, process, ui};
 
 /// Each ncu that runs takes some hundred megabytes.
 const MAX_READ_AHEAD: usize = 16;
+const BLANK_LINES: usize = 100_000;
 
 pub struct Report<'a> {
     pub path: &'a Path,
@@ -39,11 +42,37 @@ impl<'a> Report<'a> {
         if let Some(Some(lines)) = self.read_ahead.get(id) {
             return Ok(lines.clone());
         }
+        // Before 2026, ncu gives up at a line that is not UTF-8. Each file where it does is replaced
+        // by blank lines, which leaves the counters, and the text to be read from the file itself.
+        let folder = tempfile::tempdir().at("write to", &std::env::temp_dir())?;
+        let mut originals: BTreeMap<PathBuf, PathBuf> = BTreeMap::new();
+        let page = loop {
+            let blanks: Vec<_> = originals.keys().map(|blank| blank.display().to_string()).collect();
+            let output = process::output(&mut self.source_page(id, &blanks))?;
+            let page: String = output.stdout.split_inclusive(|&byte| byte == b'\n').map(decode_text).collect();
+            if output.status.success() {
+                break page;
+            }
+            let file = lines::last_file(&page).filter(|_| page.contains("wstring_convert"));
+            let blank = file.and_then(Path::file_name).map(|name| folder.path().join(name));
+            let Some((file, blank)) = file.zip(blank).filter(|(_, blank)| !blank.exists()) else {
+                return Err(self.unreadable(page.lines().last().unwrap_or_default()));
+            };
+            std::fs::write(&blank, "\n".repeat(BLANK_LINES)).at("write", &blank)?;
+            originals.insert(blank, file.to_owned());
+        };
+        let lines = lines::parse(&page).map_err(|cause| self.unreadable(&cause))?;
+        let restore = |line: Line| Line { file: originals.get(&line.file).unwrap_or(&line.file).clone(), ..line };
+        Ok(lines.into_iter().map(restore).collect())
+    }
+
+    fn source_page(&self, id: usize, replacements: &[String]) -> Command {
         let mut command = self.page("source");
         let names = metrics::PER_LINE.map(|(metric, _)| metric.names()[0]);
         command.args(["--print-source=cuda,sass", "--launch-count=1"]);
         command.args([format!("--launch-skip={id}"), format!("--metrics={}", names.join(","))]);
-        lines::parse(&process::stdout_of(&mut command)?).map_err(|cause| self.unreadable(&cause))
+        command.args((!replacements.is_empty()).then(|| format!("--resolve-source-file={}", replacements.join(","))));
+        command
     }
 
     fn launches(&self, range: Option<&str>) -> Result<Vec<Launch>> {

@@ -86,11 +86,8 @@ pub fn profile(
 fn excerpts(counters: &Counters, lines: &[Line], sources: &mut Sources) -> Vec<HotLine> {
     let mut found = hot_lines::find(&counters.launch, &counters.verdict.problems, lines);
     for hot in &mut found {
-        // ncu replaces what is not UTF-8, which our own reader takes for Latin-1.
-        if (hot.text.is_empty() || hot.text.contains(char::REPLACEMENT_CHARACTER))
-            && let Some(text) = sources.line(&hot.file, hot.line)
-        {
-            hot.text = text.to_owned();
+        if hot.text.is_empty() {
+            hot.text = sources.line(&hot.file, hot.line).unwrap_or_default().to_owned();
         }
         hot.text = source::printable(hot.text.trim_start_matches('\u{feff}').trim().chars());
         hot.file = sources.shown_path(&hot.file);
