@@ -29,7 +29,6 @@ pub struct SavedKernel {
 
 #[derive(Debug)]
 pub struct Comparison {
-    pub threshold_percent: f64,
     /// Before and after, where they differ.
     pub other_gpus: Option<(Vec<Gpu>, Vec<Gpu>)>,
     pub changes: Vec<Change>,
@@ -111,7 +110,6 @@ impl Comparison {
         }
         pairs.extend(unmatched.into_iter().map(|kernel| (Some(kernel), None)));
         Self {
-            threshold_percent,
             other_gpus: (before.gpus != after.gpus).then_some((before.gpus, after.gpus)),
             changes: pairs.into_iter().map(|(old, new)| Change::of(old, new, threshold_percent)).collect(),
         }
