@@ -32,6 +32,13 @@ impl Sources {
         Self { roots: roots.into_iter().collect(), files: HashMap::new() }
     }
 
+    /// For a workspace with this root, if that is known; else for the one that the current folder is in.
+    pub fn of_workspace(root: Option<PathBuf>) -> Self {
+        let here = std::env::current_dir().unwrap_or_default();
+        let above = here.ancestors().skip(1).filter(|folder| folder.join("Cargo.toml").is_file());
+        Self::new(root.into_iter().chain([here.clone()]).chain(above.map(Path::to_owned)))
+    }
+
     /// The file that a report calls `path`, if this machine has it.
     pub fn file(&mut self, path: &Path) -> Option<&SourceFile> {
         let roots = &self.roots;
@@ -72,10 +79,13 @@ impl SourceFile {
 }
 
 /// Where `path` may be: itself, then its ever shorter tails below each root. A bare file name is
-/// too weak a match for a longer path, since it would show another file's text.
+/// too weak a match for a longer path, since it would show another file's text. So is any
+/// tail of a Rust file's path: every crate has a `src/lib.rs`.
 fn candidates<'a>(roots: &'a [PathBuf], path: &'a Path) -> impl Iterator<Item = PathBuf> + 'a {
     let parts: Vec<_> = path.components().filter(|part| *part != Component::RootDir).collect();
-    let tails = (0..parts.len().saturating_sub(1).max(1)).map(move |skip| parts.iter().skip(skip).collect::<PathBuf>());
+    let is_rust = path.extension().is_some_and(|extension| extension == "rs");
+    let tails = (0..if is_rust { 1 } else { parts.len().saturating_sub(1).max(1) })
+        .map(move |skip| parts.iter().skip(skip).collect::<PathBuf>());
     let itself = path.is_absolute().then(|| path.to_owned());
     itself.into_iter().chain(tails.flat_map(|tail| roots.iter().map(move |root| root.join(&tail))))
 }
@@ -151,6 +161,8 @@ mod tests {
         assert_eq!(sources.shown_path(recorded), Path::new("noyau é/cuda/k.cu"));
         assert_eq!(sources.line(Path::new("other.cu"), 1), Some("unrelated"));
 
+        fs::write(root.path().join("noyau é/lib.rs"), "unrelated\n").unwrap();
+        assert_eq!(sources.line(Path::new("other/noyau é/lib.rs"), 1), None);
         let namesake = Path::new("/elsewhere/other.cu");
         assert_eq!(sources.line(namesake, 1), None);
         assert_eq!(sources.shown_path(namesake), namesake);

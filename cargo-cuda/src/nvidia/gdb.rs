@@ -129,8 +129,10 @@ impl Transcript {
             let (block, thread) = (triple_after(line, "block"), triple_after(line, "thread"));
             self.thread = block.zip(thread).map(|(block, thread)| Thread { block, thread });
         } else if let Some((_, error)) = line.split_once("API error detected: ") {
-            let code =
-                error.rsplit_once("(0x").and_then(|(_, code)| u32::from_str_radix(code.split(')').next()?, 16).ok());
+            // `cudaFree returned cudaErrorAssert(CUresult=710): …`, or from older debuggers `… returned (0x2c6)`.
+            let digits = |start| error.split_once(start)?.1.split(')').next();
+            let code = digits("(CUresult=").and_then(|code| code.parse().ok());
+            let code = code.or_else(|| u32::from_str_radix(digits("(0x")?, 16).ok());
             if code.is_some_and(ApiError::is_sticky_code) {
                 self.sticky_error.get_or_insert_with(|| error.trim().to_owned());
             }
@@ -200,6 +202,16 @@ mod tests {
     fn an_exit_code_is_octal() {
         let transcript = Transcript::parse(["[Inferior 1 (process 7) exited with code 0145]".to_owned()]);
         assert_eq!(transcript.stop, Some(Stop::Exited(101)));
+    }
+
+    #[test]
+    fn only_an_error_that_a_kernel_causes_is_a_fault() {
+        let is_fault = |error: &str| {
+            let line = format!("warning: Cuda Runtime API error detected: cudaFree returned {error}");
+            Transcript::parse([line]).sticky_error.is_some()
+        };
+        assert!(is_fault("cudaErrorIllegalAddress(CUresult=700): an illegal memory access") && is_fault("(0x2bc)"));
+        assert!(!is_fault("cudaErrorMemoryAllocation(CUresult=2): out of memory"));
     }
 
     proptest! {

@@ -29,6 +29,8 @@ const POLL: Duration = Duration::from_millis(10);
 pub enum Ending {
     Exited(i32),
     Signalled(i32),
+    /// All that a saved log tells.
+    Failed,
     TimedOut(Duration),
     Interrupted,
     NotStarted,
@@ -52,6 +54,7 @@ impl fmt::Display for Ending {
                 None => write!(f, "was killed by signal {signal}"),
             },
             Self::TimedOut(limit) => write!(f, "timed out after {} s", limit.as_secs_f64()),
+            Self::Failed => f.write_str("failed"),
             Self::Interrupted => f.write_str("was interrupted"),
             Self::NotStarted => f.write_str("did not start"),
             Self::Lost => f.write_str("was lost"),
@@ -62,8 +65,8 @@ impl fmt::Display for Ending {
 /// Runs `program` under `tool`, whose own arguments are complete.
 ///
 /// The tool stays in our process group, so that the program can read the terminal.
-pub fn run(mut tool: Command, program: Vec<OsString>, timeout: Option<Duration>) -> Result<Ending> {
-    let case = Case::open(program, &tool)?;
+pub fn run(mut tool: Command, program: &[OsString], timeout: Option<Duration>) -> Result<Ending> {
+    let case = Case::open(program)?;
     let ourselves = std::env::current_exe().at("find", Path::new("cargo-cuda"))?;
     tool.arg(ourselves).arg(witness::VERB).arg(case.folder());
     tree::shield_from_interrupts(&mut tool);

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use serde::Serialize;
 use serde::de::DeserializeOwned;
-use serde::{Deserialize, Serialize};
 use tempfile::TempDir;
 
 use super::{Ending, POLL, tree};
@@ -20,19 +20,12 @@ pub const VERB: &str = "__witness";
 /// How long a program may take to wind down after Ctrl-C.
 const WIND_DOWN: Duration = Duration::from_secs(1);
 
-const ORDERS: &str = "orders";
+const COMMAND: &str = "command";
 const ENDING: &str = "ending";
 /// We hold a lock on this file for as long as the program may run. It is let go even if we are killed.
 const LEASH: &str = "leash";
 /// The witness holds a lock on this file while it lives.
 const ALIVE: &str = "alive";
-
-#[derive(Serialize, Deserialize)]
-struct Orders {
-    command: Vec<OsString>,
-    /// The tool drops variables that are empty, yet `CUDA_VISIBLE_DEVICES=` means something.
-    empty_variables: Vec<OsString>,
-}
 
 /// Our side of one run.
 pub(super) struct Case {
@@ -41,15 +34,11 @@ pub(super) struct Case {
 }
 
 impl Case {
-    pub(super) fn open(command: Vec<OsString>, tool: &Command) -> Result<Self> {
+    pub(super) fn open(command: &[OsString]) -> Result<Self> {
         let temporary = std::env::temp_dir();
-        let inherited = std::env::vars_os().filter(|(name, _)| tool.get_envs().all(|(set, _)| set != name));
-        let set = tool.get_envs().filter_map(|(name, value)| Some((name.to_owned(), value?.to_owned())));
-        let empty_variables =
-            inherited.chain(set).filter(|(_, value)| value.is_empty()).map(|(name, _)| name).collect();
         let open = || {
             let folder = TempDir::with_prefix_in("cargo-cuda-", std::path::absolute(&temporary)?)?;
-            write(&folder.path().join(ORDERS), &Orders { command, empty_variables })?;
+            write(&folder.path().join(COMMAND), &command)?;
             write(&folder.path().join(ENDING), &Ending::NotStarted)?;
             let leash = File::create(folder.path().join(LEASH))?;
             leash.lock()?;
@@ -77,7 +66,7 @@ impl Case {
 
 /// The witness's side.
 pub fn run(folder: &Path) -> Result<Exit> {
-    let Orders { command, empty_variables } = read(&folder.join(ORDERS)).at("read", folder)?;
+    let command: Vec<OsString> = read(&folder.join(COMMAND)).at("read", folder)?;
     let leash = File::open(folder.join(LEASH)).at("read", folder)?;
     let _alive = File::create(folder.join(ALIVE)).and_then(|file| file.lock().map(|()| file)).at("write to", folder)?;
     let Some((program, args)) = command.split_first() else { return Err(Failure::bad_input("no program")) };
@@ -87,8 +76,8 @@ pub fn run(folder: &Path) -> Result<Exit> {
     let mut ending = Ending::Interrupted;
     if !must_stop() {
         tree::adopt_orphans();
-        let variables = empty_variables.iter().map(|name| (name, ""));
-        let mut child = Command::new(program).args(args).envs(variables).spawn().at("run", program.as_ref())?;
+
+        let mut child = Command::new(program).args(args).spawn().at("run", program.as_ref())?;
         write(&folder.join(ENDING), &Ending::Lost).at("write to", folder)?;
         let mut deadline = None;
         while deadline.is_none_or(|deadline| Instant::now() < deadline) {
@@ -108,7 +97,8 @@ pub fn run(folder: &Path) -> Result<Exit> {
         let _ = child.kill();
     }
     write(&folder.join(ENDING), &ending).at("write to", folder)?;
-    Ok(Exit::Clean)
+    // The tool notes a failure in its log, for whoever reads that later.
+    Ok(if ending == Ending::Exited(0) { Exit::Clean } else { Exit::ProgramFailed })
 }
 
 fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {

@@ -97,7 +97,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         stored::write(path, &std::fs::read(&transcript).unwrap_or_default())?;
     }
     let transcript = File::open(&transcript).map(|file| Transcript::parse(process::lines(&mut BufReader::new(file))));
-    let mut sources = Sources::new(root.into_iter().chain(std::env::current_dir()));
+    let mut sources = Sources::of_workspace(root);
     conclude(&transcript.unwrap_or_default(), ended, no_gpu, args, &mut sources)
 }
 
@@ -211,6 +211,9 @@ fn conclude(
         .help("it does not follow child processes; and some containers and virtual GPUs do not allow debugging")),
         (Some(Stop::Exited(0)), _) => {
             ui::status("Finished", "with no fault; small overruns, races and leaks show only in `cargo cuda sanitize`");
+            if args.file.is_some() {
+                ui::warning("cuda-gdb can miss a bad store in a kernel that was built without `-G`");
+            }
             Ok(Exit::Clean)
         }
         (Some(Stop::Exited(code)), _) => Err(Failure::new(

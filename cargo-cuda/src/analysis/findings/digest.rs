@@ -31,6 +31,7 @@ pub struct Digest {
     pub(super) omitted: u64,
     /// What the tool said about itself, and whether that was an error.
     pub(super) notices: Vec<(String, bool)>,
+    pub(super) notice_records: u64,
     /// The first API error for which the machine is to blame.
     pub(super) no_gpu: Option<ApiError>,
 }
@@ -77,7 +78,10 @@ impl Digest {
         shorten(&mut record.device);
         shorten(&mut record.host);
         match (&record.fault, self.cause) {
-            (Fault::Notice { .. }, _) => self.add_notice(&record),
+            (Fault::Notice { .. }, _) => {
+                self.notice_records += 1;
+                self.add_notice(&record);
+            }
             (Fault::ApiDetail(_), _) if self.details.len() < MAX_NOTES => self.details.push(record),
             (Fault::Api(error), _) => self.add_api_error(error.clone(), record),
             (Fault::Leak { .. }, Some(cause)) => self.groups[cause].later_leaks += 1,

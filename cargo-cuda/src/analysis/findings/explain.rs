@@ -3,7 +3,7 @@
 use cuda_build::internal::demangle;
 
 use super::digest::{Group, address, thread_of};
-use super::frames::{OwnCrates, plain_name, site};
+use super::frames::{HostFrame, OwnCrates, bare_name, plain_name, site};
 use crate::nvidia::sanitizer::{
     Access, Allocation, ApiError, Fault, Frame, Location, Problem, RaceSide, Record, Thread, Tool,
 };
@@ -73,7 +73,11 @@ impl Finding {
 pub(super) fn explain(group: &Group, tool: Tool, own: &OwnCrates) -> Finding {
     let record = &group.first;
     let (kind, message) = headline(group);
-    let callers = own.callers(&record.host).into_iter().map(|host| Caller {
+    let kernel = kernel(record);
+    // nvcc makes a host function of the kernel's name, which launches it.
+    let is_stub =
+        |host: &HostFrame| !host.is_rust && kernel.as_deref().map(bare_name) == Some(bare_name(&host.frame.function));
+    let callers = own.callers(&record.host).into_iter().filter(|host| !is_stub(host)).map(|host| Caller {
         function: host.frame.function,
         location: host.frame.location,
         is_rust: host.is_rust,
@@ -83,7 +87,7 @@ pub(super) fn explain(group: &Group, tool: Tool, own: &OwnCrates) -> Finding {
         tool: record.fault.tool().unwrap_or(tool),
         kind,
         message,
-        kernel: kernel(record),
+        kernel: kernel.clone(),
         spans: Vec::new(),
         count: group.records.max(group.hazards),
         threads: group.threads,

@@ -8,4 +8,4 @@ mod outcome;
 pub use digest::Digest;
 pub use explain::{Caller, Finding, Span};
 pub use frames::OwnCrates;
-pub use outcome::{Evidence, Outcome, Report, Run, Summary, Trouble};
+pub use outcome::{Evidence, Outcome, Run, Summary, Trouble};

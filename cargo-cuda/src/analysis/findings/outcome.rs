@@ -42,6 +42,8 @@ pub enum Trouble {
     NoGpu(String),
     /// The tool's own words.
     Refused(String),
+    /// The tool warns, in these words, that it could not check everything.
+    Partial(String),
     NotStarted,
     ToolDied,
     CutOff,
@@ -95,11 +97,14 @@ pub struct Summary {
 }
 
 impl Evidence {
-    pub fn judge(mut self, tool: Tool) -> Report {
+    /// With `allow_partial`, a warning that something went unchecked is only passed on.
+    pub fn judge(mut self, tool: Tool, allow_partial: bool) -> Report {
         let findings = self.digest.findings(tool);
-        let otherwise = self.outcome_without_findings();
+        let otherwise = self.outcome_without_findings(allow_partial);
         let unrecorded = self.log.map_or(0, |log| log.unrecorded).saturating_add(self.digest.omitted);
-        let warnings = self.digest.notices.iter().filter(|(_, is_error)| !is_error);
+        let is_the_outcome =
+            |text: &str| findings.is_empty() && otherwise == Outcome::Unchecked(Trouble::Partial(text.into()));
+        let warnings = self.digest.notices.iter().filter(|(text, is_error)| !is_error && !is_the_outcome(text));
         let mut caveats: Vec<String> = warnings.map(|(text, _)| format!("compute-sanitizer says: {text}")).collect();
         if findings.is_empty() {
             return Report { outcome: otherwise, findings, caveats, unrecorded };
@@ -110,19 +115,22 @@ impl Evidence {
         }
         match otherwise {
             // A program that fails after a fault is no news.
-            Outcome::Unchecked(Trouble::Unlisted(_)) | Outcome::Failed(Ending::Exited(_)) | Outcome::Clean => {}
+            Outcome::Unchecked(Trouble::Unlisted(_) | Trouble::Partial(_))
+            | Outcome::Failed(Ending::Exited(_) | Ending::Failed)
+            | Outcome::Clean => {}
             other => caveats.push(format!("there may be more, since the run did not finish: {other}")),
         }
         Report { outcome: Outcome::Findings, findings, caveats, unrecorded }
     }
 
-    fn outcome_without_findings(&self) -> Outcome {
+    fn outcome_without_findings(&self, allow_partial: bool) -> Outcome {
         if self.ending == Some(Ending::Interrupted) {
             return Outcome::Interrupted;
         }
-        match (self.trouble(), self.ending) {
+        match (self.trouble(allow_partial), self.ending) {
             (Some(trouble), _) => Outcome::Unchecked(trouble),
             (None, Some(ending)) if ending != Ending::Exited(0) => Outcome::Failed(ending),
+            (None, None) if self.log.is_some_and(|log| log.program_failed) => Outcome::Failed(Ending::Failed),
             (None, _) if self.made_no_cuda_call() => Outcome::NoCudaCall,
             (None, _) => Outcome::Clean,
         }
@@ -132,8 +140,13 @@ impl Evidence {
         self.xml.is_none() && self.log.is_some_and(|log| log.no_cuda_call)
     }
 
-    fn trouble(&self) -> Option<Trouble> {
-        let refusal = self.digest.notices.iter().find(|(text, is_error)| *is_error || loses_coverage(text));
+    fn trouble(&self, allow_partial: bool) -> Option<Trouble> {
+        let refusal = self.digest.notices.iter().find(|(_, is_error)| *is_error);
+        let gap = self.digest.notices.iter().find(|(text, _)| !allow_partial && loses_coverage(text));
+        // The tool counts its own warnings as errors.
+        let unlisted = self
+            .log
+            .map_or(0, |log| log.errors.unwrap_or(0).saturating_sub(self.digest.notice_records).max(log.unrecorded));
         if let Some(error) = &self.digest.no_gpu {
             return Some(Trouble::NoGpu(format!("{} failed with {}: {}", error.call, error.name, error.message)));
         }
@@ -146,10 +159,8 @@ impl Evidence {
             (_, _, Some(Err(Unread::Damaged(why))), _) => Trouble::Damaged(why.clone()),
             (_, _, Some(Err(_)), _) | (Some(_), _, None, _) => Trouble::CutOff,
             (.., Some(Totals { errors: None, .. })) => Trouble::CutOff,
-            (.., Some(Totals { errors: Some(errors), unrecorded, .. })) if errors.max(unrecorded) > 0 => {
-                Trouble::Unlisted(errors.max(unrecorded))
-            }
-            _ => return None,
+            _ if unlisted > 0 => Trouble::Unlisted(unlisted),
+            _ => Trouble::Partial(gap?.0.clone()),
         })
     }
 }
@@ -208,6 +219,7 @@ impl Trouble {
             Self::Refused(_) => {
                 "the sanitizer must know this GPU and driver, and some containers and virtual GPUs do not allow it"
             }
+            Self::Partial(_) => "if the part that it can check is enough, pass `--allow-partial`",
             Self::NotStarted => {
                 "see the tool's own message, above or in the saved output; then run `cargo cuda doctor`"
             }
@@ -223,7 +235,7 @@ impl fmt::Display for Trouble {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoGpu(why) => write!(f, "no usable GPU: {why}"),
-            Self::Refused(text) => write!(f, "compute-sanitizer says: {text}"),
+            Self::Refused(text) | Self::Partial(text) => write!(f, "compute-sanitizer says: {text}"),
             Self::NotStarted => f.write_str("compute-sanitizer did not start the program"),
             Self::ToolDied => f.write_str("compute-sanitizer died before the end"),
             Self::CutOff => f.write_str("the sanitizer's report is cut off"),

@@ -41,6 +41,8 @@ pub struct Totals {
     pub unrecorded: u64,
     /// Whether it says that the program ended before any CUDA call.
     pub no_cuda_call: bool,
+    /// Whether it says that the program failed.
+    pub program_failed: bool,
 }
 
 /// Gives each record to `sink`. Lines without the prefix are the program's own, and are skipped.
@@ -78,6 +80,8 @@ impl Totals {
             self.unrecorded = self.unrecorded.saturating_add(numbers.next().unwrap_or(1));
         } else if line.contains("terminated before first instrumented") {
             self.no_cuda_call = true;
+        } else if line == "Target application returned an error" {
+            self.program_failed = true;
         } else if line.starts_with("ERROR SUMMARY:") {
             self.errors = numbers.next();
         } else if line.starts_with("RACECHECK SUMMARY:") {

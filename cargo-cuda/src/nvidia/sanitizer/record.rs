@@ -117,13 +117,6 @@ pub struct Thread {
     pub thread: [u32; 3],
 }
 
-impl Record {
-    /// A record with no thread and no frames.
-    pub fn bare(fault: Fault) -> Self {
-        Self { fault, thread: None, device: Vec::new(), host: Vec::new() }
-    }
-}
-
 impl Fault {
     /// The tool that reports this kind of fault, if only one does.
     pub fn tool(&self) -> Option<Tool> {

@@ -42,6 +42,11 @@ impl<'a> Checker<'a> {
         let reports = Reports { log: file("log"), xml: file("xml") };
         let mut command = unit.launch.surround(std::path::absolute(&self.sanitizer).at("find", &self.sanitizer)?);
         command.args(self.options.args(tool, &reports));
+        // The tool drops empty variables, and this one would then show every GPU instead of none.
+        if std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|value| value.is_empty()) {
+            command.env("CUDA_VISIBLE_DEVICES", "-1");
+        }
+        let program = [unit.launch.command_line(), unit.args.clone()].concat();
         let output = self.capture.then(|| file("out"));
         if let Some(path) = &output {
             let file = File::create(path).at("write", path)?;
@@ -51,20 +56,19 @@ impl<'a> Checker<'a> {
         }
         if crate::ui::common().verbose > 0 {
             let words = std::iter::once(command.get_program()).chain(command.get_args()).map(ToOwned::to_owned);
-            let words: Vec<_> = words.chain(unit.launch.command_line()).chain(unit.args.clone()).collect();
+            let words: Vec<_> = words.chain(program.clone()).collect();
             crate::ui::status("Running", words.join(" ".as_ref()).display());
         }
 
         let started = Instant::now();
-        let ending =
-            supervise::run(command, [unit.launch.command_line(), unit.args.clone()].concat(), self.args.timeout)?;
+        let ending = supervise::run(command, &program, self.args.timeout)?;
         let time = started.elapsed();
         let (log, xml) =
             (Some(reports.log).filter(|path| path.exists()), Some(reports.xml).filter(|path| path.exists()));
         let mut evidence =
             read(log.as_deref().map(open).transpose()?, xml.as_deref().map(open).transpose()?, &self.own)?;
         evidence.ending = Some(ending);
-        let mut report = evidence.judge(tool);
+        let mut report = evidence.judge(tool, self.args.allow_partial);
         // Without a GPU, a faulty program looks just like one that never needed it.
         if !matches!(report.outcome, Outcome::Findings | Outcome::Interrupted)
             && let Some(why) = self.no_gpu.as_ref().filter(|_| !crate::process::interrupted())
@@ -76,8 +80,7 @@ impl<'a> Checker<'a> {
 }
 
 /// Reads an XML report with the log of the same name, if there is one; or a log alone.
-/// `tool` is only for records that do not show which tool made them.
-pub fn saved(path: &Path, tool: Tool) -> Result<Run> {
+pub fn saved(path: &Path, args: &Args) -> Result<Run> {
     let (_, mut input) = open(path)?;
     let start = input.fill_buf().at("read", path)?;
     let is_log =
@@ -93,7 +96,9 @@ pub fn saved(path: &Path, tool: Tool) -> Result<Run> {
         return Err(Failure::bad_input(format!("{} is not a report of compute-sanitizer", path.display()))
             .help("make one with `compute-sanitizer --xml --save FILE`; a binary `--save` file cannot be read"));
     }
-    let mut report = evidence.judge(tool);
+    // Only records of an unknown kind do not show which tool made them.
+    let tool = args.tools()[0];
+    let mut report = evidence.judge(tool, args.allow_partial);
     let tool = report.findings.first().map_or(tool, |finding| finding.tool);
     if report.outcome == Outcome::NoCudaCall {
         report.caveats.push("the log says that the program ended before any CUDA call".into());

@@ -26,11 +26,11 @@ pub fn run(args: &Args) -> Result<Exit> {
     if let Some(exit) = plan::pass_listing_through(args)? {
         return Ok(exit);
     }
-    if let Some(path) = &args.junit {
+    if let Some(path) = args.junit.as_ref().filter(|path| !stored::is_special(path)) {
         // An earlier run's all-clear must not survive, and a bad path should show before the work is done.
         write_junit(path, &[], Some("the run did not finish"), &mut Sources::default())?;
     }
-    let mut session = Session { args, runs: Vec::new(), sources: Sources::new(std::env::current_dir()) };
+    let mut session = Session { args, runs: Vec::new(), sources: Sources::of_workspace(None) };
     let result = if args.from.is_empty() { session.check_programs() } else { session.read_saved() };
     if let Some(path) = &args.junit {
         let problem = result.as_ref().err().map(|failure| failure.message.as_str());
@@ -52,7 +52,7 @@ struct Session<'a> {
 impl Session<'_> {
     fn read_saved(&mut self) -> Result<Exit> {
         for path in &self.args.from {
-            self.add(check::saved(path, self.args.tools()[0])?);
+            self.add(check::saved(path, self.args)?);
         }
         self.conclude(self.runs.len(), 0, None)
     }
@@ -64,7 +64,7 @@ impl Session<'_> {
         options.check(&program)?;
         let plan = Plan::new(self.args)?;
         (options.only, options.excluded) = (plan.kernels(&self.args.kernel)?, plan.kernels(&self.args.skip_kernel)?);
-        self.sources = Sources::new(plan.source_roots());
+        self.sources = Sources::of_workspace(plan.workspace_root());
 
         let logs = Logs::create(self.args.log_dir.as_deref(), plan.target_folder())?;
         let checker = Checker::new(self.args, program, options, &plan, &logs);

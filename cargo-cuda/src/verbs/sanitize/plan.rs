@@ -116,9 +116,8 @@ impl Plan {
     }
 
     /// rustc names a workspace's files from its root.
-    pub fn source_roots(&self) -> Vec<PathBuf> {
-        let root = self.workspace.as_ref().map(|workspace| workspace.workspace_root.clone().into());
-        root.into_iter().chain(std::env::current_dir()).collect()
+    pub fn workspace_root(&self) -> Option<PathBuf> {
+        Some(self.workspace.as_ref()?.workspace_root.clone().into())
     }
 
     pub fn target_folder(&self) -> Option<&Path> {
