@@ -1,0 +1,27 @@
+// Launches the kernels through the CUDA runtime, as a linked library does.
+
+#include <cstring>
+
+#include "kernels.cu"
+
+extern "C" cudaError_t faults_launch(const char* name, unsigned blocks, unsigned threads,
+                                     unsigned shared_bytes, int* out, const int* in, int n) {
+#define ENTRY(kernel) {#kernel, kernel}
+    static const struct {
+        const char* name;
+        void (*kernel)(int*, const int*, int);
+    } table[] = {
+        ENTRY(doubled_unguarded),      ENTRY(doubled),
+        ENTRY(reverse_unsynchronised), ENTRY(reverse),
+        ENTRY(pair_sums_misaligned),   ENTRY(pair_sums),
+        ENTRY(half_warp_bad_mask),     ENTRY(half_warp),
+        ENTRY(accumulate),
+    };
+    for (const auto& entry : table) {
+        if (std::strcmp(entry.name, name) == 0) {
+            entry.kernel<<<blocks, threads, shared_bytes>>>(out, in, n);
+            return cudaGetLastError();
+        }
+    }
+    return cudaErrorInvalidDeviceFunction;
+}
