@@ -2,4 +2,7 @@
 
 mod library;
 mod profile;
+mod debug;
+mod library;
+mod sanitize;
 mod setup;

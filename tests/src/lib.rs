@@ -1,5 +1,6 @@
 //! What the end-to-end tests and the benchmark share: real toolkits, scratch crates, and running programs.
 
+pub mod faults;
 mod inspect;
 mod project;
 mod run;

@@ -1,0 +1,91 @@
+//! `cargo cuda debug` where there is no GPU: the real cuda-gdb on host code, and its recorded transcripts.
+
+use std::process::Command;
+
+use cuda_tests::faults::{lines_with, place};
+use cuda_tests::{Cuda, Project, Run, cargo_cuda, repository};
+
+use crate::sanitize::replay::{executable, stand_in_driver};
+
+const PROGRAM: &str = r#"
+fn main() {
+    let args = Vec::from_iter(std::env::args().skip(1));
+    println!("via [{}] with {args:?}", std::env::var("VIA").unwrap_or_default());
+    match args[0].as_str() {
+        "crash" => unsafe { (8 as *mut u8).write_volatile(1) },
+        "hang" => loop { std::hint::spin_loop() },
+        _ => {}
+    }
+}
+#[test] fn first() {}
+#[test] fn second() { std::process::abort() }
+"#;
+
+#[test]
+fn the_real_debugger_gets_a_build_of_its_own() {
+    let Some(cuda) = Cuda::conda("13.2", &["gdb"]) else { return };
+    let project = Project::new(r#"Build::new().file("k.cu").archs("80").compile_fatbin("k")"#);
+    project.write("k.cu", "__global__ void k(int* p) { *p = 1; }").write("src/main.rs", PROGRAM);
+    project.write("tests/other.rs", "#[test] fn third() {}");
+    project.write(
+        ".cargo/config.toml",
+        "[profile.dev]\nincremental = false\n[target.'cfg(unix)']\nrunner = ['env', \"VIA=it's\"]\n",
+    );
+    let debug = |arguments: &str| {
+        let mut command = project.cargo_cuda(&format!("debug {arguments}"));
+        command.env("CARGO_CUDA_CUDA_GDB", cuda.root.join("bin/cuda-gdb")).env("CUDA_VISIBLE_DEVICES", "-1");
+        command
+    };
+    let normal = project.builds(&[]);
+
+    let ran = debug("--batch -- fine").args(["a b", "$HOME `id` *"]).exits(3);
+    ran.says(r#"via [it's] with ["fine", "a b", "$HOME `id` *"]"#).says("no kernel was debugged");
+    project.cargo("build").ok().never_says("Compiling");
+    let is_debug = |path: &std::path::Path| {
+        cuda.tool("cuobjdump").arg("-ptx").arg(path).ok().stdout.contains(".target sm_80, debug")
+    };
+    let files = walkdir::WalkDir::new(project.target.join("cuda/debug")).into_iter().flatten();
+    assert!(files.into_iter().any(|file| file.file_name() == "k.fatbin" && is_debug(file.path())));
+    assert!(!is_debug(&normal[0].files[0]));
+
+    debug("--batch -- crash").exits(4).says("received SIGSEGV").says("host backtrace").says("at src/main.rs:6");
+    debug("--batch --timeout 4 -- hang").exits(4).says("timed out after 4 s");
+    debug("--batch second").exits(4).says("SIGABRT").says("demo::second");
+    debug("--batch --tests").exits(2).says("demo (bin demo), demo (test other)");
+    debug("--batch absent").exits(3).says("no test or program");
+    debug("--ex").args(["break demo::main", "--ex", "run", "--", "fine"]).ok().says("Breakpoint 1, demo::main");
+    project.cargo("clean --workspace --offline --target-dir").arg(project.target.join("cuda/debug")).ok();
+}
+
+/// `debug --batch` with a debugger that only writes out a recorded transcript.
+fn replay(name: &str, scratch: &tempfile::TempDir) -> Command {
+    let script = "#!/bin/sh\nfor word; do case $word in 'set logging file '*) cp \"$RECORDING\" \"${word#set logging file }\";; esac; done\n";
+    executable(&scratch.path().join("cuda-gdb"), script);
+    stand_in_driver(scratch.path());
+    let mut command = cargo_cuda();
+    command.env("CARGO_CUDA_CUDA_GDB", scratch.path().join("cuda-gdb")).env("LD_LIBRARY_PATH", scratch.path());
+    command.env("RECORDING", repository().join(format!("tests/recordings/cuda-gdb/{name}.txt")));
+    command.current_dir(repository().join("example-workspace")).args(["debug", "--batch", "--file", "/bin/true"]);
+    command
+}
+
+#[test]
+fn recorded_faults_are_shown_at_their_line() {
+    let scratch = tempfile::tempdir().unwrap();
+    let planted = &lines_with(&repository().join("example-workspace"), "cuda/kernels.cu", "// planted: misaligned")[0];
+    for name in ["linked", "embedded"] {
+        let stop = &replay(name, &scratch).arg("--message-format=json").exits(1).messages("stop")[0];
+        assert_eq!((&place(stop), stop["kernel"].as_str()), (planted, Some("pair_sums_misaligned")));
+    }
+    let ran = replay("linked", &scratch).exits(1);
+    ran.says("error: the GPU stopped: Warp Misaligned Address").says("// planted: misaligned").says("device backtrace");
+    ran.says("0: sum_of_pair (first=0x").says("1: pair_sums_misaligned<<<(1,1,1),(256,1,1)>>> (out=0x");
+}
+
+#[test]
+fn only_a_run_that_used_the_gpu_and_ended_well_passes() {
+    let scratch = tempfile::tempdir().unwrap();
+    replay("clean", &scratch).ok().says("with no fault");
+    replay("assertion", &scratch).exits(1).says("in kernel `check`, thread (2,0,0)");
+    replay("absent", &scratch).exits(3).says("did not run the program to its end");
+}

@@ -1,0 +1,204 @@
+//! `--from`, on what the real sanitizer wrote on a real GPU.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use cuda_tests::faults::{PLANTED, place};
+use cuda_tests::{Ran, Run, cargo_cuda, repository};
+use serde_json::Value;
+
+use super::{recording, unpack};
+
+fn workspace() -> PathBuf {
+    repository().join("example-workspace")
+}
+
+fn from(report: &Path) -> Command {
+    let mut command = cargo_cuda();
+    command.current_dir(workspace()).args(["sanitize", "--message-format=json", "--from"]).arg(report);
+    command
+}
+
+/// The result for a recorded run with both of its reports.
+fn replayed(name: &str) -> Ran {
+    from(&unpack(name, tempfile::tempdir().unwrap().path())).run()
+}
+
+/// The result for one file with this content.
+fn of_text(text: impl AsRef<[u8]>) -> Ran {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, text).unwrap();
+    from(file.path()).run()
+}
+
+#[track_caller]
+fn only_finding(ran: &Ran) -> Value {
+    let [finding] = &ran.messages("finding")[..] else { panic!("not one finding:\n{}", ran.all()) };
+    assert_eq!(ran.code, Some(1));
+    finding.clone()
+}
+
+#[test]
+fn every_planted_fault_is_found_at_its_line() {
+    for loader in ["linked", "embedded"] {
+        for fault in &PLANTED {
+            let ran = replayed(&format!("{loader}-{}", fault.name));
+            fault.check(&ran.messages("finding"), loader, &workspace());
+            assert_eq!(ran.code, Some(1));
+            if fault.name == "global-out-of-bounds" {
+                let finding = only_finding(&ran);
+                assert_eq!([&finding["count"], &finding["threads"], &finding["folded"]], [2048, 2048, 5]);
+                assert_eq!(finding["allocation"]["offset"], 1024);
+                ran.says("just past the end of an allocation of 1,024 bytes");
+                ran.says("first in thread (0,0,0) of block (1,0,0)").says("and in 2,047 other threads");
+                ran.says("3 later calls failed").says("2 allocations could then not be freed");
+            }
+        }
+    }
+}
+
+#[test]
+fn rarer_faults_read_the_same_from_either_report() {
+    #[rustfmt::skip]
+    let cases = [
+        ("template", "out-of-bounds", "in kernel `demo::fill<float, (int)254>`"),
+        ("before", "out-of-bounds", "may have wrapped round"),
+        ("null", "out-of-bounds", "probably null"),
+        ("host-pointer", "out-of-bounds", "host pointer"),
+        ("atomic", "out-of-bounds", "176 bytes past the end"),
+        ("assert", "exception", "in kernel `check`"),
+        ("trap", "exception", "trap on the device"),
+        ("heap", "leak", "16 bytes of the device heap"),
+        ("free-twice", "exception", "double free"),
+        ("stack", "exception", "cudaLimitStackSize"),
+        ("launch", "api-error", "1 later call failed with cudaErrorInvalidValue (cudaGetLastError)"),
+        ("api", "api-error", "cudaMalloc failed with cudaErrorMemoryAllocation (2): out of memory"),
+        ("copy", "uninitialised", "a copy of 1,024 bytes"),
+        ("flood", "out-of-bounds", "further errors went unrecorded"),
+    ];
+    for (name, kind, says) in cases {
+        let both = replayed(&format!("odd-{name}"));
+        let expected = only_finding(both.says(says));
+        assert_eq!(expected["kind"], kind);
+        assert!(name == "heap" || place(&expected).0.ends_with("oddities.cu"), "not in a toolkit header: {expected}");
+        for extension in ["xml", "log"] {
+            let alone = only_finding(&of_text(recording(&format!("odd-{name}.{extension}")).unwrap()));
+            for field in ["message", "file", "line", "count", "first_thread", "caller", "folded"] {
+                assert_eq!(alone[field], expected[field], "{name}.{extension}: {field}");
+            }
+        }
+    }
+}
+
+#[test]
+fn each_pair_of_racing_lines_is_a_finding() {
+    let messages: Vec<_> = replayed("odd-races").messages("finding").iter().map(|it| it["message"].clone()).collect();
+    let (writes, mixed) =
+        ("race between two writes in shared memory", "race between a write and a read in shared memory");
+    assert_eq!(messages, [writes, mixed, mixed]);
+}
+
+#[test]
+fn a_newer_tools_explanation_goes_under_its_api_error() {
+    let finding = only_finding(&replayed("explained-launch"));
+    assert!(finding["notes"][0].as_str().unwrap().contains("block dimensions of (4096,1,1)"), "{finding}");
+}
+
+#[test]
+fn only_a_whole_clean_report_passes() {
+    for tool in ["memcheck", "racecheck", "initcheck", "synccheck"] {
+        assert_eq!(replayed(&format!("clean-{tool}")).code, Some(0));
+    }
+    let (xml, log) = (recording("odd-null.xml").unwrap(), recording("clean-memcheck.log").unwrap());
+    let notice =
+        "<record><kind>Sanitizer</kind><level>Error</level><what><text>Device not supported</text></what></record>";
+    let unsupported = recording("odd-api.xml").unwrap().replacen("<record>", &format!("{notice}<record>"), 1);
+    let overflow =
+        "========= Warning: Detected overflow of tracked cuda::barrier structures. Results might be incorrect.\n";
+    let unchecked = [
+        (String::new(), "cut off"),
+        (xml[..300].to_owned(), "cut off"),
+        (xml.replacen("</kind>", "</other>", 1), "damaged"),
+        (log.replace("ERROR SUMMARY: 0 errors", ""), "cut off"),
+        (log.replace("0 errors", "3 errors"), "counted 3 errors"),
+        (format!("{overflow}{log}"), "might be incorrect"),
+        (unsupported, "Device not supported"),
+        (recording("odd-api.xml").unwrap().replace("<result>2<", "<result>35<"), "no usable GPU"),
+        (recording("no-cuda-call.log").unwrap(), "no CUDA call"),
+    ];
+    for (text, says) in unchecked {
+        assert_eq!(of_text(text).says(says).code, Some(3), "{says}");
+    }
+    assert_eq!(replayed("panic").code, Some(4));
+    // What came before the cut still counts.
+    only_finding(of_text(&xml[..xml.find("</record>").unwrap() + 20]).says("there may be more"));
+
+    for foreign in ["<html></html>", "plain text", "\u{0}\u{1}binary"] {
+        assert_eq!(of_text(foreign).says("not a report of compute-sanitizer").code, Some(2));
+    }
+    from(Path::new("absent.xml")).exits(2).says("absent.xml");
+}
+
+#[test]
+fn a_tool_that_could_not_check_everything_passes_only_on_request() {
+    let folder = tempfile::tempdir().unwrap();
+    for tool in ["racecheck", "initcheck", "synccheck"] {
+        let report = unpack(&format!("partial-{tool}"), folder.path());
+        from(&report).exits(3).says("Dynamic Parallelism is not supported");
+        from(&report).arg("--allow-partial").ok().says("Dynamic Parallelism is not supported");
+    }
+}
+
+#[test]
+fn an_excerpt_is_the_same_however_the_source_was_saved() {
+    let folder = tempfile::tempdir().unwrap();
+    let (report, file) = (unpack("linked-barrier", folder.path()), folder.path().join("é/faults/cuda/kernels.cu"));
+    std::fs::create_dir_all(file.parent().unwrap()).unwrap();
+    let source =
+        std::fs::read_to_string(workspace().join("faults/cuda/kernels.cu")).unwrap().replace("planted", "planté");
+    let shown = |bytes: Vec<u8>| {
+        std::fs::write(&file, bytes).unwrap();
+        only_finding(&from(&report).current_dir(folder.path().join("é")).run())["rendered"].to_string()
+    };
+    let expected = shown(source.clone().into());
+    assert!(expected.contains("__syncwarp(lower_half);  // planté: barrier"), "{expected}");
+    assert_eq!(shown(format!("\u{feff}{}", source.replace('\n', "\r\n").replace("    ", "\t")).into()), expected);
+    assert_eq!(shown(source.chars().map(|c| c as u8).collect()), expected);
+}
+
+/// Streams one recorded record `records` times over, each from a new thread. Returns the peak memory in KiB.
+fn peak_memory(records: u32) -> u64 {
+    let xml = recording("odd-null.xml").unwrap();
+    let (start, end) = (xml.find("<record>").unwrap(), xml.find("</record>").unwrap());
+    let (before, after) = xml[start..end].split_once("<x>").unwrap();
+    let after = after.split_once("</x>").unwrap().1;
+
+    let mut child = from(Path::new("/dev/stdin")).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let mut input = std::io::BufWriter::new(child.stdin.take().unwrap());
+    write!(input, "{}", &xml[..start]).unwrap();
+    (0..records).for_each(|thread| writeln!(input, "{before}<x>{thread}</x>{after}</record>").unwrap());
+    input.flush().unwrap();
+    let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+    write!(input, "</ComputeSanitizerOutput>").unwrap();
+    drop(input);
+
+    let stdout = String::from_utf8(child.wait_with_output().unwrap().stdout).unwrap();
+    let finding: Value = serde_json::from_str(stdout.lines().next().unwrap()).unwrap();
+    assert_eq!([&finding["count"], &finding["threads"]], [records, records]);
+    status.split_once("VmHWM:").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+#[test]
+fn memory_does_not_grow_with_the_report() {
+    // Keeping these records, or their text, would take 10 MiB.
+    assert!(peak_memory(5000).saturating_sub(peak_memory(100)) < 2048);
+}
+
+#[test]
+#[ignore = "slow: streams 2 GB of XML; run it with --release"]
+fn a_million_records_take_under_200_mb() {
+    let peak = peak_memory(1_000_000);
+    println!("peak memory: {peak} KiB");
+    assert!(peak * 1024 < 200_000_000);
+}

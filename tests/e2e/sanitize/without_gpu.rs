@@ -1,0 +1,51 @@
+//! The real sanitizer, where it cannot work.
+
+use cuda_tests::{Cuda, Project, Run};
+
+/// With this, a machine that has a GPU behaves like one without.
+const HIDDEN: (&str, &str) = ("CUDA_VISIBLE_DEVICES", "-1");
+
+#[test]
+fn planted_faults_without_a_gpu_are_never_an_all_clear() {
+    let Some(cuda) = Cuda::conda("13.2", &[]) else { return };
+    let project = Project::example();
+    let sanitize = |arguments: &str| {
+        let mut command = project.cargo_cuda(&format!("sanitize -p faults {arguments}"));
+        command.env("CARGO_CUDA_COMPUTE_SANITIZER", cuda.root.join("bin/compute-sanitizer")).envs([HIDDEN]);
+        command
+    };
+    sanitize("-- race").exits(3).says("no usable GPU").says("cargo cuda doctor").says("NOT CHECKED");
+    // These tests pass where there is no GPU.
+    let ran = sanitize("--tests --tool all --message-format json").exits(3);
+    let summary = &ran.messages("sanitize-summary")[0];
+    assert_eq!([&summary["unchecked"], &summary["not_run"]], [1, 59]);
+    let log = std::fs::read_to_string(ran.messages("sanitize-run")[0]["log"].as_str().unwrap()).unwrap();
+    assert!(log.starts_with("========= COMPUTE-SANITIZER"), "{log}");
+
+    sanitize("--kernel absent*").exits(2).says("no kernel matches `absent*`").says("pair_sums_misaligned");
+    sanitize("-v --kernel pair* --skip-kernel *_misaligned -- race").exits(3).says("--kernel-name kne=pair_sums --kernel-name kne=pair_sums_misaligned --kernel-name-exclude kne=pair_sums_misaligned");
+}
+
+#[test]
+fn every_generation_takes_our_flags() {
+    for cuda in Cuda::generations() {
+        let logs = tempfile::tempdir().unwrap();
+        let sanitize = |arguments: &[&str]| {
+            let mut command = cuda.cargo_cuda();
+            command.args(["sanitize", "--message-format=json", "--file", "/bin/true", "--log-dir"]);
+            command.arg(logs.path().join("100% é")).args(arguments).envs([HIDDEN]);
+            command
+        };
+        for tool in ["memcheck", "racecheck", "initcheck", "synccheck"] {
+            let ran = sanitize(&["--tool", tool, "--allow-api-errors", "-X", "--padding=32"]).exits(3);
+            assert!(ran.messages("sanitize-run")[0]["log"].is_string(), "it refused its flags:\n{}", ran.all());
+        }
+        sanitize(&["-X", "--no-such-flag"]).exits(2).says("unrecognised option");
+    }
+}
+
+#[test]
+fn a_wheel_that_cannot_start_programs_is_named() {
+    let Some(cuda) = Cuda::wheels("13.2", &[]) else { return };
+    cuda.cargo_cuda().args(["sanitize", "--file", "/bin/true"]).exits(3).says("TreeLauncherSubreaper");
+}

@@ -1,0 +1,15 @@
+//! The tests of `sanitize` and `debug` that need a GPU. Without one they are skipped.
+//!
+//! They use only programs that are already built, so they can be packed on a machine with Rust and
+//! run on one with a GPU. docs/sanitize.md has the commands.
+
+mod bundle;
+mod debug;
+mod sanitize;
+
+#[test]
+#[ignore = "not a test: packs the suite for another machine"]
+fn pack() {
+    let folder = bundle::pack();
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("packed {}\n", folder.display()).as_bytes());
+}

@@ -1,0 +1,65 @@
+<?xml version="1.0" encoding="utf-8"?>
+<ComputeSanitizerOutput>
+  <record>
+    <kind>Analysis</kind>
+    <level>Error</level>
+    <what>
+      <text>Race condition</text>
+      <source>
+        <direction>Write</direction>
+        <where>
+          <func>clash</func>
+          <path>/build/checkout/tests/gpu/oddities.cu</path>
+          <line>26</line>
+          <pc>0x70</pc>
+        </where>
+      </source>
+      <destination>
+        <direction>Write</direction>
+        <where>
+          <func>clash</func>
+          <path>/build/checkout/tests/gpu/oddities.cu</path>
+          <line>26</line>
+          <pc>0x70</pc>
+        </where>
+        <count>63</count>
+      </destination>
+      <destination>
+        <direction>Read</direction>
+        <where>
+          <func>clash</func>
+          <path>/build/checkout/tests/gpu/oddities.cu</path>
+          <line>27</line>
+          <pc>0x90</pc>
+        </where>
+        <count>4</count>
+      </destination>
+    </what>
+  </record>
+  <record>
+    <kind>Analysis</kind>
+    <level>Error</level>
+    <what>
+      <text>Race condition</text>
+      <source>
+        <direction>Read</direction>
+        <where>
+          <func>clash</func>
+          <path>/build/checkout/tests/gpu/oddities.cu</path>
+          <line>27</line>
+          <pc>0x90</pc>
+        </where>
+      </source>
+      <destination>
+        <direction>Write</direction>
+        <where>
+          <func>clash</func>
+          <path>/build/checkout/tests/gpu/oddities.cu</path>
+          <line>28</line>
+          <pc>0xa0</pc>
+        </where>
+        <count>4</count>
+      </destination>
+    </what>
+  </record>
+</ComputeSanitizerOutput>
