@@ -22,8 +22,14 @@ fn planted_faults_without_a_gpu_are_never_an_all_clear() {
     let log = std::fs::read_to_string(ran.messages("sanitize-run")[0]["log"].as_str().unwrap()).unwrap();
     assert!(log.starts_with("========= COMPUTE-SANITIZER"), "{log}");
 
-    sanitize("--kernel absent*").exits(2).says("no kernel matches `absent*`").says("pair_sums_misaligned");
-    sanitize("-v --kernel pair* --skip-kernel *_misaligned -- race").exits(3).says("--kernel-name kne=pair_sums --kernel-name kne=pair_sums_misaligned --kernel-name-exclude kne=pair_sums_misaligned");
+    sanitize("--kernel pair_smus").exits(2).says("no kernel matches `pair_smus`").says("pair_sums");
+    let filters = "-v --kernel pair* --skip-kernel *_misaligned";
+    let flags = "--kernel-name kne=pair_sums --kernel-name kne=pair_sums_misaligned \
+                 --kernel-name-exclude kne=pair_sums_misaligned --";
+    sanitize(&format!("{filters} -- race")).exits(3).says(flags);
+    let mut built = cuda.cargo_cuda();
+    built.arg("sanitize").args(filters.split(' ')).arg("--log-dir").arg(project.outside("logs"));
+    built.arg("--file").arg(project.binary("faults")).envs([HIDDEN]).exits(3).says(flags);
 }
 
 #[test]

@@ -6,17 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cargo_metadata::Metadata;
-use cuda_build::internal::{demangle, kernel_matches};
 
 use super::Args;
 use crate::analysis::findings::OwnCrates;
+use crate::analysis::inventory::{Filter, Inventory};
+use crate::binary::Binary;
 use crate::cargo::libtest::{self, TestArgs};
 use crate::cargo::runner::{self, Benches, Launch};
 use crate::failure::{At, Exit, Failure, Result};
 use crate::ui::count;
-
-/// How many kernels an error lists.
-const KERNELS_LISTED: usize = 20;
 
 /// One process to run.
 pub struct Unit {
@@ -103,16 +101,24 @@ impl Plan {
 
     /// The symbols that `patterns` pick. The sanitizer would call a run clean whose filter matches nothing.
     pub fn kernels(&self, patterns: &[String]) -> Result<Vec<String>> {
-        let picks = |pattern: &String| self.symbols.iter().any(|symbol| kernel_matches(pattern, symbol));
-        if let Some(pattern) = patterns.iter().find(|pattern| !picks(pattern)) {
-            let names: BTreeSet<String> = self.symbols.iter().map(|symbol| demangle(symbol)).collect();
-            let listed: Vec<&str> = names.iter().take(KERNELS_LISTED).map(String::as_str).collect();
-            return Err(Failure::bad_input(format!("no kernel matches `{pattern}`"))
-                .note(format!("{} found: {}", count(names.len() as u64, "kernel"), listed.join(", ")))
-                .help("for a kernel that is compiled or loaded at run time, pass `-X --kernel-name=kns=PART`"));
+        if patterns.is_empty() || self.units.is_empty() {
+            return Ok(Vec::new());
         }
-        let is_picked = |symbol: &&String| patterns.iter().any(|pattern| kernel_matches(pattern, symbol));
-        Ok(self.symbols.iter().filter(is_picked).cloned().collect())
+        // Build scripts also know of kernels that end up in a shared library or a file of their own.
+        let mut symbols = self.symbols.clone();
+        for program in BTreeSet::from_iter(self.units.iter().map(|unit| &unit.launch.program)) {
+            let binary = Binary::open(program)?;
+            // A script has no device code to read.
+            let modules = binary.modules().unwrap_or_default();
+            let inventory =
+                Inventory::take(&modules, &Filter::default(), true).map_err(|cause| binary.malformed(cause))?;
+            symbols.extend(inventory.kernels().into_keys().map(str::to_owned));
+        }
+        let filter = Filter { kernels: patterns.to_vec(), ..Filter::default() };
+        filter.check_kernels(&symbols).map_err(|failure| {
+            failure.help("for a kernel that is compiled or loaded at run time, pass `-X --kernel-name=kns=PART`")
+        })?;
+        Ok(symbols.into_iter().filter(|symbol| filter.wants_symbol(symbol)).collect())
     }
 
     /// rustc names a workspace's files from its root.
