@@ -57,12 +57,12 @@ fn a_clean_program_passes() {
 }
 
 #[test]
-fn app_is_clean() {
+fn app_is_clean_as_far_as_it_can_be_checked() {
     let bundle = bundle!();
     bundle.command("sanitize", "--file app").ok();
     // Only memcheck can follow its dynamic parallelism.
     each(&["racecheck", "initcheck", "synccheck"], |tool| {
-        let ran = recorded(bundle, &format!("partial-{tool}"), &format!("--tool {tool} --allow-partial --file app"), 0);
+        let ran = recorded(bundle, &format!("partial-{tool}"), &format!("--tool {tool} --file app"), 3);
         ran.says("Dynamic Parallelism is not supported");
     });
 }

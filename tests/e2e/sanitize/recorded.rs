@@ -141,12 +141,9 @@ fn only_a_whole_clean_report_passes() {
 }
 
 #[test]
-fn a_tool_that_could_not_check_everything_passes_only_on_request() {
-    let folder = tempfile::tempdir().unwrap();
+fn a_tool_that_cannot_follow_dynamic_parallelism_gives_no_all_clear() {
     for tool in ["racecheck", "initcheck", "synccheck"] {
-        let report = unpack(&format!("partial-{tool}"), folder.path());
-        from(&report).exits(3).says("Dynamic Parallelism is not supported");
-        from(&report).arg("--allow-partial").ok().says("Dynamic Parallelism is not supported");
+        assert_eq!(replayed(&format!("partial-{tool}")).says("Dynamic Parallelism is not supported").code, Some(3));
     }
 }
 
@@ -196,7 +193,7 @@ fn memory_does_not_grow_with_the_report() {
 }
 
 #[test]
-#[ignore = "slow: streams 2 GB of XML; run it with --release"]
+#[ignore = "slow: streams a million records"]
 fn a_million_records_take_under_200_mb() {
     let peak = peak_memory(1_000_000);
     println!("peak memory: {peak} KiB");

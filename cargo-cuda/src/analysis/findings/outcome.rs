@@ -97,10 +97,9 @@ pub struct Summary {
 }
 
 impl Evidence {
-    /// With `allow_partial`, a warning that something went unchecked is only passed on.
-    pub fn judge(mut self, tool: Tool, allow_partial: bool) -> Report {
+    pub fn judge(mut self, tool: Tool) -> Report {
         let findings = self.digest.findings(tool);
-        let otherwise = self.outcome_without_findings(allow_partial);
+        let otherwise = self.outcome_without_findings();
         let unrecorded = self.log.map_or(0, |log| log.unrecorded).saturating_add(self.digest.omitted);
         let is_the_outcome =
             |text: &str| findings.is_empty() && otherwise == Outcome::Unchecked(Trouble::Partial(text.into()));
@@ -123,11 +122,11 @@ impl Evidence {
         Report { outcome: Outcome::Findings, findings, caveats, unrecorded }
     }
 
-    fn outcome_without_findings(&self, allow_partial: bool) -> Outcome {
+    fn outcome_without_findings(&self) -> Outcome {
         if self.ending == Some(Ending::Interrupted) {
             return Outcome::Interrupted;
         }
-        match (self.trouble(allow_partial), self.ending) {
+        match (self.trouble(), self.ending) {
             (Some(trouble), _) => Outcome::Unchecked(trouble),
             (None, Some(ending)) if ending != Ending::Exited(0) => Outcome::Failed(ending),
             (None, None) if self.log.is_some_and(|log| log.program_failed) => Outcome::Failed(Ending::Failed),
@@ -140,9 +139,9 @@ impl Evidence {
         self.xml.is_none() && self.log.is_some_and(|log| log.no_cuda_call)
     }
 
-    fn trouble(&self, allow_partial: bool) -> Option<Trouble> {
+    fn trouble(&self) -> Option<Trouble> {
         let refusal = self.digest.notices.iter().find(|(_, is_error)| *is_error);
-        let gap = self.digest.notices.iter().find(|(text, _)| !allow_partial && loses_coverage(text));
+        let gap = self.digest.notices.iter().find(|(text, _)| loses_coverage(text));
         // The tool counts its own warnings as errors.
         let unlisted = self
             .log
@@ -219,7 +218,10 @@ impl Trouble {
             Self::Refused(_) => {
                 "the sanitizer must know this GPU and driver, and some containers and virtual GPUs do not allow it"
             }
-            Self::Partial(_) => "if the part that it can check is enough, pass `--allow-partial`",
+            Self::Partial(text) if text.contains("Dynamic Parallelism") => {
+                "only memcheck supports it; run this tool on a program or test that has no such kernel"
+            }
+            Self::Partial(_) => "if the warning names a flag, pass it with `-X`",
             Self::NotStarted => {
                 "see the tool's own message, above or in the saved output; then run `cargo cuda doctor`"
             }

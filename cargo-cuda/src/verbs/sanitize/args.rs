@@ -57,9 +57,6 @@ pub struct Args {
     /// Do not report leaks
     #[arg(long)]
     allow_leaks: bool,
-    /// Pass a run of which the tool warns that it could not check all, as with dynamic parallelism
-    #[arg(long)]
-    pub allow_partial: bool,
     /// Pass one argument to compute-sanitizer, such as `--padding=32`
     #[arg(long, short = 'X', value_name = "ARG", allow_hyphen_values = true)]
     sanitizer_arg: Vec<String>,

@@ -68,7 +68,7 @@ impl<'a> Checker<'a> {
         let mut evidence =
             read(log.as_deref().map(open).transpose()?, xml.as_deref().map(open).transpose()?, &self.own)?;
         evidence.ending = Some(ending);
-        let mut report = evidence.judge(tool, self.args.allow_partial);
+        let mut report = evidence.judge(tool);
         // Without a GPU, a faulty program looks just like one that never needed it.
         if !matches!(report.outcome, Outcome::Findings | Outcome::Interrupted)
             && let Some(why) = self.no_gpu.as_ref().filter(|_| !crate::process::interrupted())
@@ -98,7 +98,7 @@ pub fn saved(path: &Path, args: &Args) -> Result<Run> {
     }
     // Only records of an unknown kind do not show which tool made them.
     let tool = args.tools()[0];
-    let mut report = evidence.judge(tool, args.allow_partial);
+    let mut report = evidence.judge(tool);
     let tool = report.findings.first().map_or(tool, |finding| finding.tool);
     if report.outcome == Outcome::NoCudaCall {
         report.caveats.push("the log says that the program ended before any CUDA call".into());
