@@ -2,7 +2,6 @@
 
 mod debug;
 mod library;
-mod library;
 mod profile;
 mod sanitize;
 mod setup;
