@@ -2,6 +2,8 @@
 
 mod debug;
 mod library;
+mod manual;
+mod packaging;
 mod profile;
 mod sanitize;
 mod setup;

@@ -108,7 +108,7 @@ fn a_prebuilt_device_library_joins_the_link() {
         "src/main.rs",
         "extern \"C\" { fn value() -> i32; } fn main() { assert_eq!(unsafe { value() }, 0x1235) }",
     );
-    for answer in ["0x1234", "0x1235"] {
+    for answer in ["0x00001234", "0x00001235"] {
         project.write("vendor/solver.cu", format!("__device__ int solve() {{ return {answer}; }}"));
         let _ = std::fs::remove_file(project.path("vendor/libsolver.a"));
         let flags = "-lib -rdc=true -arch=sm_90 -Xcompiler=-fPIC solver.cu -o libsolver.a";
