@@ -74,6 +74,13 @@ impl Link<'_> {
             assembled.kernels = parse_ptxas(log);
         }
         let mut kernels = linked_kernels(log, first.arch, &assembled);
+        if self.lto {
+            // Where nothing is left to link after optimising, nvlink is silent and ptxas's figures are final.
+            let linked: BTreeSet<_> = kernels.iter().map(|kernel| (kernel.symbol.clone(), kernel.arch)).collect();
+            kernels.extend(
+                assembled.kernels.into_iter().filter(|kernel| !linked.contains(&(kernel.symbol.clone(), kernel.arch))),
+            );
+        }
 
         let linked: BTreeSet<_> = kernels.iter().map(|kernel| (&kernel.symbol, kernel.arch)).collect();
         if let Some(lost) = expected.iter().find(|kernel| !linked.contains(&(&kernel.symbol, kernel.arch))) {
@@ -82,9 +89,7 @@ impl Link<'_> {
             } else {
                 "yielded no kernels".into()
             };
-            return Err(Error::new(ErrorKind::Compile, format!("the device link {what} for {}", lost.arch))
-                .note(crate::run::messages([log]).join("\n"))
-                .help("remove any flag that narrows the link, such as `--kernels-used` or `--use-host-info`"));
+            return Err(lost_kernels(&format!("{what} for {}", lost.arch), log));
         }
         let own: BTreeSet<_> = expected.iter().map(|kernel| &kernel.symbol).collect();
         let foreign: BTreeSet<_> = self.imported.iter().flat_map(|code| &code.kernels).collect();
@@ -92,6 +97,13 @@ impl Link<'_> {
             true => !foreign.contains(&kernel.symbol) && !kernel.symbol.contains(DEVICE_RUNTIME),
             false => own.contains(&kernel.symbol),
         });
+        // No ptxas has listed the kernels of LTO objects, but their host code registers any that there are.
+        let registers_kernels = |(path, _): &(&Path, Digest)| {
+            files::read(path).is_ok_and(|object| files::find(&object, b"__cudaRegisterFunction").is_some())
+        };
+        if self.lto && kernels.is_empty() && self.own.iter().any(registers_kernels) {
+            return Err(lost_kernels("yielded no kernels", log));
+        }
         Ok(kernels)
     }
 
@@ -117,6 +129,12 @@ impl Link<'_> {
         }
         Ok((private::copies(&runner.tools.host, &foreign, &self.plan.output, tag, folder)?, is_missing))
     }
+}
+
+fn lost_kernels(what: &str, log: &str) -> Error {
+    Error::new(ErrorKind::Compile, format!("the device link {what}"))
+        .note(crate::run::messages([log]).join("\n"))
+        .help("remove any flag that narrows the link, such as `--kernels-used` or `--use-host-info`")
 }
 
 fn device_runtime(runner: &Runner<'_>) -> Option<PathBuf> {

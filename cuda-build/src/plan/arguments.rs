@@ -38,6 +38,7 @@ pub(super) fn unit(
     if is_cuda {
         arguments.extend(gencodes(archs.targets(), settings.lto && relocatable));
         arguments.extend(relocatable.then(|| "-rdc=true".to_owned()));
+        arguments.extend(settings.max_registers.map(|count| format!("-maxrregcount={count}")));
         arguments.extend(device_arguments(context, &raw_flags)?);
         if (context.compiler.has_option)("frandom-seed") {
             // Without a seed, a file that has no external symbol gets a new module name each time.
@@ -162,7 +163,6 @@ fn device_arguments(context: &Context<'_>, raw_flags: &[String]) -> Result<Vec<S
         DebugInfo::Full => arguments.push("-G".into()),
     }
     arguments.extend(settings.fast_math.then(|| "--use_fast_math".into()));
-    arguments.extend(settings.max_registers.map(|count| format!("-maxrregcount={count}")));
     if context.product == Product::Ptx {
         return Ok(arguments);
     }

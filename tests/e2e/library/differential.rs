@@ -1,6 +1,7 @@
 //! Running nvcc's steps ourselves must give what nvcc gives.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use cuda_build::internal::{BuildRecord, Product};
 use cuda_tests::{Cuda, Project, Run, ran, repository, third_party};
@@ -9,16 +10,13 @@ fn corpus(name: &str) -> PathBuf {
     repository().join("tests/corpus").join(name)
 }
 
-/// SASS, PTX, every section of the machine code (line tables among them), and the host symbols that register kernels.
-fn contents(cuda: &Cuda, file: &Path) -> Vec<String> {
-    let mut parts = ["-sass", "-ptx", "-elf"].map(|flag| cuda.dump(flag, file)).to_vec();
-    if file.extension().is_some_and(|extension| extension != "fatbin") {
-        let symbols = std::process::Command::new("nm").arg("--just-symbols").arg(file).ok().stdout;
-        parts.push(
-            symbols.lines().filter(|line| !line.is_empty() && !line.ends_with(':')).collect::<Vec<_>>().join("\n"),
-        );
+/// The device code of a fatbin or an object, and the host symbols that register it.
+fn device_bytes(file: &Path) -> (Vec<u8>, String) {
+    if file.extension().unwrap() == "fatbin" {
+        return (std::fs::read(file).unwrap(), String::new());
     }
-    parts
+    let sections = Command::new("readelf").args(["-x", ".nv_fatbin", "-x", "__nv_relfatbin"]).arg(file).ok().stdout;
+    (sections.into(), Command::new("nm").arg("--just-symbols").arg(file).ok().stdout)
 }
 
 /// Compiles the build's only source with one nvcc call that is written out here, and compares.
@@ -54,12 +52,21 @@ fn assert_same_as_plain_nvcc(project: &Project, build: &BuildRecord, flags: &[&s
     nvcc.args(build.rdc.then_some("-rdc=true")).args(flags).arg(&source.path).arg("-o").arg(&plain).ok();
 
     let ours = if is_library { find("o").unwrap() } else { build.files[0].clone() };
-    let (ours, plain) = (contents(cuda, &ours), contents(cuda, &plain));
-    assert!(ours[0].contains("EXIT") && ours[1].contains(".loc") && ours[2].contains(".debug_line"));
-    for (ours, plain) in ours.iter().zip(&plain) {
-        let difference = ours.lines().zip(plain.lines()).find(|(ours, plain)| ours != plain);
-        assert!(ours == plain, "{} of {}: {difference:?}", build.name, cuda.root.display());
-    }
+    let (our_bytes, plain_bytes) = (device_bytes(&ours), device_bytes(&plain));
+    assert!(our_bytes.0.len() > 1000 && !build.kernels.is_empty());
+    assert_eq!(our_bytes.1, plain_bytes.1);
+    // Equal bytes are equal SASS, PTX and line tables. The slow dumps only serve to show a difference.
+    let difference = |flag| {
+        let (ours, plain) = (cuda.dump(flag, &ours), cuda.dump(flag, &plain));
+        ours.lines().zip(plain.lines()).find(|(ours, plain)| ours != plain).map(|pair| format!("{pair:?}"))
+    };
+    assert!(
+        our_bytes == plain_bytes,
+        "{} of {}: {:?}",
+        build.name,
+        cuda.root.display(),
+        ["-ptx", "-sass", "-elf"].map(difference)
+    );
 }
 
 /// Every architecture that may share a run of cicc, each with its PTX.

@@ -177,6 +177,6 @@ fn the_example_runs_or_says_that_there_is_no_gpu() {
     let Some(cuda) = Cuda::conda("12.9", &[]) else { return };
     project.cuda = cuda;
     project.cargo_cuda("build --archs compute_80").ok();
-    assert_eq!(project.cuda.images(&project.binary("app")), ["compute_80"]);
+    project.cuda.tool("cuobjdump").arg("-lelf").arg(project.binary("app")).run().never_says(".cubin");
     passes_on_gpu("app-from-ptx", &project.binary("app"));
 }

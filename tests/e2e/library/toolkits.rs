@@ -23,7 +23,7 @@ fn install_system_layout(wheels: &Cuda, root: &Path) {
     let script = r#"set -e; rm -rf "$2"/*; mkdir -p "$2/bin" "$2/targets/x86_64-linux"; cd "$2"
         ln -s "$1"/bin/* bin; rm bin/nvcc bin/nvcc.profile; cp -p "$1/bin/nvcc" bin
         sed 's|lib$(_TARGET_SIZE_)|lib|g' "$1/bin/nvcc.profile" > bin/nvcc.profile
-        ln -s "$1/nvvm" .; ln -s "$1/include" "$1/lib" targets/x86_64-linux; ln -s targets/x86_64-linux/lib lib64
+        ln -s "$1/nvvm" "$1/include" .; ln -s "$1/include" "$1/lib" targets/x86_64-linux; ln -s targets/x86_64-linux/lib lib64
         find . -mindepth 2 -exec touch -h -d 2020-01-01 {} +"#;
     std::fs::create_dir_all(root).unwrap();
     Command::new("sh").args(["-c", script, "sh"]).arg(&wheels.root).arg(root).ok();

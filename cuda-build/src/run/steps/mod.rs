@@ -239,7 +239,7 @@ impl Graph<'_> {
             let content = match option {
                 "-o" => sharing::retarget(content, pass.arch),
                 // A stub names itself in its line markers.
-                STUB => sharing::replace(&content, &shared(STUB), own_name.trim_start_matches("./")),
+                STUB => sharing::replace(&content, &shared(STUB), own_name),
                 _ => content,
             };
             self.write(own_name, &content)?;
