@@ -1,6 +1,6 @@
 //! The compilers' messages: each once, with a place that an editor can open, and with a cure where one is known.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use super::Tools;
@@ -122,6 +122,13 @@ pub(super) fn explain(tools: &Tools, has_device_link: bool, stops: Vec<(&Path, S
     }
     if says(&["Skipping incompatible"]) && tools.folders.lib_dirs.is_empty() {
         error = error.help(TargetFolders::CURE);
+    } else if says(&["Undefined reference to '__cudaCDP"]) {
+        let lines = failures.iter().flat_map(|failure| failure.log.lines()).filter(|line| line.contains("__cudaCDP"));
+        let archs: BTreeSet<String> = lines.filter_map(|line| Some(split_target(line).1?.to_string())).collect();
+        let archs = if archs.is_empty() { "this architecture".to_owned() } else { Vec::from_iter(archs).join(" ") };
+        error = error.help(format!(
+            "the toolkit's device runtime has no code for {archs}: leave it out, or use a newer toolkit"
+        ));
     } else if says(&["Undefined reference to"]) {
         error = error.help(
             "add the source that defines it, or `import(…)` the crate that exports it with `export_device_code(true)`",

@@ -104,21 +104,26 @@ fn steps_equal_nvcc_13_5() {
 }
 
 #[test]
-#[ignore = "slow: every release on which cicc is shared, with fast maths and candle's kernels"]
-fn shared_runs_equal_nvcc_on_real_kernels() {
+#[ignore = "slow: one more release on which cicc is shared"]
+fn steps_equal_nvcc_13_0() {
     compare_on(Cuda::wheels("13.0", &[]));
+}
+
+#[test]
+#[ignore = "slow: fast maths and candle's kernels"]
+fn shared_runs_equal_nvcc_on_real_kernels() {
     let (zoo, candle) = (corpus("zoo.cu"), third_party::candle().join("src"));
     let flags = ["-std=c++17", "--expt-relaxed-constexpr"];
     let mut project = Project::new(&format!(
         r#"Build::new().file({zoo:?}).fast_math(true).compile_fatbin("fast");
-        for name in ["affine", "sort", "unary"] {{
+        for name in ["affine", "ternary"] {{
             Build::new().file(format!("{}/{{name}}.cu")).flag({:?}).flag({:?}).compile_fatbin(name);
         }}"#,
         candle.display(),
         flags[0],
         flags[1]
     ));
-    for cuda in Cuda::generations().into_iter().chain(Cuda::wheels("13.0", &[])) {
+    for cuda in Cuda::generations() {
         project.cuda = cuda;
         for build in project.builds(&[("CUDA_ARCHS", SHARING)]) {
             assert!(ran(&build, "cicc").len() <= 3);

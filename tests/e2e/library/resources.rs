@@ -61,11 +61,10 @@ fn figures_are_final_and_a_callees_spills_show() {
         project.cuda = cuda.clone();
         for build in project.builds(&[]) {
             assert_figures_are_cuobjdumps(&cuda, &build);
-            assert_eq!(build.report.len(), 3, "{:?}", build.report);
+            let lines: Vec<_> = build.report.iter().filter(|line| line.contains(" registers, ")).collect();
             assert!(
-                build.report[1].contains("math::caller<2>") && build.report[1].contains("on sm_80 sm_90"),
-                "{:?}",
-                build.report
+                lines.len() == 2 && lines[0].contains("math::caller<2>") && lines[0].contains("on sm_80 sm_90"),
+                "{lines:?}"
             );
         }
     }
