@@ -12,7 +12,7 @@ use crate::binary::{Binary, Cubin, Image, Kind, Linkage, Module, Resources};
 use crate::cargo::Built;
 use crate::failure::{Exit, Failure, Result};
 use crate::nvidia::ptxas;
-use crate::{parallel, process, ui};
+use crate::{files, parallel, process, ui};
 
 /// The 32 kernels that cudadevrt adds to every program with dynamic parallelism. They are reported only by name.
 const DEVICE_RUNTIME: [&str; 2] = ["_Z16memcpy_3d_deviceI", "_Z16memset_3d_deviceI"];
@@ -63,6 +63,7 @@ pub fn gather<P: AsRef<Path>>(built: &Built, files: &[P], filter: &Filter) -> Re
     let bar = ui::progress("Reading", Some(jobs.len() as u64));
     let results = parallel::map(&jobs, |job| {
         bar.inc(1);
+        files::stop_if_interrupted()?;
         job.rows(&recorded, filter)
     });
     drop(bar);
@@ -123,7 +124,8 @@ fn wanted_images<'a>(modules: &'a [Module<'a>], filter: &Filter) -> Vec<(&'a Mod
 impl Job<'_> {
     /// The symbols of all its kernels, and the rows of those that are wanted.
     ///
-    /// `recorded` is what ptxas said during the build, which has the spills that older cubins do not mark.
+    /// `recorded` is what ptxas said during the build, which has the spills that cubins do not mark:
+    /// all those of older toolkits, and under rdc the registers that a called function saves.
     fn rows(&self, recorded: &[Kernel], filter: &Filter) -> Result<(Vec<String>, Vec<Row>)> {
         let malformed = |cause| self.file.malformed(cause);
         let data = self.image.data().map_err(malformed)?;
@@ -150,9 +152,12 @@ impl Job<'_> {
         let row = |resources: Resources| {
             let mut figures = Figures::new(&resources, self.arch, source.map(str::to_owned));
             let is_same = |kernel: &&Kernel| {
-                (&kernel.symbol, kernel.arch, kernel.registers) == (&resources.symbol, self.arch, resources.registers)
+                (&kernel.symbol, kernel.arch) == (&resources.symbol, self.arch)
+                    && (kernel.registers, kernel.stack_bytes.into()) == (resources.registers, resources.stack_bytes)
+                    && kernel.spill_store_bytes.is_some()
             };
-            if let Some(kernel) = said.iter().filter(|_| resources.spills.is_none()).find(is_same) {
+            let knows_more = resources.spills.is_none() || self.module.linkage == Linkage::Linked;
+            if let Some(kernel) = said.iter().filter(|_| knows_more).find(is_same) {
                 figures.spill_store_bytes = kernel.spill_store_bytes.map(u64::from);
                 figures.spill_load_bytes = kernel.spill_load_bytes.map(u64::from);
             }

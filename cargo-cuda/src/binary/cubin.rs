@@ -1,6 +1,7 @@
 //! A cubin: the ELF file that holds machine code for one architecture.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use cuda_build::{Arch, Variant};
 use object::LittleEndian as LE;
@@ -26,6 +27,8 @@ pub struct Cubin<'a> {
     pub(super) elf: Elf<'a>,
     by_name: HashMap<&'a [u8], usize>,
     pub functions: Vec<Function<'a>>,
+    /// For each section of code, where it holds the compiler's own routines, such as long division.
+    pub(super) builtins: HashMap<usize, Vec<Range<u64>>>,
     has_variables: bool,
 }
 
@@ -89,6 +92,7 @@ impl<'a> Cubin<'a> {
         let elf = Elf::parse(data)?;
         let symbols = elf.symbols()?;
         let (mut functions, mut has_variables) = (Vec::new(), false);
+        let mut builtins = HashMap::<_, Vec<_>>::new();
         for (index, symbol) in symbols.enumerate() {
             let Some(section) = symbols.symbol_section(LE, symbol, index)? else { continue };
             let home = elf
@@ -102,6 +106,9 @@ impl<'a> Cubin<'a> {
                     // The others are private copies inside the section of the kernel that calls them.
                     if is_kernel || home.name.strip_prefix(b".text.") == Some(name) {
                         functions.push(Function { name, index: index.0 as u32, is_kernel, section: section.0 });
+                    } else if memchr::memmem::find(name, b"$__cuda_").is_some() {
+                        let start = symbol.st_value(LE);
+                        builtins.entry(section.0).or_default().push(start..start.saturating_add(symbol.st_size(LE)));
                     }
                 }
                 STT_OBJECT | STT_CUDA_OBJECT => {
@@ -111,7 +118,7 @@ impl<'a> Cubin<'a> {
             }
         }
         let by_name = elf.sections.iter().enumerate().map(|(index, section)| (section.name, index)).collect();
-        Ok(Self { elf, by_name, functions, has_variables })
+        Ok(Self { elf, by_name, functions, builtins, has_variables })
     }
 
     pub(super) fn section(&self, name: &[u8]) -> Option<&Section<'a>> {

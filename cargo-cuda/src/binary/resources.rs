@@ -130,6 +130,7 @@ impl Cubin<'_> {
         const WIDTHS: [u64; 7] = [1, 1, 2, 2, 4, 8, 16];
 
         let code = self.elf.sections[function.section].data;
+        let builtins = self.builtins.get(&function.section).map_or(&[][..], Vec::as_slice);
         let mut spills = Spills::default();
         for (_, marks) in self.info(function).filter(|&(attribute, _)| attribute == ANNOTATIONS) {
             // Before sm_70, instructions have another encoding.
@@ -138,7 +139,12 @@ impl Cubin<'_> {
             }
             for mark in marks.chunks_exact(8) {
                 u32_at(mark, 0).filter(|&kind| kind == SPILL)?;
-                let instruction = code.get(u32_at(mark, 4)? as usize..)?;
+                let offset = u32_at(mark, 4)?;
+                // ptxas leaves the spills of its own routines out of a kernel's figures.
+                if builtins.iter().any(|routine| routine.contains(&offset.into())) {
+                    continue;
+                }
+                let instruction = code.get(offset as usize..)?;
                 let width = WIDTHS.get((u64_at(instruction, 8)? >> 9 & 7) as usize);
                 match u16_at(instruction, 0)? & 0xfff {
                     STORE_LOCAL => spills.store_bytes += width?,
