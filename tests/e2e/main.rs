@@ -1,9 +1,16 @@
 //! End-to-end tests, with the real Cargo and real toolkits. They are one program, which links once.
 
 mod debug;
+mod device_code;
 mod library;
 mod manual;
+mod matrix;
+mod objdump;
+mod occupancy;
 mod packaging;
 mod profile;
+mod prune;
+mod report;
+mod runs_on;
 mod sanitize;
 mod setup;

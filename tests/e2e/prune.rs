@@ -1,0 +1,230 @@
+//! `cargo cuda prune`. cuobjdump says what is left.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use cuda_tests::{Cuda, Project, Run, cargo_cuda, clean_command, conda_package, has_gpu};
+use tempfile::tempdir;
+
+use crate::device_code::{MIXED, answer, compiled, fixture, listed, nvcc, on_file, zoo};
+
+/// Every file that Cargo hands to the user, and when it was written.
+fn artifacts(project: &Project) -> BTreeMap<PathBuf, SystemTime> {
+    let ran = project.cargo("build --message-format=json").ok();
+    let messages = ran.messages("compiler-artifact");
+    let paths = messages.iter().flat_map(|message| message["filenames"].as_array().unwrap());
+    let stamp = |path: &Path| (path.to_owned(), path.metadata().unwrap().modified().unwrap());
+    paths.map(|path| stamp(path.as_str().unwrap().as_ref())).collect()
+}
+
+fn size(path: &Path) -> u64 {
+    path.metadata().unwrap().len()
+}
+
+/// A library and a program with a static library, rdc, two embedded fatbins, and an archive from plain nvcc.
+/// The program prints the size of each embedded fatbin, as its own code reads it.
+fn everything(more_manifest: &str) -> Project {
+    let script = r#"
+        let mut build = Build::new();
+        build.archs("80,90").include("cuda");
+        build.clone().file("cuda/plain.cu").compile("plain");
+        build.clone().rdc(true).files(["cuda/split.cu", "cuda/twice.cu"]).compile("split");
+        build.clone().files(["cuda/first.cu", "cuda/second.cu"]).compile_fatbin("embedded");
+        println!("cargo:rustc-link-search={}", env!("CARGO_MANIFEST_DIR"));
+        println!("cargo:rustc-link-lib=static:-bundle=foreign")"#;
+    let project = Project::named("an é, b", script);
+    let manifest = format!("[lib]\ncrate-type = [\"rlib\", \"cdylib\"]\n[workspace]\n{more_manifest}");
+    project.package("", "demo", &manifest, script);
+    let launcher = |name: &str, head: &str, value: &str| {
+        format!(
+            "{head}\n__global__ void k_{name}(int *p) {{ *p = {value}; }}\nextern \"C\" void {name}() {{ k_{name}<<<1, 1>>>(0); }}\n"
+        )
+    };
+    project.write("cuda/plain.cu", launcher("plain", "", "1")).write("foreign.cu", launcher("foreign", "", "2"));
+    project.write("cuda/split.cu", launcher("split", "__device__ int twice(int);", "twice(*p)"));
+    project.write("cuda/twice.cu", fs::read(fixture("twice.cu")).unwrap());
+    for name in ["first", "second"] {
+        project.write(format!("cuda/{name}.cu"), format!("extern \"C\" __global__ void {name}(int *p) {{ *p = 3; }}"));
+    }
+    nvcc(&project.cuda, "sm_75 sm_80 sm_90a", "-lib -Xcompiler=-fPIC foreign.cu -o libforeign.a")
+        .current_dir(&project.root)
+        .ok();
+    project.write("src/main.rs", "fn main() { demo::run(std::env::args().count() > 1) }").write(
+        "src/lib.rs",
+        r#"mod embedded { include!(concat!(env!("OUT_DIR"), "/embedded.rs")); }
+           extern "C" { fn plain(); fn split(); fn foreign(); }
+           #[no_mangle] pub extern "C" fn run(launch: bool) {
+               if launch { unsafe { plain(); split(); foreign() } }
+               for fatbin in [embedded::FIRST.bytes(), embedded::SECOND.bytes()] {
+                   assert_eq!(fatbin[..4], [0x50, 0xed, 0x55, 0xba]);
+                   println!("{}", fatbin.len());
+               }
+           }"#,
+    );
+    project
+}
+
+/// Checks that the program's own code sees each embedded fatbin at the size that it now has.
+fn check_embedded_sizes(program: &Path) {
+    let images = on_file("objdump -k first -k second --message-format json", program).ok().messages("image");
+    let seen = clean_command(program).ok().stdout;
+    assert_eq!((images.len(), seen.lines().count()), (2, 2));
+    for len in seen.lines().map(|line| line.parse::<u64>().unwrap()) {
+        let fits = |image: &serde_json::Value| (80..200).contains(&len.wrapping_sub(image["bytes"].as_u64().unwrap()));
+        assert!(images.iter().any(fits), "{len} in {images:?}");
+    }
+}
+
+#[test]
+fn a_program_and_a_cdylib_shrink_and_cargos_build_stays_as_it_was() {
+    let project = everything("");
+    let (before, foreign) = (artifacts(&project), fs::read(project.path("libforeign.a")).unwrap());
+    let (cuda, out) = (&project.cuda, project.outside("out/pruned"));
+    let prune = |arguments: &str| {
+        let mut command = project.cargo_cuda(&format!("prune {arguments} -o"));
+        command.arg(&out);
+        command
+    };
+
+    prune("--bin demo --archs 90").ok().says("sm_75").says("whole file").never_says("Kernels").never_says("stays");
+    assert_eq!(cuda.images(&out), ["sm_90", "sm_90a"]);
+    assert!(size(&out) < size(&project.binary("demo")));
+    check_embedded_sizes(&out);
+    prune("--lib --archs 86 --keep-ptx").ok().says("1 module had no PTX");
+    assert_eq!(cuda.images(&out), ["compute_90", "sm_80"]);
+    on_file("objdump --runs-on 8.6", &out).ok();
+    prune("--archs 80").arg("--file").arg(project.binary("libdemo.rlib")).ok().never_says("stays");
+    assert!(listed(&out).iter().all(|image| image == "sm_80") && cuda.images(&out) == ["sm_80"]);
+
+    fs::remove_file(&out).unwrap();
+    prune("--archs 90").exits(2).says("--bin demo").says("-p demo --lib");
+    prune("--bin demo --archs 90,70").exits(1).says("a 7.0 GPU could run nothing");
+    assert!(!out.exists());
+    project.cargo_cuda("prune --bin demo --archs 90 -o").arg(project.binary("demo")).exits(2).says("never changed");
+
+    project.cargo("build").ok().never_says("Compiling").never_says("-o flag");
+    assert_eq!(artifacts(&project), before);
+    assert!(fs::read(project.path("libforeign.a")).unwrap() == foreign);
+    assert!(project.binary("demo.d").exists());
+    let mut left = fs::read_dir(&project.target).unwrap().map(|entry| entry.unwrap().file_name());
+    assert!(!left.any(|name| name.to_string_lossy().contains("cargo-cuda")));
+}
+
+#[test]
+fn the_users_linker_lto_and_strip_settings_hold() {
+    use std::os::unix::fs::PermissionsExt;
+    let project = everything("[profile.dev]\nlto = \"fat\"\n[profile.dev.package.demo]\nopt-level = 3\nstrip = true\n");
+    let manifest = fs::read_to_string(project.path("Cargo.toml")).unwrap();
+    project.write("Cargo.toml", manifest.replace(", \"cdylib\"", ""));
+    let linker = project.outside("my-linker");
+    fs::write(&linker, "#!/bin/sh\nexec cc \"$@\" -fuse-ld=bfd -Wl,-rpath,/from-my-linker\n").unwrap();
+    fs::set_permissions(&linker, fs::Permissions::from_mode(0o755)).unwrap();
+
+    let mut prune = project.cargo_cuda("prune --archs 80 -o pruned --config");
+    // With `--target`, the flags do not reach the build script's dependencies, which then need no new build.
+    prune.arg(format!("build.rustflags=['-Clinker={}']", linker.display())).args(["--target", "host-tuple"]);
+    prune.ok().never_says("stays");
+    let pruned = project.path("pruned");
+    assert_eq!(project.cuda.images(&pruned), ["sm_80"]);
+    check_embedded_sizes(&pruned);
+    clean_command("readelf").arg("-Sd").arg(&pruned).ok().says("/from-my-linker").never_says(".symtab");
+}
+
+#[test]
+fn files_keep_what_the_driver_would_pick_with_no_nvidia_tool() {
+    let (cuda, folder) = (Cuda::standard(), tempdir().unwrap());
+    let out = folder.path().join("out");
+    let kept = |file: &Path, arguments: &str| {
+        let mut prune = cargo_cuda();
+        prune.env("PATH", "").arg("prune").args(arguments.split(' ')).arg("-o").arg(&out).arg("--file").arg(file).ok();
+        cuda.images(&out).join(" ")
+    };
+    assert_eq!(kept(&zoo(&cuda), "--archs 86"), "sm_80");
+    assert_eq!(kept(&zoo(&cuda), "--archs 9.0 --keep-ptx"), "compute_80 sm_90a");
+    assert_eq!(kept(&zoo(&cuda), "--archs 80,120"), "compute_80 sm_80");
+
+    // What was pruned must still link, on the host and on the device.
+    let object = compiled(&cuda, &["answer.cu"], MIXED, "-dc -DSPLIT");
+    assert_eq!(kept(&object, "--archs 90"), "sm_90a");
+    fs::rename(&out, folder.path().join("answer.o")).unwrap();
+    assert_eq!(
+        kept(&compiled(&cuda, &["zoo.cu", "twice.cu"], "sm_80 sm_90a", "-lib -rdc=true"), "--archs 90"),
+        "sm_90a"
+    );
+    fs::rename(&out, folder.path().join("libparts.a")).unwrap();
+    nvcc(&cuda, "sm_90a", "answer.o libparts.a -o program").current_dir(&folder).ok();
+    on_file("objdump --runs-on 9.0", &folder.path().join("program")).ok().says("machine code (sm_90a)");
+}
+
+#[test]
+fn an_image_is_taken_out_of_a_concatenated_group() {
+    let Some(cuda) = Cuda::wheels("13.5", &[]) else { return };
+    let folder = tempdir().unwrap();
+    let file = compiled(&cuda, &["answer.cu"], MIXED, "-fatbin --concat");
+    on_file("prune --archs 90 -o out", &file).current_dir(&folder).ok();
+    assert_eq!(listed(&folder.path().join("out")), ["sm_90a"]);
+    cuda.tool("cuobjdump").arg("-sass").arg(folder.path().join("out")).ok().says("_Z6answerPi");
+}
+
+#[test]
+fn what_cannot_be_pruned_is_refused_with_its_cure() {
+    let (cuda, folder) = (Cuda::standard(), tempdir().unwrap());
+    let prune = |archs: &str, file: &Path, code| {
+        on_file(&format!("prune --archs {archs} -o out"), file).current_dir(&folder).exits(code)
+    };
+    prune("80", &answer(&cuda, "sm_80", false), 2).says("--bin NAME");
+    prune("80", &compiled(&cuda, &["zoo.cu"], "compute_80", "-ptx"), 2).says("single image");
+    prune("75,80", &zoo(&cuda), 1).says("a 7.5 GPU could run nothing").says("zoo.cu");
+    prune("75", &compiled(&cuda, &["twice.cu"], MIXED, "-lib -rdc=true"), 1);
+    assert_eq!(fs::read_dir(&folder).unwrap().count(), 0);
+    fs::copy(zoo(&cuda), folder.path().join("out")).unwrap();
+    prune("80", &folder.path().join("out"), 2).says("never changed");
+}
+
+#[test]
+fn static_curand_keeps_no_more_than_nvprune_leaves() {
+    let Some(prefix) = conda_package("curand", &["cuda-version=12.8", "libcurand-static"]) else {
+        return;
+    };
+    let Some(cuda) = Cuda::conda("12.9", &[]) else { return };
+    let library = prefix.join(format!("targets/{}-linux/lib/libcurand_static.a", std::env::consts::ARCH));
+    let mut project = Project::new(&format!(
+        r#"println!("cargo:rustc-link-search={}");
+           for folder in Toolkit::find().unwrap().lib_dirs() {{ println!("cargo:rustc-link-search={{}}", folder.display()) }}
+           for name in ["static:-bundle=curand_static", "static:-bundle=culibos", "static:-bundle=cudart_static", "stdc++"] {{ println!("cargo:rustc-link-lib={{name}}") }}"#,
+        library.parent().unwrap().display()
+    ));
+    project.cuda = cuda.clone();
+    project.write("src/main.rs", fs::read(fixture("random.rs")).unwrap());
+    let can_run = has_gpu();
+    let gpu = if can_run { cuda_build::internal::local_gpus(None)[0].to_string() } else { "sm_90".into() };
+    project.cargo_cuda(&format!("prune --archs {gpu} -o pruned")).ok();
+    cuda.tool("nvprune").args(["-arch", &gpu]).arg(&library).arg("-o").arg(project.path("oracle.a")).ok();
+
+    let device_bytes = |file: &Path| {
+        let sections = clean_command("size").arg("-A").arg(file).ok().stdout;
+        let sizes = sections.lines().filter_map(|line| line.strip_prefix(".nv_fatbin")?.split_whitespace().next());
+        sizes.map(|size| size.parse::<u64>().unwrap()).sum::<u64>()
+    };
+    let (pruned, oracle) = (project.path("pruned"), project.path("oracle.a"));
+    assert!((1..=device_bytes(&oracle)).contains(&device_bytes(&pruned)));
+    assert_eq!(cuda.images(&pruned), cuda.images(&oracle));
+    if can_run {
+        assert_eq!(clean_command(&pruned).ok().stdout, clean_command(project.binary("demo")).ok().stdout);
+    }
+}
+
+#[test]
+fn the_pruned_example_computes_the_right_answers() {
+    if has_gpu() {
+        let project = Project::example();
+        project
+            .cargo_cuda("prune --bin app --archs native -o")
+            .arg(project.outside("app"))
+            .env("CUDA_ARCHS", "75,native")
+            .ok();
+        clean_command(project.outside("app")).ok();
+    }
+}

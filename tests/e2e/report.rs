@@ -1,0 +1,162 @@
+//! `cargo cuda report`
+
+use std::fs;
+
+use cuda_build::internal::parse_ptxas;
+use cuda_tests::{Cuda, Project, Run};
+use serde_json::{Value, json};
+
+use crate::device_code::{compiled, field, fixture, nvcc, on_file, zoo};
+
+fn figures(kernel: &Value) -> Value {
+    let names = ["registers", "shared_bytes", "stack_bytes", "spill_store_bytes", "spill_load_bytes"];
+    names.map(|name| kernel[name].clone()).into()
+}
+
+/// A kernel in an anonymous namespace, whose symbol holds a hash of its path. It spills more as `live` grows.
+fn pressure(live: u32) -> String {
+    format!(
+        "namespace {{ __global__ void __maxnreg__(32) pressure(float *p, int n) {{ float a[{live}];\n\
+         #pragma unroll\nfor (int i = 0; i < {live}; i++) a[i] = p[i * n];\n\
+         #pragma unroll 1\nfor (int r = 0; r < n; r++)\n\
+         #pragma unroll\nfor (int i = 0; i < {live}; i++) a[i] = a[i] * a[(i + 7) % {live}] + p[r];\n\
+         #pragma unroll\nfor (int i = 0; i < {live}; i++) p[i * n] = a[i]; }} }}\n\
+         void launch(float *p) {{ pressure<<<1, 1>>>(p, 1); }}\n"
+    )
+}
+
+#[test]
+fn figures_read_from_a_file_equal_those_that_ptxas_printed() {
+    for cuda in Cuda::generations() {
+        let file = zoo(&cuda);
+        let printed = parse_ptxas(&fs::read_to_string(file.with_file_name("log")).unwrap());
+        let read = on_file("report --message-format json", &file).ok().messages("kernel");
+        assert_eq!((read.len(), printed.len()), (15, 15));
+        assert!(printed.iter().any(|kernel| kernel.spill_bytes() > 0));
+        for kernel in printed.iter().map(|kernel| json!(kernel)) {
+            let ours = read
+                .iter()
+                .find(|ours| (&ours["symbol"], &ours["arch"]) == (&kernel["symbol"], &kernel["arch"]))
+                .unwrap();
+            assert_eq!(figures(ours), figures(&kernel), "{cuda:?} {kernel}");
+            assert_eq!(ours["module_constant_bytes"], 256);
+            assert!(kernel["constant_bytes"].is_null() || kernel["constant_bytes"] == ours["constant_bytes"]);
+        }
+    }
+}
+
+#[test]
+fn spills_in_the_compilers_own_routines_are_left_out_as_by_ptxas() {
+    let file = compiled(&Cuda::standard(), &["divide.cu"], "sm_80", "-cubin -Xptxas=-v");
+    let listing = on_file("objdump --sass", &file).ok().stdout;
+    assert!(listing.split_once("div_u64:").unwrap().1.contains("STL"), "{listing}");
+    let printed = parse_ptxas(&fs::read_to_string(file.with_file_name("log")).unwrap());
+    let read = on_file("report --message-format json", &file).ok().messages("kernel");
+    assert_eq!(figures(&read[0]), figures(&json!(printed[0])));
+}
+
+#[test]
+fn ptx_is_assembled_for_its_own_architecture_or_the_one_asked_for() {
+    let cuda = Cuda::standard();
+    let ptx = compiled(&cuda, &["zoo.cu"], "compute_80", "-ptx");
+    let kernel = |arguments, file| on_file(arguments, file).ok().messages("kernel").remove(0);
+    let (assembled, built) = (kernel("report -k spill --message-format json", &ptx), zoo(&cuda));
+    assert_eq!(assembled["basis"], "ptx");
+    assert_eq!(figures(&assembled), figures(&kernel("report -k spill -a 80 --message-format json", &built)));
+    assert_eq!(kernel("report -k spill -a 120 --message-format json", &ptx)["arch"], "sm_120");
+    on_file("report --arch 75", &ptx).exits(2).says("no code for sm_75");
+    on_file("report --arch 90 --kernel spil", &ptx).exits(2).says("    spill\n");
+
+    let folder = tempfile::tempdir().unwrap();
+    let future = folder.path().join("future.ptx");
+    fs::write(&future, fs::read_to_string(&ptx).unwrap().replace(".version 9.2", ".version 19.2")).unwrap();
+    on_file("report --save saved.json", &future).current_dir(&folder).exits(3).says("could not assemble");
+    assert!(!folder.path().join("saved.json").exists());
+}
+
+#[test]
+fn occupancy_follows_the_launch_and_rows_follow_the_sort() {
+    let file = zoo(&Cuda::standard());
+    let tile =
+        on_file("report -k tile -a 80 --block-size 256 --dynamic-shared 40000 --message-format json", &file).ok();
+    let tile = &tile.messages("kernel")[0];
+    let seen =
+        ["block_size", "best_block_size", "blocks_per_sm", "occupancy", "limiters"].map(|name| tile[name].clone());
+    assert_eq!(json!(seen), json!([128, 128, 3, 0.1875, ["shared"]]));
+    on_file("report -k tile --dynamic-shared 900000", &file).ok().says("no launch");
+
+    let names = |arguments| field(&on_file(arguments, &file).ok(), "kernel", "name");
+    assert_eq!(names("report -a 80 --sort shared --limit 2 --message-format json"), ["zoo::tile<512>", "calls"]);
+    assert_eq!(names("report -a 80 --spills --message-format json"), ["spill"]);
+    on_file("report --message-format markdown", &file).ok().says("| --- | --: |").says("| `zoo::tile<512>` |");
+}
+
+#[test]
+fn a_build_is_reported_with_its_dependencies_and_linked_figures() {
+    let project = Project::new(r#"Build::new().archs("80").file("zoo.cu").compile_ptx("zoo")"#);
+    let manifest = fs::read_to_string(project.path("Cargo.toml")).unwrap();
+    project.write("Cargo.toml", manifest + "[dependencies]\nparts = { path = \"parts\" }\n");
+    project.write("zoo.cu", fs::read(fixture("zoo.cu")).unwrap());
+    project.package(
+        "parts",
+        "parts",
+        "",
+        r#"Build::new().archs("90").rdc(true).max_registers(32).dir("cuda").compile("parts")"#,
+    );
+    project.write("parts/src/lib.rs", "");
+    let callee = pressure(40).replace("namespace { __global__ void __maxnreg__(32)", "__device__ void");
+    project.write("parts/cuda/callee.cu", callee.split_once(" }\nvoid launch").unwrap().0);
+    project.write(
+        "parts/cuda/caller.cu",
+        "__device__ void pressure(float *, int);\n__global__ void caller(float *p) { __shared__ float s[512]; pressure(s, p[0]); p[1] = s[9]; }\n\
+         void launch(float *p) { caller<<<1, 1>>>(p); }\n",
+    );
+
+    let kernels = project.cargo_cuda("report --message-format json").ok().messages("kernel");
+    assert_eq!(kernels.iter().filter(|kernel| kernel["package"] == "demo" && kernel["basis"] == "ptx").count(), 5);
+    let linked: Vec<_> = kernels.iter().filter(|kernel| kernel["package"] == "parts").collect();
+    let recorded: Vec<_> =
+        project.builds(&[]).into_iter().filter(|build| build.rdc).flat_map(|build| build.kernels).collect();
+    assert!(recorded[0].spill_bytes() > 0 && recorded[0].shared_bytes == 2048, "{recorded:?}");
+    assert_eq!((linked.len(), figures(linked[0])), (1, figures(&json!(recorded[0]))));
+}
+
+#[test]
+fn the_device_runtime_adds_no_rows() {
+    let (cuda, folder) = (Cuda::standard(), tempfile::tempdir().unwrap());
+    let source = "__global__ void nest(int n) { if (n) nest<<<1, 1>>>(n - 1); }\nint main() { nest<<<1, 1>>>(2); }\n";
+    fs::write(folder.path().join("k.cu"), source).unwrap();
+    nvcc(&cuda, "sm_80 compute_80", "-rdc=true k.cu -o program").current_dir(&folder).ok();
+    let names = |arguments| field(&on_file(arguments, &folder.path().join("program")).ok(), "kernel", "name");
+    assert_eq!(names("report --message-format json"), ["nest"]);
+    assert_eq!(names("report -k memset_3d_device --message-format json").len(), 16);
+}
+
+#[test]
+fn a_baseline_is_the_same_everywhere_and_forbids_only_new_spills() {
+    let saved_in = |folder| {
+        let project = Project::named(folder, r#"Build::new().archs("80,90").file("k.cu").compile("k")"#);
+        project.write("k.cu", pressure(40)).cargo_cuda("report --save baseline.json").ok();
+        (fs::read_to_string(project.path("baseline.json")).unwrap(), project)
+    };
+    let (elsewhere, _) = saved_in("another place");
+    let (saved, project) = saved_in("demo");
+    assert_eq!(saved, elsewhere);
+    assert!(saved.contains("(anonymous namespace)::pressure(float*, int)") && !saved.contains('/'), "{saved}");
+
+    let check = |more: &str| project.cargo_cuda(&format!("report --baseline baseline.json {more}"));
+    project.write("baseline.json", format!("\u{feff}{}", saved.replace('\n', "\r\n")));
+    check("").ok().says("0 regressions and 0 other changes against the baseline; 2 rows compared");
+    check("--arch 90 --kernel pressure").ok().says("1 row compared");
+    check("").env("CUDA_ARCHS", "80").exits(1).says("no longer built for this architecture");
+
+    project.write("baseline.json", &saved).write("k.cu", pressure(48));
+    check("--save baseline.json --message-format markdown").exits(1).says("**2 regressions").says("spill store");
+    assert_eq!(fs::read_to_string(project.path("baseline.json")).unwrap(), saved);
+    check("--fail-on occupancy").ok().says("2 other changes");
+
+    project.write("baseline.json", saved.replace("pressure", "other"));
+    check("--fail-on registers").exits(3).says("nothing was checked");
+    project.write("baseline.json", saved.replace("\"version\": 1", "\"version\": 2"));
+    check("").exits(2).says("version 2");
+}
