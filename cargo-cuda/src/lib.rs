@@ -1,5 +1,4 @@
 //! The `cargo cuda` subcommand. Its interface is the command line; this library has no other.
-#![allow(dead_code, unused_imports)]
 
 #[macro_use]
 mod ui;

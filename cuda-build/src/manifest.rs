@@ -149,6 +149,8 @@ impl Manifest {
     }
 
     /// The manifest in `out_dir`; `None` if that script did not use cuda-build.
+    // Inlined, so that the reading code is compiled into cargo-cuda and not before every user's first build.
+    #[inline]
     pub fn read(out_dir: &Path) -> Result<Option<Self>> {
         let path = Self::path(out_dir);
         if !path.exists() {

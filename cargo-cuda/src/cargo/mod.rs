@@ -14,7 +14,7 @@ mod selection;
 
 use std::process::Command;
 
-pub use build::{Artifact, Built, Script, build, run_build};
+pub use build::{Artifact, Built, build, run_build};
 pub use editors::gather_compile_commands;
 pub use products::{Product, ProductKind, files};
 pub use relink::Relink;

@@ -127,7 +127,15 @@ pub(crate) struct Stamp {
 
 impl Stamp {
     pub(crate) fn of(path: &Path) -> Option<Self> {
-        let data = fs::metadata(path).ok()?;
+        Self::from_metadata(fs::metadata(path).ok()?)
+    }
+
+    /// Of the link itself, if `path` is one.
+    pub(crate) fn of_link(path: &Path) -> Option<Self> {
+        Self::from_metadata(fs::symlink_metadata(path).ok().filter(fs::Metadata::is_symlink)?)
+    }
+
+    fn from_metadata(data: fs::Metadata) -> Option<Self> {
         #[cfg(unix)]
         let (inode, changed) = {
             use std::os::unix::fs::MetadataExt;

@@ -38,6 +38,8 @@ keywords! {
         Cicc = "cicc",
         /// The result of ptxas.
         Ptxas = "ptxas",
+        /// The result of fatbinary.
+        Fatbinary = "fatbinary",
     }
 }
 

@@ -29,6 +29,10 @@ pub fn kernel_matches(pattern: &str, symbol: &str) -> bool {
 
 /// A function's own identifier, in the text of any demangler: `k` for `void ns::k<int>(T1 *)`.
 pub(super) fn identifier(text: &str) -> String {
+    // Demanglers space and bracket operators differently, so all count as one function.
+    if text.split(|c: char| !c.is_alphanumeric() && c != '_').any(|word| word == "operator") {
+        return "operator".to_owned();
+    }
     let (mut depth, mut bare) = (0usize, String::new());
     for c in text.replace("(anonymous namespace)", "").chars() {
         match c {

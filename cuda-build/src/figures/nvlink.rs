@@ -133,6 +133,7 @@ nvlink info    : used 32 registers, used 1 barriers, 464 stack, 3072 bytes smem,
         let [kernel] = &linked_kernels(LINK, Arch::new(80), &heavy())[..] else { panic!("one kernel") };
         assert_eq!((kernel.arch, kernel.registers, kernel.shared_bytes), (Arch::new(90), 32, 2048));
         assert_eq!((kernel.stack_bytes, kernel.spill_store_bytes), (464, Some(528)));
+        assert_eq!(identifier("operator *(const Fr &, const Fr &)"), identifier(&demangle("_ZmlRK2FrS1_")));
         assert!(LINK.lines().all(crate::figures::is_figure_line));
         assert_eq!(identifier("void <unnamed>::k3<int>(T1 *)"), identifier("(anonymous namespace)::k3<int>"));
     }

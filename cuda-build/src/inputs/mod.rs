@@ -23,6 +23,7 @@ const TICK: Duration = Duration::from_millis(20);
 /// The files of one build, each read once.
 pub(crate) struct Snapshot {
     since: SystemTime,
+    out_dir: PathBuf,
     /// The toolkit's and the host compiler's folders of headers.
     system_dirs: Vec<String>,
     files: Once<Option<Arc<File>>>,
@@ -80,10 +81,11 @@ fn first_part(name: &str) -> String {
 }
 
 impl Snapshot {
-    pub(crate) fn new<'a>(system_dirs: impl Iterator<Item = &'a PathBuf>) -> Self {
-        let system_dirs = system_dirs.map(|dir| text(dir)).collect();
+    pub(crate) fn new(system_dirs: &[PathBuf], out_dir: PathBuf) -> Self {
+        let system_dirs = system_dirs.iter().map(|dir| text(dir)).collect();
         Self {
             since: SystemTime::now(),
+            out_dir,
             system_dirs,
             files: Once::default(),
             listings: Once::default(),
@@ -148,14 +150,26 @@ impl Snapshot {
 
     /// A file that changed after this snapshot began. The compiler may have seen either version of it.
     pub(crate) fn changed_meanwhile(&self, inputs: &Inputs) -> Option<PathBuf> {
-        let is_late = |stamp: &Stamp| {
-            // Some file systems keep whole seconds only, and FAT every other one.
+        let is_late = |path: &Path, stamp: &Stamp| {
+            // Some file systems keep whole seconds only, and FAT every other one. The script's own files are finished.
             let is_coarse =
                 stamp.changed.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|time| time.subsec_nanos() == 0);
-            stamp.changed + Duration::from_secs(if is_coarse { 2 } else { 0 }) > self.since
+            stamp.changed + Duration::from_secs(if is_coarse && !path.starts_with(&self.out_dir) { 2 } else { 0 })
+                > self.since
         };
-        let edited = inputs.files.iter().find(|file| is_late(&file.stamp) || Stamp::of(&file.path) != Some(file.stamp));
-        let added = || inputs.rivals.iter().flat_map(|rivals| &rivals.present).find(|(_, stamp)| is_late(stamp));
+        let is_edited = |file: &&Arc<File>| {
+            let links = file.path.ancestors().filter(|_| file.own_dir.is_some()).filter_map(Stamp::of_link);
+            Stamp::of(&file.path) != Some(file.stamp)
+                || links.chain([file.stamp]).any(|stamp| is_late(&file.path, &stamp))
+        };
+        let edited = inputs.files.iter().find(is_edited);
+        let added = || {
+            inputs
+                .rivals
+                .iter()
+                .flat_map(|rivals| &rivals.present)
+                .find(|(path, stamp)| is_late(Path::new(path), stamp))
+        };
         edited.map(|file| file.path.clone()).or_else(|| added().map(|(path, _)| path.into()))
     }
 }

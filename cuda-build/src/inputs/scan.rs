@@ -29,8 +29,11 @@ pub(super) fn scan(text: &[u8]) -> Scan {
             match argument.strip_prefix(['<', '"']).and_then(|rest| rest.split_once(['>', '"'])) {
                 Some((name, _)) => scan.asks_for.push(name.to_owned()),
                 None => {
-                    let line = text[..from].rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
-                    scan.asks_blindly |= find(line, b"if").is_some() && find(line, b"define ").is_none();
+                    // Only a wrapper that is named like the operator has its uses found here.
+                    let line =
+                        String::from_utf8_lossy(text[..from].rsplit(|&byte| byte == b'\n').next().unwrap_or_default());
+                    let defined = line.split_once("define ").and_then(|(_, rest)| rest.split('(').next());
+                    scan.asks_blindly |= !defined.is_some_and(|name| name.to_lowercase().contains("has_include"));
                 }
             }
         }
@@ -49,6 +52,7 @@ mod tests {
                      #define X_HAS_INCLUDE(x) __has_include(x)";
         assert_eq!(scan(text), Scan { asks_for: vec!["a/b.h".into(), "c.h".into()], ..Scan::default() });
         assert!(scan(b"#if __has_include(CONFIG)").asks_blindly);
+        assert!(scan(b"#define HAS(x) __has_include(x)").asks_blindly);
         assert_eq!(scan(b"puts(__TIME__);").volatile, Some("__TIME__"));
     }
 }

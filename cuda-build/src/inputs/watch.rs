@@ -92,10 +92,14 @@ impl Watch {
             // The system's headers do not shadow each other unasked, but they may come to shadow the project's.
             let concerned = new.iter().filter(|(file, _)| !is_system || file.own_dir.is_some());
             for name in concerned.flat_map(|(_, rivals)| &rivals.names) {
+                if name.starts_with('/') {
+                    self.path(Path::new(name));
+                    continue;
+                }
                 let has_first =
                     inputs.search.holders.get(&first_part(name)).is_some_and(|holders| holders.contains(&at));
                 let place = dir.join(if has_first { name } else { name.split('/').next().unwrap_or(name) });
-                if !has_first || !place.exists() {
+                if !place.exists() {
                     self.absent.insert(place);
                 }
             }

@@ -42,7 +42,9 @@ impl Link<'_> {
         let names: Vec<String> = inputs.iter().enumerate().map(name).collect();
         let mut given = Key::new("link");
         inputs.iter().for_each(|(_, digest)| _ = given.digest(*digest));
-        device_runtime(runner).and_then(|path| Digest::of_file(&path).ok()).map(|digest| given.digest(digest));
+        for path in self.plan.extra_inputs.iter().chain(&device_runtime(runner)) {
+            Digest::of_file(path).iter().for_each(|digest| _ = given.digest(*digest));
+        }
 
         let (arguments, output) = ([&self.plan.arguments[..], &names].concat(), self.plan.output.as_path());
         let job = Job {
@@ -97,6 +99,12 @@ impl Link<'_> {
             true => !foreign.contains(&kernel.symbol) && !kernel.symbol.contains(DEVICE_RUNTIME),
             false => own.contains(&kernel.symbol),
         });
+        // Nothing says whether prebuilt functions spill, unless the kernel has no stack to spill to.
+        let may_hide_spills =
+            |kernel: &&mut Kernel| !self.prebuilt.is_empty() && kernel.stack_bytes > 0 && kernel.spill_bytes() == 0;
+        for kernel in kernels.iter_mut().filter(may_hide_spills) {
+            (kernel.spill_store_bytes, kernel.spill_load_bytes) = (None, None);
+        }
         // No ptxas has listed the kernels of LTO objects, but their host code registers any that there are.
         let registers_kernels = |(path, _): &(&Path, Digest)| {
             files::read(path).is_ok_and(|object| files::find(&object, b"__cudaRegisterFunction").is_some())

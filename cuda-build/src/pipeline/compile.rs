@@ -171,7 +171,7 @@ impl Pipeline<'_> {
     }
 
     fn watch_inputs(&mut self, runner: &Runner<'_>, plan: &Plan, done: &[Done]) {
-        let system_dirs = runner.tools.system_dirs();
+        let system_dirs = runner.tools.installed_dirs(self.env);
         for (unit, done) in plan.units.iter().zip(done) {
             unit.extra_inputs.iter().for_each(|path| self.watch.path(path));
             match &done.inputs {

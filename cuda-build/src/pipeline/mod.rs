@@ -13,7 +13,7 @@ pub use endings::Output;
 use crate::arch::Archs;
 use crate::base::directive::{self, Directive};
 use crate::base::env::Env;
-use crate::base::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, Result};
 use crate::base::sync::lock;
 use crate::base::{files, interrupt};
 use crate::inputs::watch::Watch;
@@ -44,6 +44,8 @@ struct Pipeline<'a> {
     out_dir: PathBuf,
     platform: Platform,
     watch: Watch,
+    /// Whether the toolkit and the architectures are settled. What would mend an earlier error is watched already.
+    has_chosen: bool,
     /// Lines for the user. They are shown even if the build fails.
     warnings: Vec<String>,
     /// Printed only if the build succeeds.
@@ -59,6 +61,7 @@ impl<'a> Pipeline<'a> {
             package_name: env.cargo("CARGO_PKG_NAME")?,
             platform: Platform::from_env(env)?,
             watch: Watch::new(env),
+            has_chosen: false,
             warnings: Vec::new(),
             directives: Vec::new(),
             env,
@@ -76,9 +79,9 @@ impl<'a> Pipeline<'a> {
             Manifest::write(&self.out_dir, Vec::new())?;
         }
         let result = self.build(&mut script);
-        if let Err(error) = &result {
+        if result.is_err() {
             self.directives.clear();
-            if error.kind() != ErrorKind::ToolkitNotFound {
+            if self.has_chosen {
                 self.watch.always();
             }
         }
@@ -95,6 +98,7 @@ impl<'a> Pipeline<'a> {
         let product = self.product;
         let narrow = |archs: Archs| if product == Product::Ptx { archs.lowest_ptx() } else { archs };
         let archs = narrow(lists.of_build()?);
+        self.has_chosen = true;
         let sources = self.sources()?;
 
         let mut exports = Exports::new(settings.exported_includes.iter().map(|folder| self.absolute(folder)).collect());

@@ -27,6 +27,7 @@ pub(super) fn unit(
     );
     let raw_flags = [context.variable_flags, &script_flags].concat();
     raw::refuse_managed(&raw_flags)?;
+    let own_flags = raw::nvccs_own(&raw_flags);
     let is_cuda = source.language == Language::Cuda;
 
     let mut arguments = vec![match context.product {
@@ -39,7 +40,7 @@ pub(super) fn unit(
         arguments.extend(gencodes(archs.targets(), settings.lto && relocatable));
         arguments.extend(relocatable.then(|| "-rdc=true".to_owned()));
         arguments.extend(settings.max_registers.map(|count| format!("-maxrregcount={count}")));
-        arguments.extend(device_arguments(context, &raw_flags)?);
+        arguments.extend(device_arguments(context, &own_flags)?);
         if (context.compiler.has_option)("frandom-seed") {
             // Without a seed, a file that has no external symbol gets a new module name each time.
             // The name of a relocatable module must also differ from that of the same file in another library.
@@ -49,14 +50,14 @@ pub(super) fn unit(
             arguments.push(format!("--frandom-seed=0x{}", &seed.short()[..8]));
         }
     }
-    arguments.extend(host_arguments(context, &raw_flags)?);
+    arguments.extend(host_arguments(context, &own_flags)?);
     if settings.per_thread_default_stream {
         arguments.push("--default-stream=per-thread".into());
     }
     // The host compiler's standard must be nvcc's, so one in CXXFLAGS goes to nvcc.
     let inherited =
         || flags::values(context.compiler.host_flags, &["-std"]).pop().map(|std| std.replace("gnu++", "c++"));
-    let is_given = !flags::values(&raw_flags, &["-std", "--std"]).is_empty();
+    let is_given = !flags::values(&own_flags, &["-std", "--std"]).is_empty();
     if let Some(std) =
         settings.std.clone().or_else(|| inherited().filter(|_| !is_given)).filter(|_| source.language != Language::C)
     {
@@ -125,12 +126,14 @@ pub(super) fn device_link(context: &Context<'_>, units: &[Unit], output: PathBuf
 
     let script_flags = raw::anchored(&settings.common.flags, context.package_dir, context.is_file);
     let raw_flags = [context.variable_flags, &script_flags].concat();
+    raw::refuse_libraries(&raw_flags)?;
+    let own_flags = raw::nvccs_own(&raw_flags);
     let mut arguments = vec!["-dlink".to_owned()];
     arguments.extend((context.product == Product::Fatbin).then(|| "-fatbin".to_owned()));
     arguments.extend(settings.lto.then(|| "-dlto".to_owned()));
     arguments.extend(gencodes(&targets, false));
-    arguments.extend(device_arguments(context, &raw_flags)?);
-    arguments.extend(host_arguments(context, &raw_flags)?);
+    arguments.extend(device_arguments(context, &own_flags)?);
+    arguments.extend(host_arguments(context, &own_flags)?);
     // nvlink would drop each kernel that no C++ launches, though Rust may.
     arguments.push("-Xnvlink=-v,--dump-callgraph,--ignore-host-info".into());
     if linked().any(|archs| archs.targets().len() < context.archs.targets().len()) {
@@ -140,7 +143,8 @@ pub(super) fn device_link(context: &Context<'_>, units: &[Unit], output: PathBuf
         arguments.push(shell.folder("-L", folder)?);
     }
     arguments.extend(script_flags);
-    Ok(DeviceLink { arguments, targets, output })
+    let extra_inputs = raw::paths(&raw_flags).into_iter().filter(|path| (context.is_file)(path)).collect();
+    Ok(DeviceLink { arguments, targets, extra_inputs, output })
 }
 
 /// One `-gencode` per image. `-arch` would add passes and images that nobody asked for.

@@ -80,6 +80,8 @@ pub(crate) struct Unit {
 pub(crate) struct DeviceLink {
     pub(crate) arguments: Vec<String>,
     pub(crate) targets: Vec<Target>,
+    /// Files that flags name.
+    pub(crate) extra_inputs: Vec<PathBuf>,
     pub(crate) output: PathBuf,
 }
 

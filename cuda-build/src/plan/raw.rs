@@ -23,15 +23,35 @@ const MANAGED: [(&str, &str); 5] = [
     ("-M -MM -MD -MMD -MF -MT -MP", "remove it: headers are tracked already"),
 ];
 
+/// The flags that are for nvcc itself: without those that the flag before hands to another tool.
+pub(super) fn nvccs_own(flags: &[String]) -> Vec<String> {
+    let forwards = |flag: &String| (flag.starts_with("-X") || flag.ends_with("-options")) && !flag.contains('=');
+    flags
+        .iter()
+        .enumerate()
+        .filter(|(at, _)| *at == 0 || !forwards(&flags[at - 1]))
+        .map(|(_, flag)| flag.clone())
+        .collect()
+}
+
+/// A library that only a flag names would be linked without being hashed or watched.
+pub(super) fn refuse_libraries(flags: &[String]) -> Result<()> {
+    let is_library = |flag: &&String| {
+        let name = flag.split('=').next().unwrap_or(flag);
+        name == "--library" || (name.starts_with("-l") && !["-lineinfo", "-ldir"].contains(&name))
+    };
+    nvccs_own(flags).iter().find(is_library).map_or(Ok(()), |flag| {
+        Err(Error::setting(format!(
+            "the nvcc flag `{flag}` would add a library that is not tracked to the device link"
+        ))
+        .help("use device_library(…) for device code, or link(…) for a library of the toolkit"))
+    })
+}
+
 pub(super) fn refuse_managed(flags: &[String]) -> Result<()> {
-    for (at, flag) in flags.iter().enumerate() {
-        let is_forwarded = at > 0
-            && (flags[at - 1].starts_with("-X") || flags[at - 1].ends_with("-options"))
-            && !flags[at - 1].contains('=');
+    for flag in &nvccs_own(flags) {
         let name = flag.split(['=', ' ']).next().unwrap_or(flag);
-        if let Some((_, cure)) =
-            MANAGED.iter().find(|(names, _)| !is_forwarded && names.split(' ').any(|known| known == name))
-        {
+        if let Some((_, cure)) = MANAGED.iter().find(|(names, _)| names.split(' ').any(|known| known == name)) {
             return Err(Error::setting(format!("the nvcc flag `{flag}` would change what cuda-build makes"))
                 .note("it is in flag(…), NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS")
                 .help(*cure));
@@ -99,6 +119,11 @@ mod tests {
 
     #[test]
     fn only_nvccs_own_options_are_refused() {
+        assert_eq!(nvccs_own(&quoted_words("-Xptxas -O3 -G")), ["-Xptxas", "-G"]);
+        assert!(
+            refuse_libraries(&quoted_words("-lineinfo")).is_ok()
+                && refuse_libraries(&quoted_words("-lsolver")).is_err()
+        );
         assert!(refuse_managed(&quoted_words("-Xcompiler -MD -Xcompiler=-MT -O3")).is_ok());
         assert!(refuse_managed(&quoted_words("-Xptxas=-v -arch=sm_80")).unwrap_err().to_string().contains("archs(…)"));
     }

@@ -17,6 +17,12 @@ pub(crate) fn check_budgets(budgets: &[Budget], kernels: &[Kernel]) -> Result<Ve
             _ => "a budget was not checked: the build has no kernel in machine code".to_owned(),
         }));
         for kernel in concerned {
+            if budget.spill_bytes.is_some() && kernel.spill_store_bytes.is_none() {
+                warnings.push(format!(
+                    "the spills of {} on {} were not checked: they are unknown",
+                    kernel.name, kernel.arch
+                ));
+            }
             let figures = [
                 (kernel.registers, budget.registers, "registers"),
                 (kernel.shared_bytes, budget.shared_bytes, "bytes of shared memory"),
@@ -50,6 +56,8 @@ mod tests {
         let error = check_budgets(&[Budget::new().kernel("gem*").registers(128)], &kernels).unwrap_err().to_string();
         assert_eq!(error.lines().nth(1), Some("  gemm on sm_90: 129 registers, and the limit is 128"));
         assert_eq!(error.lines().count(), 3);
+        let unknown = Kernel { spill_store_bytes: None, ..kernel("opaque", 80, 32, 0) };
+        assert!(check_budgets(&[Budget::new().spill_bytes(0)], &[unknown]).unwrap()[0].contains("were not checked"));
         let warnings = check_budgets(&[Budget::new().kernel("typo").registers(1)], &kernels).unwrap();
         assert_eq!(warnings, ["the budget for `typo` was not checked: no kernel has such a name"]);
     }

@@ -41,6 +41,16 @@ impl<'a> Job<'a> {
             .iter()
             .filter_map(|path| Digest::of_file(path).ok())
             .for_each(|digest| _ = given.digest(digest));
+        // `-march=native` means another thing on each processor.
+        if unit.arguments.iter().any(|flag| flag.contains("=native")) {
+            let processor = std::fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+            given.text(
+                processor
+                    .lines()
+                    .find(|line| line.starts_with("flags") || line.starts_with("Features"))
+                    .unwrap_or_default(),
+            );
+        }
         Self {
             id: &unit.id,
             subject: &unit.source,

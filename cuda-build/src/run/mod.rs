@@ -67,7 +67,7 @@ impl<'a> Runner<'a> {
         Ok(Self {
             tools,
             plan,
-            snapshot: Snapshot::new(tools.system_dirs().iter()),
+            snapshot: Snapshot::new(&tools.system_dirs(), env.cargo("OUT_DIR")?.into()),
             tokens: Tokens::new(jobs),
             no_steps,
             wrapper: Mutex::new(wrapper),

@@ -15,7 +15,7 @@ use crate::base::env::Env;
 use crate::base::error::{Error, Result};
 use crate::base::files::WorkDir;
 use crate::base::sync::lock;
-use crate::base::{interrupt, process};
+use crate::base::{flags, interrupt, process};
 use crate::cache::Cache;
 use crate::manifest::StepRecord;
 use crate::toolkit::{HOST_VARIABLES, Host, Platform, TargetFolders, Toolkit, named_host_compiler};
@@ -58,7 +58,16 @@ impl Tools {
         })
     }
 
-    pub(crate) fn system_dirs(&self) -> Vec<PathBuf> {
+    /// The system's folders of headers, but for those that the user's variables added.
+    pub(crate) fn installed_dirs(&self, env: &Env) -> Vec<PathBuf> {
+        let lists =
+            ["CPATH", "CPLUS_INCLUDE_PATH"].into_iter().filter_map(|name| env.os(name)).flat_map(std::env::split_paths);
+        let flags = flags::values(&self.host.flags, &["-I", "-isystem"]).into_iter().map(PathBuf::from);
+        let added: Vec<PathBuf> = lists.chain(flags).collect();
+        self.system_dirs().into_iter().filter(|folder| !added.contains(folder)).collect()
+    }
+
+    pub(super) fn system_dirs(&self) -> Vec<PathBuf> {
         [&self.folders.include_dirs[..], &self.host.search_dirs].concat()
     }
 }
@@ -166,8 +175,19 @@ impl Session<'_> {
         let listed =
             crate::inputs::depfile::prerequisites(&String::from_utf8_lossy(&text), &|path| Path::new(path).exists());
         // nvcc also lists the names in `#line` directives, which need not be files.
-        let is_input = |path: &String| Path::new(path).is_absolute() || self.folder().join(path).exists();
-        lock(&self.trace).inputs.extend(listed.into_iter().filter(is_input));
+        let is_only_a_name = |name: &String| {
+            let quoted = format!("\"{name}\"");
+            let names_it = |line: &str| line.contains(&quoted) && !line.contains("include");
+            listed
+                .iter()
+                .filter_map(|path| std::fs::read(path).ok())
+                .any(|text| String::from_utf8_lossy(&text).lines().any(names_it))
+        };
+        let is_input = |name: &&String| {
+            self.folder().join(name).exists() || (Path::new(name).is_absolute() && !is_only_a_name(name))
+        };
+        let inputs: Vec<String> = listed.iter().filter(is_input).cloned().collect();
+        lock(&self.trace).inputs.extend(inputs);
         Ok(())
     }
 

@@ -104,6 +104,28 @@ fn sources_beside_the_target_folder_are_watched_without_it() {
 }
 
 #[test]
+fn unusual_scripts_and_sources_do_not_rerun_for_ever() {
+    let project = Project::new(
+        r#"Build::new().require_toolkit(">=99").dir("cuda").try_compile("optional").unwrap_err();
+        Build::new().dir("cuda").compile_ptx("k")"#,
+    );
+    let [asked, first, second] = ["asked.h", "first", "second"].map(|name| project.outside(name));
+    let head = format!(
+        "#include <value.h>\n#if __has_include({asked:?})\n#include {asked:?}\n#endif\n#line 1 \"/gone/k.template\"\n"
+    );
+    project.write("cuda/k.cu", head + &kernel("k", "VALUE")).write(second.join("value.h"), "#define VALUE 1001");
+    let search = format!("{}:{}", first.display(), second.display());
+    let gives = |value: &str| {
+        assert!(recompiles(&project, &[("CUDA_BUILD_STEPS", "off"), ("CPATH", &search)], &["k.cu"])[0].contains(value));
+    };
+    gives(", 1001;");
+    project.write(first.join("value.h"), "#define VALUE 1002");
+    gives(", 1002;");
+    project.write(&asked, "#undef VALUE\n#define VALUE 1003");
+    gives(", 1003;");
+}
+
+#[test]
 fn compilers_stay_within_the_job_limit_across_crates() {
     let project = Project::new("");
     let script =

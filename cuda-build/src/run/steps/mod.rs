@@ -1,5 +1,6 @@
 //! Running nvcc's own steps as a graph, with the long ones cached by the content of their inputs.
 
+mod packing;
 mod recipe;
 mod sharing;
 
@@ -13,6 +14,7 @@ use super::tools::{Session, Stop};
 use super::whole::KEEP;
 use crate::arch::Arch;
 use crate::base::digest::{Digest, Key};
+use crate::base::error::Error;
 use crate::base::sync::{Once, lock};
 use crate::base::{files, process};
 use crate::cache::Kind;
@@ -49,29 +51,32 @@ impl Recipe {
 
     pub(super) fn run(&self, session: &Session<'_>, weight: u64) -> Result<()> {
         let graph = Graph { recipe: self, session, weight, fronts: Once::default(), shared: Once::default() };
-        let logs: Vec<Result<String>> = std::thread::scope(|scope| {
-            let graph = &graph;
-            let host =
-                self.host.iter().map(|_| scope.spawn(|| graph.noting_failure(graph.host().map(|front| front.log))));
-            let passes = self.passes.iter().map(|pass| scope.spawn(move || graph.noting_failure(graph.pass(pass))));
-            let threads: Vec<_> = host.chain(passes).collect();
-            threads
-                .into_iter()
-                .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-                .collect()
-        });
-        let mut log = self.log.clone() + &all(logs)?;
-        for (tool, step) in &self.finish {
+        let chain = |at: usize| match self.passes.get(at) {
+            Some(pass) => graph.noting_failure(graph.pass(pass)),
+            None => graph.noting_failure(graph.host().map(|front| front.log)),
+        };
+        let mut log = self.log.clone() + &in_parallel(self.passes.len() + usize::from(self.host.is_some()), &chain)?;
+        if let Some(step) = &self.fatbinary {
+            log += &graph.fatbinary(step)?;
+        }
+        if let Some(step) = &self.host_compile {
             let _token = session.token(Urgency::Unblock)?;
-            log += &graph.execute(tool, None, step)?;
+            log += &graph.execute("host compiler", None, step)?;
         }
         lock(&session.trace).log = log;
         Ok(())
     }
 }
 
-/// The logs joined, or else every failure among them.
-fn all(results: Vec<Result<String>>) -> Result<String> {
+/// Runs `count` tasks at once. Returns their logs joined, or else every failure among them.
+fn in_parallel(count: usize, task: &(dyn Fn(usize) -> Result<String> + Sync)) -> Result<String> {
+    let results: Vec<Result<String>> = std::thread::scope(|scope| {
+        let threads: Vec<_> = (0..count).map(|at| scope.spawn(move || task(at))).collect();
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
     let (mut log, mut failures, mut stop) = (String::new(), Vec::new(), None);
     for result in results {
         match result {
@@ -118,6 +123,13 @@ impl Graph<'_> {
 
     fn read(&self, name: &str) -> Result<Vec<u8>> {
         Ok(files::read(&self.session.folder().join(name))?)
+    }
+
+    /// The hash and size of a file in the folder.
+    fn measure(&self, name: &str) -> Result<(Digest, u64)> {
+        let path = self.session.folder().join(name);
+        let measured = Digest::of_file(&path).and_then(|digest| Ok((digest, path.metadata()?.len())));
+        Ok(measured.map_err(|cause| Error::io("read", &path, &cause))?)
     }
 
     fn write(&self, name: &str, content: &[u8]) -> Result<()> {
@@ -249,11 +261,10 @@ impl Graph<'_> {
 
     fn pass(&self, pass: &Pass) -> Result<String> {
         let mut log = self.ptx(pass)?.log;
-        let path = self.session.folder().join(pass.cicc.output());
         for step in &pass.assemble {
-            let ptx = Digest::of_file(&path).map_err(|cause| crate::base::error::Error::io("read", &path, &cause))?;
-            let key = self.key(step, pass.cicc.output(), &PLACES).digest(ptx).finish();
-            let urgency = Urgency::Assemble(std::fs::metadata(&path).map_or(0, |data| data.len()));
+            let (ptx, size) = self.measure(pass.cicc.output())?;
+            let (key, urgency) =
+                (self.key(step, pass.cicc.output(), &PLACES).digest(ptx).finish(), Urgency::Assemble(size));
             // For a target that is PTX alone, ptxas only checks it, and has no output.
             let outputs: Vec<&str> = step.value("-o").into_iter().collect();
             log += &with_target(&self.cached(Kind::Ptxas, key, urgency, Some(pass.arch), step, &outputs)?, pass.arch);

@@ -102,8 +102,9 @@ pub(in crate::run) struct Recipe {
     /// The host pass: preprocessing, then cudafe++.
     pub(super) host: Option<(Step, Step)>,
     pub(super) passes: Vec<Pass>,
-    /// What needs every pass: fatbinary, then the host compiler.
-    pub(super) finish: Vec<(&'static str, Step)>,
+    /// These two need every pass, and run in this order.
+    pub(super) fatbinary: Option<Step>,
+    pub(super) host_compile: Option<Step>,
 }
 
 pub(super) const MAKES_MODULE_ID: &str = "--gen_module_id_file";
@@ -139,7 +140,7 @@ impl Recipe {
             let (program, arguments) = words.split_first().ok_or_else(strange)?;
             let step = Step { program: program.clone(), arguments: arguments.to_vec() };
             let is_host = host_compiler.file_name().is_some_and(|name| name == step.name());
-            let is_open = recipe.finish.is_empty();
+            let is_open = recipe.fatbinary.is_none();
             match (step.name(), preprocessed.take(), recipe.passes.last()) {
                 (_, None, _) if is_host && is_open && step.has("-E") && step.has("-o") => preprocessed = Some(step),
                 ("cudafe++", Some(input), _) if recipe.host.is_none() && step.has("--gen_c_file_name") => {
@@ -156,9 +157,9 @@ impl Recipe {
                         recipe.passes.iter_mut().find(|pass| step.has(pass.cicc.output())).ok_or_else(strange)?;
                     pass.assemble.push(step.follows(&pass.cicc, &PTXAS)?);
                 }
-                ("fatbinary", None, Some(_)) if is_open => recipe.finish.push(("fatbinary", step)),
-                (_, None, Some(_)) if is_host && recipe.finish.len() == 1 && step.has("-c") => {
-                    recipe.finish.push(("host compiler", step))
+                ("fatbinary", None, Some(_)) if is_open => recipe.fatbinary = Some(step),
+                (_, None, Some(_)) if is_host && !is_open && recipe.host_compile.is_none() && step.has("-c") => {
+                    recipe.host_compile = Some(step)
                 }
                 _ => return Err(strange()),
             }

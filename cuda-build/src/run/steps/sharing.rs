@@ -12,6 +12,11 @@ use crate::base::files::find;
 const GROUPS: [&[u32]; 2] = [&[80, 86, 89], &[100, 103, 120, 121]];
 const RELEASES: [(u64, u64); 4] = [(12, 9), (13, 0), (13, 2), (13, 5)];
 
+/// Whether the differential tests cover this release.
+pub(super) fn is_tested(toolkit: &semver::Version) -> bool {
+    RELEASES.contains(&(toolkit.major, toolkit.minor))
+}
+
 /// The architecture that stands for `arch` in the key of `cicc`, whose input is `text`.
 pub(super) fn representative(arch: Arch, cicc: &Step, text: &[u8], toolkit: &semver::Version) -> Arch {
     // These let code learn its architecture after preprocessing.
@@ -19,7 +24,7 @@ pub(super) fn representative(arch: Arch, cicc: &Step, text: &[u8], toolkit: &sem
     let is_plain = arch.variant() == Variant::Plain && !cicc.has("-olto") && !cicc.has("-g");
     let group = GROUPS.iter().find(|group| group.contains(&arch.number()));
     match group {
-        Some(group) if is_plain && RELEASES.contains(&(toolkit.major, toolkit.minor)) && !asks() => Arch::new(group[0]),
+        Some(group) if is_plain && is_tested(toolkit) && !asks() => Arch::new(group[0]),
         _ => arch,
     }
 }
