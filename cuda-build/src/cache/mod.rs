@@ -40,6 +40,8 @@ keywords! {
         Ptxas = "ptxas",
         /// The result of fatbinary.
         Fatbinary = "fatbinary",
+        /// The object that the host compiler made of the other steps' results.
+        Host = "host-compiler",
     }
 }
 

@@ -150,6 +150,7 @@ impl Runner<'_> {
             work: WorkDir::new(self.plan.folder.join("work").join(job.id))?,
             label: job.subject.file_name().unwrap_or_default().to_string_lossy().into_owned(),
             output: format!("output.{}", job.output.extension().unwrap_or_default().to_string_lossy()),
+            given: job.given,
             trace: Mutex::default(),
         };
         compile(&session)?;

@@ -114,6 +114,8 @@ pub(super) struct Session<'a> {
     pub(super) label: String,
     /// What the output must be called in the folder.
     pub(super) output: String,
+    /// A hash of the inputs that no dependency file will list.
+    pub(super) given: Digest,
     pub(super) trace: Mutex<Trace>,
 }
 

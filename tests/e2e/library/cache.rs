@@ -91,6 +91,9 @@ fn no_step_is_done_twice_and_the_mix_runs() {
     assert_eq!(steps("75,80,86,90"), (vec![75], vec![75]));
     assert_eq!(steps("75,80,86,89,90"), (vec![], vec![89]));
     project.write("cuda/shared.h", "#define VALUE 40\n// A comment.\n");
+    let commented = build(&project, &[("CUDA_ARCHS", "75,80,86,89,90")]);
+    let run = commented.sources[0].steps.iter().filter(|step| step.ran).map(|step| step.tool.as_str());
+    assert_eq!(run.collect::<Vec<_>>(), ["preprocess"; 6]);
     assert_eq!(steps("80,90"), (vec![], vec![]));
     project.write("cuda/k.cu", source(2));
     assert_eq!(steps("80,90,100"), (vec![80, 90, 100], vec![100]));

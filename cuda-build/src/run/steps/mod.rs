@@ -1,5 +1,6 @@
 //! Running nvcc's own steps as a graph, with the long ones cached by the content of their inputs.
 
+mod host;
 mod packing;
 mod recipe;
 mod sharing;
@@ -60,8 +61,7 @@ impl Recipe {
             log += &graph.fatbinary(step)?;
         }
         if let Some(step) = &self.host_compile {
-            let _token = session.token(Urgency::Unblock)?;
-            log += &graph.execute("host compiler", None, step)?;
+            log += &graph.host_compile(step)?;
         }
         lock(&session.trace).log = log;
         Ok(())
