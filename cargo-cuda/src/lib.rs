@@ -25,6 +25,7 @@ mod subject;
 mod supervise;
 mod tools;
 mod verbs;
+mod words;
 
 /// Runs the command line of this process.
 #[doc(hidden)]

@@ -35,6 +35,15 @@ impl Format {
         write(path, (text + "\n").as_bytes())
     }
 
+    /// Saves, and says so. `kept` is a baseline that was not wholly met: saving over it would make the next run pass.
+    pub fn save_unless_kept(&self, path: &Path, content: &impl Serialize, kept: Option<&Path>) -> Result<()> {
+        if crate::files::check_distinct(path, kept).is_err() {
+            crate::ui::warning(format_args!("{} was left as it is; use `--save` alone to replace it", path.display()));
+            return Ok(());
+        }
+        self.save(path, content).map(|()| crate::ui::status("Saved", path.display()))
+    }
+
     pub fn load<T: DeserializeOwned>(&self, path: &Path) -> Result<T> {
         let mut bytes = Vec::new();
         let read = fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));

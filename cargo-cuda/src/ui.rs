@@ -157,12 +157,3 @@ pub fn bytes(count: u64) -> String {
 pub fn plain(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\t' && c != '\n', "\u{fffd}")
 }
-
-/// Such as "1 thread" or "2,047 threads".
-pub fn count<N: Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
-    let mut digits = number.to_string();
-    for at in (1..digits.len()).rev().skip(2).step_by(3) {
-        digits.insert(at, ',');
-    }
-    format!("{digits} {noun}{}", if number == N::from(1) { "" } else { "s" })
-}

@@ -105,10 +105,10 @@ fn a_failed_entry_loses_neither_the_others_nor_the_users_files() {
 fn an_artifact_without_code_for_its_entry_is_refused() {
     let (project, _turn) = project("");
     project.script(r#"std::env::set_var("CUDA_ARCHS", "80"); Build::new().files(["k.cu", "hopper.cu"]).compile("k")"#);
-    let ran = matrix(&project, "--archs 75 --archs 86 --archs 90").exits(1);
+    let ran = matrix(&project, "--archs 75 --archs 80 --archs 86 --archs 90").exits(1);
     ran.says("demo lacks code for a 7.5 GPU").says("k.cu").says("nothing in the build has machine code for sm_90");
-    let delivered = ["sm75", "sm86", "sm90"].map(|entry| project.path("dist").join(entry).exists());
-    assert_eq!(delivered, [false, true, false]);
+    let delivered = ["sm75", "sm80", "sm86", "sm90"].map(|entry| project.path("dist").join(entry).exists());
+    assert_eq!(delivered, [false, true, false, false]);
 }
 
 #[test]

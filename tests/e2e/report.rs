@@ -133,6 +133,20 @@ fn the_device_runtime_adds_no_rows() {
 }
 
 #[test]
+fn a_kernel_that_lost_the_one_architecture_compared_is_a_regression() {
+    let project = Project::new(r#"Build::new().archs("80,90").files(["k.cu", "other.cu"]).compile("k")"#);
+    project.write("k.cu", pressure(40)).write("other.cu", "__global__ void other(int* out) { *out = 1; }");
+    project.cargo_cuda("report --save baseline.json").ok();
+    project.script(
+        r#"Build::new().archs("80,90").file("k.cu").compile("k"); Build::new().archs("80").file("other.cu").compile("o")"#,
+    );
+    project
+        .cargo_cuda("report --arch 90 --baseline baseline.json")
+        .exits(1)
+        .says("no longer built for this architecture");
+}
+
+#[test]
 fn a_baseline_is_the_same_everywhere_and_forbids_only_new_spills() {
     let saved_in = |folder| {
         let project = Project::named(folder, r#"Build::new().archs("80,90").file("k.cu").compile("k")"#);

@@ -68,14 +68,21 @@ impl Comparison {
     }
 }
 
-pub fn compare(before: &[Figures], after: &[Figures], launch: Launch, rules: &[Rule]) -> Comparison {
+/// `elsewhere` has the kernels on architectures that are not being compared.
+pub fn compare(
+    before: &[Figures],
+    after: &[Figures],
+    elsewhere: &[Figures],
+    launch: Launch,
+    rules: &[Rule],
+) -> Comparison {
     let mut by_key = BTreeMap::<_, [Vec<&Figures>; 2]>::new();
     for (side, all) in [before, after].into_iter().enumerate() {
         for figures in all {
             by_key.entry((&figures.signature, figures.arch)).or_default()[side].push(figures);
         }
     }
-    let present: BTreeSet<_> = after.iter().map(|figures| &figures.signature).collect();
+    let present: BTreeSet<_> = after.iter().chain(elsewhere).map(|figures| &figures.signature).collect();
     let mut comparison = Comparison::default();
     for ((signature, _), [old, new]) in by_key {
         let lost_arch = new.is_empty() && present.contains(signature);
@@ -153,7 +160,7 @@ mod tests {
     }
 
     fn outcome(before: &[Figures], after: &[Figures], rules: &[Rule]) -> Vec<(Status, bool)> {
-        let changes = compare(before, after, Launch::default(), rules).changes;
+        let changes = compare(before, after, &[], Launch::default(), rules).changes;
         changes.iter().map(|change| (change.status, change.regression)).collect()
     }
 

@@ -6,7 +6,8 @@ use super::columns::joined;
 use crate::analysis::coverage::{Coverage, Gap, Verdict, capability};
 use crate::analysis::driver_need::DriverLevel;
 use crate::binary::Kind;
-use crate::ui::{self, BAD, BOLD, GOOD, WARN, count};
+use crate::ui::{self, BAD, BOLD, GOOD, WARN};
+use crate::words::count;
 
 /// How many modules are named without `--verbose`.
 const MAX_GAPS: usize = 10;

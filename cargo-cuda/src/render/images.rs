@@ -10,7 +10,8 @@ use super::columns::{Columns, joined};
 use crate::analysis::coverage::{describe, source_name};
 use crate::analysis::inventory::{Inventory, Item};
 use crate::binary::{Binary, Kind, Module};
-use crate::ui::{self, BOLD, NOTE, count};
+use crate::ui::{self, BOLD, NOTE};
+use crate::words::count;
 
 fn device_bytes(modules: &[Module<'_>]) -> u64 {
     modules.iter().map(|module| module.bytes as u64).sum()

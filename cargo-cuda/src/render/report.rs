@@ -8,7 +8,8 @@ use serde::Serialize;
 use super::columns::{Columns, joined};
 use crate::analysis::figures::{Basis, Figures, Launch, Outlook, Row};
 use crate::analysis::regressions::{Change, Comparison, Delta, Status};
-use crate::ui::{self, BAD, GOOD, count};
+use crate::ui::{self, BAD, GOOD};
+use crate::words::count;
 
 const SPILLING: Style = AnsiColor::Yellow.on_default();
 const FAILING: Style = AnsiColor::Red.on_default();

@@ -10,7 +10,7 @@ use crate::analysis::pruning::{self, Policy};
 use crate::binary::{self, Binary, Format, Module};
 use crate::cargo::{self, Product, ProductKind, Relink, Selection};
 use crate::failure::{At, Exit, Failure, Result};
-use crate::ui::count;
+use crate::words::count;
 use crate::{files, gpus, render, ui};
 
 /// Write a smaller copy of a program or library, with device code for some GPUs only

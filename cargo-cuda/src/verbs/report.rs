@@ -1,7 +1,7 @@
 //! `cargo cuda report`
 
 use std::cmp::Reverse;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::ValueEnum;
 use cuda_build::internal::signature;
@@ -12,7 +12,7 @@ use crate::analysis::regressions::{self, Rule};
 use crate::failure::{Exit, Failure, Result};
 use crate::kernels::{self, Gathered};
 use crate::subject::Subject;
-use crate::{files, render, stored, ui};
+use crate::{files, render, stored};
 
 const BASELINE: stored::Format =
     stored::Format { name: "cargo-cuda-report", version: 1, writer: "cargo cuda report --save" };
@@ -86,9 +86,15 @@ pub fn run(args: &Args) -> Result<Exit> {
 
     let figures: Vec<Figures> = rows.iter().map(|row| row.figures.clone()).collect();
     let rules = if args.fail_on.is_empty() { Rule::value_variants() } else { &args.fail_on };
+    // A kernel that has lost the architecture of `--arch` must not pass for one that was removed.
+    let mut elsewhere = Vec::new();
+    if baseline.is_some() && !args.filter.archs.is_empty() {
+        let everywhere = kernels::gather(&found.built, &inputs, &Filter { archs: Vec::new(), ..args.filter.clone() })?;
+        elsewhere.extend(everywhere.rows.into_iter().map(|row| row.figures));
+    }
     let comparison = baseline.filter(|_| failures.is_empty()).map(|Baseline { kernels: mut before }| {
         before.retain(|figures| is_wanted(figures, &args.filter));
-        regressions::compare(&before, &figures, args.launch, rules)
+        regressions::compare(&before, &figures, &elsewhere, args.launch, rules)
     });
     let shown = arrange(rows.clone(), args);
     match args.message_format {
@@ -101,10 +107,14 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
 
     let regressed = comparison.as_ref().is_some_and(|comparison| comparison.regressions() > 0);
+    let checked_nothing = comparison.is_some_and(|comparison| comparison.compared == 0);
+    let is_narrowed = !args.filter.kernels.is_empty() || !args.filter.archs.is_empty();
     if let Some(path) = &args.save {
-        save(path, &figures, &inputs, args.baseline.as_deref().filter(|_| regressed))?;
+        files::check_distinct(path, &inputs)?;
+        let kept = args.baseline.as_deref().filter(|_| regressed || checked_nothing || is_narrowed);
+        BASELINE.save_unless_kept(path, &Baseline { kernels: figures }, kept)?;
     }
-    if !regressed && comparison.is_some_and(|comparison| comparison.compared == 0) {
+    if !regressed && checked_nothing {
         return Err(Failure::unavailable("the baseline has none of these kernels, so nothing was checked")
             .help("check that it is this program's, or write it again with `--save`"));
     }
@@ -145,18 +155,6 @@ fn is_wanted(figures: &Figures, filter: &Filter) -> bool {
         && (filter.wants_symbol(&figures.name)
             || filter.wants_symbol(&figures.signature)
             || filter.kernels.iter().any(|pattern| signature(pattern) == figures.signature))
-}
-
-/// `violated` is the baseline if there was a regression. Saving over it would make the regression pass next time.
-fn save(path: &Path, figures: &[Figures], inputs: &[PathBuf], violated: Option<&Path>) -> Result<()> {
-    files::check_distinct(path, inputs)?;
-    if files::check_distinct(path, violated).is_err() {
-        ui::warning(format_args!("{} was left as it is; use `--save` alone to accept the regression", path.display()));
-        return Ok(());
-    }
-    BASELINE.save(path, &Baseline { kernels: figures.to_vec() })?;
-    ui::status("Saved", path.display());
-    Ok(())
 }
 
 fn arrange(mut rows: Vec<Row>, args: &Args) -> Vec<Row> {

@@ -38,6 +38,7 @@ fn nsight_computes_fix_shows_as_faster_and_its_undoing_as_slower() {
     read("transposeCoalesced", "--save saved.json").ok();
     let fixed = read("transposeNoBankConflicts", "--baseline saved.json --save saved.json").ok();
     fixed.says("-29.8%").says("faster  transposeNoBankConflicts (was transposeCoalesced; memory, bank-conflicts)");
+    read("transposeCoalesced", "--baseline saved.json --save saved.json").exits(1).says("was left as it is");
     read("transposeCoalesced", "--baseline saved.json").exits(1).says("SLOWER");
 }
 

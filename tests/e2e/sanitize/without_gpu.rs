@@ -23,6 +23,7 @@ fn planted_faults_without_a_gpu_are_never_an_all_clear() {
     assert!(log.starts_with("========= COMPUTE-SANITIZER"), "{log}");
 
     sanitize("--kernel pair_smus").exits(2).says("no kernel matches `pair_smus`").says("pair_sums");
+    sanitize("--kernel pair_sums --skip-kernel pair*").exits(2).says("`--skip-kernel` leaves none");
     let filters = "-v --kernel pair* --skip-kernel *_misaligned";
     let flags = "--kernel-name kne=pair_sums --kernel-name kne=pair_sums_misaligned \
                  --kernel-name-exclude kne=pair_sums_misaligned --";

@@ -7,7 +7,7 @@ use super::frames::{HostFrame, OwnCrates, bare_name, plain_name, site};
 use crate::nvidia::sanitizer::{
     Access, Allocation, ApiError, Fault, Frame, Location, Problem, RaceSide, Record, Thread, Tool,
 };
-use crate::ui::count;
+use crate::words::count;
 
 /// An access this far from every allocation is no overrun of one.
 const FAR: u64 = 1 << 32;

@@ -10,7 +10,7 @@ use crate::nvidia::sanitizer::Tool;
 use crate::nvidia::sanitizer::log::Totals;
 use crate::nvidia::sanitizer::xml::Unread;
 use crate::supervise::Ending;
-use crate::ui::count;
+use crate::words::count;
 
 /// All that is known of one run of one tool.
 #[derive(Debug)]

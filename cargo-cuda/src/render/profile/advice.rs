@@ -76,7 +76,7 @@ pub fn for_habit(habit: &Habit, timeline: &Timeline) -> Advice {
             details: longest.iter().map(|gap| describe_gap(gap, timeline.chart.span.start)).collect(),
             ..advice(
                 "long-gaps",
-                format!("the GPU sat idle for {cost}, in {} of 1 ms or more", units::counted(*gaps as u64, "gap")),
+                format!("the GPU sat idle for {cost}, in {} of 1 ms or more", crate::words::count(*gaps as u64, "gap")),
                 "queue the next work before the host turns to other things, and allocate once, outside loops",
             )
         },
@@ -104,7 +104,7 @@ pub fn for_habit(habit: &Habit, timeline: &Timeline) -> Advice {
             format!(
                 "{} in {} went through pageable memory, taking {cost} at {}",
                 crate::ui::bytes(*bytes),
-                units::counted(*copies as u64, "copy"),
+                crate::words::count(*copies as u64, "copy"),
                 units::bandwidth(*bytes as f64 * 1e9 / habit.cost_ns.max(1) as f64),
             ),
             "pin the host buffers with cudaMallocHost or cudaHostRegister, and reuse them",
@@ -232,7 +232,7 @@ pub fn for_problem(problem: Problem, counters: &Counters) -> Advice {
         Problem::SmallGrid => (
             format!(
                 "{} of {} threads is too little work to fill {} SMs",
-                units::counted(launch.shape.blocks, "block"),
+                crate::words::count(launch.shape.blocks, "block"),
                 launch.shape.threads,
                 value(Metric::SmCount),
             ),

@@ -116,7 +116,7 @@ fn changed_kernel(change: &Change) -> String {
         was.push(before.name.clone());
     }
     if let Some((old, _)) = before.traced.zip(after.traced).filter(|(a, b)| a.launches != b.launches) {
-        was.push(format!("launched {}", units::counted(old.launches, "time")));
+        was.push(format!("launched {}", crate::words::count(old.launches, "time")));
     }
     let judged = before.bound.is_some() && after.bound.is_some();
     if judged && (before.bound, &before.problems) != (after.bound, &after.problems) {
@@ -175,7 +175,7 @@ pub fn figures(kernel: &Kernel, counters: &Counters) -> Vec<(&'static str, Strin
     let duration = format!(
         "{} for {} of {} threads (ID {} in the report, of {} replayed)",
         shown(Metric::Duration, time),
-        units::counted(launch.shape.blocks, "block"),
+        crate::words::count(launch.shape.blocks, "block"),
         launch.shape.threads,
         launch.id,
         kernel.replayed.map_or(0, |timing| timing.launches),

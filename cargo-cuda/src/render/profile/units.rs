@@ -27,19 +27,7 @@ pub fn significant(value: f64) -> String {
 
 /// `1234567` is `1,234,567`.
 pub fn count(value: u64) -> String {
-    match value / 1000 {
-        0 => value.to_string(),
-        thousands => format!("{},{:03}", count(thousands), value % 1000),
-    }
-}
-
-/// Such as "1 copy" or "2,000 copies".
-pub fn counted(number: u64, noun: &str) -> String {
-    match (number, noun.strip_suffix('y')) {
-        (1, _) => format!("1 {noun}"),
-        (_, Some(stem)) => format!("{} {stem}ies", count(number)),
-        (_, None) => format!("{} {noun}s", count(number)),
-    }
+    crate::words::grouped(value)
 }
 
 fn scaled(value: f64, units: &[&str]) -> String {

@@ -10,7 +10,8 @@ use crate::analysis::findings::{Caller, Finding, Outcome, Run, Span, Summary};
 use crate::nvidia::sanitizer::Tool;
 use crate::render::diagnostic::{excerpts, render};
 use crate::source::Sources;
-use crate::ui::{BAD, BOLD, GOOD, WARN, count, plain};
+use crate::ui::{BAD, BOLD, GOOD, WARN, plain};
+use crate::words::count;
 
 /// How many host frames beyond the first are listed.
 const OUTER_CALLERS: usize = 4;

@@ -12,7 +12,7 @@ use super::entries::Entry;
 use super::index::{FileRecord, Output, Record, Role, checksum};
 use crate::analysis::coverage::{Coverage, Program, capability};
 use crate::analysis::inventory::Filter;
-use crate::binary::{Binary, Form, Module};
+use crate::binary::{Binary, Form, Kind, Module, Target};
 use crate::cargo::{self, Built, Selection};
 use crate::failure::{Exit, Failure, Result};
 use crate::{kernels, render, ui};
@@ -51,7 +51,8 @@ impl Context<'_> {
             selection.products(&built, self.metadata).into_iter().map(|product| product.path).collect();
 
         let except = [entry.except.clone(), kernels_with_own_archs(&built)].concat();
-        let mut check = Check { archs: &archs, except: &except, has_fatbins: false, found: Vec::new() };
+        let mut check =
+            Check { archs: &archs, except: &except, has_fatbins: false, images: BTreeSet::new(), found: Vec::new() };
         let mut files = Vec::new();
         for (path, (source, role)) in deliverables(&entry.name, &artifacts, &built)? {
             let file = Binary::open(&source)?;
@@ -135,6 +136,7 @@ struct Check<'a> {
     archs: &'a Archs,
     except: &'a [String],
     has_fatbins: bool,
+    images: BTreeSet<Target>,
     found: Vec<Coverage>,
 }
 
@@ -143,6 +145,7 @@ impl Check<'_> {
     fn file(&mut self, file: &Binary, modules: &[Module<'_>], role: Role) -> Result<&[Coverage]> {
         let program = Program::new(modules).map_err(|cause| file.malformed(cause))?;
         self.has_fatbins |= modules.iter().any(|module| module.form != Form::Ptx);
+        self.images.extend(modules.iter().flat_map(|module| &module.images).map(|image| image.target));
         let gpus: BTreeSet<_> = self.archs.iter().map(|arch| Arch::new(arch.number())).collect();
         let first = self.found.len();
         for gpu in gpus.into_iter().filter(|_| !program.is_empty()) {
@@ -159,15 +162,14 @@ impl Check<'_> {
         Ok(&self.found[first..])
     }
 
-    /// A build that ignored the entry can still pass module by module, on the strength of old PTX.
+    /// A build that ignored the entry can still pass module by module, on the strength of older code.
     fn whole_entry(&self) -> Result<()> {
         if self.found.is_empty() {
             return Err(Failure::new(Exit::Findings, "the build has no device code")
                 .help("select a program that uses its kernels, with the features that turn them on"));
         }
         for target in self.archs.targets().iter().filter(|target| target.machine_code && self.has_fatbins) {
-            let on_gpu = self.found.iter().filter(|coverage| coverage.gpu.number() == target.arch.number());
-            if on_gpu.map(|coverage| coverage.machine_code_modules).sum::<usize>() == 0 {
+            if !self.images.contains(&Target { kind: Kind::Sass, arch: target.arch }) {
                 return Err(uncovered(format!("nothing in the build has machine code for {}", target.arch)));
             }
         }

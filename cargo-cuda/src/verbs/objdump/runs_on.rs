@@ -13,7 +13,7 @@ pub fn check(args: &Args, read: &[(&Binary, Vec<Module<'_>>)], gpus: &[NamedGpu]
     let mut programs = Vec::new();
     for (file, modules) in read {
         // A corrupt image must not pass as code for a GPU.
-        Inventory::take(modules, &Filter::default(), false).map_err(|cause| file.malformed(cause))?;
+        Inventory::take(modules, &Filter::default(), true).map_err(|cause| file.malformed(cause))?;
         programs.push((file, Program::new(modules).map_err(|cause| file.malformed(cause))?));
     }
     if programs.iter().all(|(_, program)| program.is_empty()) {

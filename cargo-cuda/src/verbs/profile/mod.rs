@@ -49,17 +49,19 @@ pub fn run(args: &Args) -> Result<Exit> {
         let written = stored::write(path, html::page(&profiles, comparison.as_ref()).as_bytes());
         failures.extend(written.map(|()| ui::status("Wrote", path.display())).err());
     }
+    let verdict = comparison.as_ref().and_then(judge);
     if let Some(path) = args.save.as_deref().filter(|_| is_whole) {
-        failures.extend(SAVED.save(path, &Saved::of(&profiles)).map(|()| ui::status("Saved", path.display())).err());
+        let kept = args.baseline.as_deref().filter(|_| verdict.is_some());
+        failures.extend(SAVED.save_unless_kept(path, &Saved::of(&profiles), kept).err());
     }
-    failures.extend(comparison.as_ref().and_then(judge));
+    failures.extend(verdict);
     failures.iter().for_each(ui::failure);
     let gravest = [Exit::ProgramFailed, Exit::BadInput, Exit::Findings, Exit::Unavailable];
     Ok(gravest.into_iter().find(|&exit| failures.iter().any(|failure| failure.exit == exit)).unwrap_or(Exit::Clean))
 }
 
 fn check_outputs(args: &Args) -> Result<()> {
-    let same = |a: &Path, b: &Path| a == b || a.canonicalize().is_ok_and(|a| b.canonicalize().is_ok_and(|b| a == b));
+    let same = |a: &Path, b: &Path| a == b || crate::files::check_distinct(a, [b]).is_err();
     // A baseline may be replaced by the profile that was just compared with it.
     for (flag, path, spared) in
         [("--save", &args.save, [&None, &None]), ("--html", &args.html, [&args.save, &args.baseline])]
@@ -103,7 +105,7 @@ fn judge(comparison: &Comparison) -> Option<Failure> {
         0 => None,
         slower => Some(
             Failure::new(Exit::Findings, format!("kernels slower than the baseline: {slower}"))
-                .help("if that is meant, accept it with `--save`; `--threshold` sets how much is allowed"),
+                .help("if that is meant, accept it with `--save` alone; `--threshold` sets how much is allowed"),
         ),
     }
 }

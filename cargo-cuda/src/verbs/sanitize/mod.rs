@@ -64,6 +64,10 @@ impl Session<'_> {
         options.check(&program)?;
         let plan = Plan::new(self.args)?;
         (options.only, options.excluded) = (plan.kernels(&self.args.kernel)?, plan.kernels(&self.args.skip_kernel)?);
+        if !options.only.is_empty() && options.only.iter().all(|kernel| options.excluded.contains(kernel)) {
+            return Err(Failure::bad_input("`--skip-kernel` leaves none of the kernels that `--kernel` names")
+                .help("narrow it, or leave it out"));
+        }
         self.sources = Sources::of_workspace(plan.workspace_root());
 
         let logs = Logs::create(self.args.log_dir.as_deref(), plan.target_folder())?;

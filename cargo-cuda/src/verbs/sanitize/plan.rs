@@ -14,7 +14,7 @@ use crate::binary::Binary;
 use crate::cargo::libtest::{self, TestArgs};
 use crate::cargo::runner::{self, Benches, Launch};
 use crate::failure::{At, Exit, Failure, Result};
-use crate::ui::count;
+use crate::words::count;
 
 /// One process to run.
 pub struct Unit {
@@ -139,8 +139,10 @@ impl Plan {
 
 /// nextest also lists tests through its runner. That is left to the program, with nothing added.
 pub fn pass_listing_through(args: &Args) -> Result<Option<Exit>> {
-    let Some((program, rest)) = args.runner.split_first().filter(|(_, rest)| rest.iter().any(|arg| arg == "--list"))
-    else {
+    // A program with a `--list` of its own must still be checked.
+    let is_listing =
+        |rest: &[std::ffi::OsString]| ["--list", "terse"].iter().all(|word| rest.iter().any(|arg| arg == word));
+    let Some((program, rest)) = args.runner.split_first().filter(|(_, rest)| is_listing(rest)) else {
         return Ok(None);
     };
     let status = Command::new(program).args(rest).status().at("run", program.as_ref())?;
