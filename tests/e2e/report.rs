@@ -138,7 +138,7 @@ fn a_kernel_that_lost_the_one_architecture_compared_is_a_regression() {
     project.write("k.cu", pressure(40)).write("other.cu", "__global__ void other(int* out) { *out = 1; }");
     project.cargo_cuda("report --save baseline.json").ok();
     project.script(
-        r#"Build::new().archs("80,90").file("k.cu").compile("k"); Build::new().archs("80").file("other.cu").compile("o")"#,
+        r#"Build::new().archs("80,90").file("k.cu").compile("k"); Build::new().archs("80-real").file("other.cu").compile("o")"#,
     );
     project
         .cargo_cuda("report --arch 90 --baseline baseline.json")

@@ -126,7 +126,7 @@ pub fn tool(tool: Tool, found: Result<Option<PathBuf>, Failure>) -> Check {
             tool.name(),
             Status::Warning,
             failure.message.lines().take(1).collect(),
-            "correct that setting",
+            failure.cures.first().map_or("correct that setting", String::as_str),
         ),
     }
 }

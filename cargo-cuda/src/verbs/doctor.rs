@@ -1,11 +1,14 @@
 //! `cargo cuda doctor`
 
+use std::path::PathBuf;
+
 use cuda_build::Toolkit;
 use cuda_build::internal::{Env, Host};
 
 use crate::analysis::checkup::{self, Check, Status};
 use crate::driver::Driver;
 use crate::failure::{Exit, Result};
+use crate::nvidia::sanitizer;
 use crate::tools::Tool;
 use crate::ui::{self, BAD, Format, GOOD, NOTE, WARN};
 
@@ -33,7 +36,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     ];
     let gpus = driver.iter().flat_map(|driver| &driver.gpus).enumerate();
     checks.extend(gpus.map(|(index, gpu)| checkup::gpu(index, gpu, toolkit.map(Toolkit::supported_archs))));
-    checks.extend(Tool::ALL.map(|tool| checkup::tool(tool, tool.find())));
+    checks.extend(Tool::ALL.map(|tool| checkup::tool(tool, usable(tool))));
 
     for check in &checks {
         match args.message_format {
@@ -42,6 +45,14 @@ pub fn run(args: &Args) -> Result<Exit> {
         }
     }
     Ok(if checks.iter().any(|check| check.status == Status::Error) { Exit::Unavailable } else { Exit::Clean })
+}
+
+fn usable(tool: Tool) -> Result<Option<PathBuf>> {
+    let found = tool.find()?;
+    if let (Tool::Sanitizer, Some(path)) = (tool, &found) {
+        sanitizer::check_installation(path)?;
+    }
+    Ok(found)
 }
 
 fn print(check: &Check) {

@@ -18,7 +18,7 @@ fn build(project: &Project, sccache: &Sccache) -> BuildRecord {
 #[test]
 fn sccache_serves_whole_calls_and_is_dropped_where_it_fails() {
     let mut project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
-    let (Some(cuda), Some(sccache)) = (Cuda::conda("12.9", &[]), Sccache::start(&project)) else { return };
+    let (Some(cuda), Some(mut sccache)) = (Cuda::conda("12.9", &[]), Sccache::start(&project)) else { return };
     project.cuda = cuda;
     project.write("cuda/a.cu", kernel("a", "1")).write("cuda/b.cu", kernel("b", "2"));
     let (cold, warm) = (build(&project, &sccache), build(&project, &sccache));
@@ -31,13 +31,15 @@ fn sccache_serves_whole_calls_and_is_dropped_where_it_fails() {
     assert_eq!(warm.kernels, cold.kernels);
     assert_eq!(project.cuda.images(&warm.files[0]), ["compute_90", "sm_80", "sm_90"]);
 
+    // Some releases of sccache fail on such fatbins, and others pass them on.
     project.script(r#"Build::new().dir("cuda").compile_fatbin("k")"#);
     let fatbins = build(&project, &sccache);
-    assert_eq!(
-        fatbins.report.iter().filter(|line| line.contains("going on without it")).count(),
-        1,
-        "{:?}",
-        fatbins.report
-    );
     assert!(fatbins.files.iter().all(|file| project.cuda.images(file) == ["compute_90", "sm_80", "sm_90"]));
+
+    project.write("sccache.toml", "[cache");
+    sccache.variables.push(("SCCACHE_CONF", project.path("sccache.toml").display().to_string()));
+    let unwrapped = build(&project, &sccache);
+    sccache.variables.pop();
+    let warnings = unwrapped.report.iter().filter(|line| line.contains("going on without it"));
+    assert_eq!((warnings.count(), &unwrapped.kernels), (1, &fatbins.kernels), "{:?}", unwrapped.report);
 }

@@ -55,4 +55,5 @@ fn every_generation_takes_our_flags() {
 fn a_wheel_that_cannot_start_programs_is_named() {
     let Some(cuda) = Cuda::wheels("13.2", &[]) else { return };
     cuda.cargo_cuda().args(["sanitize", "--file", "/bin/true"]).exits(3).says("TreeLauncherSubreaper");
+    cuda.cargo_cuda().arg("doctor").ok().says("cannot start programs").says("use the sanitizer of a full toolkit");
 }
