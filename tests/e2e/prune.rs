@@ -113,6 +113,7 @@ fn a_program_and_a_cdylib_shrink_and_cargos_build_stays_as_it_was() {
 }
 
 #[test]
+#[ignore = "slow: compiles everything again for fat LTO"]
 fn the_users_linker_lto_and_strip_settings_hold() {
     use std::os::unix::fs::PermissionsExt;
     let project = everything("[profile.dev]\nlto = \"fat\"\n[profile.dev.package.demo]\nopt-level = 3\nstrip = true\n");

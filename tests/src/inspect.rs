@@ -74,6 +74,15 @@ impl Cuda {
         text.lines().filter(is_content).collect::<Vec<_>>().join("\n")
     }
 
+    /// The machine code of `file` as words in hexadecimal, which takes a hundredth of the time of disassembling it.
+    pub fn code_words(&self, file: &Path) -> String {
+        let text = self.tool("cuobjdump").args(["-all", "-elf"]).arg(file).ok().stdout;
+        let sections = text.split("\n.text.").skip(1).map(|rest| rest.split("\n\n").next().unwrap());
+        let words = sections.collect::<Vec<_>>().join("\n");
+        assert!(words.contains("0x"), "no machine code in {}", file.display());
+        words
+    }
+
     /// The symbols of the kernels in the machine code and PTX of `file`.
     pub fn kernels(&self, file: &Path) -> BTreeSet<String> {
         let (symbols, ptx) = (self.dump("-symbols", file), self.dump("-ptx", file));

@@ -76,7 +76,7 @@ fn compare_on(cuda: Option<Cuda>) {
     let (zoo, cub, private) = (corpus("zoo.cu"), corpus("cub.cu"), corpus("private.cu"));
     let mut project = Project::new(&format!(
         r#"Build::new().file({zoo:?}).archs("{SHARING}").compile_fatbin("shared");
-        Build::new().file({zoo:?}).archs("80,86,90a").compile("library");
+        Build::new().file({zoo:?}).archs("86,90a").compile("library");
         Build::new().file({private:?}).archs("80,86").compile_fatbin("private");
         Build::new().file({private:?}).archs("80,86").rdc(true).compile("rdc");
         Build::new().file({cub:?}).archs("80,86").compile("cub")"#

@@ -42,7 +42,7 @@ fn with_value() -> Project {
 #[track_caller]
 fn assert_stores(project: &Project, fatbin: &Path, value: usize) {
     assert!(project.cuda.dump("-ptx", fatbin).contains(&format!(", {value};")));
-    assert!(project.cuda.dump("-sass", fatbin).contains(&format!("{value:#x}")));
+    assert!(project.cuda.code_words(fatbin).contains(&format!("{value:#010x}")));
 }
 
 #[test]
@@ -257,13 +257,8 @@ fn a_random_walk_of_changes_always_equals_plain_nvcc() {
                 nvcc.arg(format!("-gencode=arch=compute_{arch},code={kind}_{arch}"));
             }
             nvcc.arg(path(name)).current_dir(&project.root).ok();
-            for kind in ["-sass", "-ptx"] {
-                assert_eq!(
-                    project.cuda.dump(kind, ours),
-                    project.cuda.dump(kind, &project.outside("plain.fatbin")),
-                    "step {step}, change {change}"
-                );
-            }
+            let code = |file: &Path| (project.cuda.code_words(file), project.cuda.dump("-ptx", file));
+            assert_eq!(code(ours), code(&project.outside("plain.fatbin")), "step {step}, change {change}");
         }
     }
 }

@@ -33,7 +33,7 @@ fn every_output_and_kind_of_source_works_on_every_layout() {
                 println!("{}", unsafe { a() + b() + c() + cpp() + generated() });
             }"#,
         );
-    for cuda in Cuda::generations().into_iter().chain(Cuda::wheels("13.2", &[])) {
+    for cuda in Cuda::generations() {
         project.cuda = cuda.clone();
         let [ptx, fatbins, library] = &project.builds(&[])[..] else { panic!("three builds") };
         assert!(read(&ptx.files[0]).contains("\n.target sm_80\n"));

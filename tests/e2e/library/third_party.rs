@@ -11,15 +11,30 @@ use super::{build, read};
 const FLAGS: &str = r#".std("c++17").flag("--expt-relaxed-constexpr")"#;
 
 #[test]
+fn candles_first_kernels_build() {
+    let project = Project::new(&format!(
+        r#"Build::new().file({:?}){FLAGS}.compile_ptx("ptx");
+        Build::new().file({:?}){FLAGS}.compile_fatbin("sort")"#,
+        candle().join("src/affine.cu"),
+        candle().join("src/sort.cu")
+    ));
+    let [ptx, fatbin] = &project.builds(&[("CUDA_ARCHS", "80")])[..] else { panic!("two builds") };
+    assert!(ptx_entries(&read(&ptx.files[0])).contains("affine_bf16"));
+    let symbols: BTreeSet<String> = fatbin.kernels.iter().map(|kernel| kernel.symbol.clone()).collect();
+    assert!(symbols.contains("asort_asc_f32") && symbols == project.cuda.kernels(&fatbin.files[0]), "{symbols:?}");
+}
+
+#[test]
+#[ignore = "slow: large kernels"]
 fn candles_kernels_build_as_ptx_and_as_a_library() {
     let source = candle().join("src");
     let project = Project::new(&format!(
-        r#"Build::new().dir({source:?}).exclude("moe").exclude("mmq_gguf").exclude("mmvq_gguf.cu").exclude("quantized.cu"){FLAGS}.compile_ptx("ptx");
+        r#"Build::new().dir({source:?}).exclude("moe").exclude("mmq_gguf").exclude("mmvq_gguf.cu"){FLAGS}.compile_ptx("ptx");
         Build::new().file({:?}){FLAGS}.compile("moe")"#,
         source.join("moe/moe_gguf.cu")
     ));
     let [ptx, library] = &project.builds(&[("CUDA_ARCHS", "80")])[..] else { panic!("two builds") };
-    assert_eq!(ptx.files.len(), 10);
+    assert_eq!(ptx.files.len(), 11);
     assert!(ptx_entries(&read(&ptx.files[0])).contains("affine_bf16"));
     let symbols: BTreeSet<String> = library.kernels.iter().map(|kernel| kernel.symbol.clone()).collect();
     assert_eq!(symbols, project.cuda.kernels(&library.files[0]));
@@ -27,6 +42,7 @@ fn candles_kernels_build_as_ptx_and_as_a_library() {
 }
 
 #[test]
+#[ignore = "slow: large kernels"]
 fn boojums_ntt_builds_with_rdc() {
     let native = boojum().join("native");
     let project = Project::new(&format!(
