@@ -39,7 +39,15 @@ pub(crate) struct Libraries<'a> {
 impl Libraries<'_> {
     /// Every library is named plainly, even the static ones. rustc then bundles none into an rlib, and accepts
     /// the same line from several builds of one script, which it refuses for a line with modifiers.
-    pub(crate) fn lines(&self, env: &Env, settings: &Settings, extra: &[&str]) -> Result<LinkLines> {
+    ///
+    /// `own` is an archive of ours that follows the script's libraries, and `extra` are further ones of the toolkit.
+    pub(crate) fn lines(
+        &self,
+        env: &Env,
+        settings: &Settings,
+        own: Option<String>,
+        extra: &[&str],
+    ) -> Result<LinkLines> {
         let cudart = match settings.cudart.unwrap_or(Cudart::Static) {
             Cudart::Static => Some("cudart_static"),
             Cudart::Shared => Some("cudart"),
@@ -66,6 +74,8 @@ impl Libraries<'_> {
                 lines.runtime_dirs.extend(path.parent().map(Path::to_owned));
             }
         }
+        let before_cudart = names.len() - usize::from(cudart.is_some());
+        names.splice(before_cudart..before_cudart, own);
         lines.runtime_dirs.dedup();
         search.extend((!files::children(&self.folder).is_empty()).then(|| self.folder.clone()));
 

@@ -11,10 +11,10 @@ use crate::base::files::{self, WorkDir};
 use crate::base::flags;
 use crate::base::sync::lock;
 use crate::figures::{Assembled, Kernel, parse_ptxas};
-use crate::link::archive;
 use crate::link::device::Link;
 use crate::link::exports::{DeviceCode, Exports};
 use crate::link::libraries::Libraries;
+use crate::link::{archive, cufft};
 use crate::manifest::{BuildRecord, Product, ToolkitRecord};
 use crate::plan::{self, Compiler, Context, Plan, Unit};
 use crate::run::{self, Done, Job, Runner, Tools};
@@ -158,7 +158,7 @@ impl Pipeline<'_> {
             .sort_by(|a, b| (&a.name, &a.symbol, &a.source, a.arch).cmp(&(&b.name, &b.symbol, &b.source, b.arch)));
         record.sources = done.into_iter().map(|done| done.record).collect();
         let ids: std::collections::HashSet<&str> =
-            plan.units.iter().map(|unit| unit.id.as_str()).chain(["device-link"]).collect();
+            plan.units.iter().map(|unit| unit.id.as_str()).chain(["device-link", cufft::ID]).collect();
         let is_obsolete = |path: &Path| {
             path.file_name().and_then(|name| name.to_str()?.split('.').next()).is_none_or(|id| !ids.contains(id))
         };
@@ -213,8 +213,20 @@ impl Pipeline<'_> {
         for path in link.iter().flat_map(|link| link.prebuilt) {
             self.directives.extend(prebuilt_lines(path)?);
         }
+        // An archive of its own, because GNU ld looks for what cuFFT needs only in the libraries after it.
+        let mut after = None;
+        if let Some(link) = &plan.cufft_link {
+            record.sources.extend(cufft::link(runner, link)?.map(|done| done.record));
+            if link.output.exists() {
+                let name = after.insert(format!("{}_cufft", self.name));
+                let library = self.out_dir.join(archive::file_name(name, &self.platform));
+                let objects = std::slice::from_ref(&link.output);
+                archive::create(&runner.tools.host, &self.platform, &plan.folder, objects, &library)?;
+                self.directives.push(Directive::LinkSearch(self.out_dir.clone()));
+            }
+        }
         let libraries = Libraries { tools: runner.tools, platform: &self.platform, folder: plan.folder.join("lib") };
-        let lines = libraries.lines(self.env, self.settings, &extra)?;
+        let lines = libraries.lines(self.env, self.settings, after, &extra)?;
         self.directives.extend(lines.directives);
         record.runtime_dirs = lines.runtime_dirs;
         Ok(())

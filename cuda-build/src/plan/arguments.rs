@@ -147,6 +147,18 @@ pub(super) fn device_link(context: &Context<'_>, units: &[Unit], output: PathBuf
     Ok(DeviceLink { arguments, targets, extra_inputs, output })
 }
 
+/// The link of a toolkit library's device code alone, for the whole list.
+pub(super) fn library_link(context: &Context<'_>, output: PathBuf) -> Result<DeviceLink> {
+    let targets = context.archs.targets().to_vec();
+    let mut arguments = vec!["-dlink".to_owned()];
+    arguments.extend(gencodes(&targets, false));
+    arguments.extend(host_arguments(context, &[])?);
+    for folder in &context.folders.lib_dirs {
+        arguments.push(context.shell().folder("-L", folder)?);
+    }
+    Ok(DeviceLink { arguments, targets, extra_inputs: Vec::new(), output })
+}
+
 /// One `-gencode` per image. `-arch` would add passes and images that nobody asked for.
 fn gencodes(targets: &[Target], lto: bool) -> Vec<String> {
     let images = targets.iter().flat_map(|target| {

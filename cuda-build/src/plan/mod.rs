@@ -99,6 +99,8 @@ pub(crate) struct Plan {
     pub(crate) shell: Shell,
     pub(crate) units: Vec<Unit>,
     pub(crate) device_link: Option<DeviceLink>,
+    /// The link of static cuFFT's own device code.
+    pub(crate) cufft_link: Option<DeviceLink>,
     pub(crate) modules: Vec<Module>,
 }
 
@@ -157,7 +159,11 @@ pub(crate) fn plan(context: &Context<'_>, sources: &[(Source, Archs)]) -> Result
         output.clone_from(&module.path);
     }
     let device_link = links.then(|| arguments::device_link(context, &units, link_output)).transpose()?;
-    Ok(Plan { folder, shell: context.shell(), units, device_link, modules })
+    let has_cufft =
+        context.product == Product::Library && context.settings.libraries.iter().any(|name| name == "cufft_static");
+    let cufft_output = folder.join("objects").join("cufft-link.o");
+    let cufft_link = has_cufft.then(|| arguments::library_link(context, cufft_output)).transpose()?;
+    Ok(Plan { folder, shell: context.shell(), units, device_link, cufft_link, modules })
 }
 
 /// The files of a PTX or fatbin build: the linked one if there is one, then one for each of `sources`.

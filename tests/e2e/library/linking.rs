@@ -163,6 +163,9 @@ fn the_maths_libraries_link_shared_and_static() {
             .says("value=4");
         assert_eq!(needed_libraries(&project, &project.binary("demo")).contains("libcublas"), parts == shared);
     }
+    // GNU ld reads each archive once, so only it minds the order of static libraries.
+    project.cargo("rustc -- -Clink-arg=-fuse-ld=bfd").envs(ONE).ok();
+    project.command(project.binary("demo")).ok().says("value=4");
 
     let mut example = Project::example();
     let Some(cuda) = Cuda::conda("13.2", &shared) else { return };
