@@ -5,6 +5,8 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
+use crate::binary::recorded_path;
+
 /// Larger files get no excerpt.
 const MAX_FILE_BYTES: u64 = 32 << 20;
 /// Longer lines are cut, and end in an ellipsis.
@@ -41,8 +43,9 @@ impl Sources {
 
     /// The file that a report calls `path`, if this machine has it.
     pub fn file(&mut self, path: &Path) -> Option<&SourceFile> {
-        let roots = &self.roots;
-        self.files.entry(path.to_owned()).or_insert_with(|| candidates(roots, path).find_map(SourceFile::read)).as_ref()
+        let find = |path: &Path| candidates(&self.roots, path).find_map(SourceFile::read);
+        let guess = || recorded_path::guesses(path.to_str()?).iter().find_map(|guess| find(guess.as_ref()));
+        self.files.entry(path.to_owned()).or_insert_with(|| find(path).or_else(guess)).as_ref()
     }
 
     /// The text of one line, counted from 1.
@@ -166,6 +169,27 @@ mod tests {
         let namesake = Path::new("/elsewhere/other.cu");
         assert_eq!(sources.line(namesake, 1), None);
         assert_eq!(sources.shown_path(namesake), namesake);
+    }
+
+    #[test]
+    fn a_path_is_found_however_a_tool_garbled_its_accents() {
+        let root = tempfile::tempdir().unwrap();
+        for file in ["noyau é/naïve.cu", "核/核心.cu", "303/251.cu"] {
+            fs::create_dir_all(root.path().join(file).parent().unwrap()).unwrap();
+            fs::write(root.path().join(file), "").unwrap();
+        }
+        let mut sources = Sources::new([root.path().to_owned()]);
+        for (reported, meant) in [
+            // As compute-sanitizer 2025.3 and ncu 2025.3, cuda-gdb 13.0, and host line tables give them.
+            ("/p/noyau /303/251/na/303/257ve.cu", "noyau é/naïve.cu"),
+            (r"/p/noyau \303\251/na\303/257ve.cu", "noyau é/naïve.cu"),
+            ("/p/noyau 303251/na303257ve.cu", "noyau é/naïve.cu"),
+            ("/p//346/240/270//346/240/270/345/277/203.cu", "核/核心.cu"),
+            ("/p/346/240/270/346/240/270/345/277/203.cu", "核/核心.cu"),
+            ("/p/303/251.cu", "303/251.cu"),
+        ] {
+            assert_eq!(sources.shown_path(reported.as_ref()), Path::new(meant));
+        }
     }
 
     #[test]

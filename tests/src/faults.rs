@@ -48,9 +48,11 @@ pub fn lines_with(workspace: &Path, file: &str, text: &str) -> Vec<(String, u64)
         .collect()
 }
 
-/// The `file` and `line` of a JSON message.
+/// The `file` and `line` of a JSON message. A bundle that runs beside its checkout finds the sources there.
 pub fn place(message: &Value) -> (String, u64) {
-    (message["file"].as_str().unwrap_or_default().to_owned(), message["line"].as_u64().unwrap_or(0))
+    let file = Path::new(message["file"].as_str().unwrap_or_default());
+    let file = file.strip_prefix(crate::repository().join("example-workspace")).unwrap_or(file);
+    (file.display().to_string(), message["line"].as_u64().unwrap_or(0))
 }
 
 impl Planted {

@@ -24,6 +24,39 @@ pub fn decode(mut recorded: &[u8]) -> String {
     }
 }
 
+/// The paths that one of NVIDIA's tools may mean by `reported`, if it holds what is left of octal escapes.
+///
+/// For `é`, cuda-gdb prints `\303\251`, the sanitizer and ncu `/303/251`, and host line tables `303251`.
+/// Such digits can be a real name, and the slash before them a real one, so only the file system can decide.
+pub fn guesses(reported: &str) -> Vec<String> {
+    const MAX_GUESSES: usize = 64;
+    let (mut guesses, mut rest, mut is_changed) = (vec![String::new()], reported, false);
+    while let Some(first) = rest.chars().next() {
+        let (character, after) = escaped_character(rest).unwrap_or((first, &rest[first.len_utf8()..]));
+        is_changed |= character != first;
+        if character != first && first == '/' && guesses.len() < MAX_GUESSES {
+            guesses.extend(guesses.clone().into_iter().map(|guess| guess + "/"));
+        }
+        guesses.iter_mut().for_each(|guess| guess.push(character));
+        rest = after;
+    }
+    if is_changed { guesses } else { Vec::new() }
+}
+
+/// The character outside ASCII whose bytes start `text` in octal, and the rest of the text.
+fn escaped_character(mut text: &str) -> Option<(char, &str)> {
+    let mut bytes = Vec::new();
+    while bytes.len() < 4 {
+        let (digits, rest) = text.strip_prefix(['/', '\\']).unwrap_or(text).split_at_checked(3)?;
+        bytes.push(u8::from_str_radix(digits, 8).ok().filter(|byte| !byte.is_ascii())?);
+        text = rest;
+        if let Ok(character) = std::str::from_utf8(&bytes) {
+            return Some((character.chars().next()?, text));
+        }
+    }
+    None
+}
+
 /// Whether `text` ends inside a UTF-8 character.
 fn is_cut(text: &[u8]) -> bool {
     let last_start = text.iter().rev().take(4).position(|byte| byte & 0xc0 != 0x80);
