@@ -12,10 +12,17 @@ fn numbers(count: usize, period: usize) -> Vec<f32> {
 }
 
 fn matmul(tiled: bool) -> Check {
-    const N: usize = 200;
+    // Large enough to fill a GPU, and no multiple of the tile.
+    const N: usize = 750;
     let (a, b) = (numbers(N * N, 7), numbers(N * N, 11));
-    let element = |at: usize| (0..N).map(|k| a[at / N * N + k] * b[k * N + at % N]).sum::<f32>();
-    Ok(kernels::matmul(&a, &b, N as u16, tiled)?.into_iter().eq((0..N * N).map(element)))
+    let product = kernels::matmul(&a, &b, N as u16, tiled)?;
+
+    // Freivalds' check: (AB)v = A(Bv). It covers every element, and spares the CPU a multiply of its own.
+    let times = |matrix: &[f32], vector: &[f64]| -> Vec<f64> {
+        matrix.chunks(N).map(|row| row.iter().zip(vector).map(|(&x, y)| f64::from(x) * y).sum()).collect()
+    };
+    let weights: Vec<f64> = (1..=N).map(|i| (i * i % 10_007) as f64).collect();
+    Ok(times(&product, &weights) == times(&a, &times(&b, &weights)))
 }
 
 fn sum() -> Check {
