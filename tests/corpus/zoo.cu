@@ -51,6 +51,22 @@ extern "C" __global__ void integers(int* data, unsigned long long* wide, double*
     }
 }
 
+// Enough live values for cicc to recompute some, which it decides differently among the Blackwell architectures.
+extern "C" __global__ void blend(size_t count, size_t rank, const size_t* shape, const long long* a, const double* b,
+                                 const double* c, double* out) {
+    auto place = [=](unsigned rest, const size_t* strides) {
+        unsigned at = 0;
+        for (unsigned d = 0; d < rank; ++d) {
+            unsigned axis = rank - 1 - d;
+            at += rest % shape[axis] * strides[axis];
+            rest /= shape[axis];
+        }
+        return at;
+    };
+    for (unsigned i = blockIdx.x * blockDim.x + threadIdx.x; i < count; i += blockDim.x * gridDim.x)
+        out[i] = a[place(i, shape + rank)] * b[place(i, shape + 2 * rank)] + c[place(i, shape + 3 * rank)];
+}
+
 void launch() {
     maths<float><<<1, 1>>>(nullptr, nullptr);
     maths<double><<<1, 1>>>(nullptr, nullptr);

@@ -84,7 +84,7 @@ fn compare_on(cuda: Option<Cuda>) {
     let Some(cuda) = cuda else { return };
     project.cuda = cuda;
     let builds = project.builds(&[]);
-    assert_eq!(ran(&builds[0], "cicc").len(), 2, "one run of cicc for each group");
+    assert_eq!(ran(&builds[0], "cicc").len(), 3, "one run of cicc for each group");
     builds.iter().for_each(|build| assert_same_as_plain_nvcc(&project, build, &[]));
 }
 
@@ -116,7 +116,7 @@ fn shared_runs_equal_nvcc_on_real_kernels() {
     let flags = ["-std=c++17", "--expt-relaxed-constexpr"];
     let mut project = Project::new(&format!(
         r#"Build::new().file({zoo:?}).fast_math(true).compile_fatbin("fast");
-        for name in ["affine", "ternary"] {{
+        for name in ["ternary", "conv"] {{
             Build::new().file(format!("{}/{{name}}.cu")).flag({:?}).flag({:?}).compile_fatbin(name);
         }}"#,
         candle.display(),
@@ -126,7 +126,7 @@ fn shared_runs_equal_nvcc_on_real_kernels() {
     for cuda in Cuda::generations() {
         project.cuda = cuda;
         for build in project.builds(&[("CUDA_ARCHS", SHARING)]) {
-            assert!(ran(&build, "cicc").len() <= 3);
+            assert!(ran(&build, "cicc").len() <= 4);
             assert_same_as_plain_nvcc(
                 &project,
                 &build,

@@ -1,7 +1,7 @@
 //! When one run of cicc serves several architectures.
 //!
 //! Within a group below, cicc turns the same text into PTX that differs only in its `.target` line. The
-//! differential tests hold that on every release in [`RELEASES`]; nothing else is shared.
+//! differential tests hold that on every release that has groups; nothing else is shared.
 
 use std::ops::RangeInclusive;
 
@@ -9,12 +9,21 @@ use super::recipe::Step;
 use crate::arch::{Arch, Variant};
 use crate::base::files::find;
 
-const GROUPS: [&[u32]; 2] = [&[80, 86, 89], &[100, 103, 120, 121]];
-const RELEASES: [(u64, u64); 4] = [(12, 9), (13, 0), (13, 2), (13, 5)];
+/// Empty for a release that the differential tests do not cover.
+///
+/// Blackwell's architectures get the same PTX for small kernels. They part when registers run short, and which
+/// of them stay together depends on the release.
+fn groups(toolkit: &semver::Version) -> &'static [&'static [u32]] {
+    match (toolkit.major, toolkit.minor) {
+        (12, 9) | (13, 0) => &[&[80, 86, 89], &[100, 120], &[103, 121]],
+        (13, 2 | 5) => &[&[80, 86, 89], &[100, 103], &[120, 121]],
+        _ => &[],
+    }
+}
 
 /// Whether the differential tests cover this release.
 pub(super) fn is_tested(toolkit: &semver::Version) -> bool {
-    RELEASES.contains(&(toolkit.major, toolkit.minor))
+    !groups(toolkit).is_empty()
 }
 
 /// The architecture that stands for `arch` in the key of `cicc`, whose input is `text`.
@@ -22,9 +31,9 @@ pub(super) fn representative(arch: Arch, cicc: &Step, text: &[u8], toolkit: &sem
     // These let code learn its architecture after preprocessing.
     let asks = || [&b"__CUDA_ARCH"[..], b"__nvvm_reflect"].iter().any(|word| find(text, word).is_some());
     let is_plain = arch.variant() == Variant::Plain && !cicc.has("-olto") && !cicc.has("-g");
-    let group = GROUPS.iter().find(|group| group.contains(&arch.number()));
+    let group = groups(toolkit).iter().find(|group| group.contains(&arch.number()));
     match group {
-        Some(group) if is_plain && is_tested(toolkit) && !asks() => Arch::new(group[0]),
+        Some(group) if is_plain && !asks() => Arch::new(group[0]),
         _ => arch,
     }
 }
