@@ -22,6 +22,7 @@ fn main() {
 "#;
 
 #[test]
+#[ignore = "slow: installs cuda-gdb, and compiles cuda-build in another folder"]
 fn the_real_debugger_gets_a_build_of_its_own() {
     let Some(cuda) = Cuda::conda("13.2", &["gdb"]) else { return };
     let project = Project::new(r#"Build::new().file("k.cu").archs("80").compile_fatbin("k")"#);

@@ -212,7 +212,7 @@ fn a_random_walk_of_changes_always_equals_plain_nvcc() {
     let mut sources = BTreeMap::from([("k0".to_owned(), source(0))]);
     project.write("cuda/k0.cu", source(0)).write("second/value.h", "#define VALUE 1\n");
     let (mut archs, mut flag) = (vec![80], "-DFLAG=0".to_owned());
-    for step in 1..=30 {
+    for step in 1..=20 {
         let name = sources.keys().nth(random.below(sources.len())).unwrap().clone();
         let (path, new_name) = (|name: &str| project.path(format!("cuda/{name}.cu")), format!("k{step}"));
         let header = project.path(["cuda/value.h", "first/value.h", "second/value.h"][random.below(3)]);

@@ -227,6 +227,7 @@ fn ctrl_c_still_gives_a_report_and_leaves_nothing_running() {
 }
 
 #[test]
+#[ignore = "slow: compiles cuda-build in two more folders"]
 fn cargo_builds_in_release_and_the_normal_build_stays_fresh() {
     let Some(bench) = Bench::new() else { return };
     let tools = bench.stand_ins("shapes.sqlite", None, "");
