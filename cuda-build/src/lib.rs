@@ -23,38 +23,41 @@
 //! The repository's `docs` folder has the full manual.
 
 #[macro_use]
-mod base;
+extern crate cuda_build_toolkit;
 
-mod arch;
 mod cache;
-mod figures;
+mod cargo;
+mod directive;
 mod inputs;
 mod link;
-mod manifest;
+pub mod manifest;
 mod pipeline;
 mod plan;
-mod progress;
+pub mod progress;
 mod report;
 mod run;
+#[cfg(test)]
+mod seeded;
 mod settings;
 mod toolkit;
 
-pub use arch::{Arch, ArchList, Archs, IntoArchList, Target, Variant};
-pub use base::error::{Error, ErrorKind};
-pub use figures::Kernel;
+pub use cuda_build_toolkit::arch::{Arch, ArchList, Archs, IntoArchList, Target, Variant};
+pub use cuda_build_toolkit::usage::Kernel;
+pub use cuda_build_toolkit::{Error, ErrorKind, Layout};
 pub use pipeline::Output;
 pub use settings::{Budget, Build, Cudart, DebugInfo, FileOptions, Report};
-pub use toolkit::{Layout, Toolkit};
+pub use toolkit::Toolkit;
 
 /// What `cargo-cuda` shares with this crate. It changes without notice: the two are released together.
 #[doc(hidden)]
 pub mod internal {
-    pub use crate::arch::local_gpus;
-    pub use crate::base::env::Env;
-    pub use crate::base::glob::glob_matches;
+    pub use cuda_build_toolkit::glob::glob_matches;
+    pub use cuda_build_toolkit::gpu::local_gpus;
+    pub use cuda_build_toolkit::names::{demangle, kernel_matches, signature};
+    pub use cuda_build_toolkit::usage::parse_ptxas;
+    pub use cuda_build_toolkit::{Env, Family, Host, Managed};
+
     pub use crate::cache::{Cache, Kind, Stats, Usage};
-    pub use crate::figures::{demangle, kernel_matches, parse_ptxas, signature};
     pub use crate::manifest::{BuildRecord, Manifest, Outcome, Product, SourceRecord, StepRecord, ToolkitRecord};
     pub use crate::progress::{PROGRESS_VARIABLE, Progress};
-    pub use crate::toolkit::{Family, Host, Managed};
 }

@@ -2,10 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::arch::Archs;
-use crate::base::error::{Error, Result};
-use crate::base::files;
-use crate::figures::Kernel;
+use cuda_build_toolkit::arch::Archs;
+use cuda_build_toolkit::files;
+use cuda_build_toolkit::usage::Kernel;
+use cuda_build_toolkit::{Error, Result};
 
 const VERSION: u64 = 1;
 
@@ -113,7 +113,7 @@ record! {
         /// Such as "preprocess", "cicc", "ptxas" or "nvcc".
         pub tool: String,
         /// Its architecture, if it has one.
-        pub arch: Option<crate::arch::Arch>,
+        pub arch: Option<cuda_build_toolkit::arch::Arch>,
         /// Whether it ran. If not, its result came from the cache or from another architecture.
         pub ran: bool,
         /// How long it ran, in milliseconds.
@@ -167,7 +167,7 @@ impl Manifest {
                 path.display()
             ))
             .help("update cargo-cuda")),
-            _ => serde::Deserialize::deserialize(value).map(Some).map_err(damaged),
+            _ => serde_core::Deserialize::deserialize(value).map(Some).map_err(damaged),
         }
     }
 

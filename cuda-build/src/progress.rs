@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::Write;
 
-use crate::base::env::Env;
+use cuda_build_toolkit::Env;
 
 /// Names a file, made by the reader, to which build scripts append one [`Progress`] a line.
 pub const PROGRESS_VARIABLE: &str = "CUDA_BUILD_PROGRESS";

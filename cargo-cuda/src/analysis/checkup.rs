@@ -63,7 +63,7 @@ pub fn host(found: &Result<Host, cuda_build::Error>, toolkit: Option<&Toolkit>) 
     let limit =
         toolkit.and_then(|toolkit| Some(format!("; {toolkit} accepts up to {}", host.newest_accepted(toolkit)?)));
     let detail = format!("{host} at {}{}", host.path.display(), limit.unwrap_or_default());
-    match toolkit.and_then(|toolkit| host.cure_if_too_new(toolkit)) {
+    match toolkit.and_then(|toolkit| host.help_if_too_new(toolkit)) {
         Some(cure) => Check::problem("host compiler", Status::Error, detail, cure),
         None => Check::ok("host compiler", detail),
     }

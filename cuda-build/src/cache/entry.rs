@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 
-use crate::base::digest::{Digest, Key};
+use cuda_build_toolkit::digest::{Digest, Key};
 
 /// The key is covered too, so that an entry under the wrong name is as invalid as a damaged one.
 fn checksum<'a>(key: Digest, parts: impl Iterator<Item = &'a [u8]>) -> Digest {

@@ -3,7 +3,6 @@
 //! It is only ever an aid: an entry that is damaged is a miss, and one that cannot be written is dropped.
 
 mod entry;
-mod memo;
 mod upkeep;
 
 use std::fs;
@@ -12,12 +11,11 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::SystemTime;
 
-pub(crate) use memo::Witnessed;
 pub use upkeep::{Stats, Usage};
 
-use crate::base::digest::Digest;
-use crate::base::env::Env;
-use crate::base::error::{Error, Result};
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::digest::Digest;
+use cuda_build_toolkit::{Error, Result};
 
 /// Everything is kept below this folder, so the cache may be pointed at a folder that holds other things.
 const FORMAT: &str = "cuda-build-v1";
@@ -120,6 +118,16 @@ impl Cache {
             let _ = fs::remove_file(&partial);
             self.trouble.get_or_init(|| cause.to_string());
         }
+    }
+}
+
+impl cuda_build_toolkit::Memo for Cache {
+    fn recall(&self, key: Digest) -> Option<Vec<Vec<u8>>> {
+        self.get(Kind::Probe, key)
+    }
+
+    fn remember(&self, key: Digest, parts: &[&[u8]]) {
+        self.put(Kind::Probe, key, parts);
     }
 }
 

@@ -7,8 +7,8 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use super::{Cache, Kind};
-use crate::base::error::{Error, Result};
-use crate::base::files;
+use cuda_build_toolkit::files;
+use cuda_build_toolkit::{Error, Result};
 
 /// A half-written entry this old belongs to a build that was killed.
 const ABANDONED: Duration = Duration::from_secs(600);
@@ -50,7 +50,7 @@ impl Item {
     /// Only a plain file with one of our names is ours.
     fn at(path: PathBuf) -> Option<Self> {
         let (key, extension) = path.file_name()?.to_str()?.split_once('.')?;
-        key.parse::<crate::base::digest::Digest>().ok()?;
+        key.parse::<cuda_build_toolkit::digest::Digest>().ok()?;
         let kind = if extension.ends_with(".partial") { None } else { Some(extension.parse().ok()?) };
         let data = fs::symlink_metadata(&path).ok().filter(fs::Metadata::is_file)?;
         Some(Self { kind, bytes: data.len(), used: data.modified().ok()?, path })

@@ -28,7 +28,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::base::seeded::config())]
+        #![proptest_config(crate::seeded::config())]
 
         #[test]
         fn paths_come_back_in_either_dialect(paths in prop::collection::vec("/[a-c #$:,'é]{0,8}h", 1..6), from_gcc: bool) {

@@ -13,9 +13,9 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use crate::base::digest::{Digest, Key};
-use crate::base::files::{self, Stamp};
-use crate::base::sync::Once;
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::files::{self, Stamp};
+use cuda_build_toolkit::sync::Once;
 
 /// File times may lag the clock by a tick of the kernel's.
 const TICK: Duration = Duration::from_millis(20);

@@ -1,6 +1,6 @@
 //! What a source's text says that a list of the files it includes does not.
 
-use crate::base::files::find;
+use cuda_build_toolkit::files::find;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Scan {

@@ -10,10 +10,10 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use super::{Inputs, first_part};
-use crate::base::directive::Directive;
-use crate::base::env::Env;
-use crate::base::files;
-use crate::toolkit::{Host, Toolkit};
+use crate::directive::Directive;
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::files;
+use cuda_build_toolkit::{Host, Toolkit};
 
 /// These change with every package that is installed.
 const SHARED_FOLDERS: [&str; 6] =
@@ -109,7 +109,7 @@ impl Watch {
     /// Watches the toolkit that was found, if any, and the places where another would be preferred.
     pub(crate) fn toolkit(&mut self, env: &Env, toolkit: Option<&Toolkit>) {
         if !toolkit.is_some_and(Toolkit::is_explicit) {
-            Toolkit::rivals(env, toolkit).iter().for_each(|path| self.path(path));
+            Toolkit::shadowing_candidates(env, toolkit).iter().for_each(|path| self.path(path));
         }
         let Some(toolkit) = toolkit else { return };
         toolkit.parts().for_each(|part| self.installed(part));

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::base::error::{Error, Result};
-use crate::base::files::{self, WorkDir};
-use crate::base::process;
-use crate::toolkit::{Host, Platform};
+use cuda_build_toolkit::files::{self, WorkDir};
+use cuda_build_toolkit::process;
+use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::{Host, Platform};
 
 pub(crate) fn file_name(name: &str, platform: &Platform) -> String {
     if platform.is_msvc() { format!("{name}.lib") } else { format!("lib{name}.a") }

@@ -2,11 +2,11 @@
 //!
 //! It gets a link of its own, so that the user's kernels need not be relocatable.
 
-use crate::base::digest::{Digest, Key};
-use crate::base::error::{Error, Result};
-use crate::base::files;
 use crate::plan::DeviceLink;
 use crate::run::{Done, Job, Runner};
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::files;
+use cuda_build_toolkit::{Error, Result};
 
 pub(crate) const ID: &str = "cufft-link";
 

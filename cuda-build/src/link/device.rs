@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use super::exports::DeviceCode;
 use super::private;
-use crate::base::digest::{Digest, Key};
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
-use crate::figures::{Assembled, Kernel, linked_kernels, parse_ptxas};
 use crate::plan::DeviceLink;
 use crate::run::{Done, Job, Runner};
-use crate::toolkit::{Family, Layout, Toolkit};
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::files;
+use cuda_build_toolkit::usage::{Assembled, Kernel, linked_kernels, parse_ptxas};
+use cuda_build_toolkit::{Error, ErrorKind, Result};
+use cuda_build_toolkit::{Family, Layout, Toolkit};
 
 /// The module of `cudadevrt`. Its name is part of each of its symbols.
 const DEVICE_RUNTIME: &str = "cuda_device_runtime";

@@ -2,12 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::arch::Archs;
-use crate::base::directive::Directive;
-use crate::base::env::Env;
-use crate::base::error::{Error, Result};
-use crate::base::files;
-use crate::figures::Function;
+use crate::directive::Directive;
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::arch::Archs;
+use cuda_build_toolkit::files;
+use cuda_build_toolkit::usage::Function;
+use cuda_build_toolkit::{Error, Result};
 
 const VERSION: u64 = 1;
 
@@ -77,7 +77,7 @@ impl Exports {
     /// nvlink would pass over a library that lacks an architecture, and leave an image without its code.
     pub(crate) fn check_linkable(&self, archs: &Archs, lto: bool) -> Result<()> {
         for code in &self.device_code {
-            let has = |wanted: &crate::arch::Target| {
+            let has = |wanted: &cuda_build_toolkit::arch::Target| {
                 code.archs.targets().iter().any(|own| {
                     own.arch == wanted.arch && own.machine_code >= wanted.machine_code && own.ptx >= wanted.ptx
                 })

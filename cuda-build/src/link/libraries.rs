@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::base::directive::Directive;
-use crate::base::env::Env;
-use crate::base::error::{Error, Result};
-use crate::base::{files, process};
+use crate::directive::Directive;
 use crate::run::Tools;
 use crate::settings::{Cudart, Settings};
-use crate::toolkit::{Family, Platform, TargetFolders};
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::{Family, Platform, TargetFolders};
+use cuda_build_toolkit::{files, process};
 
 /// What static libraries need after them, where the toolkit has it.
 const NEEDS: [(&str, &[&str]); 6] = [
@@ -126,7 +126,7 @@ impl Libraries<'_> {
                 self.tools.toolkit, self.platform.target
             ));
             match name.trim_end_matches("_static") {
-                _ if folders.lib_dirs.is_empty() => error.help(TargetFolders::CURE),
+                _ if folders.lib_dirs.is_empty() => error.help(TargetFolders::HELP),
                 "cublas" | "cufft" | "curand" | "nvrtc" => {
                     error.help(format!("run `cargo cuda setup --with {}`", name.replace('_', "-")))
                 }

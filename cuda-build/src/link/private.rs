@@ -8,9 +8,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::base::error::{Error, Result};
-use crate::base::{files, process};
-use crate::toolkit::Host;
+use cuda_build_toolkit::Host;
+use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::{files, process};
 
 /// Copies `foreign` and `link_object` into `folder`, with `tag` added to what `foreign` defines.
 /// Returns the copies. An archive among `foreign` stands for its members.

@@ -1,14 +1,15 @@
 //! Choosing the toolkit and the architectures.
 
-use crate::arch::{Arch, Archs, Request, Support, local_gpus};
-use crate::base::env::Env;
-use crate::base::error::{Error, ErrorKind, Result};
 use crate::inputs::watch::Watch;
 use crate::settings::{Settings, Source};
-use crate::toolkit::Toolkit;
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::Toolkit;
+use cuda_build_toolkit::arch::{Arch, Archs, ListRequest, Support};
+use cuda_build_toolkit::gpu::local_gpus;
+use cuda_build_toolkit::{Error, ErrorKind, Result};
 
 pub(super) fn find_toolkit(env: &Env, watch: &mut Watch) -> Result<Toolkit> {
-    let found = Toolkit::find_in(env);
+    let found = crate::Toolkit::find_in(env).map(|toolkit| toolkit.0);
     match &found {
         // There is no telling what would mend a broken toolkit or setting.
         Err(error) if error.kind() != ErrorKind::ToolkitNotFound => watch.always(),
@@ -45,7 +46,7 @@ pub(super) fn toolkit(env: &Env, settings: &Settings, watch: &mut Watch) -> Resu
 /// Resolves the list of a build and of each of its files.
 pub(super) struct Lists<'a> {
     toolkit: Option<&'a Toolkit>,
-    request: Request,
+    request: ListRequest,
     min: u32,
     /// The machine is asked at most once.
     gpus: Gpus<'a>,
@@ -69,7 +70,7 @@ impl<'a> Lists<'a> {
         let script = settings.common.archs.clone().transpose().map_err(|error| error.within("in build.rs"))?;
         let gpus = Gpus { toolkit, found: std::cell::OnceCell::new() };
         let is_cross = env.unwatched("TARGET") != env.unwatched("HOST");
-        let request = Request::choose(env, script.as_ref(), &|| if is_cross { Vec::new() } else { gpus.get() })?;
+        let request = ListRequest::choose(env, script.as_ref(), &|| if is_cross { Vec::new() } else { gpus.get() })?;
         Ok(Self { toolkit, request, min: settings.common.min_arch, gpus })
     }
 
@@ -80,13 +81,13 @@ impl<'a> Lists<'a> {
     pub(super) fn of_source(&self, source: &Source) -> Result<Archs> {
         let within = |error: Error| error.within(format!("for {}", source.path.display()));
         match source.options.archs.clone().transpose().map_err(within)? {
-            Some(own) => self.resolve(&Request::new(own, "build.rs"), source.options.min_arch),
+            Some(own) => self.resolve(&ListRequest::new(own, "build.rs"), source.options.min_arch),
             None => self.resolve(&self.request, self.min.max(source.options.min_arch)),
         }
         .map_err(within)
     }
 
-    fn resolve(&self, request: &Request, min: u32) -> Result<Archs> {
+    fn resolve(&self, request: &ListRequest, min: u32) -> Result<Archs> {
         match self.toolkit {
             Some(toolkit) => request.resolve(&toolkit.support(&|| self.gpus.get()), min),
             None => {

@@ -3,14 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use super::Pipeline;
-use crate::arch::Archs;
-use crate::base::digest::Key;
-use crate::base::directive::Directive;
-use crate::base::error::{Error, Result};
-use crate::base::files::{self, WorkDir};
-use crate::base::flags;
-use crate::base::sync::lock;
-use crate::figures::{Assembled, Kernel, parse_ptxas};
+use crate::cargo::CargoVariables;
+use crate::directive::Directive;
 use crate::link::device::Link;
 use crate::link::exports::{DeviceCode, Exports};
 use crate::link::libraries::Libraries;
@@ -19,7 +13,14 @@ use crate::manifest::{BuildRecord, Product, ToolkitRecord};
 use crate::plan::{self, Compiler, Context, Plan, Unit};
 use crate::run::{self, Done, Job, Runner, Tools};
 use crate::settings::{DebugInfo, Source};
-use crate::toolkit::Toolkit;
+use cuda_build_toolkit::Toolkit;
+use cuda_build_toolkit::arch::Archs;
+use cuda_build_toolkit::digest::Key;
+use cuda_build_toolkit::files::{self, WorkDir};
+use cuda_build_toolkit::flags;
+use cuda_build_toolkit::sync::lock;
+use cuda_build_toolkit::usage::{Assembled, Kernel, parse_ptxas};
+use cuda_build_toolkit::{Error, Result};
 
 impl Pipeline<'_> {
     /// Adds what was imported, and the build's own device code if it is exported, to `exports`.

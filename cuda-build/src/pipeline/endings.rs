@@ -3,15 +3,16 @@
 use std::path::{Path, PathBuf};
 
 use super::{Pipeline, choose};
-use crate::arch::Archs;
-use crate::base::directive;
-use crate::base::env::Env;
-use crate::base::error::Error;
-use crate::figures::Kernel;
+use crate::cargo::CargoVariables;
+use crate::directive;
 use crate::inputs::watch::Watch;
 use crate::manifest::{BuildRecord, Product};
 use crate::settings::Build;
 use crate::toolkit::Toolkit;
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::Error;
+use cuda_build_toolkit::arch::Archs;
+use cuda_build_toolkit::usage::Kernel;
 
 /// What a build made.
 ///
@@ -146,7 +147,7 @@ impl Toolkit {
     /// In a build script it also has Cargo run the script again when the answer may have changed,
     /// as when a toolkit is installed later.
     pub fn find() -> Result<Self, Error> {
-        watching(choose::find_toolkit)
+        watching(choose::find_toolkit).map(Self)
     }
 }
 

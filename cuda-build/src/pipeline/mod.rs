@@ -10,20 +10,22 @@ use std::time::Instant;
 
 pub use endings::Output;
 
-use crate::arch::Archs;
-use crate::base::directive::{self, Directive};
-use crate::base::env::Env;
-use crate::base::error::{Error, Result};
-use crate::base::sync::lock;
-use crate::base::{files, interrupt};
+use crate::cargo::CargoVariables;
+use crate::directive::{self, Directive};
 use crate::inputs::watch::Watch;
 use crate::link::exports::Exports;
 use crate::link::module;
 use crate::manifest::{BuildRecord, Manifest, Product};
 use crate::plan::{self, Module};
 use crate::report::{check_budgets, kernel_lines};
+use crate::run::interrupt;
 use crate::settings::{DebugInfo, Report, Settings, Source};
-use crate::toolkit::Platform;
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::Platform;
+use cuda_build_toolkit::arch::Archs;
+use cuda_build_toolkit::files;
+use cuda_build_toolkit::sync::lock;
+use cuda_build_toolkit::{Error, Result};
 
 /// What the earlier builds of this script did. Holding the lock also makes builds take turns, since the
 /// script has only one job token of its own.
@@ -59,7 +61,7 @@ impl<'a> Pipeline<'a> {
             out_dir: env.cargo("OUT_DIR")?.into(),
             package_dir: env.cargo("CARGO_MANIFEST_DIR")?.into(),
             package_name: env.cargo("CARGO_PKG_NAME")?,
-            platform: Platform::from_env(env)?,
+            platform: env.platform()?,
             watch: Watch::new(env),
             has_chosen: false,
             warnings: Vec::new(),

@@ -3,13 +3,13 @@
 use std::path::PathBuf;
 
 use super::{Context, DeviceLink, Unit, raw};
-use crate::arch::{Archs, Target};
-use crate::base::digest::Key;
-use crate::base::error::{Error, Result};
-use crate::base::flags;
 use crate::manifest::Product;
 use crate::settings::{DebugInfo, Language, Source};
-use crate::toolkit::Family;
+use cuda_build_toolkit::Family;
+use cuda_build_toolkit::arch::{Archs, Target};
+use cuda_build_toolkit::digest::Key;
+use cuda_build_toolkit::flags;
+use cuda_build_toolkit::{Error, Result};
 
 pub(super) fn unit(
     context: &Context<'_>,

@@ -14,13 +14,13 @@ pub(crate) use editor::{EDITOR_HEADERS, compile_commands};
 pub(crate) use names::check_name;
 pub(crate) use quote::{Shell, shortened};
 
-use crate::arch::{Archs, Target};
-use crate::base::digest::Key;
-use crate::base::error::{Error, Result};
-use crate::base::files;
 use crate::manifest::Product;
 use crate::settings::{DebugInfo, Language, Settings, Source};
-use crate::toolkit::{Family, Platform, TargetFolders};
+use cuda_build_toolkit::arch::{Archs, Target};
+use cuda_build_toolkit::digest::Key;
+use cuda_build_toolkit::files;
+use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::{Family, Platform, TargetFolders};
 
 /// Everything that a plan depends on, besides its sources.
 pub(crate) struct Context<'a> {

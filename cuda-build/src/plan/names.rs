@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use crate::base::error::{Error, Result};
+use cuda_build_toolkit::{Error, Result};
 
 /// The one item of a generated module that is not a source's.
 const RESERVED: &str = "IS_PLACEHOLDER";

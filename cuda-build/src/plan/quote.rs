@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::base::error::{Error, Result};
-use crate::base::shell;
+use cuda_build_toolkit::shell;
+use cuda_build_toolkit::{Error, Result};
 
 /// Which shell nvcc will paste into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

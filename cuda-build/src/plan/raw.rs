@@ -2,8 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::base::error::{Error, Result};
-use crate::base::{files, flags};
+use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::{files, flags};
 
 /// Options whose value is a folder of headers.
 pub(crate) const SEARCH_OPTIONS: [&str; 6] =
@@ -108,7 +108,7 @@ pub(super) fn paths(flags: &[String]) -> Vec<PathBuf> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::base::shell::quoted_words;
+    use cuda_build_toolkit::shell::quoted_words;
 
     #[test]
     fn relative_paths_start_at_the_package() {

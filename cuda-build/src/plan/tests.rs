@@ -1,13 +1,13 @@
 //! Plans for a platform that the end-to-end tests cannot run on.
 
 use super::*;
-use crate::arch::{Arch, Request, Support};
 use crate::settings::{Build, FileOptions};
+use cuda_build_toolkit::arch::{Arch, ListRequest, Support};
 
 fn for_msvc(build: &Build, crt_static: bool) -> Result<Plan> {
     let windows = "x86_64-pc-windows-msvc";
     let support = Support { toolkit: "CUDA 13.2".into(), archs: &[Arch::new(90)], gpus: &Vec::new };
-    let archs = Request::new("90".parse()?, "a test").resolve(&support, 0)?;
+    let archs = ListRequest::new("90".parse()?, "a test").resolve(&support, 0)?;
     let context = Context {
         name: "k",
         product: Product::Library,

@@ -1,8 +1,9 @@
 //! Holding kernels to their budgets.
 
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::figures::{Kernel, kernel_matches};
 use crate::settings::Budget;
+use cuda_build_toolkit::names::kernel_matches;
+use cuda_build_toolkit::usage::Kernel;
+use cuda_build_toolkit::{Error, ErrorKind, Result};
 
 /// Fails if a limit is passed. Otherwise returns a warning for each budget that had nothing to check.
 pub(crate) fn check_budgets(budgets: &[Budget], kernels: &[Kernel]) -> Result<Vec<String>> {
@@ -56,7 +57,8 @@ mod tests {
         let error = check_budgets(&[Budget::new().kernel("gem*").registers(128)], &kernels).unwrap_err().to_string();
         assert_eq!(error.lines().nth(1), Some("  gemm on sm_90: 129 registers, and the limit is 128"));
         assert_eq!(error.lines().count(), 3);
-        let unknown = Kernel { spill_store_bytes: None, ..kernel("opaque", 80, 32, 0) };
+        let mut unknown = kernel("opaque", 80, 32, 0);
+        unknown.spill_store_bytes = None;
         assert!(check_budgets(&[Budget::new().spill_bytes(0)], &[unknown]).unwrap()[0].contains("were not checked"));
         let warnings = check_budgets(&[Budget::new().kernel("typo").registers(1)], &kernels).unwrap();
         assert_eq!(warnings, ["the budget for `typo` was not checked: no kernel has such a name"]);

@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use crate::figures::{Kernel, signature};
 use crate::settings::Report;
+use cuda_build_toolkit::names::signature;
+use cuda_build_toolkit::usage::Kernel;
 
 /// With the first line and the one that counts the rest, a summary has 20.
 const SUMMARY_KERNELS: usize = 18;

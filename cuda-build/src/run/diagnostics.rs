@@ -5,9 +5,10 @@ use std::path::Path;
 
 use super::Tools;
 use super::tools::{Failure, Stop};
-use crate::base::error::{Error, ErrorKind, FULL_DISK};
-use crate::figures::{demangle, is_figure_line, split_target};
-use crate::toolkit::TargetFolders;
+use cuda_build_toolkit::TargetFolders;
+use cuda_build_toolkit::names::demangle;
+use cuda_build_toolkit::usage::{is_usage_line, split_target};
+use cuda_build_toolkit::{Error, ErrorKind, FULL_DISK};
 
 /// Each message of these logs once, in order. A message is a line and the indented lines under it.
 pub(crate) fn messages<'a>(logs: impl IntoIterator<Item = &'a str>) -> Vec<String> {
@@ -17,7 +18,7 @@ pub(crate) fn messages<'a>(logs: impl IntoIterator<Item = &'a str>) -> Vec<Strin
         line.trim().is_empty()
             || counts_errors
             || line.starts_with("Remark: The warnings can be")
-            || is_figure_line(line)
+            || is_usage_line(line)
     };
     for line in logs.into_iter().flat_map(str::lines).map(|line| split_target(line).0).filter(|line| !is_noise(line)) {
         match messages.last_mut() {
@@ -112,7 +113,7 @@ pub(super) fn explain(tools: &Tools, has_device_link: bool, stops: Vec<(&Path, S
         let general = || {
             format!("set NVCC_CCBIN to an older compiler than {}, or use a newer toolkit", tools.host.path.display())
         };
-        error = error.help(tools.host.cure_if_too_new(&tools.toolkit).unwrap_or_else(general));
+        error = error.help(tools.host.help_if_too_new(&tools.toolkit).unwrap_or_else(general));
     }
     if says(&["Unresolved extern function", "requires separate compilation mode"]) {
         error = error.help(match has_device_link {
@@ -121,7 +122,7 @@ pub(super) fn explain(tools: &Tools, has_device_link: bool, stops: Vec<(&Path, S
         });
     }
     if says(&["Skipping incompatible"]) && tools.folders.lib_dirs.is_empty() {
-        error = error.help(TargetFolders::CURE);
+        error = error.help(TargetFolders::HELP);
     } else if says(&["Undefined reference to '__cudaCDP"]) {
         let lines = failures.iter().flat_map(|failure| failure.log.lines()).filter(|line| line.contains("__cudaCDP"));
         let archs: BTreeSet<String> = lines.filter_map(|line| Some(split_target(line).1?.to_string())).collect();

@@ -7,16 +7,16 @@ use std::sync::atomic::Ordering;
 use super::Runner;
 use super::record::{Invocation, Record};
 use super::tools::{Session, Stop, Trace};
-use crate::arch::Archs;
-use crate::base::digest::{Digest, Key};
-use crate::base::error::Error;
-use crate::base::files::{self, WorkDir};
-use crate::base::interrupt;
-use crate::base::sync::lock;
 use crate::cache::Kind;
 use crate::inputs::Inputs;
 use crate::manifest::{Outcome, SourceRecord};
 use crate::plan::Unit;
+use crate::run::interrupt;
+use cuda_build_toolkit::Error;
+use cuda_build_toolkit::arch::Archs;
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::files::{self, WorkDir};
+use cuda_build_toolkit::sync::lock;
 
 /// How many sets of headers the cache remembers for one invocation. Branches may include different ones.
 const INPUT_LISTS: usize = 8;

@@ -1,6 +1,7 @@
 //! Carrying out a plan: reusing what is still good, and running compilers under Cargo's job limit.
 
 mod diagnostics;
+pub(crate) mod interrupt;
 mod job;
 mod record;
 mod steps;
@@ -18,12 +19,13 @@ use tokens::Tokens;
 pub(crate) use tools::Tools;
 use tools::{Session, Stop};
 
-use crate::base::env::Env;
-use crate::base::error::{Error, Result};
-use crate::base::sync::lock;
+use crate::cargo::CargoVariables;
 use crate::inputs::Snapshot;
 use crate::plan::{Plan, Unit};
 use crate::progress::{Listener, Progress};
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::sync::lock;
+use cuda_build_toolkit::{Error, Result};
 
 /// Runs the compilers of one build.
 pub(crate) struct Runner<'a> {

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use super::Tools;
-use crate::base::digest::{Digest, Key};
-use crate::base::files;
 use crate::inputs::{Inputs, Snapshot};
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::files;
 
 record! {
     /// Everything that decides an output, but for the files that it includes.

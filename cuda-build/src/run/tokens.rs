@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use jobserver::{Acquired, Client, HelperThread};
 
-use crate::base::sync::lock;
+use cuda_build_toolkit::sync::lock;
 
 /// How long a call that could use further tokens waits for each.
 const PATIENCE: Duration = Duration::from_millis(30);

@@ -7,18 +7,19 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering;
 use std::time::Instant;
 
+use super::interrupt;
 use super::tokens::{Token, Urgency};
 use super::{Runner, diagnostics};
-use crate::arch::Arch;
-use crate::base::digest::{Digest, Key};
-use crate::base::env::Env;
-use crate::base::error::{Error, Result};
-use crate::base::files::WorkDir;
-use crate::base::sync::lock;
-use crate::base::{flags, interrupt, process};
 use crate::cache::Cache;
 use crate::manifest::StepRecord;
-use crate::toolkit::{HOST_VARIABLES, Host, Platform, TargetFolders, Toolkit, named_host_compiler};
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::arch::Arch;
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::files::WorkDir;
+use cuda_build_toolkit::sync::lock;
+use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::{HOST_VARIABLES, Host, Platform, TargetFolders, Toolkit, named_host_compiler};
+use cuda_build_toolkit::{flags, process};
 
 /// The variables that nvcc reads, itself or through `nvcc.profile`.
 const NVCC_VARIABLES: [&str; 8] = [
@@ -173,7 +174,7 @@ impl Session<'_> {
 
     /// Takes in the inputs that a dependency file in the folder lists.
     pub(super) fn read_depfile(&self, name: &str) -> Result<()> {
-        let text = crate::base::files::read(&self.folder().join(name))?;
+        let text = cuda_build_toolkit::files::read(&self.folder().join(name))?;
         let listed =
             crate::inputs::depfile::prerequisites(&String::from_utf8_lossy(&text), &|path| Path::new(path).exists());
         // nvcc also lists the names in `#line` directives, which need not be files.
@@ -195,7 +196,7 @@ impl Session<'_> {
 
     /// An argument that keeps this folder's name out of host debug information.
     pub(super) fn hide_folder(&self) -> Result<Option<String>> {
-        let is_posix = self.runner.tools.host.family != crate::toolkit::Family::Msvc;
+        let is_posix = self.runner.tools.host.family != cuda_build_toolkit::Family::Msvc;
         let flag = format!("-fdebug-prefix-map={}=.", self.folder().display());
         is_posix.then(|| self.runner.plan.shell.forward("-Xcompiler", &flag)).transpose()
     }

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use super::Job;
 use super::tokens::Urgency;
 use super::tools::{Session, Stop};
-use crate::base::env::Env;
-use crate::base::error::Error;
-use crate::base::files;
-use crate::base::sync::lock;
 use crate::plan::{Unit, shortened};
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::Error;
+use cuda_build_toolkit::files;
+use cuda_build_toolkit::sync::lock;
 
 /// Intermediate files get plain names in the current folder, and not random ones that would end up in the output.
 pub(super) const KEEP: [&str; 3] = ["--keep", "--keep-dir", "."];

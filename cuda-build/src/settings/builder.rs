@@ -3,8 +3,8 @@
 use std::path::Path;
 
 use super::{Budget, Cudart, DebugInfo, FileOptions, Report, Settings};
-use crate::arch::IntoArchList;
-use crate::base::error::Error;
+use cuda_build_toolkit::Error;
+use cuda_build_toolkit::arch::IntoArchList;
 
 /// One compilation of CUDA sources: setters, then one of the endings [`compile`](Self::compile),
 /// [`compile_ptx`](Self::compile_ptx) and [`compile_fatbin`](Self::compile_fatbin).

@@ -1,7 +1,7 @@
 //! The options of one source file.
 
-use crate::arch::{ArchList, IntoArchList};
-use crate::base::error::Result;
+use cuda_build_toolkit::Result;
+use cuda_build_toolkit::arch::{ArchList, IntoArchList};
 
 /// One file's own options. See [`Build::file_with`](crate::Build::file_with).
 #[derive(Clone, Debug, Default)]

@@ -12,7 +12,7 @@ pub use builder::Build;
 pub use file::FileOptions;
 pub(crate) use sources::{Language, Source, Sources};
 
-use crate::base::error::Error;
+use cuda_build_toolkit::Error;
 
 keywords! {
     /// How much debug information device code gets.

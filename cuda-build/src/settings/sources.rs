@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use super::FileOptions;
-use crate::base::error::{Error, Result};
-use crate::base::files;
-use crate::base::glob::path_matches;
+use cuda_build_toolkit::files;
+use cuda_build_toolkit::glob::path_matches;
+use cuda_build_toolkit::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Sources {

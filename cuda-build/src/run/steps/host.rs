@@ -2,10 +2,10 @@
 
 use super::recipe::Step;
 use super::{Graph, Result, STUB};
-use crate::base::digest::{Digest, Key};
-use crate::base::flags;
 use crate::cache::Kind;
 use crate::run::tokens::Urgency;
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::flags;
 
 impl Graph<'_> {
     pub(super) fn host_compile(&self, step: &Step) -> Result<String> {

@@ -13,14 +13,14 @@ use recipe::{MAKES_MODULE_ID, Pass, Step};
 use super::tokens::Urgency;
 use super::tools::{Session, Stop};
 use super::whole::KEEP;
-use crate::arch::Arch;
-use crate::base::digest::{Digest, Key};
-use crate::base::error::Error;
-use crate::base::sync::{Once, lock};
-use crate::base::{files, process};
 use crate::cache::Kind;
-use crate::figures::with_target;
 use crate::plan::Unit;
+use cuda_build_toolkit::Error;
+use cuda_build_toolkit::arch::Arch;
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::sync::{Once, lock};
+use cuda_build_toolkit::usage::with_target;
+use cuda_build_toolkit::{files, process};
 
 type Result<T> = std::result::Result<T, Stop>;
 

@@ -5,10 +5,10 @@
 
 use super::recipe::Step;
 use super::{Graph, Result, in_parallel, sharing};
-use crate::base::digest::Key;
-use crate::base::flags::{self, Known};
 use crate::cache::Kind;
 use crate::run::tokens::Urgency;
+use cuda_build_toolkit::digest::Key;
+use cuda_build_toolkit::flags::{self, Known};
 
 const FATBINARY: Known = Known(
     "--create= -64 --ident= --cmdline= --cicc-cmdline= --compress-mode= --compress= -compress-all --no-compress --image3= \

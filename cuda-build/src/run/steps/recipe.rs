@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use crate::arch::Arch;
-use crate::base::flags::{self, Known};
-use crate::base::shell;
+use cuda_build_toolkit::arch::Arch;
+use cuda_build_toolkit::flags::{self, Known};
+use cuda_build_toolkit::shell;
 
 /// nvcc options whose whole effect is in the lines that a dry run prints.
 const NVCC: Known = Known(
@@ -208,7 +208,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::base::seeded::config())]
+        #![proptest_config(crate::seeded::config())]
 
         #[test]
         fn what_is_accepted_is_a_whole_chain(at in 0..DRY_RUN.len(), cut in 0..30usize, noise in "[ -~\n]{0,6}") {

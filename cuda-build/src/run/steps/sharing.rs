@@ -6,8 +6,8 @@
 use std::ops::RangeInclusive;
 
 use super::recipe::Step;
-use crate::arch::{Arch, Variant};
-use crate::base::files::find;
+use cuda_build_toolkit::arch::{Arch, Variant};
+use cuda_build_toolkit::files::find;
 
 /// Empty for a release that the differential tests do not cover.
 ///

@@ -1,0 +1,69 @@
+//! What a build script tells Cargo, as values. This is the only file that writes to standard output.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Mutex;
+
+use cuda_build_toolkit::sync::lock;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Directive {
+    Warning(String),
+    WatchPath(PathBuf),
+    WatchVariable(String),
+    LinkSearch(PathBuf),
+    /// `[KIND[:MODIFIERS]=]NAME`, as rustc's `-l` takes it.
+    LinkLibrary(String),
+    /// Reaches dependants as `DEP_<LINKS>_<KEY>`.
+    Metadata {
+        key: &'static str,
+        value: String,
+    },
+}
+
+/// The single-colon forms, which every Cargo accepts whatever the package's `rust-version`.
+impl fmt::Display for Directive {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (key, value) = match self {
+            Self::Warning(text) => {
+                let mut lines = text.lines().filter(|line| !line.trim().is_empty());
+                return lines.try_for_each(|line| writeln!(f, "cargo:warning={}", one_line(line)));
+            }
+            Self::WatchPath(path) => ("rerun-if-changed", path.display().to_string()),
+            Self::WatchVariable(name) => ("rerun-if-env-changed", name.clone()),
+            Self::LinkSearch(path) => ("rustc-link-search", format!("native={}", path.display())),
+            Self::LinkLibrary(library) => ("rustc-link-lib", library.clone()),
+            Self::Metadata { key, value } => (*key, value.clone()),
+        };
+        writeln!(f, "cargo:{key}={}", one_line(&value))
+    }
+}
+
+/// No value can start a directive of its own, or drive the terminal.
+fn one_line(text: &str) -> String {
+    text.replace(|c: char| c.is_control() && c != '\t', "\u{fffd}")
+}
+
+pub(crate) fn print(directives: &[Directive]) {
+    // The builds of one script watch much the same, and Cargo shows every line if a later one fails.
+    static WATCHED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let is_new = |line: &String| !line.starts_with("cargo:rerun-if-") || lock(&WATCHED).insert(line.clone());
+    let text: String = directives.iter().map(Directive::to_string).filter(is_new).collect();
+    // The reader is Cargo. If it has gone, there is nobody to tell.
+    let _ = std::io::stdout().lock().write_all(text.as_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_start_a_directive() {
+        let warning = Directive::Warning("a\r\ncargo:rustc-cfg=x\rcargo:rustc-cfg=y".into());
+        assert_eq!(warning.to_string(), "cargo:warning=a\ncargo:warning=cargo:rustc-cfg=x\u{fffd}cargo:rustc-cfg=y\n");
+        let path = Directive::WatchPath("a\ncargo:rustc-cfg=x".into());
+        assert_eq!(path.to_string(), "cargo:rerun-if-changed=a\u{fffd}cargo:rustc-cfg=x\n");
+    }
+}

@@ -1,0 +1,234 @@
+//! From what was asked for to the exact images to build.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use super::list::{Code, Dialect, Entry, Selector};
+use super::{Arch, ArchList, IntoArchList, Variant};
+use crate::base::env::Env;
+use crate::base::error::{Error, Result};
+
+record! {
+    /// The images built for one architecture.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    #[non_exhaustive]
+    pub struct Target {
+        /// The architecture.
+        pub arch: Arch,
+        /// Whether machine code (SASS) is built.
+        pub machine_code: bool,
+        /// Whether PTX is kept, for the driver to compile.
+        pub ptx: bool,
+    }
+}
+
+/// As it would be written in a list, such as `90+PTX`.
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let suffix = match (self.machine_code, self.ptx) {
+            (true, true) => "+PTX",
+            (true, false) => "",
+            (false, _) => "-virtual",
+        };
+        write!(f, "{}{suffix}", self.arch.short_name())
+    }
+}
+
+record! {
+    /// A resolved list: never empty, in numeric order, and supported by the toolkit.
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct Archs {
+        targets: Vec<Target>,
+        origin: String,
+    }
+}
+
+impl Archs {
+    /// Each architecture, with the kinds of code built for it.
+    pub fn targets(&self) -> &[Target] {
+        &self.targets
+    }
+
+    /// The architectures alone.
+    pub fn iter(&self) -> impl Iterator<Item = Arch> + '_ {
+        self.targets.iter().map(|target| target.arch)
+    }
+
+    /// Which setting chose the list, in words.
+    pub fn origin(&self) -> &str {
+        &self.origin
+    }
+
+    /// The machine code alone.
+    pub fn without_ptx(mut self) -> Self {
+        self.targets.iter_mut().for_each(|target| target.ptx = false);
+        self
+    }
+
+    /// PTX for the lowest architecture, and nothing else.
+    pub fn lowest_ptx(mut self) -> Self {
+        self.targets.truncate(1);
+        self.targets.iter_mut().for_each(|target| (target.machine_code, target.ptx) = (false, true));
+        self
+    }
+}
+
+impl fmt::Display for Archs {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.targets.iter().map(Target::to_string).collect::<Vec<_>>().join(" "))
+    }
+}
+
+impl IntoArchList for &Archs {
+    fn into_arch_list(self) -> Result<ArchList> {
+        let entry = |target: &Target| {
+            let code = match (target.machine_code, target.ptx) {
+                (true, true) => Code::Both,
+                (true, false) => Code::Machine,
+                (false, _) => Code::Ptx,
+            };
+            Entry { selector: Selector::One(target.arch), code, optional: false }
+        };
+        Ok(ArchList(self.targets.iter().map(entry).collect()))
+    }
+}
+
+/// What a toolkit and a machine offer.
+pub struct Support<'a> {
+    /// Such as "CUDA 13.2".
+    pub toolkit: String,
+    /// In numeric order.
+    pub archs: &'a [Arch],
+    /// Gives this machine's GPUs.
+    pub gpus: &'a dyn Fn() -> Vec<Arch>,
+}
+
+/// A list, and who asked for it.
+#[derive(Clone, Debug)]
+pub struct ListRequest {
+    list: ArchList,
+    origin: String,
+}
+
+impl ListRequest {
+    /// `origin` says in messages who asked.
+    pub fn new(list: ArchList, origin: impl Into<String>) -> Self {
+        Self { list, origin: origin.into() }
+    }
+
+    /// The first setting in the order of precedence. `gpus` is asked only if none is set.
+    pub fn choose(env: &Env, script: Option<&ArchList>, gpus: &dyn Fn() -> Vec<Arch>) -> Result<Self> {
+        let variable = |name: &str, dialect| {
+            let text = env.text(name)?;
+            let origin = format!("{name}={}", text.trim());
+            Some(
+                ArchList::parse(&text, dialect)
+                    .map_err(|error| error.within(format!("in {origin}")))
+                    .map(|list| Self::new(list, origin)),
+            )
+        };
+        variable("CUDA_ARCHS", Dialect::Own)
+            .or_else(|| variable("CUDAARCHS", Dialect::CMake))
+            .or_else(|| variable("CUDA_COMPUTE_CAP", Dialect::Own))
+            .or_else(|| variable("CUDA_ARCH", Dialect::Own))
+            .or_else(|| script.map(|list| Ok(Self::new(list.clone(), "build.rs"))))
+            .or_else(|| variable("TORCH_CUDA_ARCH_LIST", Dialect::Torch))
+            .unwrap_or_else(|| match gpus() {
+                gpus if gpus.is_empty() => Ok(Self::new("all-major".parse()?, "the default, all-major")),
+                gpus => Ok(Self::new(gpus.into_iter().collect(), "this machine's GPUs")),
+            })
+    }
+
+    /// Architectures that the list names outright. They stand in for a toolkit where there is none.
+    pub fn named(&self) -> impl Iterator<Item = Arch> + '_ {
+        self.list.0.iter().filter_map(|entry| match entry.selector {
+            Selector::One(arch) => Some(arch),
+            _ => None,
+        })
+    }
+
+    /// The exact images to build, without the architectures below `min`.
+    pub fn resolve(&self, support: &Support<'_>, min: u32) -> Result<Archs> {
+        let asked = |error: Error| error.within(format!("asked for by {}", self.origin));
+        let mut wanted = Vec::new();
+        for entry in &self.list.0 {
+            for (arch, code) in expand(entry, support).map_err(asked)? {
+                match (arch.number() >= min, support.archs.contains(&arch)) {
+                    (true, true) => wanted.push((arch, code)),
+                    (true, false) if !entry.optional => return Err(asked(unsupported(arch, support))),
+                    _ => {}
+                }
+            }
+        }
+        if wanted.iter().all(|&(_, code)| code == Code::Unstated) {
+            let highest = wanted.iter().map(|&(arch, _)| arch).filter(|arch| arch.variant() == Variant::Plain).max();
+            wanted.extend(highest.map(|arch| (arch, Code::Ptx)));
+        }
+        let mut targets = BTreeMap::new();
+        for (arch, code) in wanted {
+            let target = targets.entry(arch).or_insert(Target { arch, machine_code: false, ptx: false });
+            target.machine_code |= code != Code::Ptx;
+            target.ptx |= matches!(code, Code::Ptx | Code::Both);
+        }
+        let targets: Vec<Target> = targets.into_values().collect();
+        check(&targets, min).map_err(asked)?;
+        Ok(Archs { targets, origin: self.origin.clone() })
+    }
+}
+
+fn expand(entry: &Entry, support: &Support<'_>) -> Result<Vec<(Arch, Code)>> {
+    let plain = || support.archs.iter().copied().filter(|arch| arch.variant() == Variant::Plain);
+    let archs: Vec<Arch> = match entry.selector {
+        Selector::One(arch) => vec![arch],
+        Selector::Native => (support.gpus)(),
+        Selector::All => plain().collect(),
+        Selector::AllMajor => plain().filter(|&arch| arch.minor() == 0 || Some(arch) == plain().next()).collect(),
+    };
+    if archs.is_empty() && entry.selector == Selector::Native && !entry.optional {
+        return Err(Error::setting("`native` needs a GPU, and none was found")
+            .help("name the GPUs to build for, such as CUDA_ARCHS=80,90, or use `all-major`"));
+    }
+    let mut pairs: Vec<_> = archs.iter().map(|&arch| (arch, entry.code)).collect();
+    if matches!(entry.selector, Selector::All | Selector::AllMajor) && entry.code == Code::Unstated {
+        pairs.extend(archs.iter().rfind(|arch| arch.minor() == 0).map(|&arch| (arch, Code::Ptx)));
+    }
+    Ok(pairs)
+}
+
+fn unsupported(arch: Arch, support: &Support<'_>) -> Error {
+    let known =
+        support.archs.iter().filter(|known| known.variant() == Variant::Plain || arch.variant() != Variant::Plain);
+    let other = match support.archs {
+        [lowest, ..] if arch < *lowest && arch.number() >= 50 => ", or use CUDA 12.9",
+        [.., highest] if arch.number() > highest.number() => ", or use a newer toolkit",
+        _ if arch.number() == 101 => ", or write 110, its name from CUDA 13 on",
+        _ => "",
+    };
+    Error::setting(format!("{} cannot build {arch}", support.toolkit))
+        .note(format!("it supports: {}", known.map(|known| known.short_name()).collect::<Vec<_>>().join(" ")))
+        .help(format!("write `{}?` to skip it where it is unsupported{other}", arch.short_name()))
+}
+
+fn check(targets: &[Target], min: u32) -> Result<()> {
+    if targets.is_empty() {
+        return Err(match min {
+            0 => Error::setting("no architecture is left to build")
+                .help("add one that this toolkit supports, without `?`"),
+            _ => Error::setting(format!("min_arch({min}) leaves no architecture to build")).help(format!(
+                "add {min} or later to the list, or let build.rs leave these sources out by asking `resolve_archs()`"
+            )),
+        });
+    }
+    let machine: Vec<Arch> = targets.iter().filter(|target| target.machine_code).map(|target| target.arch).collect();
+    match machine.iter().find(|arch| arch.variant() == Variant::Family && machine.contains(&Arch::new(arch.number()))) {
+        Some(family) => {
+            Err(Error::setting(format!("nvcc cannot build machine code for both sm_{} and {family}", family.number()))
+                .help(format!("keep {}: it runs on the same GPUs", family.short_name())))
+        }
+        None => Ok(()),
+    }
+}
+
+#[cfg(test)]
+#[path = "resolve_tests.rs"]
+mod tests;

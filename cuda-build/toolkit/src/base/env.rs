@@ -1,0 +1,93 @@
+//! The environment as a value. It remembers what was read, so that Cargo can watch exactly that.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{OsStr, OsString};
+use std::path::PathBuf;
+use std::str::FromStr;
+use std::sync::Mutex;
+
+use super::error::{Error, Result};
+use super::sync::lock;
+
+/// A set of environment variables. An empty variable counts as unset.
+#[derive(Debug, Default)]
+pub struct Env {
+    vars: BTreeMap<String, OsString>,
+    read: Mutex<BTreeSet<String>>,
+}
+
+impl Env {
+    /// The variables of this process.
+    pub fn current() -> Self {
+        std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))).collect()
+    }
+
+    /// Reads a variable without making the build depend on it.
+    pub fn unwatched(&self, name: &str) -> Option<&OsStr> {
+        let value = self.vars.get(&canonical(name))?;
+        (!value.to_string_lossy().trim().is_empty()).then_some(value)
+    }
+
+    /// Reads a variable, and notes that it was read.
+    pub fn os(&self, name: &str) -> Option<&OsStr> {
+        lock(&self.read).insert(name.to_owned());
+        self.unwatched(name)
+    }
+
+    /// [`os`](Self::os), as text.
+    pub fn text(&self, name: &str) -> Option<String> {
+        self.os(name).map(|value| value.to_string_lossy().into_owned())
+    }
+
+    /// [`os`](Self::os), as a path.
+    pub fn path(&self, name: &str) -> Option<PathBuf> {
+        self.os(name).map(PathBuf::from)
+    }
+
+    /// [`os`](Self::os), parsed. An error names the variable.
+    pub fn parsed<T: FromStr<Err = Error>>(&self, name: &str) -> Result<Option<T>> {
+        let parse = |text: String| text.parse().map_err(|error: Error| error.within(format!("in {name}")));
+        self.text(name).map(parse).transpose()
+    }
+
+    /// Every variable as it is, empty ones too.
+    pub fn all(&self) -> &BTreeMap<String, OsString> {
+        &self.vars
+    }
+
+    /// The name of every variable.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.vars.keys().map(String::as_str)
+    }
+
+    /// The variables that were asked for, set or not.
+    pub fn names_read(&self) -> BTreeSet<String> {
+        lock(&self.read).clone()
+    }
+
+    /// The user's folder for files that can be made again.
+    pub fn cache_home(&self) -> Option<PathBuf> {
+        self.user_folder("XDG_CACHE_HOME", ".cache")
+    }
+
+    /// The user's folder for installed data.
+    pub fn data_home(&self) -> Option<PathBuf> {
+        self.user_folder("XDG_DATA_HOME", ".local/share")
+    }
+
+    fn user_folder(&self, variable: &str, below_home: &str) -> Option<PathBuf> {
+        let absolute = |name| self.unwatched(name).map(PathBuf::from).filter(|path| path.is_absolute());
+        absolute(variable).or_else(|| absolute("LOCALAPPDATA")).or_else(|| Some(absolute("HOME")?.join(below_home)))
+    }
+}
+
+fn canonical(name: &str) -> String {
+    if cfg!(windows) { name.to_ascii_uppercase() } else { name.to_owned() }
+}
+
+impl<K: AsRef<str>, V: Into<OsString>> FromIterator<(K, V)> for Env {
+    fn from_iter<I: IntoIterator<Item = (K, V)>>(vars: I) -> Self {
+        let vars = vars.into_iter().map(|(name, value)| (canonical(name.as_ref()), value.into())).collect();
+        Self { vars, read: Mutex::default() }
+    }
+}

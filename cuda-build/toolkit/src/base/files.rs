@@ -1,0 +1,168 @@
+//! File operations whose errors name the file, and whose results are whole or absent.
+
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+use super::error::{Error, Result};
+
+/// The content of a file.
+pub fn read(path: &Path) -> Result<Vec<u8>> {
+    fs::read(path).map_err(|cause| Error::io("read", path, &cause))
+}
+
+/// Makes a folder and those above it.
+pub fn create_dir(path: &Path) -> Result<()> {
+    fs::create_dir_all(path).map_err(|cause| Error::io("create", path, &cause))
+}
+
+/// Makes `path` an empty folder.
+pub fn reset_dir(path: &Path) -> Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(cause) if cause.kind() != std::io::ErrorKind::NotFound => Err(Error::io("remove", path, &cause)),
+        _ => create_dir(path),
+    }
+}
+
+/// Moves a finished file into place.
+pub fn rename(from: &Path, to: &Path) -> Result<()> {
+    to.parent().map(create_dir).transpose()?;
+    fs::rename(from, to).map_err(|cause| Error::io("write", to, &cause))
+}
+
+/// Makes `at` lead to `target`: a symbolic link, or a copy where links need privileges.
+pub fn link(target: &Path, at: &Path) -> Result<()> {
+    at.parent().map(create_dir).transpose()?;
+    let _ = fs::remove_file(at);
+    #[cfg(unix)]
+    let linked = std::os::unix::fs::symlink(target, at);
+    #[cfg(not(unix))]
+    let linked = fs::copy(target, at).map(drop);
+    linked.map_err(|cause| Error::io("write", at, &cause))
+}
+
+/// Writes atomically, and leaves the file alone if it already has this content.
+pub fn write(path: &Path, content: &[u8]) -> Result<()> {
+    let same_size = fs::metadata(path).is_ok_and(|old| old.len() == content.len() as u64);
+    if same_size && fs::read(path).is_ok_and(|old| old == content) {
+        return Ok(());
+    }
+    path.parent().map(create_dir).transpose()?;
+    let partial = with_suffix(path, ".partial");
+    fs::write(&partial, content).and_then(|()| fs::rename(&partial, path)).map_err(|cause| {
+        let _ = fs::remove_file(&partial);
+        Error::io("write", path, &cause)
+    })
+}
+
+/// [`write()`], for a value as JSON.
+pub fn write_json(path: &Path, value: &impl serde_core::Serialize) -> Result<()> {
+    write(path, &serde_json::to_vec(value).map_err(|cause| Error::io("write", path, &cause.into()))?)
+}
+
+/// Parses through `Value`, so that the parser is compiled once and not once per type.
+pub fn from_json<T: serde_core::de::DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
+    T::deserialize(serde_json::from_slice::<serde_json::Value>(bytes)?)
+}
+
+/// `path` with `suffix` added to its file name.
+pub fn with_suffix(path: &Path, suffix: &str) -> PathBuf {
+    let mut name = path.as_os_str().to_owned();
+    name.push(suffix);
+    name.into()
+}
+
+/// Drops `.`, and each `..` that does not follow a symbolic link, so that one file has one name.
+pub fn tidy(path: &Path) -> PathBuf {
+    let mut tidy = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::CurDir => {}
+            Component::ParentDir if tidy.file_name().is_some() && !tidy.is_symlink() => drop(tidy.pop()),
+            part => tidy.push(part),
+        }
+    }
+    tidy
+}
+
+/// The sorted entries of a folder; none if it cannot be read.
+pub fn children(folder: &Path) -> Vec<PathBuf> {
+    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+/// Removes each file of `folder` that `is_ours` and is not in `keep`.
+pub fn remove_others(folder: &Path, keep: &[PathBuf], is_ours: impl Fn(&Path) -> bool) {
+    let keep: std::collections::HashSet<&PathBuf> = keep.iter().collect();
+    children(folder)
+        .iter()
+        .filter(|path| is_ours(path) && !keep.contains(path))
+        .for_each(|path| _ = fs::remove_file(path));
+}
+
+/// A folder that is emptied when made and removed when dropped.
+pub struct WorkDir(PathBuf);
+
+impl WorkDir {
+    /// Makes the folder, empty.
+    pub fn new(path: PathBuf) -> Result<Self> {
+        reset_dir(&path).map(|()| Self(path))
+    }
+
+    /// The folder.
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for WorkDir {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir_all(&self.0);
+    }
+}
+
+/// What the file system says of a file. Any write, replacement or retargeted link changes it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp {
+    size: u64,
+    inode: u64,
+    /// Unlike the modification time, this cannot be set back on Unix.
+    pub changed: SystemTime,
+}
+
+impl Stamp {
+    /// Follows links. `None` if nothing is there.
+    pub fn of(path: &Path) -> Option<Self> {
+        Self::from_metadata(fs::metadata(path).ok()?)
+    }
+
+    /// Of the link itself, if `path` is one.
+    pub fn of_link(path: &Path) -> Option<Self> {
+        Self::from_metadata(fs::symlink_metadata(path).ok().filter(fs::Metadata::is_symlink)?)
+    }
+
+    fn from_metadata(data: fs::Metadata) -> Option<Self> {
+        #[cfg(unix)]
+        let (inode, changed) = {
+            use std::os::unix::fs::MetadataExt;
+            (data.ino(), Duration::new(data.ctime().max(0) as u64, data.ctime_nsec() as u32))
+        };
+        #[cfg(not(unix))]
+        let (inode, changed): (u64, Duration) = (0, data.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?);
+        Some(Self { size: data.len(), inode, changed: SystemTime::UNIX_EPOCH + changed })
+    }
+}
+
+/// Where `needle` first occurs. A loop written here would be unoptimised, and too slow for megabytes of headers.
+pub fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
+    #[cfg(unix)]
+    {
+        // SAFETY: both pointers are valid for the lengths given, and `memmem` only reads.
+        let found =
+            unsafe { libc::memmem(haystack.as_ptr().cast(), haystack.len(), needle.as_ptr().cast(), needle.len()) };
+        (!found.is_null()).then(|| found as usize - haystack.as_ptr() as usize)
+    }
+    #[cfg(not(unix))]
+    haystack.windows(needle.len()).position(|window| window == needle)
+}

@@ -1,0 +1,32 @@
+//! Facts about CUDA, for build tools. Build scripts use the `cuda-build` crate, which is built on this one.
+//!
+//! | Question | Answer |
+//! |---|---|
+//! | What does `80,90a` mean, and where does its code run? | [`arch`] |
+//! | Where are nvcc and the host compiler, and what can they do? | [`Toolkit`], [`Host`] |
+//! | Which GPUs does this machine have? | [`gpu`] |
+//! | How many registers does a kernel use? | [`usage`] |
+//! | What is this symbol called in the source? | [`names`] |
+//!
+//! ```
+//! use cuda_build_toolkit::arch::Arch;
+//!
+//! assert!(Arch::new(80).machine_code_runs_on(Arch::new(86)));
+//! assert_eq!(cuda_build_toolkit::names::demangle("_Z4gemmIfEvPT_"), "gemm<float>");
+//! ```
+
+#[macro_use]
+mod base;
+
+pub mod arch;
+pub mod gpu;
+pub mod names;
+mod toolkit;
+pub mod usage;
+
+pub use base::env::Env;
+pub use base::error::{Error, ErrorKind, FULL_DISK, Result};
+pub use base::{digest, files, flags, glob, process, record, shell, sync};
+pub use toolkit::{
+    Family, HOST_VARIABLES, Host, Layout, Managed, Memo, NoMemo, Platform, TargetFolders, Toolkit, named_host_compiler,
+};
