@@ -4,8 +4,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::cargo::runner;
 use crate::failure::{Exit, Result};
-use crate::supervise::witness;
-use crate::{ui, verbs};
+use crate::sanitize::monitor::wrapper;
+use crate::{build, cache, debug, doctor, matrix, objdump, profile, prune, report, sanitize, setup, ui};
 
 /// Build, sanitize, profile, inspect and prune the CUDA code in Rust programs
 #[derive(Parser)]
@@ -19,18 +19,18 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
-    Build(verbs::build::Args),
-    Sanitize(verbs::sanitize::Args),
-    Debug(verbs::debug::Args),
-    Report(verbs::report::Args),
-    Objdump(verbs::objdump::Args),
-    Prune(verbs::prune::Args),
-    Matrix(verbs::matrix::Args),
+    Build(build::Args),
+    Sanitize(sanitize::Args),
+    Debug(debug::Args),
+    Report(report::Args),
+    Objdump(objdump::Args),
+    Prune(prune::Args),
+    Matrix(matrix::Args),
 
-    Doctor(verbs::doctor::Args),
-    Profile(verbs::profile::Args),
-    Setup(verbs::setup::Args),
-    Cache(verbs::cache::Args),
+    Doctor(doctor::Args),
+    Profile(profile::Args),
+    Setup(setup::Args),
+    Cache(cache::Args),
     /// Print a completion script for a shell
     #[command(
         after_help = "Example:\n  cargo cuda completions bash > ~/.local/share/bash-completion/completions/cargo-cuda"
@@ -43,7 +43,7 @@ enum Verb {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<std::ffi::OsString>,
     },
-    #[command(name = witness::VERB, hide = true)]
+    #[command(name = wrapper::VERB, hide = true)]
     Witness {
         folder: std::path::PathBuf,
     },
@@ -55,20 +55,20 @@ pub fn run() -> Result<Exit> {
     let cli = Cli::parse_from(arguments.map(|(_, argument)| argument));
     ui::init(cli.common);
     match cli.verb {
-        Verb::Build(args) => verbs::build::run(&args),
-        Verb::Sanitize(args) => verbs::sanitize::run(&args),
-        Verb::Debug(args) => verbs::debug::run(&args),
-        Verb::Report(args) => verbs::report::run(&args),
-        Verb::Objdump(args) => verbs::objdump::run(&args),
-        Verb::Prune(args) => verbs::prune::run(&args),
-        Verb::Matrix(args) => verbs::matrix::run(&args),
+        Verb::Build(args) => build::run(&args),
+        Verb::Sanitize(args) => sanitize::run(&args),
+        Verb::Debug(args) => debug::run(&args),
+        Verb::Report(args) => report::run(&args),
+        Verb::Objdump(args) => objdump::run(&args),
+        Verb::Prune(args) => prune::run(&args),
+        Verb::Matrix(args) => matrix::run(&args),
 
-        Verb::Doctor(args) => verbs::doctor::run(&args),
-        Verb::Profile(args) => verbs::profile::run(&args),
-        Verb::Setup(args) => verbs::setup::run(&args),
-        Verb::Cache(args) => verbs::cache::run(&args),
+        Verb::Doctor(args) => doctor::run(&args),
+        Verb::Profile(args) => profile::run(&args),
+        Verb::Setup(args) => setup::run(&args),
+        Verb::Cache(args) => cache::run(&args),
         Verb::Runner { command } => runner::write_down(command),
-        Verb::Witness { folder } => witness::run(&folder),
+        Verb::Witness { folder } => wrapper::run(&folder),
         Verb::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cargo-cuda", &mut script);

@@ -1,31 +1,37 @@
 //! The `cargo cuda` subcommand. Its interface is the command line; this library has no other.
+//!
+//! Each feature has one folder, with its arguments, tool driver, analysis and rendering. The shared folders never
+//! import a feature, and no two modules import each other. The tests in `testing/imports.rs` check both rules.
 
+// Shared.
 #[macro_use]
 mod ui;
 
-mod analysis;
 mod binary;
 mod cargo;
-mod cli;
-mod driver;
+mod device_code;
 mod failure;
 mod files;
-mod gpus;
-mod install;
-mod kernels;
 mod nvidia;
-mod parallel;
 mod process;
-mod render;
-#[cfg(test)]
-mod seeded;
 mod source;
-mod stored;
-mod subject;
-mod supervise;
-mod tools;
-mod verbs;
-mod words;
+#[cfg(test)]
+mod testing;
+
+// Features.
+mod build;
+mod cache;
+mod debug;
+mod doctor;
+mod matrix;
+mod objdump;
+mod profile;
+mod prune;
+mod report;
+mod sanitize;
+mod setup;
+
+mod cli;
 
 /// Runs the command line of this process.
 #[doc(hidden)]

@@ -10,7 +10,7 @@ use calculator::{Demand, Limiter, Multiprocessor};
 
 // The grid is too large to put through the command line.
 #[allow(dead_code)]
-#[path = "../../cargo-cuda/src/analysis/occupancy.rs"]
+#[path = "../../cargo-cuda/src/device_code/occupancy.rs"]
 mod calculator;
 
 /// What a device tells the header: its capability, warps per SM, and KiB of shared memory per SM.

@@ -10,10 +10,8 @@ use object::read::elf::{FileHeader, Sym};
 
 use super::bytes::{Malformed, printable, u16_at, u32_at, u64_at, until_nul};
 use super::elf::{self, Elf, Section};
-use super::image::{Contents, Image, Kind, Target};
+use super::image::{Contents, Image, Kind, Target, main_source};
 
-/// `EM_CUDA`.
-pub(super) const MACHINE: u16 = 190;
 /// In a symbol's `st_other`: the function is a kernel.
 const ENTRY_POINT: u8 = 0x10;
 /// The type that relocatable cubins give to variables.
@@ -50,7 +48,7 @@ impl Function<'_> {
 
 /// Whether `data` starts as a cubin does.
 pub(super) fn starts(data: &[u8]) -> bool {
-    data.starts_with(elf::SIGNATURE) && u16_at(data, 18) == Some(MACHINE)
+    data.starts_with(elf::SIGNATURE) && u16_at(data, 18) == Some(elf::MACHINE_CUDA)
 }
 
 /// The length of the cubin that `data` starts with, which ends with one of its two header tables.
@@ -61,13 +59,6 @@ pub(super) fn length(data: &[u8]) -> Option<usize> {
     };
     let end = table_end(0x20, 0x36, 0x38)?.max(table_end(0x28, 0x3a, 0x3c)?);
     usize::try_from(end).ok().filter(|&end| end <= data.len())
-}
-
-/// Sections that give a size but have no bytes, and in relocatable cubins are not marked so.
-pub(super) fn takes_no_room(name: &[u8]) -> bool {
-    let name = name.strip_prefix(b".nv.merc").unwrap_or(name);
-    name == b".nv.global"
-        || [&b".nv.shared"[..], b".nv.local", b".nv_debug.shared"].iter().any(|kind| name.starts_with(kind))
 }
 
 /// The records of an `.nv.info` section: each attribute's number and value.
@@ -176,7 +167,7 @@ impl<'a> Cubin<'a> {
             functions: symbols(false),
             has_variables: self.has_variables,
             line_info: !lines.is_empty(),
-            source: line_table_files(lines).and_then(super::main_source),
+            source: line_table_files(lines).and_then(main_source),
             toolkit: self.toolkit(),
         }
     }

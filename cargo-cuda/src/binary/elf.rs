@@ -9,6 +9,9 @@ use super::bytes::{Malformed, slice};
 /// How such a file starts.
 pub(super) const SIGNATURE: &[u8] = b"\x7fELF\x02\x01\x01";
 
+/// `EM_CUDA`.
+pub(super) const MACHINE_CUDA: u16 = 190;
+
 pub(super) struct Elf<'a> {
     pub data: &'a [u8],
     pub header: &'a FileHeader64<LE>,
@@ -30,12 +33,12 @@ impl<'a> Elf<'a> {
         let cut = |_| Malformed::new("its ELF section table is cut off or corrupt");
         let table = header.sections(LE, data).map_err(cut)?;
         header.program_headers(LE, data).map_err(cut)?;
-        let is_cubin = header.e_machine(LE).0 == super::cubin::MACHINE;
+        let is_cubin = header.e_machine(LE).0 == MACHINE_CUDA;
         let read = |header: &'a SectionHeader64<LE>| {
             let name = table.section_name(LE, header)?;
             let contents = match header.file_range(LE) {
                 Some(_) if header.sh_type(LE) == SHT_NULL => &[][..],
-                Some(_) if is_cubin && super::cubin::takes_no_room(name) => &[][..],
+                Some(_) if is_cubin && takes_no_room(name) => &[][..],
                 Some((at, len)) => slice(data, at, len).ok_or_else(|| {
                     let name = super::bytes::printable(name);
                     Malformed::new(format!("section `{name}` reaches beyond the end of the file"))
@@ -75,4 +78,11 @@ impl Section<'_> {
     pub fn size(&self) -> u64 {
         self.header.sh_size(LE)
     }
+}
+
+/// Sections that give a size but have no bytes, and in relocatable cubins are not marked so.
+fn takes_no_room(name: &[u8]) -> bool {
+    let name = name.strip_prefix(b".nv.merc").unwrap_or(name);
+    name == b".nv.global"
+        || [&b".nv.shared"[..], b".nv.local", b".nv_debug.shared"].iter().any(|kind| name.starts_with(kind))
 }

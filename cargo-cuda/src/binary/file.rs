@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 
-use super::{Format, Malformed, Module};
+use super::bytes::Malformed;
+use super::format::{Format, modules};
+use super::module::Module;
 use crate::failure::{At, Failure, Result};
 
 pub struct Binary {
@@ -35,7 +37,7 @@ impl Binary {
     }
 
     pub fn modules(&self) -> Result<Vec<Module<'_>>> {
-        super::modules(&self.map).map_err(|cause| self.malformed(cause))
+        modules(&self.map).map_err(|cause| self.malformed(cause))
     }
 
     /// The error for a fault in this file.

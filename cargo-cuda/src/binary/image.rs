@@ -8,7 +8,6 @@ use cuda_build::Arch;
 use serde::Serialize;
 
 use super::bytes::Malformed;
-use super::{cubin, ptx};
 
 /// The most that one image may unpack to. The largest in cuBLAS is a few tens of MiB.
 pub const MAX_IMAGE_BYTES: u64 = 1 << 30;
@@ -213,27 +212,17 @@ impl<'a> Image<'a> {
         }
     }
 
-    /// Unpacks and reads the image. `None` for the kinds that only NVIDIA's tools can read.
-    pub fn contents(&self) -> Result<Option<Contents>, Malformed> {
-        self.read(&self.data()?)
-    }
-
-    /// Like [`Self::contents`], for a caller that already has [`Self::data`].
-    pub fn read(&self, data: &[u8]) -> Result<Option<Contents>, Malformed> {
-        let read = match self.target.kind {
-            Kind::Sass => cubin::Cubin::parse(data).map(|cubin| cubin.contents()),
-            Kind::Ptx => ptx::Ptx::parse(data).map(|ptx| ptx.contents()),
-            Kind::Lto | Kind::Other => return Ok(None),
-        };
-        read.map(Some).map_err(|error| self.blame(error))
-    }
-
     /// Equal for two images that hold the same code, stored in the same way.
     pub fn identity(&self) -> (Target, usize, &'a [u8]) {
         (self.target, self.window.start, self.payload.stored.trim_ascii())
     }
 
-    fn blame(&self, error: Malformed) -> Malformed {
+    pub(super) fn blame(&self, error: Malformed) -> Malformed {
         error.within(format_args!("the {} image", self.target))
     }
+}
+
+/// Of the files in an image's line info, the one that was compiled.
+pub(super) fn main_source(files: impl IntoIterator<Item = String>) -> Option<String> {
+    files.into_iter().min_by_key(|path| !path.ends_with(".cu"))
 }

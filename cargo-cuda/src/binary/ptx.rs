@@ -6,7 +6,7 @@ use std::ops::Range;
 use cuda_build::Arch;
 
 use super::bytes::{Malformed, printable};
-use super::image::{Contents, Image, Kind, Target};
+use super::image::{Contents, Image, Kind, Target, main_source};
 
 /// Directives that end with their line.
 const LINE_DIRECTIVES: [&[u8]; 5] = [b".version", b".target", b".address_size", b".file", b".loc"];
@@ -129,7 +129,7 @@ impl<'a> Ptx<'a> {
             functions: symbols(false),
             has_variables: self.has_variables,
             line_info: !self.files.is_empty(),
-            source: super::main_source(self.files.values().cloned()),
+            source: main_source(self.files.values().cloned()),
             toolkit: None,
         }
     }

@@ -71,7 +71,7 @@ fn a_ptx_template_is_not_a_module() {
 }
 
 proptest! {
-    #![proptest_config(crate::seeded::config())]
+    #![proptest_config(crate::testing::seeded())]
 
     #[test]
     fn embedded_code_is_found_exactly(gaps in prop::array::uniform4("[ -.0-~\0]{0,20}"), arch in 50..130_u32) {

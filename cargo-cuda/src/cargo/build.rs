@@ -6,8 +6,8 @@ use std::process::Command;
 use cargo_metadata::{Message, PackageId, TargetKind};
 use cuda_build::internal::{BuildRecord, Manifest};
 
-use super::Selection;
-use super::live::Live;
+use super::progress::Live;
+use super::selection::Selection;
 use crate::failure::{Exit, Failure, Result};
 use crate::{process, ui};
 

@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use cargo_metadata::{Metadata, Package};
 use cuda_build::internal::glob_matches;
 
-use super::{Artifact, Built, Selection};
+use super::build::{Artifact, Built};
+use super::selection::Selection;
 
 /// A file that a user would ship.
 #[derive(Debug, Clone)]

@@ -13,8 +13,10 @@ use cargo_metadata::TargetKind;
 use cuda_build::internal::PROGRESS_VARIABLE;
 use serde::{Deserialize, Serialize};
 
+use super::build::{Artifact, Built, run_build};
+use super::executable;
 use super::runner_config::RunnerConfig;
-use super::{Artifact, Built, Selection, run_build};
+use super::selection::Selection;
 use crate::failure::{At, Exit, Failure, Result};
 
 /// The hidden verb under which Cargo calls us back.
@@ -153,7 +155,7 @@ struct Recorder<'a> {
 
 impl<'a> Recorder<'a> {
     fn new(selection: &Selection, variables: &'a [(&'a str, &'a str)]) -> Result<Self> {
-        super::command()?;
+        executable::command()?;
         Ok(Self { config: RunnerConfig::read(selection)?, variables, launches: Vec::new(), built: Built::default() })
     }
 

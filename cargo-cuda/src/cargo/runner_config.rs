@@ -5,7 +5,7 @@ use std::process::Command;
 
 use toml::{Table, Value};
 
-use super::Selection;
+use super::selection::Selection;
 use crate::failure::{Failure, Result};
 
 pub struct RunnerConfig {

@@ -6,6 +6,7 @@ use std::process::Command;
 
 use cargo_metadata::Metadata;
 
+use super::executable;
 use crate::failure::{Failure, Result};
 use crate::{process, ui};
 
@@ -149,14 +150,14 @@ impl Selection {
             .switch("--ignore-rust-version", self.ignore_rust_version)
             .switch("--quiet", ui::common().quiet)
             .switch("--verbose", ui::common().verbose > 1);
-        let mut command = super::command()?;
+        let mut command = executable::command()?;
         command.arg(subcommand).args(flags.0).args(self.target_flags());
         Ok(command)
     }
 
     /// The workspace's own packages. Its target folder allows for `--target-dir`.
     pub fn metadata(&self) -> Result<Metadata> {
-        let mut command = super::command()?;
+        let mut command = executable::command()?;
         command.args(["metadata", "--format-version=1", "--no-deps"]).args(self.general_flags().0);
         if let Some(folder) = &self.target_dir {
             command.env("CARGO_TARGET_DIR", folder);

@@ -2,7 +2,8 @@
 
 use std::collections::HashMap;
 
-use super::{Choose, object};
+use super::compact::Choose;
+use super::object;
 use crate::binary::bytes::Malformed;
 use crate::binary::host::members;
 

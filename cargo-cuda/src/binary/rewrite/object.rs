@@ -7,7 +7,7 @@ use object::elf::{SHT_REL, SHT_SYMTAB};
 use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as LE, bytes_of};
 
-use super::{Choose, Compacted, compact};
+use super::compact::{Choose, Compacted, compact};
 use crate::binary::bytes::{Malformed, printable, put};
 use crate::binary::elf::Elf;
 use crate::binary::host::is_fatbin_section;

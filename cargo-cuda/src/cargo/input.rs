@@ -1,0 +1,46 @@
+//! What a verb that only reads works on: the files that `--file` names, or what Cargo builds.
+
+use std::path::PathBuf;
+
+use super::build::{Built, build};
+use super::products::{self, ProductKind};
+use super::selection::Selection;
+use crate::failure::Result;
+
+#[derive(Debug, clap::Args)]
+pub struct Subject {
+    /// Read this file and build nothing; may be repeated
+    #[arg(long, value_name = "PATH", conflicts_with = "Selection")]
+    file: Vec<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+#[derive(Debug, Default)]
+pub struct Found {
+    pub files: Vec<PathBuf>,
+    /// If the files are rlibs, those of their dependencies, whose device code is not in them.
+    pub dependencies: Vec<PathBuf>,
+    /// Empty with `--file`.
+    pub built: Built,
+    /// The workspace's folder, or else the current one.
+    pub root: PathBuf,
+}
+
+impl Subject {
+    pub fn find(&self) -> Result<Found> {
+        if !self.file.is_empty() {
+            let root = std::env::current_dir().unwrap_or_default();
+            return Ok(Found { files: self.file.clone(), root, ..Found::default() });
+        }
+        let metadata = self.selection.metadata()?;
+        let built = build(&self.selection)?;
+        let products = self.selection.products(&built, &metadata);
+        let only_rlibs = products.iter().all(|product| product.kind == ProductKind::Rlib);
+        let files: Vec<_> = products.into_iter().map(|product| product.path).collect();
+        let others = built.artifacts.iter().filter(|_| only_rlibs).flat_map(products::files);
+        let others = others.filter(|other| other.kind == ProductKind::Rlib && !files.contains(&other.path));
+        let dependencies = others.map(|other| other.path).collect();
+        Ok(Found { files, dependencies, built, root: metadata.workspace_root.into() })
+    }
+}

@@ -1,0 +1,267 @@
+//! Which image the driver picks from each module for a GPU, and what that means for the program.
+
+use std::collections::{BTreeSet, HashSet};
+
+use cuda_build::Arch;
+use cuda_build::internal::{demangle, glob_matches, kernel_matches};
+use serde::Serialize;
+
+use super::driver_level::DriverLevel;
+use crate::binary::{Contents, Image, Kind, Linkage, Malformed, Module, Target};
+
+/// The index of the image that the driver loads on `gpu`: the newest machine code that runs there,
+/// or else the newest PTX.
+pub fn pick(images: &[Image<'_>], gpu: Arch) -> Option<usize> {
+    newest(images, Kind::Sass, |arch| arch.machine_code_runs_on(gpu))
+        .or_else(|| newest(images, Kind::Ptx, |arch| arch.ptx_runs_on(gpu)))
+}
+
+/// The index of the image of this kind with the highest architecture that `fits`.
+pub fn newest(images: &[Image<'_>], kind: Kind, fits: impl Fn(Arch) -> bool) -> Option<usize> {
+    let fitting = (0..images.len()).filter(|&at| images[at].target.kind == kind && fits(images[at].target.arch));
+    fitting.rev().max_by_key(|&at| images[at].target.arch)
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Verdict {
+    MachineCode,
+    /// At least one module has to be compiled from PTX, or linked from its parts, by the driver.
+    Jit,
+    DriverTooOld,
+    /// At least one module has nothing for this GPU.
+    NoCode,
+}
+
+/// How one GPU fares with a file.
+#[derive(Debug, Serialize)]
+pub struct Coverage {
+    #[serde(serialize_with = "as_capability")]
+    pub gpu: Arch,
+    pub verdict: Verdict,
+    pub runs: bool,
+    /// What the driver would load.
+    pub images: BTreeSet<Target>,
+    pub machine_code_modules: usize,
+    pub jit_modules: usize,
+    /// Modules without code that the user said may lack it.
+    pub excused_modules: usize,
+    pub least_driver: Option<DriverLevel>,
+    pub missing: Vec<Gap>,
+}
+
+/// A module with nothing for a GPU.
+#[derive(Debug, Serialize)]
+pub struct Gap {
+    /// Its number in the listing.
+    pub module: usize,
+    pub name: String,
+    pub has: Vec<Target>,
+}
+
+/// Such as "8.6".
+pub fn capability(gpu: Arch) -> String {
+    format!("{}.{}", gpu.major(), gpu.minor())
+}
+
+fn as_capability<S: serde::Serializer>(gpu: &Arch, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&capability(*gpu))
+}
+
+/// The modules of one file, with a look inside each.
+pub struct Program<'a> {
+    modules: &'a [Module<'a>],
+    samples: Vec<Option<Contents>>,
+}
+
+impl<'a> Program<'a> {
+    pub fn new(modules: &'a [Module<'a>]) -> Result<Self, Malformed> {
+        let samples = crate::process::parallel::map(modules, Module::sample).into_iter().collect::<Result<_, _>>()?;
+        Ok(Self { modules, samples })
+    }
+
+    /// Whether there is anything that a GPU would have to load.
+    pub fn is_empty(&self) -> bool {
+        self.units().next().is_none()
+    }
+
+    /// How `gpu` fares. A module that `except` names, by source or by all its kernels, may lack code.
+    pub fn coverage(&self, gpu: Arch, driver: Option<DriverLevel>, except: &[String]) -> Coverage {
+        let mut coverage = Coverage {
+            gpu,
+            verdict: Verdict::MachineCode,
+            runs: true,
+            images: BTreeSet::new(),
+            machine_code_modules: 0,
+            jit_modules: 0,
+            excused_modules: 0,
+            least_driver: None,
+            missing: Vec::new(),
+        };
+        for unit in self.units() {
+            match self.loaded(unit, gpu) {
+                Some(loaded) => {
+                    let is_relinked = loaded.iter().any(|&(module, _)| module != unit);
+                    let is_jit = is_relinked || loaded.iter().any(|(_, image)| image.target.kind == Kind::Ptx);
+                    *if is_jit { &mut coverage.jit_modules } else { &mut coverage.machine_code_modules } += 1;
+                    for (module, image) in loaded {
+                        coverage.images.insert(image.target);
+                        let toolkit = self.toolkit(module, image);
+                        // A driver runs the machine code of a later minor release, but does not link it.
+                        let to_link = toolkit.filter(|_| is_relinked).map(|(major, minor)| DriverLevel(major, minor));
+                        coverage.least_driver =
+                            coverage.least_driver.max(DriverLevel::needed_by(image, toolkit)).max(to_link);
+                    }
+                }
+                None if self.is_named(unit, except) => coverage.excused_modules += 1,
+                None => coverage.missing.push(self.gap(unit)),
+            }
+        }
+        coverage.verdict = match driver {
+            _ if !coverage.missing.is_empty() || coverage.images.is_empty() => Verdict::NoCode,
+            Some(driver) if coverage.least_driver > Some(driver) => Verdict::DriverTooOld,
+            _ if coverage.jit_modules > 0 => Verdict::Jit,
+            _ => Verdict::MachineCode,
+        };
+        coverage.runs = matches!(coverage.verdict, Verdict::MachineCode | Verdict::Jit);
+        coverage
+    }
+
+    /// The modules that the driver is asked to load. The parts of a device link are loaded through it.
+    fn units(&self) -> impl Iterator<Item = usize> {
+        let has_link = self.with_linkage(Linkage::Linked).next().is_some();
+        let has_parts = self.with_linkage(Linkage::Relocatable).next().is_some();
+        // This is what `-dlink` leaves when it is given the wrong architecture.
+        let kernels_were_lost = self.with_linkage(Linkage::Linked).all(|link| self.is_idle(link))
+            && self.with_linkage(Linkage::Relocatable).any(|part| !self.is_idle(part));
+        (0..self.modules.len()).filter(move |&at| match self.modules[at].linkage {
+            Linkage::Whole => !self.is_idle(at),
+            Linkage::Relocatable => !has_link && !self.is_idle(at),
+            // nvcc device-links every program, with or without rdc, and for PTX alone that leaves an empty module.
+            Linkage::Linked if self.modules[at].images.is_empty() => has_parts,
+            Linkage::Linked => !self.is_idle(at) || kernels_were_lost,
+        })
+    }
+
+    fn is_idle(&self, module: usize) -> bool {
+        self.samples[module].as_ref().is_some_and(Contents::is_idle)
+    }
+
+    fn with_linkage(&self, linkage: Linkage) -> impl Iterator<Item = usize> {
+        (0..self.modules.len()).filter(move |&at| self.modules[at].linkage == linkage)
+    }
+
+    /// The images that the driver loads for a module, each with the module that holds it.
+    /// Where a device link has no machine code for the GPU, the driver links its parts again.
+    fn loaded(&self, unit: usize, gpu: Arch) -> Option<Vec<(usize, &Image<'a>)>> {
+        let own = |at: usize| pick(&self.modules[at].images, gpu).map(|image| (at, &self.modules[at].images[image]));
+        match own(unit) {
+            Some(_) if self.is_idle(unit) => None,
+            Some(image) => Some(vec![image]),
+            None if self.modules[unit].linkage == Linkage::Linked => {
+                self.parts(unit).into_iter().map(own).collect::<Option<Vec<_>>>().filter(|images| !images.is_empty())
+            }
+            None => None,
+        }
+    }
+
+    /// The inputs of a device link. The file does not record them, so a part counts as this link's
+    /// unless its functions are only in another: the doubt falls on the side of "will not run".
+    fn parts(&self, link: usize) -> Vec<usize> {
+        let shares = |link: usize, part: usize| {
+            let theirs: HashSet<_> = self.symbols(link).collect();
+            self.symbols(part).any(|symbol| theirs.contains(symbol))
+        };
+        let is_foreign = |part| {
+            self.samples[link].is_some()
+                && !shares(link, part)
+                && self.with_linkage(Linkage::Linked).any(|other| shares(other, part))
+        };
+        self.with_linkage(Linkage::Relocatable).filter(|&part| !is_foreign(part)).collect()
+    }
+
+    fn symbols(&self, module: usize) -> impl Iterator<Item = &String> {
+        self.samples[module].iter().flat_map(|contents| contents.kernels.iter().chain(&contents.functions))
+    }
+
+    /// The toolkit that made a module. PTX does not say, so if that was the sample, the image is opened.
+    fn toolkit(&self, module: usize, image: &Image<'_>) -> Option<(u32, u32)> {
+        let opened = || (image.target.kind == Kind::Sass).then(|| image.contents().ok()??.toolkit)?;
+        self.samples[module].as_ref()?.toolkit.or_else(opened)
+    }
+
+    fn is_named(&self, unit: usize, patterns: &[String]) -> bool {
+        let (module, sample) = (&self.modules[unit], self.samples[unit].as_ref());
+        let files = [source_name(module, sample), module.member.as_deref()];
+        let kernels = sample.map_or(&[][..], |contents| &contents.kernels);
+        files.iter().flatten().any(|file| patterns.iter().any(|pattern| glob_matches(pattern, file)))
+            || (!kernels.is_empty()
+                && kernels.iter().all(|kernel| patterns.iter().any(|pattern| kernel_matches(pattern, kernel))))
+    }
+
+    fn gap(&self, unit: usize) -> Gap {
+        let (module, sample) = (&self.modules[unit], self.samples[unit].as_ref());
+        let kernels = sample.map_or(&[][..], |contents| &contents.kernels);
+        let kernels = kernels.iter().min_by_key(|symbol| symbol.len()).map(|symbol| {
+            let name = demangle(symbol);
+            let template = name.split('<').next().unwrap_or(&name);
+            match kernels.len() {
+                1 => format!("kernel {template}"),
+                count => format!("kernel {template} and {} more", count - 1),
+            }
+        });
+        let name = match (describe(module, sample), kernels) {
+            (place, Some(kernels)) if place.is_empty() => kernels,
+            (place, Some(kernels)) => format!("{place}, {kernels}"),
+            (place, None) if self.is_idle(unit) => format!("{place}, which has none of its parts' kernels"),
+            (place, None) => place,
+        };
+        Gap { module: unit + 1, name, has: module.images.iter().map(|image| image.target).collect() }
+    }
+}
+
+/// The base name of a module's source, if the file has it.
+pub fn source_name<'m>(module: &'m Module<'_>, contents: Option<&'m Contents>) -> Option<&'m str> {
+    // A device link's identifier lists all its inputs.
+    let identifier = module.identifier().filter(|_| module.linkage != Linkage::Linked);
+    identifier.or_else(|| contents?.source.as_deref())?.rsplit(['/', '\\']).next()
+}
+
+/// Where a module came from, such as "gemm.cu in gemm.o (rdc part)". Empty if nothing is known.
+pub fn describe(module: &Module<'_>, contents: Option<&Contents>) -> String {
+    let note = match module.linkage {
+        Linkage::Relocatable => Some("(rdc part)"),
+        Linkage::Linked => Some("(device link)"),
+        Linkage::Whole => module.embedded.then_some("(embedded)"),
+    };
+    let source = source_name(module, contents).filter(|_| module.linkage != Linkage::Linked);
+    let joint = source.and(module.member.as_ref()).map(|_| "in");
+    [source, joint, module.member.as_deref(), note].into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::binary::samples::fatbin;
+
+    fn picked(images: &str, gpu: u32) -> Option<String> {
+        let data = fatbin(images);
+        let images = crate::binary::modules(&data).unwrap().remove(0).images;
+        pick(&images, Arch::new(gpu)).map(|at| images[at].target.to_string())
+    }
+
+    #[test]
+    fn the_driver_prefers_the_newest_machine_code_then_the_newest_ptx() {
+        let cases = [
+            ("sm_80 sm_86 sm_90", 89, Some("sm_86")),
+            ("sm_80 compute_86", 86, Some("sm_80")),
+            ("sm_90a sm_90", 90, Some("sm_90a")),
+            ("sm_100a sm_100f", 103, Some("sm_100f")),
+            ("compute_75 compute_80 compute_90a compute_120", 100, Some("compute_80")),
+            ("sm_80 sm_100 lto_90", 90, None),
+        ];
+        for (images, gpu, expected) in cases {
+            assert_eq!(picked(images, gpu).as_deref(), expected, "{images} on {gpu}");
+        }
+    }
+}

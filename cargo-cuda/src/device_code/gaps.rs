@@ -1,0 +1,20 @@
+//! Lists the modules that have no code for a GPU.
+
+use super::coverage::Gap;
+use crate::ui::columns::joined;
+use crate::ui::{self};
+
+/// How many modules are named without `--verbose`.
+const MAX_GAPS: usize = 10;
+
+/// A line for each module that lacks code.
+pub fn gaps(missing: &[Gap]) -> Vec<String> {
+    let shown = if ui::common().verbose > 0 { missing.len() } else { missing.len().min(MAX_GAPS) };
+    let line = |gap: &Gap| {
+        let name = if gap.name.is_empty() { String::new() } else { format!(", {},", gap.name) };
+        let has = if gap.has.is_empty() { "no image".to_owned() } else { joined(&gap.has, " ") };
+        format!("module {}{name} has {has}", gap.module)
+    };
+    let rest = (shown < missing.len()).then(|| format!("and {} more, which --verbose names", missing.len() - shown));
+    missing[..shown].iter().map(line).chain(rest).collect()
+}

@@ -1,0 +1,35 @@
+//! The GPUs that a list such as `7.5,8.6,native` names.
+
+use cuda_build::internal::local_gpus;
+use cuda_build::{Arch, ArchList};
+
+use super::driver_level::DriverLevel;
+use crate::failure::{Failure, Result};
+use crate::nvidia::driver::Driver;
+use crate::nvidia::tools;
+
+#[derive(Debug, Clone, Copy)]
+pub struct NamedGpu {
+    pub arch: Arch,
+    /// For a GPU of this machine, its driver.
+    pub driver: Option<DriverLevel>,
+}
+
+pub fn resolve(list: &ArchList) -> Result<Vec<NamedGpu>> {
+    let (native, driver) = if list.names_native() { this_machine()? } else { (Vec::new(), None) };
+    let named = |arch| NamedGpu { arch, driver: driver.filter(|_| native.contains(&arch)) };
+    Ok(list.gpus(&native)?.into_iter().map(named).collect())
+}
+
+fn this_machine() -> Result<(Vec<Arch>, Option<DriverLevel>)> {
+    let gpus = local_gpus(tools::toolkit()?.map(|toolkit| toolkit.nvcc()));
+    if gpus.is_empty() {
+        return Err(Failure::unavailable("`native` was asked for, but this machine has no GPU or no driver")
+            .help("name the GPUs by compute capability, such as 8.6,9.0"));
+    }
+    let level = |driver: Driver| match driver.cuda {
+        Some((major, minor)) => Some(DriverLevel(major.try_into().ok()?, minor.try_into().ok()?)),
+        None => driver.version.parse().ok(),
+    };
+    Ok((gpus, Driver::find().and_then(level)))
+}

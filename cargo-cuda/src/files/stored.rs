@@ -1,0 +1,160 @@
+//! Files that users keep. Each names its format and version, and is replaced whole or not at all.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::failure::{At, Failure, Result};
+use crate::ui;
+
+const MAX_BYTES: u64 = 256 << 20;
+
+/// A kind of JSON file.
+pub struct Format {
+    /// The value of its `format` field.
+    pub name: &'static str,
+    pub version: u32,
+    /// The command that writes one.
+    pub writer: &'static str,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    format: String,
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+impl Format {
+    pub fn save(&self, path: &Path, content: &impl Serialize) -> Result<()> {
+        let envelope = Envelope { format: self.name.to_owned(), version: self.version, content };
+        let text = serde_json::to_string_pretty(&envelope).map_err(std::io::Error::other).at("write", path)?;
+        write(path, (text + "\n").as_bytes())
+    }
+
+    /// Saves, and says so. `kept` is a baseline that was not wholly met: saving over it would make the next run pass.
+    pub fn save_unless_kept(&self, path: &Path, content: &impl Serialize, kept: Option<&Path>) -> Result<()> {
+        if crate::files::check_distinct(path, kept).is_err() {
+            crate::ui::warning(format_args!("{} was left as it is; use `--save` alone to replace it", path.display()));
+            return Ok(());
+        }
+        self.save(path, content).map(|()| crate::ui::status("Saved", path.display()))
+    }
+
+    pub fn load<T: DeserializeOwned>(&self, path: &Path) -> Result<T> {
+        let mut bytes = Vec::new();
+        let read = fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
+        read.at("read", path).map_err(|failure| failure.help(format!("make one with `{}`", self.writer)))?;
+        self.parse(&bytes).map_err(|mut failure| {
+            failure.message = format!("{} {}", path.display(), failure.message);
+            failure
+        })
+    }
+
+    fn parse<T: DeserializeOwned>(&self, bytes: &[u8]) -> Result<T> {
+        let foreign = |cause: String| {
+            Failure::bad_input(format!("is not a complete file from `{}`", self.writer))
+                .note(ui::plain(&cause))
+                .help("give a file that was saved so, or save it again")
+        };
+        if bytes.len() as u64 > MAX_BYTES {
+            return Err(foreign(format!("it is larger than {}", ui::bytes(MAX_BYTES))));
+        }
+        let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
+        let header: Envelope<()> = serde_json::from_slice(bytes).map_err(|cause| foreign(cause.to_string()))?;
+        if header.format != self.name {
+            return Err(foreign(format!("its format is `{}`, not `{}`", header.format, self.name)));
+        }
+        if header.version != self.version {
+            return Err(Failure::bad_input(format!(
+                "has format version {}, and only {} is known",
+                header.version, self.version
+            ))
+            .help("update cargo-cuda, or save the file again with this one"));
+        }
+        serde_json::from_slice(bytes).map_err(|cause| foreign(cause.to_string()))
+    }
+}
+
+/// Fails now if `write` would fail later, so that a long run is not wasted.
+pub fn check_writable(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return Err(Failure::bad_input(format!("{} is a folder", path.display())).help("give the name of a file"));
+    }
+    if is_special(path) { Ok(()) } else { beside(path).map(drop) }
+}
+
+/// Writes a whole file, making its folder. A failure leaves the old file as it was.
+pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
+    if is_special(path) {
+        return fs::write(path, bytes).at("write", path);
+    }
+    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let mut file = beside(&target)?;
+    file.write_all(bytes).at("write", path)?;
+    file.persist(&target).map(drop).map_err(|cause| cause.error).at("write", path)
+}
+
+/// A device or a pipe, which must not be replaced.
+pub fn is_special(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
+}
+
+fn beside(path: &Path) -> Result<tempfile::NamedTempFile> {
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder).at("create", folder)?;
+    let mut builder = tempfile::Builder::new();
+    // The umask decides, as it does for any new file.
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
+    builder.tempfile_in(folder).at("write", path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    const FORMAT: Format = Format { name: "demo", version: 1, writer: "demo --save" };
+    const FILE: &str = "{\n\"format\": \"demo\",\n\"version\": 1,\n\"names\": [\"é\"]\n}";
+
+    #[derive(Debug, PartialEq, Serialize, Deserialize)]
+    struct Content {
+        names: Vec<String>,
+    }
+
+    #[test]
+    fn a_file_survives_an_editor() {
+        let saved = format!("\u{feff}{}", FILE.replace('\n', "\r\n\t"));
+        assert_eq!(FORMAT.parse::<Content>(saved.as_bytes()).unwrap().names, ["é"]);
+    }
+
+    #[test]
+    fn newer_and_foreign_files_are_told_apart() {
+        let message = |text: String| FORMAT.parse::<Content>(text.as_bytes()).unwrap_err().message;
+        assert!(message(FILE.replace(": 1", ": 2").replace("names", "other")).contains("version 2"));
+        assert!(message(FILE.replace("demo", "other")).contains("demo --save"));
+        assert!(message("[".repeat(100_000)).contains("demo --save"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+
+        #[test]
+        fn what_is_saved_is_loaded(names in prop::collection::vec(".*", 0..3)) {
+            let folder = tempfile::tempdir().unwrap();
+            let (path, content) = (folder.path().join("new/é.json"), Content { names });
+            FORMAT.save(&path, &content).unwrap();
+            prop_assert_eq!(FORMAT.load::<Content>(&path).unwrap(), content);
+        }
+
+        #[test]
+        fn a_cut_file_is_refused(length in 0..FILE.len()) {
+            prop_assert!(FORMAT.parse::<Content>(&FILE.as_bytes()[..length]).is_err());
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! `cargo cuda profile`.
+
+mod analysis;
+mod args;
+mod assemble;
+mod import;
+mod programs;
+mod record;
+mod render;
+mod results;
+mod tools;
+
+use std::path::Path;
+
+use self::analysis::Profile;
+use self::analysis::baseline::{Comparison, Outcome, Saved};
+use self::render::{html, json, terminal};
+use self::results::Results;
+use crate::failure::{Exit, Failure, Result};
+use crate::files::stored::{self, Format};
+use crate::ui;
+
+pub use args::Args;
+
+const SAVED: Format = Format { name: "cargo-cuda-profile", version: 1, writer: "cargo cuda profile --save" };
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let baseline: Option<Saved> = args.baseline.as_deref().map(|path| SAVED.load(path)).transpose()?;
+    check_outputs(args)?;
+    let Results { profiles, mut failures, cut_short } =
+        if args.from.is_empty() { record::run(args)? } else { import::run(args)? };
+
+    let is_whole = !cut_short && profiles.iter().any(|profile| !profile.kernels.is_empty());
+    if !is_whole && (args.save.is_some() || baseline.is_some()) {
+        let failure = Failure::unavailable("no kernel was timed over a whole run, so nothing was saved or compared");
+        if failures.is_empty() { failures.push(failure) } else { ui::warning(failure.message) }
+    }
+    let comparison = baseline.filter(|_| is_whole).map(|mut before| {
+        before.kernels.retain(|kernel| args.wants(&kernel.symbol));
+        Comparison::of(before, Saved::of(&profiles), args.threshold)
+    });
+    show(args, &profiles, comparison.as_ref());
+
+    if let Some(path) = args.html.as_deref().filter(|_| !profiles.is_empty()) {
+        let written = stored::write(path, html::page(&profiles, comparison.as_ref()).as_bytes());
+        failures.extend(written.map(|()| ui::status("Wrote", path.display())).err());
+    }
+    let verdict = comparison.as_ref().and_then(judge);
+    if let Some(path) = args.save.as_deref().filter(|_| is_whole) {
+        let kept = args.baseline.as_deref().filter(|_| verdict.is_some());
+        failures.extend(SAVED.save_unless_kept(path, &Saved::of(&profiles), kept).err());
+    }
+    failures.extend(verdict);
+    failures.iter().for_each(ui::failure);
+    let gravest = [Exit::ProgramFailed, Exit::BadInput, Exit::Findings, Exit::Unavailable];
+    Ok(gravest.into_iter().find(|&exit| failures.iter().any(|failure| failure.exit == exit)).unwrap_or(Exit::Clean))
+}
+
+fn check_outputs(args: &Args) -> Result<()> {
+    let same = |a: &Path, b: &Path| a == b || crate::files::check_distinct(a, [b]).is_err();
+    // A baseline may be replaced by the profile that was just compared with it.
+    for (flag, path, spared) in
+        [("--save", &args.save, [&None, &None]), ("--html", &args.html, [&args.save, &args.baseline])]
+    {
+        let Some(path) = path else { continue };
+        if args.from.iter().chain(&args.file).chain(spared.into_iter().flatten()).any(|other| same(path, other)) {
+            return Err(Failure::bad_input(format!(
+                "{flag} would overwrite {}, which another flag names",
+                path.display()
+            ))
+            .help("give it a file of its own"));
+        }
+        stored::check_writable(path)?;
+    }
+    Ok(())
+}
+
+fn show(args: &Args, profiles: &[Profile], comparison: Option<&Comparison>) {
+    match args.message_format {
+        ui::Format::Human => {
+            terminal::profiles(profiles);
+            comparison.into_iter().for_each(terminal::comparison);
+        }
+        ui::Format::Json => {
+            profiles.iter().for_each(json::profile);
+            comparison.into_iter().for_each(json::comparison);
+        }
+    }
+    if let Some(warning) = comparison.and_then(render::other_gpus) {
+        ui::warning(ui::plain(&warning));
+    }
+}
+
+fn judge(comparison: &Comparison) -> Option<Failure> {
+    match comparison.count(Outcome::Slower) {
+        0 if comparison.compared_nothing() => Some(
+            Failure::unavailable("no kernel could be compared with the baseline")
+                .note("they have no kernel in common, or one was timed by nsys alone and the other by ncu alone")
+                .help("profile the same program with the same `--tool`, or save a new baseline"),
+        ),
+        0 => None,
+        slower => Some(
+            Failure::new(Exit::Findings, format!("kernels slower than the baseline: {slower}"))
+                .help("if that is meant, accept it with `--save` alone; `--threshold` sets how much is allowed"),
+        ),
+    }
+}

@@ -1,0 +1,142 @@
+//! A profile as one web page that needs nothing else. `maud` escapes every name and source line.
+
+use maud::{DOCTYPE, Markup, PreEscaped, html};
+
+use super::advice::{self, Advice};
+use super::tables::{self, Table};
+use super::{roofline_chart, timeline_chart, units};
+use crate::profile::analysis::baseline::Comparison;
+use crate::profile::analysis::{Counters, HotLines, Kernel, Profile};
+
+const ROWS: usize = 200;
+/// Should a name ever get past the escaping, it can still fetch nothing.
+const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
+
+pub fn page(profiles: &[Profile], comparison: Option<&Comparison>) -> String {
+    let programs: Vec<_> = profiles.iter().map(|profile| profile.program.as_str()).collect();
+    let page = html! {
+        (DOCTYPE)
+        html lang="en" {
+            head {
+                meta charset="utf-8";
+                meta http-equiv="Content-Security-Policy" content=(POLICY);
+                meta name="viewport" content="width=device-width, initial-scale=1";
+                title { (programs.join(", ")) ": CUDA profile" }
+                style { (PreEscaped(include_str!("page.css"))) }
+            }
+            body {
+                @for (number, profile) in profiles.iter().enumerate() { (program(number, profile)) }
+                @if let Some(comparison) = comparison {
+                    @if let Some(warning) = tables::other_gpus(comparison) { p.problem { (warning) } }
+                    (table(&tables::changes(comparison), |_| None))
+                }
+                footer { "Made by cargo cuda " (env!("CARGO_PKG_VERSION")) }
+                script { (PreEscaped(include_str!("page.js"))) }
+            }
+        }
+    };
+    page.into_string()
+}
+
+fn program(number: usize, profile: &Profile) -> Markup {
+    let anchor = |at: usize| format!("kernel-{number}-{at}");
+    let explained = |at: usize| profile.kernels[at].explained();
+    let swatch = |at: usize| html! { span class={ "swatch " (timeline_chart::colour(at)) } { (at + 1) } };
+    let kernel_cell = |at: usize| {
+        let name = &profile.kernels[at].name;
+        Some(
+            html! { (swatch(at)) @if explained(at).is_some() { a href={ "#" (anchor(at)) } { (name) } } @else { (name) } },
+        )
+    };
+    html! {
+        header {
+            h1 { (profile.program) small { " on " (tables::gpus(&profile.gpus)) } }
+            @for device in profile.timeline.iter().flat_map(|timeline| &timeline.devices) {
+                p { (tables::activity(device)) }
+            }
+        }
+        @if let Some(timeline) = &profile.timeline { (timeline_chart::chart(&timeline.chart, &profile.kernels)) }
+        div.columns.overview {
+            (table(&tables::kernels(profile, ROWS), kernel_cell))
+            (roofline_chart::chart(&profile.kernels))
+        }
+        @for (at, kernel) in profile.kernels.iter().enumerate() {
+            @if let Some(counters) = explained(at) {
+                section.kernel id=(anchor(at)) { h2 { (swatch(at)) (kernel.name) } (account(kernel, counters)) }
+            }
+        }
+        @if let Some(timeline) = profile.timeline.as_ref().filter(|timeline| !timeline.habits.is_empty()) {
+            section {
+                h2 { "Lost time" }
+                @for habit in &timeline.habits { (problem(&advice::for_habit(habit, timeline))) }
+            }
+        }
+        div.columns {
+            @for own in profile.timeline.iter().flat_map(|timeline| tables::of_timeline(timeline, ROWS)) {
+                (table(&own, |_| None))
+            }
+        }
+    }
+}
+
+/// `last_cell` may replace the last cell of a row.
+fn table(table: &Table, last_cell: impl Fn(usize) -> Option<Markup>) -> Markup {
+    html! {
+        @if !table.rows.is_empty() {
+            section {
+                h2 { (table.title) }
+                table {
+                    thead { tr {
+                        @for (column, heading) in table.headings.iter().enumerate() {
+                            th.figure[table.is_figure(column)] { (heading) }
+                        }
+                    } }
+                    @for (at, row) in table.rows.iter().enumerate() {
+                        tr {
+                            @for (column, cell) in row.iter().enumerate() {
+                                @let replaced = (column + 1 == row.len()).then(|| last_cell(at)).flatten();
+                                td.figure[table.is_figure(column)] { (replaced.unwrap_or(html! { (cell) })) }
+                            }
+                        }
+                    }
+                }
+                @if table.omitted > 0 { p.dim { "and " (units::count(table.omitted as u64)) " more" } }
+            }
+        }
+    }
+}
+
+fn account(kernel: &Kernel, counters: &Counters) -> Markup {
+    let verdict = advice::for_bound(counters);
+    let healthy = counters.verdict.is_healthy();
+    html! {
+        div.columns {
+            div {
+                div.healthy[healthy].problem[!healthy] { b { (verdict.seen) } (next(&verdict)) }
+                @for &found in &counters.verdict.problems { (problem(&advice::for_problem(found, counters))) }
+                @if matches!(counters.hot_lines, HotLines::NoLineInfo) { p.dim { (tables::NO_LINE_INFO) } }
+                @for line in counters.hot_lines.found() {
+                    div.line {
+                        div.dim { (line.file.display()) ":" (line.line) " — " (tables::heat(line)) }
+                        @if !line.text.is_empty() { pre { code { (line.text) } } }
+                    }
+                }
+            }
+            dl { @for (label, figures) in tables::figures(kernel, counters) { dt { (label) } dd { (figures) } } }
+        }
+    }
+}
+
+fn problem(advice: &Advice) -> Markup {
+    html! {
+        div.problem {
+            b { (advice.code) } ": " (advice.seen)
+            @for detail in &advice.details { div.dim { (detail) } }
+            (next(advice))
+        }
+    }
+}
+
+fn next(advice: &Advice) -> Markup {
+    html! { @if !advice.next.is_empty() { div { span.dim { "Try next: " } (advice.next) } } }
+}

@@ -1,0 +1,81 @@
+//! The page's timeline: a lane for each stream, level of ranges and thread.
+
+use std::collections::{BTreeSet, HashMap};
+
+use cuda_build::internal::demangle;
+use maud::{Markup, html};
+
+use super::tables;
+use super::units::{count, whole_time};
+use crate::profile::analysis::Kernel;
+use crate::profile::analysis::chart::{Chart, LaneKind, Mark, Subject};
+
+/// As many as page.css has.
+const COLOURS: usize = 10;
+/// A template's name can run to kilobytes, and each mark repeats it.
+const LABEL_CHARS: usize = 120;
+
+/// The class for the kernel of this rank.
+pub fn colour(rank: usize) -> String {
+    if rank < COLOURS { format!("k{rank}") } else { "other".into() }
+}
+
+pub fn chart(chart: &Chart, kernels: &[Kernel]) -> Markup {
+    let ranks: HashMap<&str, usize> = kernels.iter().zip(0..).map(|(kernel, rank)| (&*kernel.symbol, rank)).collect();
+    let threads = chart.lanes.iter().filter_map(|lane| match lane.kind {
+        LaneKind::Ranges { thread, .. } | LaneKind::Calls { thread } => Some(thread),
+        LaneKind::Stream { .. } => None,
+    });
+    let several_threads = threads.collect::<BTreeSet<_>>().len() > 1;
+    let label = |kind| match kind {
+        LaneKind::Stream { device, stream } => format!("GPU {device}, stream {stream}"),
+        LaneKind::Ranges { thread, .. } if several_threads => format!("NVTX, thread {}", thread.id),
+        LaneKind::Calls { thread } if several_threads => format!("API, thread {}", thread.id),
+        LaneKind::Ranges { .. } => "NVTX".into(),
+        LaneKind::Calls { .. } => "CUDA API".into(),
+    };
+    html! {
+        section.timeline data-ns=(chart.span.ns()) {
+            h2 {
+                "Timeline"
+                label.dim { "zoom " input type="range" min="0" max="10" step="0.1" value="0"; }
+            }
+            div.frame {
+                div.labels { div {} @for lane in &chart.lanes { div { (label(lane.kind)) } } }
+                div.scroller { div.lanes {
+                    div.axis {}
+                    @for lane in &chart.lanes { div { @for own in &lane.marks { (mark(chart, own, kernels, &ranks)) } } }
+                } }
+            }
+            @if chart.hidden_lanes > 0 { p.dim { "The " (chart.hidden_lanes) " least busy lanes are left out." } }
+        }
+    }
+}
+
+fn mark(chart: &Chart, mark: &Mark, kernels: &[Kernel], ranks: &HashMap<&str, usize>) -> Markup {
+    let (class, name) = match &mark.subject {
+        Subject::Kernel(symbol) => match ranks.get(symbol.as_str()) {
+            Some(&rank) => (colour(rank), kernels[rank].name.clone()),
+            None => ("other".into(), demangle(symbol)),
+        },
+        Subject::Graph => ("other".into(), "CUDA graph".into()),
+        Subject::Transfer(kind) => ("copy".into(), tables::transfer(*kind)),
+        Subject::Range(name) => ("range".into(), name.clone()),
+        Subject::Call(name) => ("call".into(), name.clone()),
+    };
+    let name: String = name.chars().take(LABEL_CHARS).collect();
+    let start = mark.span.start.saturating_sub(chart.span.start);
+    let (length, at) = (whole_time(mark.busy_ns), whole_time(start));
+    let title = match mark.events {
+        1 => format!("{name}\n{length}, at {at}"),
+        events => format!("{} events, chiefly {name}\n{length} in all, from {at}", count(events)),
+    };
+    let share = |ns: u64| ns as f64 * 100.0 / chart.span.ns().max(1) as f64;
+    let mut style = format!("left:{:.5}%;width:{:.5}%", share(start), share(mark.span.overlap(chart.span)));
+    if mark.events > 1 {
+        // Merged events are as pale as the time between them is long.
+        let busy = (mark.busy_ns as f64 / mark.span.ns().max(1) as f64).min(1.0);
+        style += &format!(";opacity:{:.2}", 0.35 + 0.65 * busy);
+    }
+    html! { i class=(class) style=(style) title=(title) { @if mark.events == 1 { (name) } } }
+}

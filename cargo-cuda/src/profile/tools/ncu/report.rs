@@ -1,0 +1,111 @@
+//! Reading a report through `ncu --import`, which prints one page each time and is slow to start.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::collect::Ncu;
+use super::lines::{self, Line};
+use super::raw::{self, Launch};
+use super::{metrics, request};
+use crate::failure::{At, Failure, Result};
+use crate::process::{self, parallel};
+use crate::source::decode_text;
+use crate::ui;
+
+/// Each ncu that runs takes some hundred megabytes.
+const MAX_READ_AHEAD: usize = 16;
+const BLANK_LINES: usize = 100_000;
+
+pub struct Report<'a> {
+    pub path: &'a Path,
+    ncu: &'a Ncu,
+    /// The source lines of the first launches, by their ID.
+    read_ahead: Vec<Option<Vec<Line>>>,
+}
+
+impl<'a> Report<'a> {
+    /// The report, and every launch in it or those inside an NVTX range.
+    ///
+    /// Which launches' lines are wanted is known only from the launches. So if the report is
+    /// `expected` to hold fewer launches than there are cores, the lines of all are read meanwhile.
+    pub fn read(ncu: &'a Ncu, path: &'a Path, range: Option<&str>, expected: usize) -> Result<(Self, Vec<Launch>)> {
+        let report = Self { path, ncu, read_ahead: Vec::new() };
+        let spare_cores = std::thread::available_parallelism().map_or(0, |cores| cores.get() - 1);
+        let ids = Vec::from_iter(0..if expected <= spare_cores.min(MAX_READ_AHEAD) { expected } else { 0 });
+        let (read_ahead, launches) = std::thread::scope(|scope| {
+            let ahead = scope.spawn(|| parallel::map(&ids, |&id| report.lines(id).ok()));
+            let launches = report.launches(range);
+            (ahead.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), launches)
+        });
+        Ok((Self { read_ahead, ..report }, launches?))
+    }
+
+    /// The source lines of the launch with this ID, with their counters.
+    pub fn lines(&self, id: usize) -> Result<Vec<Line>> {
+        if let Some(Some(lines)) = self.read_ahead.get(id) {
+            return Ok(lines.clone());
+        }
+        // Before 2026, ncu gives up at a line that is not UTF-8. Each file where it does is replaced
+        // by blank lines, which leaves the counters, and the text to be read from the file itself.
+        let folder = tempfile::tempdir().at("write to", &std::env::temp_dir())?;
+        let mut originals: BTreeMap<PathBuf, PathBuf> = BTreeMap::new();
+        let page = loop {
+            let blanks: Vec<_> = originals.keys().map(|blank| blank.display().to_string()).collect();
+            let output = process::output(&mut self.source_page(id, &blanks))?;
+            let page: String = output.stdout.split_inclusive(|&byte| byte == b'\n').map(decode_text).collect();
+            if output.status.success() {
+                break page;
+            }
+            let file = lines::last_file(&page).filter(|_| page.contains("wstring_convert"));
+            let blank = file.and_then(Path::file_name).map(|name| folder.path().join(name));
+            let Some((file, blank)) = file.zip(blank).filter(|(_, blank)| !blank.exists()) else {
+                return Err(self.unreadable(page.lines().last().unwrap_or_default()));
+            };
+            std::fs::write(&blank, "\n".repeat(BLANK_LINES)).at("write", &blank)?;
+            originals.insert(blank, file.to_owned());
+        };
+        let lines = lines::parse(&page).map_err(|cause| self.unreadable(&cause))?;
+        let restore = |line: Line| Line { file: originals.get(&line.file).unwrap_or(&line.file).clone(), ..line };
+        Ok(lines.into_iter().map(restore).collect())
+    }
+
+    fn source_page(&self, id: usize, replacements: &[String]) -> Command {
+        let mut command = self.page("source");
+        let names = metrics::PER_LINE.map(|(metric, _)| metric.names()[0]);
+        command.args(["--print-source=cuda,sass", "--launch-count=1"]);
+        command.args([format!("--launch-skip={id}"), format!("--metrics={}", names.join(","))]);
+        command.args((!replacements.is_empty()).then(|| format!("--resolve-source-file={}", replacements.join(","))));
+        command
+    }
+
+    fn launches(&self, range: Option<&str>) -> Result<Vec<Launch>> {
+        let mut command = self.page("raw");
+        let filters = range.into_iter().flat_map(request::range_filters);
+        command.args(filters.map(|filter| format!("--nvtx-include={filter}")));
+        // A full report of many launches makes a large table, so it is read as it comes.
+        let (status, parsed, said) = process::with_readers(
+            &mut command,
+            |table| raw::parse(table),
+            |errors| process::lines(errors).collect::<Vec<_>>().join("\n"),
+        )?;
+        match parsed {
+            Ok(table) if status.success() => Ok(table.launches),
+            Ok(table) => Err(self.unreadable(&format!("{}{said}", table.messages))),
+            Err(cause) => Err(self.unreadable(&cause)),
+        }
+    }
+
+    fn page(&self, page: &str) -> Command {
+        let mut command = self.ncu.query();
+        command.arg("--import").arg(self.path).args(["--csv", "--page", page]);
+        command.args(["--print-units=base", "--print-kernel-base=mangled"]);
+        command
+    }
+
+    fn unreadable(&self, cause: &str) -> Failure {
+        Failure::bad_input(format!("ncu could not read {}", self.path.display()))
+            .note(ui::plain(cause.replace("==ERROR== ", "").trim()))
+            .help("copy the file again if it is cut short, or read it with an ncu as new as the one that wrote it")
+    }
+}

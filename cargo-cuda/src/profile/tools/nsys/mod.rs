@@ -1,0 +1,128 @@
+//! Nsight Systems: tracing a program, and reading its reports.
+
+mod database;
+mod trace;
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use self::database::{Database, MAX_EVENTS};
+use super::flags;
+use super::run::{self, Ending, Program, Stop};
+use crate::failure::{At, Failure, Result};
+use crate::nvidia::tools::Tool;
+use crate::{process, ui};
+
+pub use trace::{Direction, NameId, Origin, Range, Span, Task, Thread, Trace, Work};
+
+/// Flags that would send the report elsewhere, or keep us from stopping the trace.
+pub const RESERVED: [&str; 3] = ["-o", "--output", "--session-new"];
+
+/// Each with its short form. Sampling the CPU needs permissions, and slows the program.
+const DEFAULTS: [(&str, Option<&str>, &str); 5] = [
+    ("--trace", Some("-t"), "cuda,nvtx"),
+    ("--sample", Some("-s"), "none"),
+    ("--cpuctxsw", None, "none"),
+    ("--cuda-graph-trace", None, "node"),
+    ("--resolve-symbols", None, "false"),
+];
+
+pub struct Nsys {
+    path: PathBuf,
+}
+
+impl Nsys {
+    pub fn new(path: PathBuf) -> Self {
+        Self { path }
+    }
+
+    /// Runs `program`, and writes `report` unless it is stopped before tracing begins.
+    pub fn record(&self, program: &Program, extra: &[String], report: &Path) -> Result<Ending> {
+        let session = format!("cargo-cuda-{}", std::process::id());
+        let mut command = program.under(&self.path, |command| {
+            command.arg("profile").arg(flags::output("--output", report)).arg(format!("--session-new={session}"));
+            for (long, short, value) in DEFAULTS {
+                if ![Some(long), short].into_iter().flatten().any(|flag| flags::has(extra, flag)) {
+                    command.arg(format!("{long}={value}"));
+                }
+            }
+            command.args(extra);
+        });
+        // A program that is killed takes its buffered events with it, so the trace is stopped first.
+        let stop = || drop(process::output(Command::new(&self.path).arg("stop").arg(format!("--session={session}"))));
+        let (ending, said) = run::run(&mut command, program, is_chatter, Stop::With(&stop))?;
+
+        let stream = report.with_extension("qdstrm");
+        match ending {
+            _ if report.exists() => Ok(ending),
+            _ if stream.exists() => Err(self.only_a_stream(&stream)),
+            Ending::Interrupted | Ending::TimedOut => Ok(ending),
+            _ if said.contains("usage: nsys") => Err(Failure::bad_input("nsys refused its command line")
+                .help(format!("correct `--nsys-arg`; if you gave none, this nsys is too old: {}", Tool::Nsys.cure()))),
+            _ => Err(Failure::unavailable("nsys wrote no report")
+                .help("see its messages above, and `nsys status --environment`")
+                .help("or give `--tool ncu`, which needs no trace")),
+        }
+    }
+
+    /// Exports `report` to a temporary file, and reads that.
+    pub fn read(&self, report: &Path) -> Result<Trace> {
+        let folder = tempfile::TempDir::with_prefix("cargo-cuda-").at("write to", &std::env::temp_dir())?;
+        let export = folder.path().join("trace.sqlite");
+        let mut command = Command::new(&self.path);
+        command.env("LC_ALL", "C").args(["export", "--type=sqlite", "--quiet=true", "--output"]);
+        let output = process::output(command.arg(&export).arg(std::path::absolute(report).at("read", report)?))?;
+        if !output.status.success() {
+            return Err(Failure::bad_input(format!("nsys could not read {}", report.display()))
+                .note(ui::plain(String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).trim()))
+                .help(
+                    "copy the file again if it is cut short, or read it with an nsys as new as the one that wrote it",
+                ));
+        }
+        read_export(&export)
+    }
+
+    /// nsys makes its report with a second program, and says little when that cannot start.
+    fn only_a_stream(&self, stream: &Path) -> Failure {
+        let failure = stream_failure(stream);
+        let nsys = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        let beside = nsys.ancestors().nth(2).and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
+        let importer = beside.map(|folder| folder.path().join("QdstrmImporter")).find(|path| path.is_file());
+        match importer.and_then(|importer| process::stdout_of(Command::new(importer).arg("--version")).err()) {
+            Some(cause) => failure.note(cause.notes.join("\n")),
+            None => failure,
+        }
+    }
+}
+
+/// For a raw stream, which is no report yet.
+pub fn stream_failure(stream: &Path) -> Failure {
+    Failure::unavailable(format!("nsys left only a raw stream, {}, and no report", stream.display()))
+        .note("its QdstrmImporter could not run, most often for want of libdw.so.1")
+        .help("install that library (`apt install libdw1`, or `dnf install elfutils-libs`), and profile again")
+        .help("or convert the stream on another machine, with `QdstrmImporter -i FILE` of the same version, and give the result to `--from`")
+}
+
+/// Reads the output of `nsys export --type sqlite`, which needs no nsys.
+pub fn read_export(path: &Path) -> Result<Trace> {
+    let unreadable = |cause: rusqlite::Error| {
+        Failure::bad_input(format!("{} is not a complete export of Nsight Systems", path.display()))
+            .note(ui::plain(&cause.to_string()))
+            .help("give the .nsys-rep itself, or export it again with `nsys export --type sqlite`")
+    };
+    let database = Database::open(path).map_err(unreadable)?;
+    let events = database.events().map_err(unreadable)?;
+    if events > MAX_EVENTS {
+        return Err(Failure::bad_input(format!("the trace has {events} events, and the limit is {MAX_EVENTS}"))
+            .help("trace less of the run, with `--timeout` or `--nsys-arg=--capture-range=cudaProfilerApi`"));
+    }
+    database.trace().map_err(unreadable)
+}
+
+/// nsys prints its progress among the program's own output.
+fn is_chatter(line: &str) -> bool {
+    let starts = ["Collecting data...", "Generating '", "Generated:", "usage: nsys", "Try 'nsys", "[1/1] ["];
+    let names_report =
+        line.starts_with(char::is_whitespace) && (line.ends_with(".nsys-rep") || line.ends_with(".qdstrm"));
+    names_report || starts.iter().any(|start| line.trim_start().starts_with(start))
+}

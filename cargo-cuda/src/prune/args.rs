@@ -1,0 +1,32 @@
+//! The arguments of `cargo cuda prune`.
+
+use std::path::PathBuf;
+
+use cuda_build::ArchList;
+
+use crate::cargo::Selection;
+use crate::ui;
+
+/// Write a smaller copy of a program or library, with device code for some GPUs only
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  cargo cuda prune --release --bin app --archs 90 -o app-h100\n  \
+                        cargo cuda prune --file libkernels.a --archs 80,86 --keep-ptx -o libkernels-ampere.a")]
+pub struct Args {
+    /// The GPUs to serve, such as 86,90 or native
+    #[arg(long, value_name = "LIST")]
+    pub archs: ArchList,
+    /// Also keep PTX, for GPUs newer than these
+    #[arg(long)]
+    pub keep_ptx: bool,
+    /// Where to write the pruned copy
+    #[arg(short, long, value_name = "PATH")]
+    pub output: PathBuf,
+    /// Prune this archive, object, rlib or fatbin, and build nothing
+    #[arg(long, value_name = "PATH", conflicts_with = "Selection")]
+    pub file: Option<PathBuf>,
+    /// How to print the results
+    #[arg(long, value_name = "FORMAT", default_value = "human")]
+    pub message_format: ui::Format,
+    #[command(flatten)]
+    pub selection: Selection,
+}

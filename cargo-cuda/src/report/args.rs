@@ -1,0 +1,64 @@
+//! The arguments of `cargo cuda report`.
+
+use std::path::PathBuf;
+
+use clap::ValueEnum;
+
+use super::regressions::Rule;
+use crate::cargo::input::Subject;
+use crate::device_code::inventory::Filter;
+use crate::device_code::usage::Launch;
+
+/// Show each kernel's registers, memory, spills and occupancy, or check them against a baseline
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  cargo cuda report --arch 90 --block-size 256 --sort occupancy\n  \
+                        cargo cuda report --save cuda-baseline.json\n  \
+                        cargo cuda report --baseline cuda-baseline.json --message-format markdown")]
+pub struct Args {
+    #[command(flatten)]
+    pub filter: Filter,
+    #[command(flatten)]
+    pub launch: Launch,
+    /// The order of the rows; figures go worst first
+    #[arg(long, value_name = "KEY", default_value = "name")]
+    pub sort: Sort,
+    /// Show only the rows that spill, or may
+    #[arg(long)]
+    pub spills: bool,
+    /// Show only the first N rows
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
+    /// Write the figures to a file that is fit for committing
+    #[arg(long, value_name = "FILE")]
+    pub save: Option<PathBuf>,
+    /// Show what changed since --save wrote this file; exits 1 on a regression
+    #[arg(long, value_name = "FILE")]
+    pub baseline: Option<PathBuf>,
+    /// What counts as a regression [default: all of these]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', requires = "baseline")]
+    pub fail_on: Vec<Rule>,
+    /// How to print the results
+    #[arg(long, value_name = "FORMAT", default_value = "human")]
+    pub message_format: Format,
+    #[command(flatten)]
+    pub subject: Subject,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub enum Sort {
+    Name,
+    Arch,
+    Registers,
+    Shared,
+    Constant,
+    Stack,
+    Spills,
+    Occupancy,
+}
+
+#[derive(Debug, Clone, Copy, ValueEnum)]
+pub enum Format {
+    Human,
+    Json,
+    Markdown,
+}

@@ -1,0 +1,128 @@
+//! `cargo cuda report`
+
+mod args;
+mod regressions;
+mod render;
+
+use std::cmp::Reverse;
+
+use clap::ValueEnum;
+use cuda_build::internal::signature;
+
+use self::args::{Format, Sort};
+use self::regressions::Rule;
+use crate::device_code::gather::{Gathered, gather};
+use crate::device_code::inventory::Filter;
+use crate::device_code::usage::{Figures, Row};
+use crate::failure::{Exit, Failure, Result};
+use crate::files::{self, stored};
+
+pub use args::Args;
+
+const BASELINE: stored::Format =
+    stored::Format { name: "cargo-cuda-report", version: 1, writer: "cargo cuda report --save" };
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Baseline {
+    kernels: Vec<Figures>,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let baseline = args.baseline.as_deref().map(|path| BASELINE.load::<Baseline>(path)).transpose()?;
+    let found = args.subject.find()?;
+    let inputs = [found.files, found.dependencies].concat();
+    let gathered = gather(&found.built, &inputs, &args.filter)?;
+    check_not_empty(&gathered, &args.filter)?;
+    let Gathered { rows, failures, .. } = gathered;
+
+    let figures: Vec<Figures> = rows.iter().map(|row| row.figures.clone()).collect();
+    let rules = if args.fail_on.is_empty() { Rule::value_variants() } else { &args.fail_on };
+    // A kernel that has lost the architecture of `--arch` must not pass for one that was removed.
+    let mut elsewhere = Vec::new();
+    if baseline.is_some() && !args.filter.archs.is_empty() {
+        let everywhere = gather(&found.built, &inputs, &Filter { archs: Vec::new(), ..args.filter.clone() })?;
+        elsewhere.extend(everywhere.rows.into_iter().map(|row| row.figures));
+    }
+    let comparison = baseline.filter(|_| failures.is_empty()).map(|Baseline { kernels: mut before }| {
+        before.retain(|figures| is_wanted(figures, &args.filter));
+        regressions::compare(&before, &figures, &elsewhere, args.launch, rules)
+    });
+    let shown = arrange(rows.clone(), args);
+    match args.message_format {
+        Format::Human => render::human(&shown, &rows, args.launch, comparison.as_ref()),
+        Format::Markdown => render::markdown(&shown, &rows, args.launch, comparison.as_ref()),
+        Format::Json => render::json(&shown, args.launch, comparison.as_ref()),
+    }
+    if let Some(failure) = incomplete(failures) {
+        return Err(failure.note("the report is incomplete, so nothing was compared or saved"));
+    }
+
+    let regressed = comparison.as_ref().is_some_and(|comparison| comparison.regressions() > 0);
+    let checked_nothing = comparison.is_some_and(|comparison| comparison.compared == 0);
+    let is_narrowed = !args.filter.kernels.is_empty() || !args.filter.archs.is_empty();
+    if let Some(path) = &args.save {
+        files::check_distinct(path, &inputs)?;
+        let kept = args.baseline.as_deref().filter(|_| regressed || checked_nothing || is_narrowed);
+        BASELINE.save_unless_kept(path, &Baseline { kernels: figures }, kept)?;
+    }
+    if !regressed && checked_nothing {
+        return Err(Failure::unavailable("the baseline has none of these kernels, so nothing was checked")
+            .help("check that it is this program's, or write it again with `--save`"));
+    }
+    Ok(if regressed { Exit::Findings } else { Exit::Clean })
+}
+
+fn check_not_empty(gathered: &Gathered, filter: &Filter) -> Result<()> {
+    if gathered.rows.is_empty() {
+        incomplete(gathered.failures.clone()).map_or(Ok(()), Err)?;
+    }
+    if gathered.archs.is_empty() {
+        return Err(Failure::unavailable("there is no device code to report on")
+            .help("select a package that builds kernels, or give a built file with `--file`"));
+    }
+    if gathered.failures.is_empty() {
+        let reported = gathered.rows.iter().map(|row| row.figures.arch);
+        let jit = filter.archs.iter().copied().filter(|_| gathered.rows.is_empty() && !gathered.symbols.is_empty());
+        filter.check_archs(gathered.archs.iter().copied().chain(reported).chain(jit).collect())?;
+        filter.check_kernels(&gathered.symbols)?;
+    }
+    if gathered.rows.is_empty() {
+        return Err(Failure::unavailable("the device code has no kernels that can be read")
+            .help("for device functions or LTO IR, report on the program that links them"));
+    }
+    Ok(())
+}
+
+/// The first reason why some PTX has no figures.
+fn incomplete(failures: Vec<Failure>) -> Option<Failure> {
+    let others = failures.len().checked_sub(1)?;
+    let first = failures.into_iter().next()?;
+    Some(if others == 0 { first } else { first.note(format!("and likewise for {others} more")) })
+}
+
+/// A baseline has no symbols, so a mangled `--kernel` is matched by its signature.
+fn is_wanted(figures: &Figures, filter: &Filter) -> bool {
+    filter.wants_arch(figures.arch)
+        && (filter.wants_symbol(&figures.name)
+            || filter.wants_symbol(&figures.signature)
+            || filter.kernels.iter().any(|pattern| signature(pattern) == figures.signature))
+}
+
+fn arrange(mut rows: Vec<Row>, args: &Args) -> Vec<Row> {
+    rows.retain(|Row { figures, .. }| !args.spills || figures.spill_bytes() > 0 || figures.spill_store_bytes.is_none());
+    let mut most_first = |figure: fn(&Figures) -> u64| rows.sort_by_key(|row| Reverse(figure(&row.figures)));
+    match args.sort {
+        Sort::Name => {}
+        Sort::Registers => most_first(|figures| figures.registers.into()),
+        Sort::Shared => most_first(|figures| figures.shared_bytes),
+        Sort::Constant => most_first(Figures::all_constant_bytes),
+        Sort::Stack => most_first(|figures| figures.stack_bytes),
+        Sort::Spills => most_first(Figures::spill_bytes),
+        Sort::Arch => rows.sort_by_key(|row| row.figures.arch),
+        Sort::Occupancy => rows.sort_by_cached_key(|row| {
+            row.figures.outlook(args.launch).map_or(u32::MAX, |outlook| (outlook.occupancy * 1000.0) as u32)
+        }),
+    }
+    rows.truncate(args.limit.unwrap_or(usize::MAX));
+    rows
+}

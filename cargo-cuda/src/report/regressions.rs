@@ -1,0 +1,197 @@
+//! What changed between a saved report and this one, and which of that is for the worse.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use cuda_build::Arch;
+use serde::Serialize;
+
+use crate::device_code::usage::{Figures, Launch};
+
+/// A way to get worse.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum Rule {
+    /// More registers
+    Registers,
+    /// More static shared memory
+    Shared,
+    /// A larger stack
+    Stack,
+    /// More spills, or a new kernel that spills
+    Spills,
+    /// A lower theoretical occupancy
+    Occupancy,
+    /// A kernel that lost an architecture
+    Archs,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Status {
+    Changed,
+    Added,
+    Removed,
+    /// The kernel is still there, but not for this architecture.
+    LostArch,
+}
+
+/// What happened to one kernel on one architecture.
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub name: String,
+    pub signature: String,
+    pub arch: Arch,
+    pub status: Status,
+    pub regression: bool,
+    pub deltas: Vec<Delta>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Delta {
+    /// The figure's field in a `kernel` message, or `occupancy_percent`.
+    pub figure: &'static str,
+    pub before: u64,
+    pub after: u64,
+    pub regression: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Comparison {
+    /// Regressions first.
+    pub changes: Vec<Change>,
+    /// How many kernels and architectures both reports have.
+    pub compared: usize,
+}
+
+impl Comparison {
+    pub fn regressions(&self) -> usize {
+        self.changes.iter().filter(|change| change.regression).count()
+    }
+}
+
+/// `elsewhere` has the kernels on architectures that are not being compared.
+pub fn compare(
+    before: &[Figures],
+    after: &[Figures],
+    elsewhere: &[Figures],
+    launch: Launch,
+    rules: &[Rule],
+) -> Comparison {
+    let mut by_key = BTreeMap::<_, [Vec<&Figures>; 2]>::new();
+    for (side, all) in [before, after].into_iter().enumerate() {
+        for figures in all {
+            by_key.entry((&figures.signature, figures.arch)).or_default()[side].push(figures);
+        }
+    }
+    let present: BTreeSet<_> = after.iter().chain(elsewhere).map(|figures| &figures.signature).collect();
+    let mut comparison = Comparison::default();
+    for ((signature, _), [old, new]) in by_key {
+        let lost_arch = new.is_empty() && present.contains(signature);
+        for (old, new) in pairs(old, new) {
+            let (figures, status, deltas) = match (old, new) {
+                (Some(old), Some(new)) => (new, Status::Changed, deltas(old, new, launch, rules)),
+                (None, Some(new)) => {
+                    let spotless = Figures { spill_store_bytes: Some(0), spill_load_bytes: Some(0), ..new.clone() };
+                    (new, Status::Added, deltas(&spotless, new, launch, rules))
+                }
+                (Some(old), None) => (old, if lost_arch { Status::LostArch } else { Status::Removed }, Vec::new()),
+                (None, None) => continue,
+            };
+            comparison.compared += usize::from(status == Status::Changed);
+            if status != Status::Changed || !deltas.is_empty() {
+                let regression =
+                    deltas.iter().any(|delta| delta.regression) || (lost_arch && rules.contains(&Rule::Archs));
+                let (name, signature) = (figures.name.clone(), signature.clone());
+                comparison.changes.push(Change { name, signature, arch: figures.arch, status, regression, deltas });
+            }
+        }
+    }
+    comparison.changes.sort_by_key(|change| !change.regression);
+    comparison
+}
+
+/// Several files can have a kernel of one name. Those from the same file go together, then the rest by rank.
+fn pairs<'a>(mut old: Vec<&'a Figures>, mut new: Vec<&'a Figures>) -> Vec<(Option<&'a Figures>, Option<&'a Figures>)> {
+    let worst_first =
+        |figures: &&Figures| std::cmp::Reverse((figures.spill_bytes(), figures.stack_bytes, figures.registers));
+    old.sort_by_key(worst_first);
+    new.sort_by_key(worst_first);
+    let mut pairs = Vec::new();
+    new.retain(|&new| {
+        let partner = old.iter().position(|old| old.source == new.source).map(|at| old.remove(at));
+        pairs.extend(partner.map(|old| (Some(old), Some(new))));
+        partner.is_none()
+    });
+    pairs.extend((0..old.len().max(new.len())).map(|at| (old.get(at).copied(), new.get(at).copied())));
+    pairs
+}
+
+fn deltas(old: &Figures, new: &Figures, launch: Launch, rules: &[Rule]) -> Vec<Delta> {
+    let read = |figures: &Figures| {
+        let percent = figures.outlook(launch).map(|outlook| (outlook.occupancy * 100.0).round() as u64);
+        [
+            ("registers", Some(Rule::Registers), Some(figures.registers.into())),
+            ("shared_bytes", Some(Rule::Shared), Some(figures.shared_bytes)),
+            ("constant_bytes", None, Some(figures.constant_bytes)),
+            ("module_constant_bytes", None, Some(figures.module_constant_bytes)),
+            ("stack_bytes", Some(Rule::Stack), Some(figures.stack_bytes)),
+            ("spill_store_bytes", Some(Rule::Spills), figures.spill_store_bytes),
+            ("spill_load_bytes", Some(Rule::Spills), figures.spill_load_bytes),
+            ("occupancy_percent", Some(Rule::Occupancy), percent),
+        ]
+    };
+    let both = read(old).into_iter().zip(read(new));
+    both.filter_map(|((figure, rule, before), (_, _, after))| {
+        let (before, after) = before.zip(after).filter(|(before, after)| before != after)?;
+        let is_worse = (after > before) != (rule == Some(Rule::Occupancy));
+        Some(Delta { figure, before, after, regression: is_worse && rule.is_some_and(|rule| rules.contains(&rule)) })
+    })
+    .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::ValueEnum;
+
+    use super::*;
+    use crate::device_code::usage::sample;
+
+    fn spilling(name: &str, bytes: u64) -> Figures {
+        Figures { spill_store_bytes: Some(bytes), ..sample(name, 80, 32) }
+    }
+
+    fn outcome(before: &[Figures], after: &[Figures], rules: &[Rule]) -> Vec<(Status, bool)> {
+        let changes = compare(before, after, &[], Launch::default(), rules).changes;
+        changes.iter().map(|change| (change.status, change.regression)).collect()
+    }
+
+    #[test]
+    fn old_spills_pass_and_new_ones_fail() {
+        let (all, before) = (Rule::value_variants(), [spilling("a", 8)]);
+        assert_eq!(outcome(&before, &before, all), []);
+        assert_eq!(outcome(&before, &[spilling("a", 4)], all), [(Status::Changed, false)]);
+        assert_eq!(outcome(&before, &[spilling("a", 12)], all), [(Status::Changed, true)]);
+        assert_eq!(outcome(&before, &[spilling("a", 8), spilling("b", 4)], all), [(Status::Added, true)]);
+        assert_eq!(outcome(&before, &[spilling("b", 0)], all), [(Status::Removed, false), (Status::Added, false)]);
+    }
+
+    #[test]
+    fn only_the_chosen_rules_fail() {
+        let registers = |count, rule| outcome(&[sample("a", 80, 26)], &[sample("a", 80, count)], &[rule])[0].1;
+        assert!(registers(30, Rule::Registers) && !registers(30, Rule::Occupancy) && registers(33, Rule::Occupancy));
+    }
+
+    #[test]
+    fn a_lost_architecture_is_a_regression() {
+        let before = [sample("a", 80, 32), sample("a", 90, 32)];
+        assert_eq!(outcome(&before, &before[..1], &[Rule::Archs]), [(Status::LostArch, true)]);
+    }
+
+    #[test]
+    fn namesakes_cannot_hide_behind_each_other() {
+        let from = |source: &str, bytes| Figures { source: Some(source.into()), ..spilling("k", bytes) };
+        let before = [from("a.cu", 100), from("b.cu", 0)];
+        let swapped = [from("a.cu", 0), from("b.cu", 100)];
+        assert_eq!(outcome(&before, &swapped, &[Rule::Spills]), [(Status::Changed, true), (Status::Changed, false)]);
+        assert_eq!(outcome(&before, &[from("renamed.cu", 100), from("b.cu", 0)], &[Rule::Spills]), []);
+    }
+}

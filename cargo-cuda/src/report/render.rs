@@ -1,0 +1,210 @@
+//! The table of kernel figures, and what changed since a baseline: for a terminal, as Markdown, and as JSON.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anstyle::{AnsiColor, Style};
+use serde::Serialize;
+
+use super::regressions::{Change, Comparison, Delta, Status};
+use crate::device_code::usage::{Basis, Figures, Launch, Outlook, Row};
+use crate::ui::columns::{Columns, joined};
+use crate::ui::words::count;
+use crate::ui::{self, BAD, GOOD};
+
+const SPILLING: Style = AnsiColor::Yellow.on_default();
+const FAILING: Style = AnsiColor::Red.on_default();
+
+/// Headings and cells, which a terminal and Markdown lay out each in its own way. The last column is a kernel.
+struct Table {
+    headings: Vec<&'static str>,
+    rows: Vec<(Vec<String>, Style)>,
+}
+
+fn percent(fraction: f64) -> String {
+    format!("{}%", (fraction * 100.0).round())
+}
+
+fn figures_table(rows: &[Row], launch: Launch) -> Table {
+    let mut headings = vec!["Arch", ">Regs", ">Shared", ">Const", ">Stack", ">Spills", ">Block", ">Occupancy", "Limit"];
+    headings.extend(launch.block_size.map(|_| "Best block"));
+    headings.extend(["Next step", "Kernel"]);
+
+    // A name stands alone unless it would mean two kernels.
+    let mut namesakes = BTreeMap::<_, Vec<&Figures>>::new();
+    for Row { figures, .. } in rows {
+        namesakes.entry((&figures.name, figures.arch)).or_default().push(figures);
+    }
+    let label = |figures: &Figures| {
+        let namesakes = &namesakes[&(&figures.name, figures.arch)];
+        match (namesakes.len(), namesakes.iter().filter(|other| other.signature == figures.signature).count()) {
+            (1, _) => figures.name.clone(),
+            (_, 1) => figures.signature.clone(),
+            _ => joined([&figures.name].into_iter().chain(&figures.source), " in "),
+        }
+    };
+    let row = |Row { figures, basis, .. }: &Row| {
+        let spills = match figures.spill_store_bytes.zip(figures.spill_load_bytes) {
+            Some((0, 0)) => "0".to_owned(),
+            Some((stores, loads)) => format!("{stores}/{loads}"),
+            None => "?".to_owned(),
+        };
+        let mut cells = vec![
+            format!("{}{}", figures.arch, mark(*basis).map_or("", |(sign, _)| sign)),
+            figures.registers.to_string(),
+            figures.shared_bytes.to_string(),
+            figures.all_constant_bytes().to_string(),
+            figures.stack_bytes.to_string(),
+            spills,
+        ];
+        let outlook = figures.outlook(launch);
+        cells.extend(outlook.iter().flat_map(|outlook| outlook_cells(outlook, launch)));
+        cells.resize(headings.len() - 1, "?".to_owned());
+        cells.push(label(figures));
+        let style = match outlook {
+            Some(outlook) if outlook.blocks_per_sm == 0 => FAILING,
+            _ if figures.spill_bytes() > 0 => SPILLING,
+            _ => Style::new(),
+        };
+        (cells, style)
+    };
+    let rows = rows.iter().map(row).collect();
+    Table { headings, rows }
+}
+
+fn outlook_cells(outlook: &Outlook, launch: Launch) -> Vec<String> {
+    let limiters = joined(outlook.limiters.iter().map(|limiter| limiter.name()), ",");
+    let mut cells = vec![
+        outlook.block_size.to_string(),
+        if outlook.blocks_per_sm == 0 { "no launch".to_owned() } else { percent(outlook.occupancy) },
+        if outlook.occupancy < 1.0 { limiters } else { "-".to_owned() },
+    ];
+    cells
+        .extend(launch.block_size.map(|_| format!("{}: {}", outlook.best_block_size, percent(outlook.best_occupancy))));
+    let step = outlook.next_step.map(|step| format!("-{} regs: {}", step.fewer_registers, percent(step.occupancy)));
+    cells.push(step.unwrap_or_else(|| "-".to_owned()));
+    cells
+}
+
+/// The sign after an architecture, and what it means.
+fn mark(basis: Basis) -> Option<(&'static str, &'static str)> {
+    match basis {
+        Basis::MachineCode => None,
+        Basis::Ptx => Some(("*", "assembled from PTX; a driver's own compiler may differ")),
+        Basis::Unlinked => Some(("~", "before the device link, which can raise the figures")),
+    }
+}
+
+fn footnotes(shown: &[Row], all: &[Row], launch: Launch) -> Vec<String> {
+    let kernels = |keep: fn(&Figures) -> bool| {
+        all.iter().map(|row| &row.figures).filter(|it| keep(it)).map(|it| &it.signature).collect::<BTreeSet<_>>().len()
+    };
+    let archs: BTreeSet<_> = all.iter().map(|row| row.figures.arch).collect();
+    let mut total = format!("{} for {}; ", count(kernels(|_| true), "kernel"), joined(archs, ", "));
+    total += &format!("{} with spills", kernels(|figures| figures.spill_bytes() > 0));
+    match kernels(|figures| figures.spill_store_bytes.is_none()) {
+        0 => {}
+        unknown => total += &format!(", and {unknown} whose cubins do not say"),
+    }
+    if shown.len() < all.len() {
+        total += &format!(" ({} of {} rows shown)", shown.len(), all.len());
+    }
+    let block =
+        if launch.block_size.is_some() { "this block size, within launch bounds" } else { "the best block size" };
+    let legend = format!("Sizes are in bytes, and spills are stores/loads. Occupancy is theoretical, at {block}.");
+    let marks: BTreeSet<_> = shown.iter().filter_map(|row| mark(row.basis)).collect();
+    let marks = marks.into_iter().map(|(sign, meaning)| format!("({sign}) {meaning}"));
+    [format!("{total}."), legend].into_iter().chain(marks).collect()
+}
+
+fn changes_table(comparison: &Comparison) -> Table {
+    let delta = |delta: &Delta| {
+        let unit = if delta.figure.ends_with("percent") { "%" } else { "" };
+        let figure = delta.figure.trim_end_matches("_bytes").trim_end_matches("_percent").replace('_', " ");
+        format!("{figure} {}{unit} -> {}{unit}", delta.before, delta.after)
+    };
+    let row = |change: &Change| {
+        let status = match change.status {
+            Status::Changed => None,
+            Status::Added => Some("new"),
+            Status::Removed => Some("removed"),
+            Status::LostArch => Some("no longer built for this architecture"),
+        };
+        let what = joined(status.map(str::to_owned).into_iter().chain(change.deltas.iter().map(delta)), ", ");
+        let (verdict, style) = if change.regression { ("regression", FAILING) } else { ("ok", Style::new()) };
+        (vec![verdict.to_owned(), change.arch.to_string(), what, change.signature.clone()], style)
+    };
+    Table { headings: vec!["Verdict", "Arch", "Change", "Kernel"], rows: comparison.changes.iter().map(row).collect() }
+}
+
+fn verdict(comparison: &Comparison) -> String {
+    let others = comparison.changes.len() - comparison.regressions();
+    let counts = [count(comparison.regressions(), "regression"), count(others, "other change")];
+    format!("{} and {} against the baseline; {} compared", counts[0], counts[1], count(comparison.compared, "row"))
+}
+
+impl Table {
+    fn print(self) {
+        let mut columns = Columns::new(&self.headings);
+        self.rows.into_iter().for_each(|(cells, style)| columns.row(cells, style));
+        columns.print();
+    }
+
+    fn markdown(self) -> String {
+        let line = |cells: Vec<String>| format!("| {} |\n", cells.join(" | "));
+        let rule = |heading: &&str| if heading.starts_with('>') { "--:" } else { "---" }.to_owned();
+        let mut text = line(self.headings.iter().map(|heading| heading.trim_start_matches('>').to_owned()).collect());
+        text += &line(self.headings.iter().map(rule).collect());
+        for (mut cells, _) in self.rows {
+            // In a code span a name is only text, as long as it cannot end the span or the cell.
+            if let Some(kernel) = cells.last_mut() {
+                *kernel = format!(
+                    "`{}`",
+                    kernel.replace(['`', '\\'], "'").replace('|', "\\|").replace(char::is_control, " ")
+                );
+            }
+            text += &line(cells);
+        }
+        text
+    }
+}
+
+/// `shown` is the part of `all` to print. With a baseline, a terminal gets only the changes.
+pub fn human(shown: &[Row], all: &[Row], launch: Launch, comparison: Option<&Comparison>) {
+    let Some(comparison) = comparison else {
+        figures_table(shown, launch).print();
+        return outln!("\n{}", footnotes(shown, all, launch).join("\n"));
+    };
+    if !comparison.changes.is_empty() {
+        changes_table(comparison).print();
+        outln!();
+    }
+    let style = if comparison.regressions() > 0 { BAD } else { GOOD };
+    outln!("{style}{}{style:#}", verdict(comparison));
+}
+
+pub fn markdown(shown: &[Row], all: &[Row], launch: Launch, comparison: Option<&Comparison>) {
+    let table = format!("{}\n{}", figures_table(shown, launch).markdown(), footnotes(shown, all, launch).join("\n"));
+    outln!("### CUDA kernel resources\n");
+    let Some(comparison) = comparison else { return outln!("{table}") };
+    outln!("**{}**\n", verdict(comparison));
+    if !comparison.changes.is_empty() {
+        outln!("{}", changes_table(comparison).markdown());
+    }
+    outln!("<details><summary>All kernels</summary>\n\n{table}\n\n</details>");
+}
+
+pub fn json(shown: &[Row], launch: Launch, comparison: Option<&Comparison>) {
+    #[derive(Serialize)]
+    struct Message<'a> {
+        #[serde(flatten)]
+        row: &'a Row,
+        #[serde(flatten)]
+        outlook: Option<Outlook>,
+    }
+    for row in shown {
+        ui::json("kernel", &Message { row, outlook: row.figures.outlook(launch) });
+    }
+    for change in comparison.iter().flat_map(|comparison| &comparison.changes) {
+        ui::json("change", change);
+    }
+}

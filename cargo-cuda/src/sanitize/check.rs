@@ -1,0 +1,132 @@
+//! One run of the sanitizer, from its command line to its verdict; and the same verdict for saved reports.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+use std::sync::LazyLock;
+use std::time::{Duration, Instant};
+
+use super::analysis::{Digest, Evidence, Outcome, OwnCrates, Run, Trouble};
+use super::args::Args;
+use super::logs::Logs;
+use super::monitor;
+use super::plan::{Plan, Unit};
+use super::render::Format;
+use super::sanitizer::xml::{self, Unread};
+use super::sanitizer::{Options, Reports, Tool, log};
+use crate::failure::{At, Failure, Result};
+use crate::nvidia::libcuda;
+
+pub struct Checker<'a> {
+    args: &'a Args,
+    sanitizer: PathBuf,
+    options: Options,
+    own: OwnCrates,
+    capture: bool,
+    logs: &'a Logs,
+    no_gpu: LazyLock<Option<String>>,
+}
+
+impl<'a> Checker<'a> {
+    pub fn new(args: &'a Args, sanitizer: PathBuf, options: Options, plan: &Plan, logs: &'a Logs) -> Self {
+        let no_gpu = LazyLock::new(libcuda::why_no_gpu as fn() -> _);
+        Self { args, sanitizer, options, own: plan.own_crates(), capture: plan.capture, logs, no_gpu }
+    }
+
+    pub fn captures(&self) -> bool {
+        self.capture
+    }
+
+    pub fn check(&self, unit: &Unit, tool: Tool, index: usize) -> Result<Run> {
+        let file = |extension| self.logs.file(index, &format!("{} {tool}", unit.name()), extension);
+        let reports = Reports { log: file("log"), xml: file("xml") };
+        let mut command = unit.launch.surround(std::path::absolute(&self.sanitizer).at("find", &self.sanitizer)?);
+        command.args(self.options.args(tool, &reports));
+        // The tool drops empty variables, and this one would then show every GPU instead of none.
+        if std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|value| value.is_empty()) {
+            command.env("CUDA_VISIBLE_DEVICES", "-1");
+        }
+        let program = [unit.launch.command_line(), unit.args.clone()].concat();
+        let output = self.capture.then(|| file("out"));
+        if let Some(path) = &output {
+            let file = File::create(path).at("write", path)?;
+            command.stdin(Stdio::null()).stdout(file.try_clone().at("write", path)?).stderr(file);
+        } else if self.args.message_format == Format::Json {
+            command.stdout(io::stderr());
+        }
+        if crate::ui::common().verbose > 0 {
+            let words = std::iter::once(command.get_program()).chain(command.get_args()).map(ToOwned::to_owned);
+            let words: Vec<_> = words.chain(program.clone()).collect();
+            crate::ui::status("Running", words.join(" ".as_ref()).display());
+        }
+
+        let started = Instant::now();
+        let ending = monitor::run(command, &program, self.args.timeout)?;
+        let time = started.elapsed();
+        let (log, xml) =
+            (Some(reports.log).filter(|path| path.exists()), Some(reports.xml).filter(|path| path.exists()));
+        let mut evidence =
+            read(log.as_deref().map(open).transpose()?, xml.as_deref().map(open).transpose()?, &self.own)?;
+        evidence.ending = Some(ending);
+        let mut report = evidence.judge(tool);
+        // Without a GPU, a faulty program looks just like one that never needed it.
+        if !matches!(report.outcome, Outcome::Findings | Outcome::Interrupted)
+            && let Some(why) = self.no_gpu.as_ref().filter(|_| !crate::process::interrupted())
+        {
+            report.outcome = Outcome::Unchecked(Trouble::NoGpu(why.clone()));
+        }
+        Ok(Run { program: unit.launch.label.clone(), test: unit.test.clone(), tool, report, time, log, xml, output })
+    }
+}
+
+/// Reads an XML report with the log of the same name, if there is one; or a log alone.
+pub fn saved(path: &Path, args: &Args) -> Result<Run> {
+    let (_, mut input) = open(path)?;
+    let start = input.fill_buf().at("read", path)?;
+    let is_log =
+        !start.trim_ascii_start().starts_with(b"<") && memchr::memmem::find(start, log::PREFIX.as_bytes()).is_some();
+    let (log, xml, evidence) = if is_log {
+        (Some(path.to_owned()), None, read(Some((path, input)), None, &OwnCrates::default())?)
+    } else {
+        let log = Some(path.with_extension("log")).filter(|log| log != path && is_text_log(log));
+        let evidence = read(log.as_deref().map(open).transpose()?, Some((path, input)), &OwnCrates::default())?;
+        (log, Some(path.to_owned()), evidence)
+    };
+    if evidence.xml == Some(Err(Unread::Foreign)) {
+        return Err(Failure::bad_input(format!("{} is not a report of compute-sanitizer", path.display()))
+            .help("make one with `compute-sanitizer --xml --save FILE`; a binary `--save` file cannot be read"));
+    }
+    // Only records of an unknown kind do not show which tool made them.
+    let tool = args.tools()[0];
+    let mut report = evidence.judge(tool);
+    let tool = report.findings.first().map_or(tool, |finding| finding.tool);
+    if report.outcome == Outcome::NoCudaCall {
+        report.caveats.push("the log says that the program ended before any CUDA call".into());
+    }
+    let program = path.display().to_string();
+    Ok(Run { program, test: None, tool, report, time: Duration::ZERO, log, xml, output: None })
+}
+
+fn is_text_log(path: &Path) -> bool {
+    open(path).is_ok_and(|(_, mut input)| input.fill_buf().is_ok_and(|start| start.starts_with(log::PREFIX.as_bytes())))
+}
+
+type Input<'a> = (&'a Path, BufReader<File>);
+
+fn open(path: &Path) -> Result<Input<'_>> {
+    Ok((path, BufReader::with_capacity(1 << 16, File::open(path).at("read", path)?)))
+}
+
+/// The XML report gives the findings, and the log adds to them. Where the XML is not whole, the log stands in.
+fn read(log: Option<Input<'_>>, xml: Option<Input<'_>>, own: &OwnCrates) -> Result<Evidence> {
+    let mut digest = Digest::new(own.clone());
+    let xml = xml.map(|(_, input)| xml::read(input, |record| digest.add(record)));
+    let is_whole = xml == Some(Ok(()));
+    if !is_whole && log.is_some() {
+        digest = Digest::new(own.clone());
+    }
+    let take = |record| if is_whole { digest.enrich(record) } else { digest.add(record) };
+    let log = log.map(|(path, input)| log::read(input, take).at("read", path)).transpose()?;
+    Ok(Evidence { digest, xml, log, ending: None })
+}
