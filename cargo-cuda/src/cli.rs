@@ -44,7 +44,7 @@ enum Verb {
         command: Vec<std::ffi::OsString>,
     },
     #[command(name = wrapper::VERB, hide = true)]
-    Witness {
+    Wrapper {
         folder: std::path::PathBuf,
     },
 }
@@ -68,7 +68,7 @@ pub fn run() -> Result<Exit> {
         Verb::Setup(args) => setup::run(&args),
         Verb::Cache(args) => cache::run(&args),
         Verb::Runner { command } => runner::write_down(command),
-        Verb::Witness { folder } => wrapper::run(&folder),
+        Verb::Wrapper { folder } => wrapper::run(&folder),
         Verb::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "cargo-cuda", &mut script);

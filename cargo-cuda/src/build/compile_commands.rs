@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::cargo::Built;
 use crate::failure::Result;
-use crate::files::stored;
+use crate::files;
 
 /// Writes `compile_commands.json` in `target_dir`. Sources of packages that were not built this time keep their entries.
 pub fn gather(built: &Built, target_dir: &Path) -> Result<()> {
@@ -23,5 +23,5 @@ pub fn gather(built: &Built, target_dir: &Path) -> Result<()> {
     if all.values().eq(&earlier) {
         return Ok(());
     }
-    stored::write(&path, format!("{:#}\n", Value::from_iter(all.into_values())).as_bytes())
+    files::write(&path, format!("{:#}\n", Value::from_iter(all.into_values())).as_bytes())
 }

@@ -5,8 +5,9 @@ mod render;
 
 use std::time::SystemTime;
 
-use cuda_build::internal::{Env, Manifest};
+use cuda_build::manifest::Manifest;
 use cuda_build::{ArchList, ErrorKind, Toolkit};
+use cuda_build_toolkit::Env;
 
 use crate::cargo::{self, Selection};
 use crate::failure::{Exit, Result};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use cuda_build::internal::{BuildRecord, Outcome, SourceRecord};
+use cuda_build::manifest::{BuildRecord, Outcome, SourceRecord};
 
 use crate::ui::{self, BOLD};
 

@@ -1,6 +1,7 @@
 //! `cargo cuda cache`
 
-use cuda_build::internal::{Cache, Env};
+use cuda_build::internal::Cache;
+use cuda_build_toolkit::Env;
 use serde_json::json;
 
 use crate::failure::{Exit, Failure, Result};

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use cargo_metadata::{Message, PackageId, TargetKind};
-use cuda_build::internal::{BuildRecord, Manifest};
+use cuda_build::manifest::{BuildRecord, Manifest};
 
 use super::progress::Live;
 use super::selection::Selection;

@@ -7,7 +7,7 @@ use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use cuda_build::internal::{PROGRESS_VARIABLE, Progress};
+use cuda_build::progress::{PROGRESS_VARIABLE, Progress};
 use indicatif::ProgressBar;
 use tempfile::NamedTempFile;
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cargo_metadata::TargetKind;
-use cuda_build::internal::PROGRESS_VARIABLE;
+use cuda_build::progress::PROGRESS_VARIABLE;
 use serde::{Deserialize, Serialize};
 
 use super::build::{Artifact, Built, run_build};

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::cargo::Selection;
-use crate::process::{self};
+use crate::process;
 use crate::ui::Format;
 
 /// Build with device debug information, and start cuda-gdb

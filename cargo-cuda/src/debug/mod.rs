@@ -11,22 +11,24 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use cuda_build_toolkit::gpu::{self, NoGpu};
+
 use self::gdb::{Stop, Transcript};
 use crate::cargo::libtest::{self, TestArgs};
 use crate::cargo::runner::{self, Benches, Launch};
 use crate::failure::{At, Exit, Failure, Result};
-use crate::files::stored;
-use crate::nvidia::libcuda;
+use crate::files;
 use crate::nvidia::tools::Tool;
+use crate::process::supervisor::{Ended, InterruptGroup, Supervisor};
 use crate::process::termination::Ending;
-use crate::process::{self, Ended, Running, tree};
+use crate::process::{self, tree};
 use crate::source::Sources;
 use crate::ui::{self, Format};
 
 pub use args::Args;
 
 pub fn run(args: &Args) -> Result<Exit> {
-    args.transcript.as_deref().map(stored::check_writable).transpose()?;
+    args.transcript.as_deref().map(files::check_writable).transpose()?;
     let debugger = Tool::Gdb.require()?;
     let (launches, root) = match &args.file {
         Some(path) => (vec![Launch::file(path)?], None),
@@ -34,9 +36,9 @@ pub fn run(args: &Args) -> Result<Exit> {
     };
     let program_args: Vec<OsString> = args.test_name.iter().chain(&args.program_args).cloned().collect();
     let (launch, program_args) = choose(launches, program_args)?;
-    let no_gpu = libcuda::why_no_gpu();
+    let no_gpu = gpu::why_no_gpu();
 
-    let scratch = tempfile::TempDir::with_prefix("cargo-cuda-").at("write to", &std::env::temp_dir())?;
+    let scratch = files::temp_dir()?;
     let transcript = std::path::absolute(scratch.path().join("transcript")).at("write to", scratch.path())?;
     let mut commands = gdb::setup(&launch.runner, no_gpu.is_none())?;
     commands.extend(args.ex.iter().cloned());
@@ -64,7 +66,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
     let ended = run_batch(command, args)?;
     if let Some(path) = &args.transcript {
-        stored::write(path, &std::fs::read(&transcript).unwrap_or_default())?;
+        files::write(path, &std::fs::read(&transcript).unwrap_or_default())?;
     }
     let transcript = File::open(&transcript).map(|file| Transcript::parse(process::lines(&mut BufReader::new(file))));
     let mut sources = Sources::of_workspace(root);
@@ -133,18 +135,17 @@ fn run_batch(mut command: Command, args: &Args) -> Result<Ended> {
     }
     // The debugger puts the program in a process group of its own.
     tree::adopt_orphans();
-    let mut running = Running::spawn(&mut command)?;
     // On SIGINT it stops the program and goes on to the backtrace, which takes a while.
-    running.grace = Duration::from_secs(15);
-    let ended = running.wait(args.timeout);
+    let policy = InterruptGroup::with_grace(Duration::from_secs(15));
+    let ended = Supervisor::spawn(&mut command, policy)?.wait(args.timeout);
     tree::kill_descendants(std::process::id());
-    Ok(ended)
+    ended
 }
 
 fn conclude(
     seen: &Transcript,
     ended: Ended,
-    no_gpu: Option<String>,
+    no_gpu: Option<NoGpu>,
     args: &Args,
     sources: &mut Sources,
 ) -> Result<Exit> {
@@ -154,39 +155,39 @@ fn conclude(
     };
     let unchecked =
         |why: &str| Failure::unavailable(format!("no kernel was debugged: {why}")).note(seen.complaints.join("\n"));
-    match (&seen.stop, ended) {
-        (Some(Stop::Exception(what)), _) => show(format!("the GPU stopped: {what}"), Exit::Findings),
-        (_, Ended::Interrupted) if seen.frames.is_empty() => Err(Failure::interrupted()),
-        (_, Ended::Interrupted) => show("the program was interrupted".into(), Exit::Unavailable),
-        (_, Ended::TimedOut) => {
+    match (&seen.stop, ended, no_gpu) {
+        (Some(Stop::Exception(what)), ..) => show(format!("the GPU stopped: {what}"), Exit::Findings),
+        (_, Ended::Interrupted, _) if seen.frames.is_empty() => Err(Failure::interrupted()),
+        (_, Ended::Interrupted, _) => show("the program was interrupted".into(), Exit::Unavailable),
+        (_, Ended::TimedOut, _) => {
             show(format!("the program {}", Ending::TimedOut(args.timeout.unwrap_or_default())), Exit::ProgramFailed)
         }
-        (Some(Stop::Signal(name)), _) if seen.thread.is_some() => {
+        (Some(Stop::Signal(name)), ..) if seen.thread.is_some() => {
             show(format!("the GPU stopped: {name}"), Exit::Findings)
         }
-        (Some(Stop::Signal(name)), _) => show(format!("the program received {name}"), Exit::ProgramFailed),
+        (Some(Stop::Signal(name)), ..) => show(format!("the program received {name}"), Exit::ProgramFailed),
         // A breakpoint that `--ex` set.
-        (None, _) if !seen.frames.is_empty() => show("the program stopped before its end".into(), Exit::Findings),
+        (None, ..) if !seen.frames.is_empty() => show("the program stopped before its end".into(), Exit::Findings),
         _ if seen.sticky_error.is_some() => {
             Err(Failure::new(Exit::Findings, "a kernel faulted, but cuda-gdb did not stop in it")
                 .note(seen.sticky_error.clone().unwrap_or_default())
                 .help("`cargo cuda sanitize` finds the line"))
         }
-        _ if no_gpu.is_some() => Err(unchecked(&no_gpu.unwrap_or_default()).help("run `cargo cuda doctor`")),
-        (None, _) => Err(unchecked("cuda-gdb did not run the program to its end")
+        (_, _, Some(why)) => Err(unchecked(&why.to_string()).help("run `cargo cuda doctor`")),
+        (None, ..) => Err(unchecked("cuda-gdb did not run the program to its end")
             .help("a runner must end in `exec \"$@\"`, and a container must allow ptrace")),
-        (Some(Stop::Exited(0)), _) if !seen.saw_context => Err(unchecked(
+        (Some(Stop::Exited(0)), ..) if !seen.saw_context => Err(unchecked(
             "cuda-gdb saw the program make no CUDA context",
         )
         .help("it does not follow child processes; and some containers and virtual GPUs do not allow debugging")),
-        (Some(Stop::Exited(0)), _) => {
+        (Some(Stop::Exited(0)), ..) => {
             ui::status("Finished", "with no fault; small overruns, races and leaks show only in `cargo cuda sanitize`");
             if args.file.is_some() {
                 ui::warning("cuda-gdb can miss a bad store in a kernel that was built without `-G`");
             }
             Ok(Exit::Clean)
         }
-        (Some(Stop::Exited(code)), _) => Err(Failure::new(
+        (Some(Stop::Exited(code)), ..) => Err(Failure::new(
             Exit::ProgramFailed,
             format!("the program {}, with no fault on the GPU", Ending::Exited(*code)),
         )),

@@ -3,7 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 
 use cuda_build::Arch;
-use cuda_build::internal::{demangle, glob_matches, kernel_matches};
+use cuda_build_toolkit::glob::glob_matches;
+use cuda_build_toolkit::names::{demangle, kernel_matches};
 use serde::Serialize;
 
 use super::driver_level::DriverLevel;

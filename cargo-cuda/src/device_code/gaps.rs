@@ -1,8 +1,8 @@
 //! Lists the modules that have no code for a GPU.
 
 use super::coverage::Gap;
+use crate::ui;
 use crate::ui::columns::joined;
-use crate::ui::{self};
 
 /// How many modules are named without `--verbose`.
 const MAX_GAPS: usize = 10;

@@ -13,7 +13,7 @@ use crate::binary::{Binary, Cubin, Image, Kind, Linkage, Module, Resources};
 use crate::cargo::Built;
 use crate::failure::{Exit, Failure, Result};
 use crate::process::{self, parallel};
-use crate::{files, ui};
+use crate::ui;
 
 /// The 32 kernels that cudadevrt adds to every program with dynamic parallelism. They are reported only by name.
 const DEVICE_RUNTIME: [&str; 2] = ["_Z16memcpy_3d_deviceI", "_Z16memset_3d_deviceI"];
@@ -64,7 +64,7 @@ pub fn gather<P: AsRef<Path>>(built: &Built, files: &[P], filter: &Filter) -> Re
     let bar = ui::progress("Reading", Some(jobs.len() as u64));
     let results = parallel::map(&jobs, |job| {
         bar.inc(1);
-        files::stop_if_interrupted()?;
+        process::stop_if_interrupted()?;
         job.rows(&recorded, filter)
     });
     drop(bar);

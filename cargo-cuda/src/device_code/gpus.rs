@@ -1,11 +1,10 @@
 //! The GPUs that a list such as `7.5,8.6,native` names.
 
-use cuda_build::internal::local_gpus;
 use cuda_build::{Arch, ArchList};
+use cuda_build_toolkit::gpu::{Driver, local_gpus};
 
 use super::driver_level::DriverLevel;
 use crate::failure::{Failure, Result};
-use crate::nvidia::driver::Driver;
 use crate::nvidia::tools;
 
 #[derive(Debug, Clone, Copy)]

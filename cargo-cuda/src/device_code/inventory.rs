@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use cuda_build::internal::{demangle, kernel_matches};
 use cuda_build::{Arch, Variant};
+use cuda_build_toolkit::names::{demangle, kernel_matches};
 
 use crate::binary::{Contents, Image, Linkage, Malformed, Module, Target};
 use crate::failure::Failure;

@@ -2,8 +2,8 @@
 
 use std::process::Command;
 
-use cuda_build::internal::parse_ptxas;
 use cuda_build::{Arch, Kernel};
+use cuda_build_toolkit::usage::parse_ptxas;
 
 use crate::failure::{At, Failure, Result};
 use crate::nvidia::tools::{Tool, other_release};

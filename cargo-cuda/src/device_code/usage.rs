@@ -1,7 +1,7 @@
 //! One kernel's figures on one architecture, and the occupancy that follows from them.
 
 use cuda_build::Arch;
-use cuda_build::internal::{demangle, signature};
+use cuda_build_toolkit::names::{demangle, signature};
 use serde::{Deserialize, Serialize};
 
 use super::occupancy::{Demand, Limiter, MAX_BLOCK_THREADS, Multiprocessor, Occupancy};

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use cuda_build::internal::Host;
 use cuda_build::{Arch, Toolkit};
+use cuda_build_toolkit::Host;
+use cuda_build_toolkit::gpu::{Driver, Gpu};
 use serde::Serialize;
 
 use crate::failure::Failure;
-use crate::nvidia::driver::{Driver, Gpu};
 use crate::nvidia::tools::Tool;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

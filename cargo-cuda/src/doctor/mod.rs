@@ -1,17 +1,19 @@
 //! `cargo cuda doctor`
 
 mod checks;
+mod render;
 
 use std::path::PathBuf;
 
 use cuda_build::Toolkit;
-use cuda_build::internal::{Env, Host};
+use cuda_build_toolkit::gpu::Driver;
+use cuda_build_toolkit::{Env, Host};
 
-use self::checks::{Check, Status};
+use self::checks::Status;
+use self::render::print;
 use crate::failure::{Exit, Result};
-use crate::nvidia::driver::Driver;
 use crate::nvidia::tools::{self, Tool};
-use crate::ui::{self, BAD, Format, GOOD, NOTE, WARN};
+use crate::ui::{self, Format};
 
 /// Check the toolkit, host compiler, driver, GPUs and tools
 #[derive(Debug, clap::Args)]
@@ -54,16 +56,4 @@ fn usable(tool: Tool) -> Result<Option<PathBuf>> {
         tools::check_sanitizer(path)?;
     }
     Ok(found)
-}
-
-fn print(check: &Check) {
-    let (style, word) = match check.status {
-        Status::Ok => (GOOD, "ok"),
-        Status::Warning => (WARN, "warning"),
-        Status::Error => (BAD, "error"),
-    };
-    outln!("{style}{word:8}{style:#}{:19}{}", check.subject, ui::plain(&check.detail));
-    if let Some(cure) = &check.cure {
-        outln!("{:27}{NOTE}help{NOTE:#}: {cure}", "");
-    }
 }

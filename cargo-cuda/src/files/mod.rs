@@ -2,9 +2,9 @@
 
 pub mod stored;
 
-use std::fs::Permissions;
-use std::io::Write;
+use std::fs::{self, File, Permissions, TryLockError};
 use std::path::Path;
+use std::time::Duration;
 
 use tempfile::TempDir;
 
@@ -19,34 +19,61 @@ pub fn scratch() -> Result<TempDir> {
 }
 
 pub fn scratch_in(parent: &Path) -> Result<TempDir> {
-    stop_if_interrupted()?;
+    process::stop_if_interrupted()?;
     TempDir::with_prefix_in(PREFIX, parent).at("make a folder in", parent)
 }
 
-/// From its first call on, an interrupt unwinds through the callers, which lets them tidy up.
-pub fn stop_if_interrupted() -> Result<()> {
-    if process::interrupted() { Err(Failure::interrupted()) } else { Ok(()) }
+/// Like [`scratch`], but also made after an interrupt, since a partial report is still read then.
+pub fn temp_dir() -> Result<TempDir> {
+    TempDir::with_prefix("cargo-cuda-").at("write to", &std::env::temp_dir())
 }
 
 /// Replaces the file at `path` in one step, and makes its folder if need be. A link there is replaced, not followed.
-pub fn write(path: &Path, data: &[u8], permissions: Option<Permissions>) -> Result<()> {
+pub fn replace(path: &Path, data: &[u8], permissions: Option<Permissions>) -> Result<()> {
+    process::stop_if_interrupted()?;
     check_replaceable(path)?;
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    std::fs::create_dir_all(folder).at("make", folder)?;
-    let staging = scratch_in(folder)?;
-    let staged = staging.path().join("staged");
-    let mut file = std::fs::File::create(&staged).at("write", path)?;
-    file.write_all(data).at("write", path)?;
-    if let Some(permissions) = permissions {
-        file.set_permissions(permissions).at("write", path)?;
+    stage_and_rename(path, data, permissions)
+}
+
+/// Writes a report, after an interrupt too. A link is followed, and a device or pipe is written to, not replaced.
+pub fn write(path: &Path, data: &[u8]) -> Result<()> {
+    if is_special(path) {
+        return fs::write(path, data).at("write", path);
     }
-    drop(file);
-    std::fs::rename(&staged, path).at("write", path)
+    stage_and_rename(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), data, None)
+}
+
+/// The output's folder is the user's, so the file is staged in a new folder there and cannot clash with their files.
+fn stage_and_rename(path: &Path, data: &[u8], permissions: Option<Permissions>) -> Result<()> {
+    let staging = staging_folder(path)?;
+    let staged = staging.path().join("staged");
+    fs::write(&staged, data).at("write", path)?;
+    permissions.map(|permissions| fs::set_permissions(&staged, permissions)).transpose().at("write", path)?;
+    Ok(cuda_build_toolkit::files::rename(&staged, path)?)
+}
+
+fn staging_folder(output: &Path) -> Result<TempDir> {
+    let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder).at("create", folder)?;
+    TempDir::with_prefix_in(PREFIX, folder).at("write", output)
+}
+
+/// Fails now if [`write()`] would fail later, so that a long run is not wasted.
+pub fn check_writable(path: &Path) -> Result<()> {
+    if path.is_dir() {
+        return Err(Failure::bad_input(format!("{} is a folder", path.display())).help("give the name of a file"));
+    }
+    if is_special(path) { Ok(()) } else { staging_folder(path).map(drop) }
+}
+
+/// Whether `path` is a device, a pipe or a folder, none of which may be replaced.
+pub fn is_special(path: &Path) -> bool {
+    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
 }
 
 /// Refuses a folder or a device as an output.
 pub fn check_replaceable(path: &Path) -> Result<()> {
-    if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+    if is_special(path) {
         return Err(
             Failure::bad_input(format!("{} is not a regular file", path.display())).help("name a file to write")
         );
@@ -62,4 +89,42 @@ pub fn check_distinct<P: AsRef<Path>>(output: &Path, inputs: impl IntoIterator<I
             .help("give another path to write to"));
     }
     Ok(())
+}
+
+/// Locks the file at `path` until the result is dropped, or this process ends. If another process has it,
+/// this calls `on_wait` once and waits. The inner error is that of a file system which cannot lock.
+pub fn lock(path: &Path, on_wait: impl FnOnce()) -> Result<std::io::Result<File>> {
+    let file = File::create(path).at("create", path)?;
+    let mut on_wait = Some(on_wait);
+    loop {
+        match file.try_lock() {
+            Ok(()) => return Ok(Ok(file)),
+            Err(TryLockError::Error(cause)) => return Ok(Err(cause)),
+            Err(TryLockError::WouldBlock) => process::stop_if_interrupted()?,
+        }
+        on_wait.take().into_iter().for_each(|notify| notify());
+        std::thread::sleep(Duration::from_millis(50));
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+
+    #[test]
+    fn a_report_follows_a_link_and_an_artifact_replaces_it() {
+        let folder = temp_dir().unwrap();
+        let (link, target) = (folder.path().join("link"), folder.path().join("link.partial"));
+        fs::write(&target, "old").unwrap();
+        symlink(&target, &link).unwrap();
+
+        write(&link, b"report").unwrap();
+        assert!(link.is_symlink());
+        replace(&link, b"artifact", Some(Permissions::from_mode(0o750))).unwrap();
+        assert_eq!([&target, &link].map(|path| fs::read_to_string(path).unwrap()), ["report", "artifact"]);
+        assert_eq!(link.symlink_metadata().unwrap().permissions().mode() & 0o777, 0o750);
+        assert_eq!(folder.path().read_dir().unwrap().count(), 2);
+    }
 }

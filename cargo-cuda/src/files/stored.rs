@@ -1,14 +1,14 @@
 //! Files that users keep. Each names its format and version, and is replaced whole or not at all.
 
 use std::fs;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::failure::{At, Failure, Result};
-use crate::ui;
+use crate::{files, ui};
 
 const MAX_BYTES: u64 = 256 << 20;
 
@@ -33,12 +33,12 @@ impl Format {
     pub fn save(&self, path: &Path, content: &impl Serialize) -> Result<()> {
         let envelope = Envelope { format: self.name.to_owned(), version: self.version, content };
         let text = serde_json::to_string_pretty(&envelope).map_err(std::io::Error::other).at("write", path)?;
-        write(path, (text + "\n").as_bytes())
+        files::write(path, (text + "\n").as_bytes())
     }
 
     /// Saves, and says so. `kept` is a baseline that was not wholly met: saving over it would make the next run pass.
     pub fn save_unless_kept(&self, path: &Path, content: &impl Serialize, kept: Option<&Path>) -> Result<()> {
-        if crate::files::check_distinct(path, kept).is_err() {
+        if files::check_distinct(path, kept).is_err() {
             crate::ui::warning(format_args!("{} was left as it is; use `--save` alone to replace it", path.display()));
             return Ok(());
         }
@@ -78,40 +78,6 @@ impl Format {
         }
         serde_json::from_slice(bytes).map_err(|cause| foreign(cause.to_string()))
     }
-}
-
-/// Fails now if `write` would fail later, so that a long run is not wasted.
-pub fn check_writable(path: &Path) -> Result<()> {
-    if path.is_dir() {
-        return Err(Failure::bad_input(format!("{} is a folder", path.display())).help("give the name of a file"));
-    }
-    if is_special(path) { Ok(()) } else { beside(path).map(drop) }
-}
-
-/// Writes a whole file, making its folder. A failure leaves the old file as it was.
-pub fn write(path: &Path, bytes: &[u8]) -> Result<()> {
-    if is_special(path) {
-        return fs::write(path, bytes).at("write", path);
-    }
-    let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let mut file = beside(&target)?;
-    file.write_all(bytes).at("write", path)?;
-    file.persist(&target).map(drop).map_err(|cause| cause.error).at("write", path)
-}
-
-/// A device or a pipe, which must not be replaced.
-pub fn is_special(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
-}
-
-fn beside(path: &Path) -> Result<tempfile::NamedTempFile> {
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    fs::create_dir_all(folder).at("create", folder)?;
-    let mut builder = tempfile::Builder::new();
-    // The umask decides, as it does for any new file.
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
-    builder.tempfile_in(folder).at("write", path)
 }
 
 #[cfg(test)]

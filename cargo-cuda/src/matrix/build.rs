@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 use cargo_metadata::Metadata;
-use cuda_build::internal::Product;
+use cuda_build::manifest::Product;
 use cuda_build::{Arch, Archs, Toolkit};
 use serde_json::json;
 

@@ -108,7 +108,7 @@ impl Output {
     pub fn copy(&self, file: &Binary, to: &str) -> Result<()> {
         let path = self.folder.join(to);
         files::check_distinct(&path, [&file.path])?;
-        files::write(&path, file.data(), Some(file.path.metadata().at("read", &file.path)?.permissions()))
+        files::replace(&path, file.data(), Some(file.path.metadata().at("read", &file.path)?.permissions()))
     }
 
     pub fn add(&mut self, record: Record) -> Result<()> {
@@ -125,6 +125,6 @@ impl Output {
         };
         let sums: String = self.index.entries.iter().flat_map(|record| &record.files).map(line).collect();
         FORMAT.save(&self.folder.join(INDEX_FILE), &self.index)?;
-        files::write(&self.folder.join(CHECKSUM_FILE), sums.as_bytes(), None)
+        files::replace(&self.folder.join(CHECKSUM_FILE), sums.as_bytes(), None)
     }
 }

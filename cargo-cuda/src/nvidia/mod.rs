@@ -1,6 +1,4 @@
 //! Finding NVIDIA's tools, and the terms of CUDA's runtime that several of them print.
 
-pub mod driver;
-pub mod libcuda;
 pub mod runtime;
 pub mod tools;

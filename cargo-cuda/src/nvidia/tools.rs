@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use cuda_build::internal::{Env, Managed};
 use cuda_build::{ErrorKind, Toolkit};
+use cuda_build_toolkit::{Env, Managed};
 
 use crate::failure::{Failure, Result};
 

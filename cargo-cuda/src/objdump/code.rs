@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cuda_build::internal::{demangle, signature};
+use cuda_build_toolkit::names::{demangle, signature};
 use serde_json::json;
 use tempfile::TempDir;
 
@@ -107,7 +107,7 @@ pub fn graph(args: &Args, mut listed: Vec<Listed<'_>>) -> Result<()> {
             files::check_distinct(path, listed.iter().map(|listed| &listed.file.path))?;
             let is_svg = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
             let drawing = if is_svg { svg(&dot, cubin.folder.path())? } else { dot };
-            files::write(path, drawing.as_bytes(), None)?;
+            files::replace(path, drawing.as_bytes(), None)?;
         }
         None if args.message_format == Format::Json => print(args, "cfg", item, Some(symbol), &dot, None),
         None => outln!("{}", ui::plain(dot.trim_end())),

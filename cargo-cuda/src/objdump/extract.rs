@@ -21,7 +21,7 @@ pub fn write(listed: &[Listed<'_>], folder: &Path, format: Format) -> Result<()>
         let target = item.image.target;
         let path = folder.join(file_name(index + 1, origin.unwrap_or(&fallback), target));
         files::check_distinct(&path, listed.iter().map(|listed| &listed.file.path))?;
-        files::write(&path, &item.image.data().map_err(|cause| file.malformed(cause))?, None)?;
+        files::replace(&path, &item.image.data().map_err(|cause| file.malformed(cause))?, None)?;
         match format {
             Format::Human => outln!("{}", path.display()),
             Format::Json => ui::json(

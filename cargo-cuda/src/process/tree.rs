@@ -4,6 +4,57 @@
 
 pub use os::*;
 
+/// Whether a process group still has a member.
+#[cfg_attr(not(unix), allow(unused_variables))]
+pub fn group_lives(group: u32) -> bool {
+    // SAFETY: signal 0 only asks whether the group exists.
+    #[cfg(unix)]
+    return unsafe { libc::killpg(group as libc::pid_t, 0) } == 0;
+    #[cfg(not(unix))]
+    false
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Signal {
+    Interrupt,
+    Kill,
+}
+
+#[cfg_attr(not(unix), allow(unused_variables))]
+pub fn signal_group(group: u32, signal: Signal) {
+    // SAFETY: `killpg` takes no pointers.
+    #[cfg(unix)]
+    unsafe {
+        libc::killpg(group as libc::pid_t, if signal == Signal::Kill { libc::SIGKILL } else { libc::SIGINT })
+    };
+}
+
+/// The process groups that descendants of `leader` have started. Empty without Linux's /proc.
+pub fn groups_below(leader: u32) -> Vec<u32> {
+    descendants(leader).into_iter().filter_map(|(id, group)| (id == group).then_some(group)).collect()
+}
+
+/// The living processes below `root`, each with its process group. Empty without Linux's /proc.
+fn descendants(root: u32) -> Vec<(u32, u32)> {
+    let read = |entry: std::fs::DirEntry| {
+        let id: u32 = entry.file_name().to_str()?.parse().ok()?;
+        let stat = String::from_utf8_lossy(&std::fs::read(entry.path().join("stat")).ok()?).into_owned();
+        // After the program's name come its state, its parent and its group.
+        let mut fields = stat.rsplit_once(')')?.1.split_whitespace();
+        fields.next().filter(|&state| state != "Z")?;
+        Some((id, fields.next()?.parse::<u32>().ok()?, fields.next()?.parse().ok()?))
+    };
+    let all: Vec<_> = std::fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(read).collect();
+    let (mut parents, mut found) = (vec![root], Vec::new());
+    while let Some(parent) = parents.pop() {
+        for &(id, _, group) in all.iter().filter(|process| process.1 == parent) {
+            parents.push(id);
+            found.push((id, group));
+        }
+    }
+    found
+}
+
 #[cfg(target_os = "linux")]
 mod os {
 
@@ -12,7 +63,7 @@ mod os {
     use std::time::{Duration, Instant};
 
     /// A process that is stuck in the driver may take this long to die.
-    const PATIENCE: Duration = Duration::from_secs(5);
+    const KILL_TIMEOUT: Duration = Duration::from_secs(5);
 
     /// From now on, a descendant whose parent dies becomes our child.
     pub fn adopt_orphans() {
@@ -43,8 +94,8 @@ mod os {
     /// Kills everything below `root`, until nothing is left that could start more.
     pub fn kill_descendants(root: u32) {
         let started = Instant::now();
-        while let living @ [_, ..] = &crate::process::descendants(root)[..]
-            && started.elapsed() < PATIENCE
+        while let living @ [_, ..] = &crate::process::tree::descendants(root)[..]
+            && started.elapsed() < KILL_TIMEOUT
         {
             for &(pid, _) in living {
                 // SAFETY: `kill` takes no pointers.

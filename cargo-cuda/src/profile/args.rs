@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use cuda_build::internal::kernel_matches;
+use cuda_build_toolkit::names::kernel_matches;
 
 use super::analysis::plan::Wishes;
 use crate::cargo::Selection;

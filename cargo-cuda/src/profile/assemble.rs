@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use cuda_build::internal::demangle;
+use cuda_build_toolkit::names::demangle;
 
 use super::analysis::hot_lines::{self, HotLine};
 use super::analysis::timeline::Timeline;

@@ -17,7 +17,8 @@ use self::analysis::baseline::{Comparison, Outcome, Saved};
 use self::render::{html, json, terminal};
 use self::results::Results;
 use crate::failure::{Exit, Failure, Result};
-use crate::files::stored::{self, Format};
+use crate::files;
+use crate::files::stored::Format;
 use crate::ui;
 
 pub use args::Args;
@@ -42,7 +43,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     show(args, &profiles, comparison.as_ref());
 
     if let Some(path) = args.html.as_deref().filter(|_| !profiles.is_empty()) {
-        let written = stored::write(path, html::page(&profiles, comparison.as_ref()).as_bytes());
+        let written = files::write(path, html::page(&profiles, comparison.as_ref()).as_bytes());
         failures.extend(written.map(|()| ui::status("Wrote", path.display())).err());
     }
     let verdict = comparison.as_ref().and_then(judge);
@@ -57,7 +58,7 @@ pub fn run(args: &Args) -> Result<Exit> {
 }
 
 fn check_outputs(args: &Args) -> Result<()> {
-    let same = |a: &Path, b: &Path| a == b || crate::files::check_distinct(a, [b]).is_err();
+    let same = |a: &Path, b: &Path| a == b || files::check_distinct(a, [b]).is_err();
     // A baseline may be replaced by the profile that was just compared with it.
     for (flag, path, spared) in
         [("--save", &args.save, [&None, &None]), ("--html", &args.html, [&args.save, &args.baseline])]
@@ -70,7 +71,7 @@ fn check_outputs(args: &Args) -> Result<()> {
             ))
             .help("give it a file of its own"));
         }
-        stored::check_writable(path)?;
+        files::check_writable(path)?;
     }
     Ok(())
 }

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use cuda_build_toolkit::gpu;
+
 use super::analysis::Profile;
 use super::analysis::timeline::Timeline;
 use super::args::{Args, Stages};
@@ -13,7 +15,6 @@ use super::tools::ncu::{self, Kernels, Ncu, Report, Request};
 use super::tools::nsys::{self, Nsys};
 use super::tools::run::{self, Ending, Program};
 use crate::failure::{At, Exit, Failure, Result};
-use crate::nvidia::libcuda;
 use crate::nvidia::tools::Tool;
 use crate::{process, ui};
 
@@ -144,8 +145,8 @@ impl Run<'_> {
                 return Ok(None);
             }
         };
-        if let Some(why) = trace.work.is_empty().then(libcuda::why_no_gpu).flatten() {
-            return Err(run::no_driver().note(why));
+        if let Some(why) = trace.work.is_empty().then(gpu::why_no_gpu).flatten() {
+            return Err(run::no_driver().note(why.to_string()));
         }
         let idle = launched_nothing().note(ui::plain(&trace.warnings.join("\n")));
         let timeline = assemble::timeline(trace, self.args).and_then(|timeline| timeline.ok_or(idle));

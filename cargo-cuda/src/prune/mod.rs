@@ -157,7 +157,7 @@ fn deliver(args: &Args, policy: &Policy, original: &Binary, pruned: &[u8]) -> Re
     }
     warn_of_leftovers(policy, &after);
     let permissions = original.path.metadata().at("read", &original.path)?.permissions();
-    files::write(&args.output, pruned, Some(permissions))?;
+    files::replace(&args.output, pruned, Some(permissions))?;
 
     let sizes = policy::sizes(&before, &after);
     let whole = policy::Change { bytes_before: original.data().len() as u64, bytes_after: pruned.len() as u64 };

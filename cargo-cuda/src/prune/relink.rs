@@ -142,7 +142,7 @@ impl Inputs for Replacements<'_> {
     }
 
     fn replace(&mut self, path: &Path) -> Result<Option<PathBuf>> {
-        files::stop_if_interrupted()?;
+        process::stop_if_interrupted()?;
         let path = self.relink.cwd.join(path);
         if let Some(done) = self.done.get(&path) {
             return Ok(done.clone());
@@ -150,7 +150,8 @@ impl Inputs for Replacements<'_> {
         // The name stays, for the linker's messages and for options such as `--exclude-libs`.
         let folder = self.relink.scratch.path().join(format!("input-{}", self.done.len()));
         let copy = folder.join(path.file_name().unwrap_or_default());
-        let written = (self.shrink)(&path)?.map(|data| files::write(&copy, &data, None).map(|()| copy)).transpose()?;
+        let written =
+            (self.shrink)(&path)?.map(|data| files::replace(&copy, &data, None).map(|()| copy)).transpose()?;
         self.done.insert(path, written.clone());
         Ok(written)
     }

@@ -7,7 +7,7 @@ mod render;
 use std::cmp::Reverse;
 
 use clap::ValueEnum;
-use cuda_build::internal::signature;
+use cuda_build_toolkit::names::signature;
 
 use self::args::{Format, Sort};
 use self::regressions::Rule;

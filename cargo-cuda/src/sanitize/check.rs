@@ -7,6 +7,8 @@ use std::process::Stdio;
 use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
+use cuda_build_toolkit::gpu;
+
 use super::analysis::{Digest, Evidence, Outcome, OwnCrates, Run, Trouble};
 use super::args::Args;
 use super::logs::Logs;
@@ -16,7 +18,6 @@ use super::render::Format;
 use super::sanitizer::xml::{self, Unread};
 use super::sanitizer::{Options, Reports, Tool, log};
 use crate::failure::{At, Failure, Result};
-use crate::nvidia::libcuda;
 
 pub struct Checker<'a> {
     args: &'a Args,
@@ -25,12 +26,12 @@ pub struct Checker<'a> {
     own: OwnCrates,
     capture: bool,
     logs: &'a Logs,
-    no_gpu: LazyLock<Option<String>>,
+    no_gpu: LazyLock<Option<gpu::NoGpu>>,
 }
 
 impl<'a> Checker<'a> {
     pub fn new(args: &'a Args, sanitizer: PathBuf, options: Options, plan: &Plan, logs: &'a Logs) -> Self {
-        let no_gpu = LazyLock::new(libcuda::why_no_gpu as fn() -> _);
+        let no_gpu = LazyLock::new(gpu::why_no_gpu as fn() -> _);
         Self { args, sanitizer, options, own: plan.own_crates(), capture: plan.capture, logs, no_gpu }
     }
 
@@ -74,7 +75,7 @@ impl<'a> Checker<'a> {
         if !matches!(report.outcome, Outcome::Findings | Outcome::Interrupted)
             && let Some(why) = self.no_gpu.as_ref().filter(|_| !crate::process::interrupted())
         {
-            report.outcome = Outcome::Unchecked(Trouble::NoGpu(why.clone()));
+            report.outcome = Outcome::Unchecked(Trouble::NoGpu(why.to_string()));
         }
         Ok(Run { program: unit.launch.label.clone(), test: unit.test.clone(), tool, report, time, log, xml, output })
     }

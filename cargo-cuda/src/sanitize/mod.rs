@@ -18,8 +18,9 @@ use self::check::Checker;
 use self::logs::Logs;
 use self::plan::Plan;
 use self::render::junit;
+use self::render::status::show_status;
 use crate::failure::{At, Exit, Failure, Result};
-use crate::files::stored;
+use crate::files;
 use crate::nvidia::tools::{self, Tool};
 use crate::source::Sources;
 use crate::{process, ui};
@@ -30,7 +31,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     if let Some(exit) = plan::pass_listing_through(args)? {
         return Ok(exit);
     }
-    if let Some(path) = args.junit.as_ref().filter(|path| !stored::is_special(path)) {
+    if let Some(path) = args.junit.as_ref().filter(|path| !files::is_special(path)) {
         // An earlier run's all-clear must not survive, and a bad path should show before the work is done.
         write_junit(path, &[], Some("the run did not finish"), &mut Sources::default())?;
     }
@@ -44,7 +45,7 @@ pub fn run(args: &Args) -> Result<Exit> {
 }
 
 fn write_junit(path: &Path, runs: &[Run], problem: Option<&str>, sources: &mut Sources) -> Result<()> {
-    stored::write(path, &junit::document(runs, problem, sources).at("write", path)?)
+    files::write(path, &junit::document(runs, problem, sources).at("write", path)?)
 }
 
 struct Session<'a> {
@@ -151,20 +152,5 @@ impl Session<'_> {
         } else {
             Ok(exit)
         }
-    }
-}
-
-fn show_status(run: &Run, number: usize, of: usize) {
-    let (style, word) = match run.report.outcome {
-        Outcome::Clean => (ui::GOOD, "Clean"),
-        Outcome::NoCudaCall => (ui::DIM, "No CUDA"),
-        Outcome::Findings => (ui::BAD, "Findings"),
-        Outcome::Failed(_) => (ui::BAD, "Failed"),
-        Outcome::Unchecked(_) => (ui::BAD, "Unchecked"),
-        Outcome::Interrupted => (ui::WARN, "Interrupted"),
-    };
-    if !ui::common().quiet {
-        let (name, seconds) = (ui::plain(&run.name()), run.time.as_secs_f64());
-        ui::err(format_args!("{style}{word:>12}{style:#} [{number}/{of}] {} {name} ({seconds:.1} s)", run.tool));
     }
 }

@@ -4,20 +4,19 @@
 //! leaves is therefore unused, and the next run starts it afresh.
 
 use std::collections::BTreeSet;
-use std::fs::{self, File};
+use std::fs;
 use std::io::BufRead;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
 use cuda_build::Toolkit;
-use cuda_build::internal::{Env, Managed};
+use cuda_build_toolkit::gpu::Driver;
+use cuda_build_toolkit::{Env, Managed};
 use serde::{Deserialize, Serialize};
 
 use super::packages::{Part, Release, Source};
 use crate::failure::{At, Failure, Result};
-use crate::files::stored;
-use crate::nvidia::driver::Driver;
+use crate::files;
 use crate::{process, ui};
 
 const RECORD: &str = "cargo-cuda-install.json";
@@ -44,7 +43,9 @@ pub fn install(request: &Request) -> Result<Toolkit> {
     fs::create_dir_all(managed.folder())
         .at("create", managed.folder())
         .map_err(|failure| failure.help("set CARGO_CUDA_HOME to a folder that can be written"))?;
-    let _lock = lock(&managed.folder().join("lock"))?;
+    let lock_path = managed.folder().join("lock");
+    let on_wait = || ui::status("Waiting", "for another `cargo cuda setup` to finish");
+    let _lock = files::lock(&lock_path, on_wait)?.at("lock", &lock_path)?;
 
     // `setup --with gdb` adds to the installation in use.
     let current = current(&managed).filter(|_| request.release.is_none() && request.source.is_none());
@@ -78,7 +79,7 @@ pub fn install(request: &Request) -> Result<Toolkit> {
     let root =
         managed.root_of(&name).ok_or_else(|| Failure::unavailable(format!("{} has no nvcc", folder.display())))?;
     let toolkit = Toolkit::find_in(&[("CUDA_PATH", root)].into_iter().collect())?;
-    stored::write(&record_path, &serde_json::to_vec(&Record { version: 1, parts }).unwrap_or_default())?;
+    files::write(&record_path, &serde_json::to_vec(&Record { version: 1, parts }).unwrap_or_default())?;
     managed.set_current(&name)?;
     Ok(toolkit)
 }
@@ -87,21 +88,6 @@ fn current(managed: &Managed) -> Option<(Release, Source)> {
     let root = managed.current()?;
     let (release, source) = root.strip_prefix(managed.folder()).ok()?.iter().next()?.to_str()?.split_once('-')?;
     Some((release.parse().ok()?, clap::ValueEnum::from_str(source, false).ok()?))
-}
-
-/// The system releases the lock when this process ends, however it ends.
-fn lock(path: &Path) -> Result<File> {
-    let file = File::create(path).at("create", path)?;
-    for attempt in 0.. {
-        match file.try_lock() {
-            Ok(()) => break,
-            Err(fs::TryLockError::Error(cause)) => return Err(Failure::io("lock", path, &cause)),
-            Err(_) if process::interrupted() => return Err(Failure::interrupted()),
-            Err(_) if attempt == 0 => ui::status("Waiting", "for another `cargo cuda setup` to finish"),
-            Err(_) => std::thread::sleep(Duration::from_millis(50)),
-        }
-    }
-    Ok(file)
 }
 
 fn run_installer(mut command: Command, release: Release, source: Source) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use anstyle::Style;
-use cuda_build::internal::{demangle, signature};
+use cuda_build_toolkit::names::{demangle, signature};
 use serde_json::json;
 
 use crate::binary::{Binary, Kind, Module};

@@ -17,7 +17,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use cuda_build::internal::demangle;
+use cuda_build_toolkit::names::demangle;
 
 use self::hot_lines::HotLine;
 use self::roofline::Roofline;

@@ -1,6 +1,6 @@
 //! Findings in words: what was seen, with its figures, and the next thing to try.
 
-use cuda_build::internal::demangle;
+use cuda_build_toolkit::names::demangle;
 
 use super::units::{self, count, percent, time, whole_time};
 use crate::profile::analysis::Counters;

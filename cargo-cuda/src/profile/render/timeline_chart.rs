@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use cuda_build::internal::demangle;
+use cuda_build_toolkit::names::demangle;
 use maud::{Markup, html};
 
 use super::tables;

@@ -10,14 +10,14 @@ use std::time::{Duration, Instant};
 
 use crate::cargo::runner::Launch;
 use crate::failure::{At, Failure, Result};
-use crate::process::{self, Running};
+use crate::process::supervisor::{Child, Ended, StopPolicy, Supervisor};
+use crate::process::tree::{self, Signal};
 use crate::ui;
 
 /// How long a program may take to end after SIGINT.
 const PROGRAM_GRACE: Duration = Duration::from_secs(3);
 /// How long a profiler may then take to write its report.
 const REPORT_GRACE: Duration = Duration::from_secs(300);
-const POLL: Duration = Duration::from_millis(10);
 /// Longer lines of the program's output are passed on in pieces.
 const LINE_BYTES: u64 = 1 << 16;
 
@@ -74,7 +74,7 @@ pub fn run(command: &mut Command, program: &Program, is_own: fn(&str) -> bool, s
     // A background process group would be stopped for reading the terminal.
     command.stdin(if std::io::stdin().is_terminal() { Stdio::null() } else { Stdio::inherit() });
     let _rewind = Rewind::here();
-    let mut running = Running::spawn(command)?;
+    let mut supervisor = Supervisor::spawn(command, KeepReport { stop, programs: HashMap::new() })?;
     // The pipe ends only once our own copies of its writing end are closed.
     command.stdout(Stdio::null()).stderr(Stdio::null());
 
@@ -93,50 +93,66 @@ pub fn run(command: &mut Command, program: &Program, is_own: fn(&str) -> bool, s
             bytes.clear();
         }
     });
-    let ending = wait(&mut running, program.timeout, stop);
+    let ending = match supervisor.wait(program.timeout)? {
+        Ended::Exited(status) if status.success() => Ending::Finished,
+        Ended::Exited(status) => Ending::Failed(status.code().map_or(status.to_string(), exit_words)),
+        Ended::TimedOut => Ending::TimedOut,
+        Ended::Interrupted => Ending::Interrupted,
+    };
     // A server that the program left behind may hold the pipe open for ever.
     let said: Vec<_> = std::iter::from_fn(|| own_lines.recv_timeout(Duration::from_secs(1)).ok()).collect();
     Ok((ending, said.join("\n")))
 }
 
-fn wait(running: &mut Running, timeout: Option<Duration>, stop: Stop) -> Ending {
-    let started = Instant::now();
-    let ending = loop {
-        match running.child.try_wait() {
-            Ok(Some(status)) if status.success() => return Ending::Finished,
-            Ok(Some(status)) => return Ending::Failed(status.code().map_or(status.to_string(), exit_words)),
-            Err(cause) => return Ending::Failed(cause.to_string()),
-            Ok(None) if process::interrupted() => break Ending::Interrupted,
-            Ok(None) if timeout.is_some_and(|timeout| started.elapsed() > timeout) => break Ending::TimedOut,
-            Ok(None) => std::thread::sleep(POLL),
+/// Stops the program, and gives the profiler time to write its report.
+///
+/// Both profilers can start the program in a session of its own, which a signal to their group does not reach.
+struct KeepReport<'a> {
+    stop: Stop<'a>,
+    /// The process groups below the profiler, each with the time at which it got SIGINT.
+    programs: HashMap<u32, Option<Instant>>,
+}
+
+impl KeepReport<'_> {
+    fn find_programs(&mut self, profiler: &Child) {
+        for group in tree::groups_below(profiler.id()) {
+            self.programs.entry(group).or_default();
         }
-    };
-    ui::status("Stopping", "the program, and writing the report");
-    // Both profilers can start the program in a session of its own, out of reach of their group.
-    let profiler = running.child.id();
-    let mut programs: HashMap<u32, Instant> = HashMap::new();
-    let mut others = process::groups_below(profiler);
-    match stop {
-        Stop::Interrupt => process::signal_group(profiler, false),
-        Stop::With(stop) => stop(),
     }
-    let asked = Instant::now();
-    while matches!(running.child.try_wait(), Ok(None)) && asked.elapsed() < REPORT_GRACE {
-        for group in std::mem::take(&mut others).into_iter().chain(process::groups_below(profiler)) {
-            let since = programs.entry(group).or_insert_with(|| {
-                process::signal_group(group, false);
+}
+
+impl StopPolicy for KeepReport<'_> {
+    const OWN_GROUP: bool = true;
+
+    fn request_stop(&mut self, profiler: &mut Child) -> Duration {
+        ui::status("Stopping", "the program, and writing the report");
+        // Once the profiler has exited, its descendants can no longer be found.
+        self.find_programs(profiler);
+        match self.stop {
+            Stop::Interrupt => profiler.interrupt(),
+            Stop::With(stop) => stop(),
+        }
+        REPORT_GRACE
+    }
+
+    fn while_stopping(&mut self, profiler: &Child) {
+        self.find_programs(profiler);
+        self.programs.retain(|&group, interrupted_at| {
+            let since = interrupted_at.get_or_insert_with(|| {
+                tree::signal_group(group, Signal::Interrupt);
                 Instant::now()
             });
             if since.elapsed() > PROGRAM_GRACE {
-                process::signal_group(group, true);
+                tree::signal_group(group, Signal::Kill);
             }
-        }
-        std::thread::sleep(POLL * 5);
+            // The number of a group that has gone may be given to another.
+            tree::group_lives(group)
+        });
     }
-    for group in others.into_iter().chain(programs.into_keys()).chain([profiler]) {
-        process::signal_group(group, true);
+
+    fn kill_descendants(&mut self, _profiler: &Child, _has_exited: bool) {
+        self.programs.keys().for_each(|&group| tree::signal_group(group, Signal::Kill));
     }
-    ending
 }
 
 /// The profilers pass on a program's exit code, and turn a signal into 128 plus its number.

@@ -1,6 +1,6 @@
 //! Puts a group of records into words, with a hint where the usual cause is known.
 
-use cuda_build::internal::demangle;
+use cuda_build_toolkit::names::demangle;
 
 use super::frames::{HostFrame, OwnCrates, bare_name, plain_name, site};
 use super::group::{Group, address, thread_of};

@@ -2,87 +2,85 @@
 
 use std::io;
 
-use quick_xml::Writer;
-use quick_xml::events::{BytesDecl, BytesText, Event};
+use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
 use super::human;
 use crate::sanitize::analysis::{Outcome, Run};
 use crate::source::Sources;
 
-type Xml = Writer<Vec<u8>>;
+const NAME: &str = "cargo cuda sanitize";
 
-/// `problem` is why the whole is no success though no run says so. It becomes a case of its own,
-/// so that a reader of this file alone gets no false all-clear.
+/// `problem` is a failure of the whole that no single run shows. It becomes a case of its own, so that
+/// this file does not report success when the command failed.
 pub fn document(runs: &[Run], problem: Option<&str>, sources: &mut Sources) -> io::Result<Vec<u8>> {
     let mut sorted: Vec<&Run> = runs.iter().collect();
     sorted.sort_by_key(|run| &run.program);
-    let mut xml = Writer::new_with_indent(Vec::new(), ' ', 2);
-    xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))?;
-    suite(&mut xml, "testsuites", "cargo cuda sanitize", &sorted, problem.is_some(), |xml| {
-        for runs in sorted.chunk_by(|a, b| a.program == b.program) {
-            let cases = |xml: &mut Xml| runs.iter().try_for_each(|run| case(xml, run, sources));
-            suite(xml, "testsuite", &runs[0].program, runs, false, cases)?;
-        }
-        let Some(problem) = problem else { return Ok(()) };
-        suite(xml, "testsuite", "cargo cuda sanitize", &[], true, |xml| {
-            let case = xml.create_element("testcase").with_attributes([("name", "checked"), ("classname", "sanitize")]);
-            case.write_inner_content(|xml| detail(xml, "error", "unchecked", problem, problem)).map(drop)
-        })
-    })?;
-    Ok([xml.into_inner(), b"\n".into()].concat())
-}
 
-fn suite(
-    xml: &mut Xml,
-    element: &str,
-    name: &str,
-    runs: &[&Run],
-    with_problem: bool,
-    content: impl FnOnce(&mut Xml) -> io::Result<()>,
-) -> io::Result<()> {
-    let tally = |kind| runs.iter().filter(|run| element_of(&run.report.outcome) == Some(kind)).count();
-    let attributes = [
-        ("name", text(name)),
-        ("tests", (runs.len() + usize::from(with_problem)).to_string()),
-        ("failures", tally("failure").to_string()),
-        ("errors", (tally("error") + usize::from(with_problem)).to_string()),
-        ("time", format!("{:.3}", runs.iter().map(|run| run.time).sum::<std::time::Duration>().as_secs_f64())),
-    ];
-    let attributes = attributes.iter().map(|(name, value)| (*name, value.as_str()));
-    xml.create_element(element).with_attributes(attributes).write_inner_content(content).map(drop)
-}
-
-fn element_of(outcome: &Outcome) -> Option<&'static str> {
-    match outcome {
-        Outcome::Clean | Outcome::NoCudaCall => None,
-        Outcome::Findings | Outcome::Failed(_) => Some("failure"),
-        Outcome::Unchecked(_) | Outcome::Interrupted => Some("error"),
+    let mut report = Report::new(NAME);
+    report.set_time(runs.iter().map(|run| run.time).sum());
+    for runs in sorted.chunk_by(|a, b| a.program == b.program) {
+        report.add_test_suite(suite(&runs[0].program, runs.iter().map(|run| case(run, sources)).collect()));
     }
+    if let Some(problem) = problem {
+        let mut case = TestCase::new("checked", not_passed(NonSuccessKind::Error, "unchecked", problem, problem));
+        case.set_classname("sanitize");
+        report.add_test_suite(suite(NAME, vec![case]));
+    }
+    let mut xml = Vec::new();
+    report.serialize(&mut xml).map_err(io::Error::other)?;
+    Ok(xml)
 }
 
-fn case(xml: &mut Xml, run: &Run, sources: &mut Sources) -> io::Result<()> {
-    let name = text(&format!("{} [{}]", run.test.as_ref().unwrap_or(&run.program), run.tool));
-    let (class, time) = (text(&run.program), format!("{:.3}", run.time.as_secs_f64()));
+fn suite(name: &str, cases: Vec<TestCase>) -> TestSuite {
+    let mut suite = TestSuite::new(text(name));
+    suite.set_time(cases.iter().filter_map(|case| case.time).sum()).add_test_cases(cases);
+    suite
+}
+
+fn case(run: &Run, sources: &mut Sources) -> TestCase {
     let outcome = &run.report.outcome;
-    let case =
-        xml.create_element("testcase").with_attributes([("name", &*name), ("classname", &class), ("time", &time)]);
-    case.write_inner_content(|xml| match element_of(outcome) {
-        Some(element) => {
-            let message =
-                run.report.findings.first().map_or_else(|| outcome.to_string(), |first| first.message.clone());
-            detail(xml, element, outcome.name(), &message, human::run(run, sources).trim_end())
-        }
-        None => xml.create_element("system-out").write_text_content(BytesText::new(&outcome.to_string())).map(drop),
-    })
-    .map(drop)
+    let kind = match outcome {
+        Outcome::Clean | Outcome::NoCudaCall => None,
+        Outcome::Findings | Outcome::Failed(_) => Some(NonSuccessKind::Failure),
+        Outcome::Unchecked(_) | Outcome::Interrupted => Some(NonSuccessKind::Error),
+    };
+    let name = format!("{} [{}]", run.test.as_ref().unwrap_or(&run.program), run.tool);
+    let mut case = TestCase::new(text(&name), TestCaseStatus::success());
+    case.set_classname(text(&run.program)).set_time(run.time);
+    if let Some(kind) = kind {
+        let message = run.report.findings.first().map_or_else(|| outcome.to_string(), |first| first.message.clone());
+        case.status = not_passed(kind, outcome.name(), &message, human::run(run, sources).trim_end());
+    } else {
+        case.set_system_out(outcome.to_string());
+    }
+    case
 }
 
-fn detail(xml: &mut Xml, element: &str, kind: &str, message: &str, body: &str) -> io::Result<()> {
-    let element = xml.create_element(element).with_attributes([("type", kind), ("message", &text(message))]);
-    element.write_text_content(BytesText::new(&text(body))).map(drop)
+fn not_passed(kind: NonSuccessKind, type_name: &str, message: &str, body: &str) -> TestCaseStatus {
+    let mut status = TestCaseStatus::non_success(kind);
+    status.set_type(type_name).set_message(text(message)).set_description(text(body));
+    status
 }
 
-/// Without styles, and without the characters that XML cannot hold.
+/// Without styles, and without the characters that XML cannot hold. `quick-junit` lets U+FFFE and U+FFFF through.
 fn text(text: &str) -> String {
     crate::ui::plain(&anstream::adapter::strip_str(text).to_string()).replace(['\u{fffe}', '\u{ffff}'], "\u{fffd}")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failure_of_the_whole_is_an_error_in_valid_xml() {
+        let xml = document(&[], Some("a < b\u{1}\u{ffff}"), &mut Sources::default()).unwrap();
+        let lines: Vec<_> = str::from_utf8(&xml).unwrap().lines().map(str::trim).skip(1).take(4).collect();
+        let expected = [
+            r#"<testsuites name="cargo cuda sanitize" tests="1" skipped="0" failures="0" errors="1" time="0.000">"#,
+            r#"<testsuite name="cargo cuda sanitize" tests="1" skipped="0" errors="1" failures="0" time="0.000">"#,
+            r#"<testcase name="checked" classname="sanitize">"#,
+            "<error message=\"a &lt; b\u{fffd}\" type=\"unchecked\">a &lt; b\u{fffd}</error>",
+        ];
+        assert_eq!(lines, expected);
+    }
 }

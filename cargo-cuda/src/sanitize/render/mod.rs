@@ -4,6 +4,7 @@ mod github;
 mod human;
 mod json;
 pub mod junit;
+pub mod status;
 
 use std::path::Path;
 

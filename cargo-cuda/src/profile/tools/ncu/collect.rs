@@ -9,7 +9,7 @@ use crate::failure::{At, Failure, Result};
 use crate::nvidia::tools::Tool;
 use crate::profile::tools::flags;
 use crate::profile::tools::run::{self, Ending, Program, Stop};
-use crate::{process, ui};
+use crate::{files, process, ui};
 
 pub struct Ncu {
     path: PathBuf,
@@ -76,7 +76,7 @@ impl Ncu {
 
 /// Loading its own sections and their Python rules is most of ncu's start-up. It wants one file.
 fn folder_without_sections() -> Result<tempfile::TempDir> {
-    let folder = tempfile::TempDir::with_prefix("cargo-cuda-").at("write to", &std::env::temp_dir())?;
+    let folder = files::temp_dir()?;
     let file = folder.path().join("None.section");
     std::fs::write(&file, "Identifier: \"None\"\nDisplayName: \"None\"\n").at("write", &file)?;
     Ok(folder)

@@ -11,7 +11,7 @@ use super::{metrics, request};
 use crate::failure::{At, Failure, Result};
 use crate::process::{self, parallel};
 use crate::source::decode_text;
-use crate::ui;
+use crate::{files, ui};
 
 /// Each ncu that runs takes some hundred megabytes.
 const MAX_READ_AHEAD: usize = 16;
@@ -48,7 +48,7 @@ impl<'a> Report<'a> {
         }
         // Before 2026, ncu gives up at a line that is not UTF-8. Each file where it does is replaced
         // by blank lines, which leaves the counters, and the text to be read from the file itself.
-        let folder = tempfile::tempdir().at("write to", &std::env::temp_dir())?;
+        let folder = files::temp_dir()?;
         let mut originals: BTreeMap<PathBuf, PathBuf> = BTreeMap::new();
         let page = loop {
             let blanks: Vec<_> = originals.keys().map(|blank| blank.display().to_string()).collect();

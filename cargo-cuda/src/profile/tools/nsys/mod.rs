@@ -11,7 +11,7 @@ use super::flags;
 use super::run::{self, Ending, Program, Stop};
 use crate::failure::{At, Failure, Result};
 use crate::nvidia::tools::Tool;
-use crate::{process, ui};
+use crate::{files, process, ui};
 
 pub use trace::{Direction, NameId, Origin, Range, Span, Task, Thread, Trace, Work};
 
@@ -67,7 +67,7 @@ impl Nsys {
 
     /// Exports `report` to a temporary file, and reads that.
     pub fn read(&self, report: &Path) -> Result<Trace> {
-        let folder = tempfile::TempDir::with_prefix("cargo-cuda-").at("write to", &std::env::temp_dir())?;
+        let folder = files::temp_dir()?;
         let export = folder.path().join("trace.sqlite");
         let mut command = Command::new(&self.path);
         command.env("LC_ALL", "C").args(["export", "--type=sqlite", "--quiet=true", "--output"]);

@@ -1,0 +1,16 @@
+//! A check, as a line for people.
+
+use super::checks::{Check, Status};
+use crate::ui::{self, BAD, GOOD, NOTE, WARN};
+
+pub(super) fn print(check: &Check) {
+    let (style, word) = match check.status {
+        Status::Ok => (GOOD, "ok"),
+        Status::Warning => (WARN, "warning"),
+        Status::Error => (BAD, "error"),
+    };
+    outln!("{style}{word:8}{style:#}{:19}{}", check.subject, ui::plain(&check.detail));
+    if let Some(cure) = &check.cure {
+        outln!("{:27}{NOTE}help{NOTE:#}: {cure}", "");
+    }
+}
