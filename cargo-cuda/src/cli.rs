@@ -67,7 +67,7 @@ pub fn run() -> Result<Exit> {
         Verb::Profile(args) => profile::run(&args),
         Verb::Setup(args) => setup::run(&args),
         Verb::Cache(args) => cache::run(&args),
-        Verb::Runner { command } => runner::write_down(command),
+        Verb::Runner { command } => runner::record_call(command),
         Verb::Wrapper { folder } => wrapper::run(&folder),
         Verb::Completions { shell } => {
             let mut script = Vec::new();

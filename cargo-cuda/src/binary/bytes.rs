@@ -45,7 +45,7 @@ pub(super) fn u64_at(data: &[u8], at: usize) -> Option<u64> {
     array(data, at).map(u64::from_le_bytes)
 }
 
-/// The `len` bytes at `at`, where both numbers come from the file and may lie.
+/// The `len` bytes at `at`, where both numbers come from the file and may be out of range.
 pub(super) fn slice(data: &[u8], at: u64, len: u64) -> Option<&[u8]> {
     data.get(usize::try_from(at).ok()?..)?.get(..usize::try_from(len).ok()?)
 }

@@ -17,6 +17,6 @@ impl Image<'_> {
             Kind::Ptx => ptx::Ptx::parse(data).map(|ptx| ptx.contents()),
             Kind::Lto | Kind::Other => return Ok(None),
         };
-        read.map(Some).map_err(|error| self.blame(error))
+        read.map(Some).map_err(|error| self.add_context(error))
     }
 }

@@ -38,7 +38,7 @@ impl<'a> Elf<'a> {
             let name = table.section_name(LE, header)?;
             let contents = match header.file_range(LE) {
                 Some(_) if header.sh_type(LE) == SHT_NULL => &[][..],
-                Some(_) if is_cubin && takes_no_room(name) => &[][..],
+                Some(_) if is_cubin && is_nobits(name) => &[][..],
                 Some((at, len)) => slice(data, at, len).ok_or_else(|| {
                     let name = super::bytes::printable(name);
                     Malformed::new(format!("section `{name}` reaches beyond the end of the file"))
@@ -81,7 +81,7 @@ impl Section<'_> {
 }
 
 /// Sections that give a size but have no bytes, and in relocatable cubins are not marked so.
-fn takes_no_room(name: &[u8]) -> bool {
+fn is_nobits(name: &[u8]) -> bool {
     let name = name.strip_prefix(b".nv.merc").unwrap_or(name);
     name == b".nv.global"
         || [&b".nv.shared"[..], b".nv.local", b".nv_debug.shared"].iter().any(|kind| name.starts_with(kind))

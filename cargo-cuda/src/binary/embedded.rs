@@ -41,7 +41,7 @@ fn search_cubins<'a>(data: &'a [u8], from: usize, modules: &mut Vec<Module<'a>>)
         if at < searched || !cubin::starts(&data[at..]) {
             continue;
         }
-        // Programs that write cubins carry headers with nothing behind them, so a miss is no error.
+        // Programs that write cubins contain bare ELF headers, so a header that does not parse is skipped.
         let Some(len) = cubin::length(&data[at..]) else { continue };
         let Ok(cubin) = Cubin::parse(&data[at..at + len]) else { continue };
         if !cubin.functions.is_empty() {

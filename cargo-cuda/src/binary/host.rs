@@ -124,7 +124,7 @@ impl Member<'_> {
         self.data.starts_with(elf::SIGNATURE) && !cubin::starts(self.data)
     }
 
-    pub fn blame(&self, error: Malformed) -> Malformed {
+    pub fn add_context(&self, error: Malformed) -> Malformed {
         error.within(format_args!("member `{}`", self.name))
     }
 }
@@ -132,7 +132,7 @@ impl Member<'_> {
 pub(super) fn members<'a>(data: &'a [u8]) -> Result<Vec<Member<'a>>, Malformed> {
     let cut = |_| Malformed::new("the archive is cut, or a member's header is corrupt");
     let archive = ArchiveFile::parse(data).map_err(cut)?;
-    // An archive cut between two members is whole but for its index, which points past the end.
+    // An archive cut between two members parses, so the cut shows only in its index, which points past the end.
     for symbol in archive.symbols().map_err(cut)?.into_iter().flatten() {
         if symbol.map_err(cut)?.offset().0 >= data.len() as u64 {
             return Err(Malformed::new("the archive is cut: its index names members beyond its end"));
@@ -153,7 +153,7 @@ pub(super) fn archive_modules(data: &[u8]) -> Result<Vec<Module<'_>>, Malformed>
     let mut modules = Vec::new();
     for member in members(data)? {
         let found = if member.is_host_object() { elf_modules(member.data) } else { embedded::search(member.data) };
-        modules.extend(found.map_err(|error| member.blame(error))?.into_iter().map(|mut module| {
+        modules.extend(found.map_err(|error| member.add_context(error))?.into_iter().map(|mut module| {
             module.offset += member.offset;
             module.member = Some(member.name.clone());
             module

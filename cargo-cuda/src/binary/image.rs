@@ -118,8 +118,8 @@ pub struct Contents {
 }
 
 impl Contents {
-    /// Whether host code has nothing to ask of it, as of a device link with no inputs.
-    pub fn is_idle(&self) -> bool {
+    /// Whether it has no kernel or variable for host code to use, like a device link with no inputs.
+    pub fn exports_nothing(&self) -> bool {
         self.kernels.is_empty() && !self.has_variables
     }
 }
@@ -139,7 +139,7 @@ impl<'a> Payload<'a> {
                 lz4_flex::block::decompress(self.stored, self.unpacked_len).map_err(|error| broken(&error))?
             }
             Compression::Zstd => {
-                // The buffer grows with the data, so that a lying size allocates nothing.
+                // The buffer grows with the data, so that a false size in the header cannot cause a large allocation.
                 let mut unpacked = Vec::new();
                 ruzstd::decoding::StreamingDecoder::new(self.stored)
                     .map_err(|error| broken(&error))?
@@ -190,7 +190,7 @@ impl<'a> Image<'a> {
 
     /// The image as its container would hold it uncompressed, padding included.
     pub(super) fn padded_data(&self) -> Result<Cow<'a, [u8]>, Malformed> {
-        Ok(match self.payload.unpack().map_err(|error| self.blame(error))? {
+        Ok(match self.payload.unpack().map_err(|error| self.add_context(error))? {
             Cow::Borrowed(all) => Cow::Borrowed(&all[self.window.clone()]),
             Cow::Owned(all) if all.len() == self.window.len() => Cow::Owned(all),
             Cow::Owned(all) => Cow::Owned(all[self.window.clone()].to_vec()),
@@ -217,7 +217,7 @@ impl<'a> Image<'a> {
         (self.target, self.window.start, self.payload.stored.trim_ascii())
     }
 
-    pub(super) fn blame(&self, error: Malformed) -> Malformed {
+    pub(super) fn add_context(&self, error: Malformed) -> Malformed {
         error.within(format_args!("the {} image", self.target))
     }
 }

@@ -68,7 +68,7 @@ impl<'a> Module<'a> {
         let mut sample = None;
         for image in images {
             sample = image.contents()?;
-            if sample.as_ref().is_some_and(|contents| !contents.is_idle()) {
+            if sample.as_ref().is_some_and(|contents| !contents.exports_nothing()) {
                 break;
             }
         }

@@ -18,7 +18,7 @@ const ANNOTATIONS: u8 = 0x55;
 
 /// From sm_90 on, a linked kernel's shared section starts with the driver's own kibibyte.
 const RESERVED_SHARED: u64 = 1024;
-/// The oldest toolkit seen to mark every spill. In older cubins no mark proves nothing.
+/// The oldest toolkit seen to mark every spill. An older cubin without marks may still spill.
 const MARKS_SPILLS_SINCE: (u32, u32) = (12, 9);
 
 /// One kernel's use of a GPU.
@@ -64,7 +64,7 @@ impl Cubin<'_> {
 
         let of_kernel = |kernel: &Function<'_>| {
             let code = self.elf.sections[kernel.section].header;
-            let figure = |attribute| per_function.get(&(attribute, kernel.index)).copied();
+            let function_attribute = |attribute| per_function.get(&(attribute, kernel.index)).copied();
             let own = |wanted| self.info(kernel).find(|&(attribute, _)| attribute == wanted).map(|(_, value)| value);
             let own_size = |prefix: &[u8]| size(&[prefix, kernel.name].concat());
             let threads = |attribute| {
@@ -73,7 +73,8 @@ impl Cubin<'_> {
             };
 
             // Recursion leaves the whole stack unknown, which is written as all ones.
-            let stack = figure(STACK_SIZE).filter(|&size| size != u32::MAX).or(figure(FRAME_SIZE));
+            let stack =
+                function_attribute(STACK_SIZE).filter(|&size| size != u32::MAX).or(function_attribute(FRAME_SIZE));
             let stack_bytes = u64::from(stack.unwrap_or(0));
             let spills = reachable(&calls, kernel.index)
                 .iter()
@@ -88,7 +89,7 @@ impl Cubin<'_> {
             let shared = own_size(b".nv.shared.");
             Resources {
                 symbol: kernel.symbol(),
-                registers: figure(REGISTERS).unwrap_or(code.sh_info(LE) >> 24),
+                registers: function_attribute(REGISTERS).unwrap_or(code.sh_info(LE) >> 24),
                 shared_bytes: if reserves_shared {
                     shared.checked_sub(RESERVED_SHARED).unwrap_or(shared)
                 } else {
@@ -108,7 +109,7 @@ impl Cubin<'_> {
         self.functions.iter().filter(|function| function.is_kernel).map(of_kernel).collect()
     }
 
-    /// Whom each function calls, by symbol index.
+    /// The callees of each function, by symbol index.
     fn calls(&self) -> HashMap<u32, Vec<u32>> {
         let pairs = self.section_data(b".nv.callgraph").chunks_exact(8);
         let mut calls = HashMap::<_, Vec<_>>::new();
@@ -122,7 +123,7 @@ impl Cubin<'_> {
         calls
     }
 
-    /// Adds up the instructions that ptxas marked as spills, which gives the figures that it prints.
+    /// Adds up the instructions that ptxas marked as spills, which gives the totals that it prints.
     fn own_spills(&self, function: &Function<'_>) -> Option<Spills> {
         const SPILL: u32 = 1;
         const STORE_LOCAL: u16 = 0x387;
@@ -140,7 +141,7 @@ impl Cubin<'_> {
             for mark in marks.chunks_exact(8) {
                 u32_at(mark, 0).filter(|&kind| kind == SPILL)?;
                 let offset = u32_at(mark, 4)?;
-                // ptxas leaves the spills of its own routines out of a kernel's figures.
+                // ptxas leaves the spills of its own routines out of a kernel's totals.
                 if builtins.iter().any(|routine| routine.contains(&offset.into())) {
                     continue;
                 }
@@ -149,7 +150,7 @@ impl Cubin<'_> {
                 match u16_at(instruction, 0)? & 0xfff {
                     STORE_LOCAL => spills.store_bytes += width?,
                     LOAD_LOCAL => spills.load_bytes += width?,
-                    // Spills to shared memory or to other registers are not in ptxas's figures either.
+                    // Spills to shared memory or to other registers are not in ptxas's totals either.
                     _ => {}
                 }
             }

@@ -6,7 +6,7 @@ use std::process::Command;
 use cargo_metadata::{Message, PackageId, TargetKind};
 use cuda_build::manifest::{BuildRecord, Manifest};
 
-use super::progress::Live;
+use super::progress::ProgressWatcher;
 use super::selection::Selection;
 use crate::failure::{Exit, Failure, Result};
 use crate::{process, ui};
@@ -69,13 +69,13 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
     // Cargo's output passes through us so as to stay above the progress bars; colour is dropped there if it is off.
     command.args(["--message-format=json-render-diagnostics", "--color=always"]);
     adjust(&mut command);
-    let live = Live::start(&mut command);
+    let progress = ProgressWatcher::start(&mut command);
     let (status, messages, ()) = process::with_readers(
         &mut command,
         |stdout| Message::parse_stream(stdout).map_while(|message| message.ok()).collect::<Vec<_>>(),
         |stderr| process::lines(stderr).for_each(ui::err),
     )?;
-    drop(live);
+    drop(progress);
     if !status.success() {
         return Err(Failure::new(Exit::BuildFailed, "the build failed"));
     }

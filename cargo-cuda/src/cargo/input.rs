@@ -8,7 +8,7 @@ use super::selection::Selection;
 use crate::failure::Result;
 
 #[derive(Debug, clap::Args)]
-pub struct Subject {
+pub struct Input {
     /// Read this file and build nothing; may be repeated
     #[arg(long, value_name = "PATH", conflicts_with = "Selection")]
     file: Vec<PathBuf>,
@@ -27,7 +27,7 @@ pub struct Found {
     pub root: PathBuf,
 }
 
-impl Subject {
+impl Input {
     pub fn find(&self) -> Result<Found> {
         if !self.file.is_empty() {
             let root = std::env::current_dir().unwrap_or_default();

@@ -89,15 +89,15 @@ impl TestArgs {
 
     fn list(&self, launch: &Launch, only_ignored: bool) -> Result<Vec<String>> {
         let line = launch.command_line();
-        let mut command = launch.surround(&line[0]);
+        let mut command = launch.command_for(&line[0]);
         command.args(&line[1..]).args(["--list", "--format", "terse"]).args(&self.filters);
         let output = process::output(command.args(only_ignored.then_some("--ignored")))?;
         if !output.status.success() {
-            let said = ui::plain(String::from_utf8_lossy(&output.stderr).trim());
+            let messages = ui::plain(String::from_utf8_lossy(&output.stderr).trim());
             // The dynamic loader's code: most often the driver's library is missing.
             let exit = if output.status.code() == Some(127) { Exit::Unavailable } else { Exit::ProgramFailed };
             let message = format!("{} could not list its tests ({})", launch.label, output.status);
-            return Err(Failure::new(exit, message).note(said));
+            return Err(Failure::new(exit, message).note(messages));
         }
         let name = |line: &str| line.strip_suffix(": test").or(line.strip_suffix(": benchmark")).map(str::to_owned);
         Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(name).collect())

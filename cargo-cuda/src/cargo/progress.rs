@@ -17,9 +17,9 @@ use crate::ui;
 const LINE_INTERVAL: Duration = Duration::from_secs(10);
 
 /// Follows the file that build scripts report to, until it is dropped.
-pub struct Live(Option<(Sender<()>, JoinHandle<()>)>);
+pub struct ProgressWatcher(Option<(Sender<()>, JoinHandle<()>)>);
 
-impl Live {
+impl ProgressWatcher {
     pub fn start(cargo: &mut Command) -> Self {
         let Ok(file) = NamedTempFile::with_prefix("cargo-cuda-progress") else { return Self(None) };
         cargo.env(PROGRESS_VARIABLE, file.path());
@@ -42,7 +42,7 @@ impl Live {
     }
 }
 
-impl Drop for Live {
+impl Drop for ProgressWatcher {
     fn drop(&mut self) {
         if let Some((stop, follower)) = self.0.take() {
             drop(stop);

@@ -83,7 +83,7 @@ impl Launch {
 
     /// `tool`, with no arguments yet, in the program's folder and environment.
     /// Paths that it is given should be absolute.
-    pub fn surround(&self, tool: impl AsRef<OsStr>) -> Command {
+    pub fn command_for(&self, tool: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(tool);
         command.envs(self.variables.iter().cloned());
         if let Some(folder) = &self.folder {
@@ -175,9 +175,10 @@ impl<'a> Recorder<'a> {
         let is_one_package =
             !selection.workspace && selection.package.len() <= 1 && !selection.package.iter().any(is_glob);
         for artifact in &programs {
-            let has_namesake = programs.iter().filter(|other| other.target.name == artifact.target.name).count() > 1;
+            let has_duplicate_name =
+                programs.iter().filter(|other| other.target.name == artifact.target.name).count() > 1;
             let mut one = without_targets(selection);
-            if has_namesake || !is_one_package {
+            if has_duplicate_name || !is_one_package {
                 narrow_to_package(&mut one, artifact)?;
             }
             let names = if artifact.target.is_kind(TargetKind::Example) { &mut one.example } else { &mut one.bin };
@@ -226,7 +227,7 @@ impl<'a> Recorder<'a> {
         Some(Launch {
             label: label(&package.map(|(_, name)| name.to_string_lossy()).unwrap_or_default(), artifact),
             program,
-            // A quiet `cargo test` tells the harness to be quiet too, which is not our user's wish.
+            // A quiet `cargo test` tells the harness to be quiet too, but our `--quiet` is only about progress.
             args: args.iter().filter(|arg| *arg != "--quiet").cloned().collect(),
             runner: self.config.runner.clone(),
             artifact: Some(artifact.clone()),
@@ -285,7 +286,7 @@ fn path_without_spaces() -> Result<(Option<tempfile::TempDir>, String)> {
 }
 
 /// The runner's side: writes down how Cargo called it. Cargo starts programs one after another.
-pub fn write_down(command: Vec<OsString>) -> Result<Exit> {
+pub fn record_call(command: Vec<OsString>) -> Result<Exit> {
     let folder =
         PathBuf::from(std::env::var_os(FOLDER_VARIABLE).ok_or_else(|| Failure::bad_input("not for direct use"))?);
     let variables =

@@ -33,7 +33,7 @@ pub struct Args {
     /// With --batch, stop after this many seconds and show where the program is
     #[arg(long, value_name = "S", requires = "batch", value_parser = process::parse_timeout)]
     pub timeout: Option<Duration>,
-    /// With --batch, keep all that cuda-gdb said in this file
+    /// With --batch, keep cuda-gdb's whole output in this file
     #[arg(long, value_name = "FILE", requires = "batch")]
     pub transcript: Option<PathBuf>,
     /// How to print the result of --batch

@@ -10,7 +10,7 @@ use crate::source::location::Location;
 /// Starts each of our sections in the transcript.
 const MARK: &str = "@@cargo-cuda ";
 /// The commands of a batch run once the program has stopped, with the section that each fills.
-const QUESTIONS: [(&str, &str); 3] =
+const QUERIES: [(&str, &str); 3] =
     [("backtrace", "backtrace 64"), ("locals", "info locals"), ("fault", "info line *$errorpc")];
 
 /// The commands that every session starts with. `runner` is the user's, and may be empty.
@@ -42,8 +42,8 @@ pub fn batch(transcript: &Path) -> Result<Vec<String>> {
     let mut commands: Vec<String> = settings.map(Into::into).into();
     commands.extend([format!("set logging file {}", one_line(transcript.as_ref())?), "set logging enabled on".into()]);
     commands.push("run".into());
-    for (section, question) in QUESTIONS {
-        commands.extend([format!("echo {MARK}{section}\\n"), question.into()]);
+    for (section, query) in QUERIES {
+        commands.extend([format!("echo {MARK}{section}\\n"), query.into()]);
     }
     commands.push(format!("echo {MARK}end\\n"));
     Ok(commands)
@@ -76,7 +76,7 @@ pub struct Transcript {
     pub frames: Vec<Frame>,
     pub locals: Vec<String>,
     /// What the debugger said of its own troubles.
-    pub complaints: Vec<String>,
+    pub debugger_errors: Vec<String>,
 }
 
 /// Why the program stopped.
@@ -137,13 +137,13 @@ impl Transcript {
             if code.is_some_and(is_sticky_code) {
                 self.sticky_error.get_or_insert_with(|| error.trim().to_owned());
             }
-        } else if is_complaint(line) && self.complaints.len() < 8 {
-            self.complaints.push(line.to_owned());
+        } else if is_debugger_error(line) && self.debugger_errors.len() < 8 {
+            self.debugger_errors.push(line.to_owned());
         }
     }
 }
 
-fn is_complaint(line: &str) -> bool {
+fn is_debugger_error(line: &str) -> bool {
     let signs = ["fatal:", "error:", "during startup", "ptrace", "not supported", "incompatible", "no executable"];
     signs.iter().any(|sign| line.to_lowercase().contains(sign))
 }

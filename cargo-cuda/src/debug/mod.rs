@@ -20,7 +20,7 @@ use crate::failure::{At, Exit, Failure, Result};
 use crate::files;
 use crate::nvidia::tools::Tool;
 use crate::process::supervisor::{Ended, InterruptGroup, Supervisor};
-use crate::process::termination::Ending;
+use crate::process::termination::Termination;
 use crate::process::{self, tree};
 use crate::source::Sources;
 use crate::ui::{self, Format};
@@ -42,7 +42,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let transcript = std::path::absolute(scratch.path().join("transcript")).at("write to", scratch.path())?;
     let mut commands = gdb::setup(&launch.runner, no_gpu.is_none())?;
     commands.extend(args.ex.iter().cloned());
-    let mut command = launch.surround(std::path::absolute(&debugger).at("find", &debugger)?);
+    let mut command = launch.command_for(std::path::absolute(&debugger).at("find", &debugger)?);
     command.arg("-quiet");
     if args.batch {
         commands.extend(gdb::batch(&transcript)?);
@@ -62,7 +62,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     if !args.batch {
         drop(scratch);
         no_gpu.iter().for_each(|why| ui::warning(format_args!("only host code can be debugged: {why}")));
-        return hand_over(command);
+        return exec_debugger(command);
     }
     let ended = run_batch(command, args)?;
     if let Some(path) = &args.transcript {
@@ -117,7 +117,7 @@ fn choose(launches: Vec<Launch>, args: Vec<OsString>) -> Result<(Launch, Vec<OsS
 }
 
 /// The debugger takes this process's place, and with it the terminal and its signals.
-fn hand_over(mut command: Command) -> Result<Exit> {
+fn exec_debugger(mut command: Command) -> Result<Exit> {
     #[cfg(unix)]
     let result: io::Result<std::process::ExitStatus> = Err(std::os::unix::process::CommandExt::exec(&mut command));
     #[cfg(not(unix))]
@@ -153,15 +153,17 @@ fn conclude(
         render::stop(&message, seen, args.message_format, sources);
         Ok(exit)
     };
-    let unchecked =
-        |why: &str| Failure::unavailable(format!("no kernel was debugged: {why}")).note(seen.complaints.join("\n"));
+    let unchecked = |why: &str| {
+        Failure::unavailable(format!("no kernel was debugged: {why}")).note(seen.debugger_errors.join("\n"))
+    };
     match (&seen.stop, ended, no_gpu) {
         (Some(Stop::Exception(what)), ..) => show(format!("the GPU stopped: {what}"), Exit::Findings),
         (_, Ended::Interrupted, _) if seen.frames.is_empty() => Err(Failure::interrupted()),
         (_, Ended::Interrupted, _) => show("the program was interrupted".into(), Exit::Unavailable),
-        (_, Ended::TimedOut, _) => {
-            show(format!("the program {}", Ending::TimedOut(args.timeout.unwrap_or_default())), Exit::ProgramFailed)
-        }
+        (_, Ended::TimedOut, _) => show(
+            format!("the program {}", Termination::TimedOut(args.timeout.unwrap_or_default())),
+            Exit::ProgramFailed,
+        ),
         (Some(Stop::Signal(name)), ..) if seen.thread.is_some() => {
             show(format!("the GPU stopped: {name}"), Exit::Findings)
         }
@@ -189,7 +191,7 @@ fn conclude(
         }
         (Some(Stop::Exited(code)), ..) => Err(Failure::new(
             Exit::ProgramFailed,
-            format!("the program {}, with no fault on the GPU", Ending::Exited(*code)),
+            format!("the program {}, with no fault on the GPU", Termination::Exited(*code)),
         )),
     }
 }

@@ -34,7 +34,7 @@ pub enum Verdict {
     NoCode,
 }
 
-/// How one GPU fares with a file.
+/// Whether one GPU can run a file, and from which images.
 #[derive(Debug, Serialize)]
 pub struct Coverage {
     #[serde(serialize_with = "as_capability")]
@@ -69,7 +69,7 @@ fn as_capability<S: serde::Serializer>(gpu: &Arch, serializer: S) -> Result<S::O
     serializer.serialize_str(&capability(*gpu))
 }
 
-/// The modules of one file, with a look inside each.
+/// The modules of one file, each with the contents of one of its images.
 pub struct Program<'a> {
     modules: &'a [Module<'a>],
     samples: Vec<Option<Contents>>,
@@ -86,7 +86,7 @@ impl<'a> Program<'a> {
         self.units().next().is_none()
     }
 
-    /// How `gpu` fares. A module that `except` names, by source or by all its kernels, may lack code.
+    /// Whether `gpu` can run the program. A module that `except` names, by source or by all its kernels, may lack code.
     pub fn coverage(&self, gpu: Arch, driver: Option<DriverLevel>, except: &[String]) -> Coverage {
         let mut coverage = Coverage {
             gpu,
@@ -133,19 +133,19 @@ impl<'a> Program<'a> {
         let has_link = self.with_linkage(Linkage::Linked).next().is_some();
         let has_parts = self.with_linkage(Linkage::Relocatable).next().is_some();
         // This is what `-dlink` leaves when it is given the wrong architecture.
-        let kernels_were_lost = self.with_linkage(Linkage::Linked).all(|link| self.is_idle(link))
-            && self.with_linkage(Linkage::Relocatable).any(|part| !self.is_idle(part));
+        let kernels_were_lost = self.with_linkage(Linkage::Linked).all(|link| self.exports_nothing(link))
+            && self.with_linkage(Linkage::Relocatable).any(|part| !self.exports_nothing(part));
         (0..self.modules.len()).filter(move |&at| match self.modules[at].linkage {
-            Linkage::Whole => !self.is_idle(at),
-            Linkage::Relocatable => !has_link && !self.is_idle(at),
+            Linkage::Whole => !self.exports_nothing(at),
+            Linkage::Relocatable => !has_link && !self.exports_nothing(at),
             // nvcc device-links every program, with or without rdc, and for PTX alone that leaves an empty module.
             Linkage::Linked if self.modules[at].images.is_empty() => has_parts,
-            Linkage::Linked => !self.is_idle(at) || kernels_were_lost,
+            Linkage::Linked => !self.exports_nothing(at) || kernels_were_lost,
         })
     }
 
-    fn is_idle(&self, module: usize) -> bool {
-        self.samples[module].as_ref().is_some_and(Contents::is_idle)
+    fn exports_nothing(&self, module: usize) -> bool {
+        self.samples[module].as_ref().is_some_and(Contents::exports_nothing)
     }
 
     fn with_linkage(&self, linkage: Linkage) -> impl Iterator<Item = usize> {
@@ -157,7 +157,7 @@ impl<'a> Program<'a> {
     fn loaded(&self, unit: usize, gpu: Arch) -> Option<Vec<(usize, &Image<'a>)>> {
         let own = |at: usize| pick(&self.modules[at].images, gpu).map(|image| (at, &self.modules[at].images[image]));
         match own(unit) {
-            Some(_) if self.is_idle(unit) => None,
+            Some(_) if self.exports_nothing(unit) => None,
             Some(image) => Some(vec![image]),
             None if self.modules[unit].linkage == Linkage::Linked => {
                 self.parts(unit).into_iter().map(own).collect::<Option<Vec<_>>>().filter(|images| !images.is_empty())
@@ -167,7 +167,7 @@ impl<'a> Program<'a> {
     }
 
     /// The inputs of a device link. The file does not record them, so a part counts as this link's
-    /// unless its functions are only in another: the doubt falls on the side of "will not run".
+    /// unless its functions are only in another: in doubt, the result is "will not run".
     fn parts(&self, link: usize) -> Vec<usize> {
         let shares = |link: usize, part: usize| {
             let theirs: HashSet<_> = self.symbols(link).collect();
@@ -214,7 +214,7 @@ impl<'a> Program<'a> {
         let name = match (describe(module, sample), kernels) {
             (place, Some(kernels)) if place.is_empty() => kernels,
             (place, Some(kernels)) => format!("{place}, {kernels}"),
-            (place, None) if self.is_idle(unit) => format!("{place}, which has none of its parts' kernels"),
+            (place, None) if self.exports_nothing(unit) => format!("{place}, which has none of its parts' kernels"),
             (place, None) => place,
         };
         Gap { module: unit + 1, name, has: module.images.iter().map(|image| image.target).collect() }

@@ -42,15 +42,15 @@ impl DriverLevel {
     /// What `image` needs. `toolkit` made it, if that is known.
     pub fn needed_by(image: &Image<'_>, toolkit: Option<(u32, u32)>) -> Option<Self> {
         let code = match image.target.kind {
-            Kind::Ptx => Some(Self::reading_ptx(image.version)),
+            Kind::Ptx => Some(Self::for_ptx_isa(image.version)),
             // Machine code runs on every driver of its toolkit's major release.
             _ => toolkit.map(|(major, _)| Self(major, 0)),
         };
         let compression = (image.payload.compression == Compression::Zstd).then_some(Self(12, 4));
-        code.max(compression).max(Self::knowing(image.target.arch))
+        code.max(compression).max(Self::for_arch(image.target.arch))
     }
 
-    fn reading_ptx(isa: (u32, u32)) -> Self {
+    fn for_ptx_isa(isa: (u32, u32)) -> Self {
         match isa {
             // CUDA 12.6 brought no new ISA.
             (8, minor @ 6..) => Self(12, minor.saturating_add(1)),
@@ -58,7 +58,7 @@ impl DriverLevel {
         }
     }
 
-    fn knowing(arch: Arch) -> Option<Self> {
+    fn for_arch(arch: Arch) -> Option<Self> {
         match (arch.number(), arch.variant()) {
             (110, _) => Some(Self(13, 0)),
             (103 | 121, _) | (_, Variant::Family) => Some(Self(12, 9)),
@@ -115,9 +115,9 @@ mod tests {
 
     #[test]
     fn ptx_needs_the_driver_of_its_release() {
-        let branch = |isa| DriverLevel::reading_ptx(isa).branch();
+        let branch = |isa| DriverLevel::for_ptx_isa(isa).branch();
         assert_eq!([(8, 1), (8, 7), (8, 8), (9, 0), (9, 1)].map(branch), [530, 570, 575, 580, 590].map(Some));
-        assert_eq!(DriverLevel::reading_ptx((9, 5)).to_string(), "a driver for CUDA 13.5");
+        assert_eq!(DriverLevel::for_ptx_isa((9, 5)).to_string(), "a driver for CUDA 13.5");
     }
 
     #[test]

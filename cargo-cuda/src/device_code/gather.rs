@@ -1,4 +1,4 @@
-//! Gathers every kernel's figures from built files, assembling PTX where there is no machine code.
+//! Gathers every kernel's resource usage from built files, assembling PTX where there is no machine code.
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -8,7 +8,7 @@ use cuda_build::{Arch, Kernel};
 use super::coverage::{describe, pick, source_name};
 use super::inventory::Filter;
 use super::ptxas;
-use super::usage::{Basis, Figures, Row};
+use super::usage::{Basis, ResourceUsage, Row};
 use crate::binary::{Binary, Cubin, Image, Kind, Linkage, Module, Resources};
 use crate::cargo::Built;
 use crate::failure::{Exit, Failure, Result};
@@ -26,11 +26,11 @@ pub struct Gathered {
     pub archs: std::collections::BTreeSet<Arch>,
     /// The symbol of every kernel of the wanted architectures, whether it was asked for or not.
     pub symbols: Vec<String>,
-    /// Why some PTX has no figures.
+    /// Why some PTX could not be assembled.
     pub failures: Vec<Failure>,
 }
 
-/// One image to get figures from.
+/// One image to read resource usage from.
 struct Job<'a> {
     file: &'a Binary,
     package: Option<&'a str>,
@@ -84,8 +84,8 @@ pub fn gather<P: AsRef<Path>>(built: &Built, files: &[P], filter: &Filter) -> Re
             Err(failure) => return Err(failure),
         }
     }
-    gathered.rows.sort_by(|a, b| (&a.figures, a.package.is_none()).cmp(&(&b.figures, b.package.is_none())));
-    gathered.rows.dedup_by(|a, b| a.figures == b.figures);
+    gathered.rows.sort_by(|a, b| (&a.usage, a.package.is_none()).cmp(&(&b.usage, b.package.is_none())));
+    gathered.rows.dedup_by(|a, b| a.usage == b.usage);
     Ok(gathered)
 }
 
@@ -125,7 +125,7 @@ fn wanted_images<'a>(modules: &'a [Module<'a>], filter: &Filter) -> Vec<(&'a Mod
 impl Job<'_> {
     /// The symbols of all its kernels, and the rows of those that are wanted.
     ///
-    /// `recorded` is what ptxas said during the build, which has the spills that cubins do not mark:
+    /// `recorded` is what ptxas printed during the build, which has the spills that cubins do not mark:
     /// all those of older toolkits, and under rdc the registers that a called function saves.
     fn rows(&self, recorded: &[Kernel], filter: &Filter) -> Result<(Vec<String>, Vec<Row>)> {
         let malformed = |cause| self.file.malformed(cause);
@@ -136,7 +136,7 @@ impl Job<'_> {
         }
         let is_ptx = self.image.target.kind == Kind::Ptx;
         let assembled = is_ptx.then(|| ptxas::assemble(&data, self.arch, self.image.options.as_deref())).transpose()?;
-        let said = assembled.as_ref().map_or(recorded, |assembled| &assembled.kernels);
+        let reported = assembled.as_ref().map_or(recorded, |assembled| &assembled.kernels);
         let cubin = Cubin::parse(assembled.as_ref().map_or(&data, |assembled| &assembled.cubin)).map_err(malformed)?;
         let basis = match (cubin.is_relocatable(), is_ptx) {
             (true, _) => Basis::Unlinked,
@@ -151,18 +151,18 @@ impl Job<'_> {
             _ => filter.wants_symbol(&kernel.symbol),
         };
         let row = |resources: Resources| {
-            let mut figures = Figures::new(&resources, self.arch, source.map(str::to_owned));
+            let mut usage = ResourceUsage::new(&resources, self.arch, source.map(str::to_owned));
             let is_same = |kernel: &&Kernel| {
                 (&kernel.symbol, kernel.arch) == (&resources.symbol, self.arch)
                     && (kernel.registers, kernel.stack_bytes.into()) == (resources.registers, resources.stack_bytes)
                     && kernel.spill_store_bytes.is_some()
             };
             let knows_more = resources.spills.is_none() || self.module.linkage == Linkage::Linked;
-            if let Some(kernel) = said.iter().filter(|_| knows_more).find(is_same) {
-                figures.spill_store_bytes = kernel.spill_store_bytes.map(u64::from);
-                figures.spill_load_bytes = kernel.spill_load_bytes.map(u64::from);
+            if let Some(kernel) = reported.iter().filter(|_| knows_more).find(is_same) {
+                usage.spill_store_bytes = kernel.spill_store_bytes.map(u64::from);
+                usage.spill_load_bytes = kernel.spill_load_bytes.map(u64::from);
             }
-            Row { figures, basis, symbol: resources.symbol, package: self.package.map(str::to_owned) }
+            Row { usage, basis, symbol: resources.symbol, package: self.package.map(str::to_owned) }
         };
         let rows = cubin.resources().into_iter().filter(is_wanted).map(row).collect();
         Ok((contents.kernels, rows))

@@ -65,7 +65,7 @@ fn includes(wanted: Arch, arch: Arch) -> bool {
     wanted == arch || wanted == arch.with_variant(Variant::Plain)
 }
 
-/// An image in its place.
+/// An image, with the module that holds it.
 pub struct Item<'a> {
     /// The module's number in the file, from 1.
     pub number: usize,
@@ -82,7 +82,7 @@ pub struct Inventory<'a> {
 }
 
 impl<'a> Inventory<'a> {
-    /// The images of the wanted architectures. Unless `thorough`, they stay shut if they are very large.
+    /// The images of the wanted architectures. Unless `thorough`, they are not decompressed if they are very large.
     pub fn take(modules: &'a [Module<'a>], filter: &Filter, thorough: bool) -> Result<Self, Malformed> {
         let mut items = Vec::new();
         for (index, module) in modules.iter().enumerate() {

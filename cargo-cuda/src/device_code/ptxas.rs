@@ -1,4 +1,4 @@
-//! ptxas: assembles PTX as a driver would, so that its kernels have figures.
+//! ptxas: assembles PTX as a driver would, to learn the resource usage of its kernels.
 
 use std::process::Command;
 
@@ -22,23 +22,23 @@ pub fn assemble(ptx: &[u8], arch: Arch, recorded: Option<&str>) -> Result<Assemb
     std::fs::write(&input, ptx.strip_prefix(b"\xef\xbb\xbf").unwrap_or(ptx)).at("write", &input)?;
     let mut command = Command::new(Tool::Ptxas.require()?);
     command.args(["--verbose", "--gpu-name"]).arg(arch.to_string()).arg(&input).arg("--output-file").arg(&output);
-    command.args(options_that_change_figures(recorded.unwrap_or_default()));
+    command.args(options_that_change_usage(recorded.unwrap_or_default()));
 
     let mut ran = process::output(&mut command)?;
     if !ran.status.success() && String::from_utf8_lossy(&ran.stderr).contains("Unresolved extern") {
         ran = process::output(command.arg("--compile-only"))?;
     }
-    let said = String::from_utf8_lossy(&ran.stderr);
+    let messages = String::from_utf8_lossy(&ran.stderr);
     if !ran.status.success() {
-        let errors: Vec<_> = said.lines().filter(|line| !line.starts_with("ptxas info")).take(5).collect();
+        let errors: Vec<_> = messages.lines().filter(|line| !line.starts_with("ptxas info")).take(5).collect();
         let failure = Failure::unavailable(format!("ptxas could not assemble it for {arch}"));
         return Err(other_release(failure.note(ui::plain(&errors.join("\n")))));
     }
-    Ok(Assembled { cubin: std::fs::read(&output).at("read", &output)?, kernels: parse_ptxas(&said) })
+    Ok(Assembled { cubin: std::fs::read(&output).at("read", &output)?, kernels: parse_ptxas(&messages) })
 }
 
-/// The file is not trusted with ptxas's other options, some of which write files.
-fn options_that_change_figures(recorded: &str) -> Vec<String> {
+/// The options come from the file being read, so only these are passed on: some others write files.
+fn options_that_change_usage(recorded: &str) -> Vec<String> {
     let mut words = recorded.split([' ', '=']).filter(|word| !word.is_empty());
     let mut options = Vec::new();
     while let Some(word) = words.next() {
@@ -63,6 +63,6 @@ mod tests {
     #[test]
     fn only_harmless_options_reach_ptxas() {
         let recorded = "-v -maxrregcount=32 -o /etc/x --options-file f --compile-only -O 1 -O -o";
-        assert_eq!(options_that_change_figures(recorded), ["-maxrregcount=32", "--compile-only", "-O=1"]);
+        assert_eq!(options_that_change_usage(recorded), ["-maxrregcount=32", "--compile-only", "-O=1"]);
     }
 }

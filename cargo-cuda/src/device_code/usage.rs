@@ -1,4 +1,4 @@
-//! One kernel's figures on one architecture, and the occupancy that follows from them.
+//! One kernel's resource usage on one architecture, and the occupancy that follows from it.
 
 use cuda_build::Arch;
 use cuda_build_toolkit::names::{demangle, signature};
@@ -9,7 +9,7 @@ use crate::binary::Resources;
 
 /// What a baseline keeps. Nothing in it depends on where the build ran.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Figures {
+pub struct ResourceUsage {
     pub name: String,
     /// With `arch`, the key that builds are compared by.
     pub signature: String,
@@ -28,14 +28,14 @@ pub struct Figures {
     pub required_threads: Option<u32>,
 }
 
-/// What the figures were read from.
+/// What the resource usage was read from.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Basis {
     MachineCode,
     /// PTX, assembled for the report. A driver's own compiler may do otherwise.
     Ptx,
-    /// Relocatable code, whose figures a device link can raise.
+    /// Relocatable code, whose resource usage a device link can raise.
     Unlinked,
 }
 
@@ -43,7 +43,7 @@ pub enum Basis {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub struct Row {
     #[serde(flatten)]
-    pub figures: Figures,
+    pub usage: ResourceUsage,
     pub basis: Basis,
     pub symbol: String,
     pub package: Option<String>,
@@ -62,7 +62,7 @@ pub struct Launch {
 
 /// A kernel's theoretical occupancy, and the ways to raise it.
 #[derive(Debug, Clone, Serialize)]
-pub struct Outlook {
+pub struct OccupancyEstimate {
     pub block_size: u32,
     /// From 0 to 1.
     pub occupancy: f64,
@@ -80,7 +80,7 @@ pub struct Step {
     pub occupancy: f64,
 }
 
-impl Figures {
+impl ResourceUsage {
     pub fn new(resources: &Resources, arch: Arch, source: Option<String>) -> Self {
         Self {
             name: portable(&demangle(&resources.symbol)),
@@ -110,7 +110,7 @@ impl Figures {
     }
 
     /// `None` for an architecture whose limits are not known.
-    pub fn outlook(&self, launch: Launch) -> Option<Outlook> {
+    pub fn estimate(&self, launch: Launch) -> Option<OccupancyEstimate> {
         let sm = Multiprocessor::of(self.arch)?;
         let bound = self.max_threads.unwrap_or(MAX_BLOCK_THREADS);
         let shared_bytes = self.shared_bytes.saturating_add(launch.dynamic_shared);
@@ -129,7 +129,7 @@ impl Figures {
         };
         // Registers are given out eight at a time, so only those counts can differ.
         let counts = (8..self.registers.min(256)).step_by(8).rev();
-        Some(Outlook {
+        Some(OccupancyEstimate {
             next_step: counts.filter(|_| now.warps < now.max_warps).find_map(step),
             block_size: now.block_size,
             occupancy: now.fraction(),
@@ -163,8 +163,8 @@ fn portable(name: &str) -> String {
 }
 
 #[cfg(test)]
-pub fn sample(signature: &str, arch: u32, registers: u32) -> Figures {
-    Figures {
+pub fn sample(signature: &str, arch: u32, registers: u32) -> ResourceUsage {
+    ResourceUsage {
         name: signature.into(),
         signature: signature.into(),
         arch: Arch::new(arch),
@@ -190,20 +190,20 @@ mod tests {
 
     #[test]
     fn the_next_step_is_the_fewest_registers_that_help() {
-        let outlook = sample("k", 80, 70).outlook(AT_256).unwrap();
-        assert_eq!((outlook.occupancy, outlook.limiters), (0.375, vec![Limiter::Registers]));
-        assert_eq!(outlook.next_step, Some(Step { fewer_registers: 6, occupancy: 0.5 }));
-        assert_eq!((outlook.best_block_size, outlook.best_occupancy), (896, 0.4375));
+        let estimate = sample("k", 80, 70).estimate(AT_256).unwrap();
+        assert_eq!((estimate.occupancy, estimate.limiters), (0.375, vec![Limiter::Registers]));
+        assert_eq!(estimate.next_step, Some(Step { fewer_registers: 6, occupancy: 0.5 }));
+        assert_eq!((estimate.best_block_size, estimate.best_occupancy), (896, 0.4375));
 
-        let bound_by_shared = sample("k", 80, 70).outlook(Launch { dynamic_shared: 100_000, ..AT_256 }).unwrap();
+        let bound_by_shared = sample("k", 80, 70).estimate(Launch { dynamic_shared: 100_000, ..AT_256 }).unwrap();
         assert_eq!((bound_by_shared.limiters, bound_by_shared.next_step), (vec![Limiter::Shared], None));
     }
 
     #[test]
     fn launch_bounds_limit_the_block_size() {
-        let sizes = |figures: Figures| figures.outlook(AT_256).map(|it| (it.block_size, it.best_block_size));
-        assert_eq!(sizes(Figures { max_threads: Some(128), ..sample("k", 90, 16) }), Some((128, 128)));
-        assert_eq!(sizes(Figures { required_threads: Some(384), ..sample("k", 90, 16) }), Some((384, 384)));
+        let sizes = |usage: ResourceUsage| usage.estimate(AT_256).map(|it| (it.block_size, it.best_block_size));
+        assert_eq!(sizes(ResourceUsage { max_threads: Some(128), ..sample("k", 90, 16) }), Some((128, 128)));
+        assert_eq!(sizes(ResourceUsage { required_threads: Some(384), ..sample("k", 90, 16) }), Some((384, 384)));
         assert_eq!(sizes(sample("k", 990, 16)), None);
     }
 

@@ -1,4 +1,4 @@
-//! Whether the parts of this machine fit together, and the cure where they do not.
+//! Whether the parts of this machine fit together, and what to do where they do not.
 
 use std::path::PathBuf;
 
@@ -22,26 +22,28 @@ pub enum Status {
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Check {
-    pub subject: String,
+    #[serde(rename = "subject")]
+    pub component: String,
     pub status: Status,
     pub detail: String,
-    pub cure: Option<String>,
+    #[serde(rename = "cure")]
+    pub help: Option<String>,
 }
 
 impl Check {
-    fn ok(subject: &str, detail: String) -> Self {
-        Self { subject: subject.into(), status: Status::Ok, detail, cure: None }
+    fn ok(component: &str, detail: String) -> Self {
+        Self { component: component.into(), status: Status::Ok, detail, help: None }
     }
 
-    fn problem(subject: &str, status: Status, detail: String, cure: impl Into<String>) -> Self {
-        Self { subject: subject.into(), status, detail, cure: Some(cure.into()) }
+    fn problem(component: &str, status: Status, detail: String, help: impl Into<String>) -> Self {
+        Self { component: component.into(), status, detail, help: Some(help.into()) }
     }
 
-    /// The library's errors carry their cures in their text.
-    fn failed(subject: &str, error: &cuda_build::Error) -> Self {
+    /// The library's errors carry their help lines in their text.
+    fn failed(component: &str, error: &cuda_build::Error) -> Self {
         let text = error.to_string();
-        let (detail, cures) = text.split_once("\n  help: ").unwrap_or((&text, ""));
-        Self::problem(subject, Status::Error, detail.replace("\n  ", "; "), cures.replace("\n  help: ", "; or "))
+        let (detail, helps) = text.split_once("\n  help: ").unwrap_or((&text, ""));
+        Self::problem(component, Status::Error, detail.replace("\n  ", "; "), helps.replace("\n  help: ", "; or "))
     }
 }
 
@@ -64,7 +66,7 @@ pub fn host(found: &Result<Host, cuda_build::Error>, toolkit: Option<&Toolkit>) 
         toolkit.and_then(|toolkit| Some(format!("; {toolkit} accepts up to {}", host.newest_accepted(toolkit)?)));
     let detail = format!("{host} at {}{}", host.path.display(), limit.unwrap_or_default());
     match toolkit.and_then(|toolkit| host.help_if_too_new(toolkit)) {
-        Some(cure) => Check::problem("host compiler", Status::Error, detail, cure),
+        Some(help) => Check::problem("host compiler", Status::Error, detail, help),
         None => Check::ok("host compiler", detail),
     }
 }
@@ -72,9 +74,9 @@ pub fn host(found: &Result<Host, cuda_build::Error>, toolkit: Option<&Toolkit>) 
 /// `toolkit` is the release in use, as major and minor.
 pub fn driver(driver: Option<&Driver>, toolkit: Option<(u64, u64)>) -> Check {
     let Some(driver) = driver else {
-        let cure =
+        let help =
             "install NVIDIA's driver to run, sanitize or profile kernels; building and inspecting them need none";
-        return Check::problem("driver", Status::Warning, "none found".into(), cure);
+        return Check::problem("driver", Status::Warning, "none found".into(), help);
     };
     let Some((major, minor)) = driver.cuda else { return Check::ok("driver", driver.version.clone()) };
     let detail = format!("{}, for CUDA up to {major}.{minor}", driver.version);
@@ -104,29 +106,29 @@ pub fn gpu(index: usize, gpu: &Gpu, supported: Option<&[Arch]>) -> Check {
     let known = |value: Option<u64>| value.map_or("?".to_owned(), |value| value.to_string());
     let arch = gpu.arch.map_or("unknown architecture".to_owned(), |arch| arch.to_string());
     let (used, total, load) = (known(gpu.memory_used_mib), known(gpu.memory_total_mib), known(gpu.load_percent));
-    let (subject, detail) =
+    let (component, detail) =
         (format!("GPU {index}"), format!("{}, {arch}, {used} of {total} MiB in use, {load}% busy", gpu.name));
     match gpu.arch.zip(supported) {
         Some((arch, supported)) if !supported.contains(&arch) => {
-            let cure = match supported.first() > Some(&arch) {
+            let help = match supported.first() > Some(&arch) {
                 true => "use `cargo cuda setup --version 12.9`",
                 false => "use a newer toolkit, or build PTX for an earlier architecture",
             };
-            Check::problem(&subject, Status::Warning, format!("{detail}: this toolkit cannot build for it"), cure)
+            Check::problem(&component, Status::Warning, format!("{detail}: this toolkit cannot build for it"), help)
         }
-        _ => Check::ok(&subject, detail),
+        _ => Check::ok(&component, detail),
     }
 }
 
 pub fn tool(tool: Tool, found: Result<Option<PathBuf>, Failure>) -> Check {
     match found {
         Ok(Some(path)) => Check::ok(tool.name(), path.display().to_string()),
-        Ok(None) => Check::problem(tool.name(), Status::Warning, "not found".into(), tool.cure()),
+        Ok(None) => Check::problem(tool.name(), Status::Warning, "not found".into(), tool.help()),
         Err(failure) => Check::problem(
             tool.name(),
             Status::Warning,
             failure.message.lines().take(1).collect(),
-            failure.cures.first().map_or("correct that setting", String::as_str),
+            failure.helps.first().map_or("correct that setting", String::as_str),
         ),
     }
 }
@@ -141,7 +143,7 @@ mod tests {
         let with = |release| driver(Some(&installed), Some(release));
         assert_eq!([with((12, 9)).status, with((13, 0)).status], [Status::Ok; 2]);
         assert!(with((13, 2)).detail.contains("cannot read its PTX"));
-        assert!(with((13, 2)).cure.unwrap().contains("--version 13.0"));
+        assert!(with((13, 2)).help.unwrap().contains("--version 13.0"));
         assert!(with((14, 0)).detail.contains("cannot run programs built with CUDA 14"));
     }
 }

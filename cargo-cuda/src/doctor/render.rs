@@ -9,8 +9,8 @@ pub(super) fn print(check: &Check) {
         Status::Warning => (WARN, "warning"),
         Status::Error => (BAD, "error"),
     };
-    outln!("{style}{word:8}{style:#}{:19}{}", check.subject, ui::plain(&check.detail));
-    if let Some(cure) = &check.cure {
-        outln!("{:27}{NOTE}help{NOTE:#}: {cure}", "");
+    outln!("{style}{word:8}{style:#}{:19}{}", check.component, ui::plain(&check.detail));
+    if let Some(help) = &check.help {
+        outln!("{:27}{NOTE}help{NOTE:#}: {help}", "");
     }
 }

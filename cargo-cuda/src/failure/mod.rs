@@ -27,12 +27,12 @@ pub struct Failure {
     pub exit: Exit,
     pub message: String,
     pub notes: Vec<String>,
-    pub cures: Vec<String>,
+    pub helps: Vec<String>,
 }
 
 impl Failure {
     pub fn new(exit: Exit, message: impl Into<String>) -> Self {
-        Self { exit, message: message.into(), notes: Vec::new(), cures: Vec::new() }
+        Self { exit, message: message.into(), notes: Vec::new(), helps: Vec::new() }
     }
 
     pub fn bad_input(message: impl Into<String>) -> Self {
@@ -62,8 +62,8 @@ impl Failure {
         self
     }
 
-    pub fn help(mut self, cure: impl Into<String>) -> Self {
-        self.cures.push(cure.into());
+    pub fn help(mut self, help: impl Into<String>) -> Self {
+        self.helps.push(help.into());
         self
     }
 }

@@ -36,9 +36,10 @@ impl Format {
         files::write(path, (text + "\n").as_bytes())
     }
 
-    /// Saves, and says so. `kept` is a baseline that was not wholly met: saving over it would make the next run pass.
-    pub fn save_unless_kept(&self, path: &Path, content: &impl Serialize, kept: Option<&Path>) -> Result<()> {
-        if files::check_distinct(path, kept).is_err() {
+    /// Saves, and says so. `protected` is a baseline that was not wholly met: saving over it would make the next
+    /// run pass.
+    pub fn save_unless_protected(&self, path: &Path, content: &impl Serialize, protected: Option<&Path>) -> Result<()> {
+        if files::check_distinct(path, protected).is_err() {
             crate::ui::warning(format_args!("{} was left as it is; use `--save` alone to replace it", path.display()));
             return Ok(());
         }

@@ -69,7 +69,7 @@ impl Context<'_> {
 
         let gathered = gather(&built, &artifacts, &Filter::default())?;
         for failure in &gathered.failures {
-            ui::warning(format_args!("the index lacks some figures: {}", failure.message));
+            ui::warning(format_args!("the index lacks the resource usage of some kernels: {}", failure.message));
         }
         record.kernels = json!(gathered.rows);
         for (listed, file) in files {
@@ -143,7 +143,7 @@ struct Check<'a> {
 }
 
 impl Check<'_> {
-    /// How the entry's GPUs fare with one file. It is an error if a module lacks code for one.
+    /// Whether the entry's GPUs can run one file. It is an error if a module lacks code for one.
     fn file(&mut self, file: &Binary, modules: &[Module<'_>], role: Role) -> Result<&[Coverage]> {
         let program = Program::new(modules).map_err(|cause| file.malformed(cause))?;
         self.has_fatbins |= modules.iter().any(|module| module.form != Form::Ptx);
@@ -164,7 +164,8 @@ impl Check<'_> {
         Ok(&self.found[first..])
     }
 
-    /// A build that ignored the entry can still pass module by module, on the strength of older code.
+    /// A build that ignored the entry can pass the check of each module through older architectures, so the exact
+    /// ones are looked for here.
     fn whole_entry(&self) -> Result<()> {
         if self.found.is_empty() {
             return Err(Failure::new(Exit::Findings, "the build has no device code")

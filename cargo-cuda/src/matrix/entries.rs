@@ -124,8 +124,8 @@ fn distinct(entries: Vec<Entry>) -> Result<Vec<Entry>> {
     }
     let mut seen = std::collections::HashSet::new();
     match entries.iter().find(|entry| !seen.insert(entry.name.to_lowercase())) {
-        Some(twin) => {
-            Err(Failure::bad_input(format!("two entries are named `{}`", twin.name)).help("rename or drop one"))
+        Some(duplicate) => {
+            Err(Failure::bad_input(format!("two entries are named `{}`", duplicate.name)).help("rename or drop one"))
         }
         None => Ok(entries),
     }
@@ -189,7 +189,7 @@ mod tests {
 
     fn error(entries: Value) -> String {
         let failure = of_table(&json!({ "matrix": entries })).unwrap_err();
-        format!("{} {}", failure.message, failure.cures.concat())
+        format!("{} {}", failure.message, failure.helps.concat())
     }
 
     #[test]
@@ -200,7 +200,7 @@ mod tests {
     }
 
     #[test]
-    fn mistakes_name_their_cure() {
+    fn a_mistake_says_how_to_correct_it() {
         assert!(error(json!([{ "name": "a", "architectures": "90" }])).contains("did you mean `archs`"));
         assert!(error(json!([{ "name": "a", "archs": "90", "feature": [] }])).contains("did you mean `features`"));
         assert!(error(json!([{ "name": "a" }])).contains("no `archs`"));

@@ -46,7 +46,7 @@ pub struct FileRecord {
     pub bytes: u64,
     pub device_bytes: u64,
     pub sha256: String,
-    /// How each of the entry's GPUs fares with it.
+    /// Whether each of the entry's GPUs can run it.
     pub runs_on: Value,
 }
 
@@ -93,7 +93,8 @@ impl Output {
         is_inside && Binary::open(&self.folder.join(&file.path)).is_ok_and(|copy| checksum(copy.data()) == file.sha256)
     }
 
-    /// Takes an entry out, so that an old artifact can never pass for that of a build which fails or is interrupted.
+    /// Takes an entry out, so that an old artifact is not mistaken for the result of a build which fails or is
+    /// interrupted.
     pub fn remove(&mut self, name: &str) -> Result<()> {
         let Some(at) = self.index.entries.iter().position(|record| record.name == name) else { return Ok(()) };
         for file in self.index.entries.remove(at).files.iter().filter(|file| self.is_intact(file)) {

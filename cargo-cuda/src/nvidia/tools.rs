@@ -61,7 +61,7 @@ impl Tool {
     }
 
     /// How to get it.
-    pub fn cure(self) -> String {
+    pub fn help(self) -> String {
         let command = match self {
             Self::Ptxas | Self::Cuobjdump | Self::Nvdisasm | Self::Sanitizer => "`cargo cuda setup`",
             Self::Nvprune => "`cargo cuda setup --from conda` (NVIDIA's wheels lack it)",
@@ -88,7 +88,7 @@ impl Tool {
     }
 
     pub fn require(self) -> Result<PathBuf> {
-        self.find()?.ok_or_else(|| Failure::unavailable(format!("{} was not found", self.name())).help(self.cure()))
+        self.find()?.ok_or_else(|| Failure::unavailable(format!("{} was not found", self.name())).help(self.help()))
     }
 
     /// Nsight's programs keep folders of their own, and Nsight Compute's holds a complete nsys.
@@ -125,7 +125,7 @@ fn newest_first(folder: &Path) -> Vec<PathBuf> {
 
 /// The usual reason that a tool refuses an image which this program can read.
 pub fn other_release(failure: Failure) -> Failure {
-    if !failure.cures.is_empty() || crate::process::interrupted() {
+    if !failure.helps.is_empty() || crate::process::interrupted() {
         return failure;
     }
     failure.help("if another CUDA release made this code, set CUDA_PATH to that release")

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use cuda_build::ArchList;
 
-use crate::cargo::input::Subject;
+use crate::cargo::input::Input;
 use crate::device_code::driver_level::DriverLevel;
 use crate::device_code::inventory::Filter;
 use crate::ui::Format;
@@ -51,5 +51,5 @@ pub struct Args {
     #[arg(long, value_name = "FORMAT", default_value = "human")]
     pub message_format: Format,
     #[command(flatten)]
-    pub subject: Subject,
+    pub input: Input,
 }

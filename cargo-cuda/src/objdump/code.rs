@@ -140,13 +140,13 @@ fn of_kind<'l, 'a>(listed: &'l [Listed<'a>], kind: Kind) -> Result<Vec<(&'a Bina
         return Ok(wanted);
     }
     let present: BTreeSet<_> = all().map(|(_, item)| item.image.target).collect();
-    let (missing, cure) = match kind {
+    let (missing, help) = match kind {
         Kind::Ptx => ("PTX", "use `--sass`, or build with an entry such as 90+PTX"),
         _ => ("machine code", "use `--ptx`, or build machine code for this architecture"),
     };
     Err(Failure::bad_input(format!("the selection has no {missing}"))
         .note(format!("it has: {}", crate::ui::columns::joined(present, " ")))
-        .help(cure))
+        .help(help))
 }
 
 /// A cubin where NVIDIA's tools can read it.

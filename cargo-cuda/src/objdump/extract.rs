@@ -33,7 +33,7 @@ pub fn write(listed: &[Listed<'_>], folder: &Path, format: Format) -> Result<()>
     Ok(())
 }
 
-/// The number makes it unique, and nothing of `origin` is kept that a file system gives a meaning.
+/// The number makes it unique, and characters of `origin` that are special in a path are replaced.
 fn file_name(number: usize, origin: &str, target: Target) -> String {
     let stem = origin.rsplit_once('.').map_or(origin, |(stem, _)| stem).chars().take(MAX_STEM_CHARS);
     let stem: String = stem.map(|c| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' }).collect();

@@ -35,10 +35,10 @@ pub(super) fn select<'a>(
 }
 
 pub(super) fn no_device_code(read: &[(&Binary, Vec<Module<'_>>)]) -> Failure {
-    let subject = match read {
+    let what = match read {
         [(file, _)] => file.path.display().to_string(),
         _ => "the selection".to_owned(),
     };
-    Failure::unavailable(format!("{subject} has no device code"))
+    Failure::unavailable(format!("{what} has no device code"))
         .help("select a program that uses its kernels: the linker drops those that nothing refers to")
 }

@@ -19,7 +19,7 @@ pub use args::Args;
 
 pub fn run(args: &Args) -> Result<Exit> {
     let gpus = args.runs_on.as_ref().map(crate::device_code::gpus::resolve).transpose()?;
-    let found = args.subject.find()?;
+    let found = args.input.find()?;
     let files =
         found.files.iter().chain(&found.dependencies).map(|path| Binary::open(path)).collect::<Result<Vec<_>>>()?;
     let mut read = files.iter().map(|file| Ok((file, file.modules()?))).collect::<Result<Vec<_>>>()?;

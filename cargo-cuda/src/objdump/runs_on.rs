@@ -13,7 +13,7 @@ use crate::ui::{self, BOLD, Format};
 pub fn check(args: &Args, read: &[(&Binary, Vec<Module<'_>>)], gpus: &[NamedGpu]) -> Result<Exit> {
     let mut programs = Vec::new();
     for (file, modules) in read {
-        // A corrupt image must not pass as code for a GPU.
+        // Every image is opened, so that a corrupt one does not count as code for a GPU.
         Inventory::take(modules, &Filter::default(), true).map_err(|cause| file.malformed(cause))?;
         programs.push((file, Program::new(modules).map_err(|cause| file.malformed(cause))?));
     }

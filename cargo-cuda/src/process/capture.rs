@@ -37,7 +37,7 @@ pub fn with_readers<A: Send, B: Send>(
     })
 }
 
-/// Each line of `reader` without its ending. Bytes that are not UTF-8 are replaced.
+/// Each line of `reader` without its line break. Bytes that are not UTF-8 are replaced.
 pub fn lines(reader: &mut dyn BufRead) -> impl Iterator<Item = String> + '_ {
     reader
         .split(b'\n')
@@ -62,7 +62,7 @@ pub fn stdout_of(command: &mut Command) -> Result<String> {
     if output.status.success() {
         return Ok(text(&output.stdout));
     }
-    let said = text(if output.stderr.is_empty() { &output.stdout } else { &output.stderr });
+    let messages = text(if output.stderr.is_empty() { &output.stdout } else { &output.stderr });
     let program = Path::new(command.get_program()).display();
-    Err(Failure::unavailable(format!("{program} failed ({})", output.status)).note(crate::ui::plain(said.trim())))
+    Err(Failure::unavailable(format!("{program} failed ({})", output.status)).note(crate::ui::plain(messages.trim())))
 }

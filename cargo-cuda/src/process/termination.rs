@@ -10,25 +10,25 @@ use super::tree;
 
 /// How a program ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Ending {
+pub enum Termination {
     Exited(i32),
     Signalled(i32),
-    /// All that a saved log tells.
+    /// It failed in an unknown way: a saved log records no exit code.
     Failed,
     TimedOut(Duration),
     Interrupted,
     NotStarted,
-    /// It started, and then the tool or the witness died.
+    /// It started, and then the sanitizer or the wrapper process died.
     Lost,
 }
 
-impl From<ExitStatus> for Ending {
+impl From<ExitStatus> for Termination {
     fn from(status: ExitStatus) -> Self {
         status.code().map_or_else(|| Self::Signalled(tree::signal_of(status)), Self::Exited)
     }
 }
 
-impl fmt::Display for Ending {
+impl fmt::Display for Termination {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match *self {
             Self::Exited(101) => f.write_str("exited with code 101, as after a panic"),

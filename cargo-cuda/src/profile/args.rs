@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use cuda_build_toolkit::names::kernel_matches;
 
-use super::analysis::plan::Wishes;
+use super::analysis::plan::ReplayOptions;
 use crate::cargo::Selection;
 use crate::process::parse_timeout;
 use crate::ui::Format;
@@ -98,8 +98,8 @@ pub enum Stages {
 }
 
 impl Args {
-    pub fn wishes(&self) -> Wishes {
-        Wishes {
+    pub fn replay_options(&self) -> ReplayOptions {
+        ReplayOptions {
             top: self.top.map(usize::from),
             named: !self.kernel.is_empty(),
             in_range: self.nvtx.is_some(),

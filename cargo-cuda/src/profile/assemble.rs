@@ -1,4 +1,4 @@
-//! From the profilers' reports to a profile, whether they were written just now or long ago.
+//! From the profilers' reports to a profile, for both recorded and imported reports.
 
 use std::path::PathBuf;
 
@@ -66,7 +66,7 @@ pub fn profile(
     profile.ncu_report = Some(report.path.to_owned());
 
     let examined = profile.kernels.iter_mut().filter_map(|kernel| kernel.counters.as_mut());
-    let examined: Vec<_> = examined.take(args.wishes().kernels()).collect();
+    let examined: Vec<_> = examined.take(args.replay_options().kernels()).collect();
     let _spinner = ui::progress("Reading", None).with_message("source lines");
     let pages = parallel::map(&examined, |counters| report.lines(counters.launch.id));
     let mut sources = Sources::new(roots.iter().cloned());

@@ -46,25 +46,25 @@ pub fn run(args: &Args) -> Result<Exit> {
         let written = files::write(path, html::page(&profiles, comparison.as_ref()).as_bytes());
         failures.extend(written.map(|()| ui::status("Wrote", path.display())).err());
     }
-    let verdict = comparison.as_ref().and_then(judge);
+    let verdict = comparison.as_ref().and_then(baseline_failure);
     if let Some(path) = args.save.as_deref().filter(|_| is_whole) {
-        let kept = args.baseline.as_deref().filter(|_| verdict.is_some());
-        failures.extend(SAVED.save_unless_kept(path, &Saved::of(&profiles), kept).err());
+        let protected = args.baseline.as_deref().filter(|_| verdict.is_some());
+        failures.extend(SAVED.save_unless_protected(path, &Saved::of(&profiles), protected).err());
     }
     failures.extend(verdict);
     failures.iter().for_each(ui::failure);
-    let gravest = [Exit::ProgramFailed, Exit::BadInput, Exit::Findings, Exit::Unavailable];
-    Ok(gravest.into_iter().find(|&exit| failures.iter().any(|failure| failure.exit == exit)).unwrap_or(Exit::Clean))
+    let by_priority = [Exit::ProgramFailed, Exit::BadInput, Exit::Findings, Exit::Unavailable];
+    Ok(by_priority.into_iter().find(|&exit| failures.iter().any(|failure| failure.exit == exit)).unwrap_or(Exit::Clean))
 }
 
 fn check_outputs(args: &Args) -> Result<()> {
     let same = |a: &Path, b: &Path| a == b || files::check_distinct(a, [b]).is_err();
     // A baseline may be replaced by the profile that was just compared with it.
-    for (flag, path, spared) in
+    for (flag, path, protected) in
         [("--save", &args.save, [&None, &None]), ("--html", &args.html, [&args.save, &args.baseline])]
     {
         let Some(path) = path else { continue };
-        if args.from.iter().chain(&args.file).chain(spared.into_iter().flatten()).any(|other| same(path, other)) {
+        if args.from.iter().chain(&args.file).chain(protected.into_iter().flatten()).any(|other| same(path, other)) {
             return Err(Failure::bad_input(format!(
                 "{flag} would overwrite {}, which another flag names",
                 path.display()
@@ -92,7 +92,7 @@ fn show(args: &Args, profiles: &[Profile], comparison: Option<&Comparison>) {
     }
 }
 
-fn judge(comparison: &Comparison) -> Option<Failure> {
+fn baseline_failure(comparison: &Comparison) -> Option<Failure> {
     match comparison.count(Outcome::Slower) {
         0 if comparison.compared_nothing() => Some(
             Failure::unavailable("no kernel could be compared with the baseline")

@@ -13,7 +13,7 @@ use super::results::Results;
 use super::tools::flags;
 use super::tools::ncu::{self, Kernels, Ncu, Report, Request};
 use super::tools::nsys::{self, Nsys};
-use super::tools::run::{self, Ending, Program};
+use super::tools::run::{self, Program, RunStatus};
 use crate::failure::{At, Exit, Failure, Result};
 use crate::nvidia::tools::Tool;
 use crate::{process, ui};
@@ -25,11 +25,11 @@ struct Profilers {
     ncu: Option<Ncu>,
 }
 
-/// One program's way through the stages.
+/// The state of one program as it goes through the profilers.
 struct Run<'a> {
     args: &'a Args,
     program: Program<'a>,
-    ending: Ending,
+    status: RunStatus,
     failures: Vec<Failure>,
     /// Why there is nothing to show. Among many programs, such as tests, that is no failure.
     nothing: Option<Failure>,
@@ -48,11 +48,11 @@ pub fn run(args: &Args) -> Result<Results> {
     let (mut results, mut nothing) = (Results::default(), Vec::new());
     for (launch, stem) in launches.iter().take_while(|_| !process::interrupted()) {
         let program = Program { launch, args: &args.args, timeout: args.timeout };
-        let mut run = Run { args, program, ending: Ending::Finished, failures: Vec::new(), nothing: None };
+        let mut run = Run { args, program, status: RunStatus::Finished, failures: Vec::new(), nothing: None };
         results.profiles.extend(run.profile(&profilers, stem, &roots)?);
-        results.cut_short |= run.ending != Ending::Finished;
+        results.cut_short |= run.status != RunStatus::Finished;
         results.failures.extend(run.early_end().into_iter().chain(run.failures));
-        if let Some(failure) = run.nothing.filter(|_| run.ending == Ending::Finished) {
+        if let Some(failure) = run.nothing.filter(|_| run.status == RunStatus::Finished) {
             if launches.len() > 1 {
                 ui::status("Skipping", format_args!("{}: {}", launch.label, failure.message));
             }
@@ -79,11 +79,11 @@ impl Profilers {
             Stages::Auto => (Tool::Nsys.find()?, Tool::Ncu.find()?),
         };
         let missing = |tool: Tool, loss: &str| {
-            ui::warning(format_args!("{} was not found, so there will be no {loss}: {}", tool.name(), tool.cure()));
+            ui::warning(format_args!("{} was not found, so there will be no {loss}: {}", tool.name(), tool.help()));
         };
         match (args.tool, &nsys, &ncu) {
             (_, None, None) => {
-                return Err(Failure::unavailable("neither nsys nor ncu was found").help(Tool::Ncu.cure()));
+                return Err(Failure::unavailable("neither nsys nor ncu was found").help(Tool::Ncu.help()));
             }
             (Stages::Auto, None, _) => missing(Tool::Nsys, "timeline"),
             (Stages::Auto, _, None) => missing(Tool::Ncu, "verdicts"),
@@ -103,7 +103,7 @@ impl Run<'_> {
     fn profile(&mut self, profilers: &Profilers, stem: &Path, roots: &[PathBuf]) -> Result<Option<Profile>> {
         let [trace, report, stream, log] =
             ["nsys-rep", "ncu-rep", "qdstrm", "log"].map(|kind| stem.with_extension(kind));
-        // An earlier run's report must never pass for this one's.
+        // An earlier run's report is removed, so that it cannot be mistaken for this one's.
         let stale = [(profilers.nsys.is_some(), [&trace, &stream]), (profilers.ncu.is_some(), [&report, &log])];
         for old in stale.into_iter().filter(|(runs, _)| *runs).flat_map(|(_, files)| files).filter(|old| old.exists()) {
             std::fs::remove_file(old).at("replace", old)?;
@@ -114,7 +114,7 @@ impl Run<'_> {
             ui::status("Tracing", format_args!("{} with nsys{again}", self.program.launch.label));
             timeline = self.trace(nsys, &trace)?;
         }
-        let goes_on = self.ending == Ending::Finished && self.nothing.is_none() && !process::interrupted();
+        let goes_on = self.status == RunStatus::Finished && self.nothing.is_none() && !process::interrupted();
         let mut replayed = None;
         if let Some(ncu) = profilers.ncu.as_ref().filter(|_| goes_on) {
             replayed = self.replay(ncu, timeline.as_ref(), &report)?;
@@ -131,10 +131,10 @@ impl Run<'_> {
     }
 
     fn trace(&mut self, nsys: &Nsys, report: &Path) -> Result<Option<Timeline>> {
-        let read = nsys.record(&self.program, &self.args.nsys_arg, report).and_then(|ending| {
-            self.ending = ending;
+        let read = nsys.record(&self.program, &self.args.nsys_arg, report).and_then(|status| {
+            self.status = status;
             let _spinner = ui::progress("Reading", None).with_message("the trace");
-            report.exists().then(|| despite_interrupt(|| nsys.read(report))).transpose()
+            report.exists().then(|| retry_if_interrupted(|| nsys.read(report))).transpose()
         });
         let trace = match read {
             Ok(Some(trace)) => trace,
@@ -159,12 +159,12 @@ impl Run<'_> {
         timeline: Option<&Timeline>,
         report: &'r Path,
     ) -> Result<Option<Replayed<'r>>> {
-        let (args, wishes) = (self.args, self.args.wishes());
+        let (args, options) = (self.args, self.args.replay_options());
         let traced = timeline.map(|timeline| timeline.kernels.iter().filter(|kernel| args.wants(&kernel.symbol)));
         let (kernels, launches) = match traced.map(Vec::from_iter) {
             Some(traced) if traced.is_empty() => return Ok(None),
-            Some(traced) => wishes.choose(&traced),
-            None => (Kernels::Globs(args.kernel.clone()), wishes.launches()),
+            Some(traced) => options.choose(&traced),
+            None => (Kernels::Globs(args.kernel.clone()), options.launches()),
         };
         let which = match &kernels {
             Kernels::Symbols(symbols) => format!("{} of its kernels", symbols.len()),
@@ -176,16 +176,17 @@ impl Run<'_> {
 
         let _spinner = ui::progress("Replaying", None);
         let collected = ncu.collect(&self.program, &request, report)?;
-        self.ending = collected.ending;
+        self.status = collected.status;
         match collected.failure {
             Some(failure) => self.failures.push(failure),
-            None if !report.exists() && self.ending == Ending::Finished => {
+            None if !report.exists() && self.status == RunStatus::Finished => {
                 let failure = self.none_replayed(&collected.available);
                 if timeline.is_some() { self.failures.push(failure) } else { self.nothing = Some(failure) }
             }
             None => {}
         }
-        let read = report.exists().then(|| despite_interrupt(|| Report::read(ncu, report, None, collected.replayed)));
+        let read =
+            report.exists().then(|| retry_if_interrupted(|| Report::read(ncu, report, None, collected.replayed)));
         Ok(read.and_then(|read| read.map_err(|failure| self.failures.push(failure)).ok()))
     }
 
@@ -210,11 +211,11 @@ impl Run<'_> {
 
     fn early_end(&self) -> Option<Failure> {
         let label = &self.program.launch.label;
-        let failure = match &self.ending {
-            Ending::Finished | Ending::Interrupted => return None,
-            Ending::Failed(how) => Failure::new(Exit::ProgramFailed, format!("{label} failed ({how})"))
+        let failure = match &self.status {
+            RunStatus::Finished | RunStatus::Interrupted => return None,
+            RunStatus::Failed(how) => Failure::new(Exit::ProgramFailed, format!("{label} failed ({how})"))
                 .help("see its output above; if a kernel is at fault, `cargo cuda sanitize` finds the line"),
-            Ending::TimedOut => Failure::new(Exit::ProgramFailed, format!("{label} was stopped at its timeout"))
+            RunStatus::TimedOut => Failure::new(Exit::ProgramFailed, format!("{label} was stopped at its timeout"))
                 .help("raise `--timeout`; a program runs much longer under ncu"),
         };
         Some(failure.note(PARTIAL))
@@ -227,7 +228,7 @@ fn launched_nothing() -> Failure {
 }
 
 /// Ctrl-C while a report is being read ends the reader, but the report is still wanted.
-fn despite_interrupt<T>(read: impl Fn() -> Result<T>) -> Result<T> {
+fn retry_if_interrupted<T>(read: impl Fn() -> Result<T>) -> Result<T> {
     let before = process::interrupted();
     read().or_else(|failure| if !before && process::interrupted() { read() } else { Err(failure) })
 }

@@ -8,6 +8,6 @@ use crate::failure::Failure;
 pub(super) struct Results {
     pub profiles: Vec<Profile>,
     pub failures: Vec<Failure>,
-    /// Whether a program ended early, so that its times say nothing about a whole run.
+    /// Whether a program ended early, so that its times cannot be compared with a whole run's.
     pub cut_short: bool,
 }

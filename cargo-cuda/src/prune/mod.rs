@@ -69,7 +69,7 @@ fn prune_build(args: &Args, policy: &Policy) -> Result<()> {
     let relink = Relink::capture(&args.selection, &metadata, product.artifact)?;
     let pruned = relink.run(&mut |input| {
         files::check_distinct(&args.output, [input])?;
-        // The check of the result reports what such an input leaves behind.
+        // An input that cannot be pruned is linked unchanged; `warn_of_leftovers` reports its size.
         shrink(policy, &Binary::open(input)?).or_else(|failure| {
             ui::warning(format_args!("{} is linked as it is: {}", input.display(), failure.notes.join("; ")));
             Ok(None)
@@ -152,7 +152,7 @@ fn deliver(args: &Args, policy: &Policy, original: &Binary, pruned: &[u8]) -> Re
     };
     let unreadable = |cause: binary::Malformed| refuse(cause.to_string());
     let (before, after) = (original.modules()?, binary::modules(pruned).map_err(unreadable)?);
-    if let Some(gpu) = policy.first_harmed(&before, &after) {
+    if let Some(gpu) = policy.first_changed_gpu(&before, &after) {
         return Err(refuse(format!("a {} GPU would lose a module that it ran before", capability(gpu))));
     }
     warn_of_leftovers(policy, &after);
@@ -169,23 +169,29 @@ fn deliver(args: &Args, policy: &Policy, original: &Binary, pruned: &[u8]) -> Re
 }
 
 fn warn_of_leftovers(policy: &Policy, modules: &[Module<'_>]) {
-    let surplus = |embedded| -> u64 {
-        modules.iter().filter(|module| module.embedded == embedded).map(|module| policy.surplus(module)).sum()
+    let unneeded_bytes = |embedded| -> u64 {
+        modules.iter().filter(|module| module.embedded == embedded).map(|module| policy.unneeded_bytes(module)).sum()
     };
     let reasons = [
-        (surplus(true), "it is embedded with a fixed length, as by `include_bytes!`; `compile_fatbin` avoids that"),
-        (surplus(false), "it comes from an input that cannot be rewritten, such as a thin archive or LLVM bitcode"),
+        (
+            unneeded_bytes(true),
+            "it is embedded with a fixed length, as by `include_bytes!`; `compile_fatbin` avoids that",
+        ),
+        (
+            unneeded_bytes(false),
+            "it comes from an input that cannot be rewritten, such as a thin archive or LLVM bitcode",
+        ),
     ];
     for (bytes, reason) in reasons.into_iter().filter(|&(bytes, _)| bytes > 0) {
         ui::warning(format_args!("{} of unneeded device code stays: {reason}", ui::bytes(bytes)));
     }
-    let has_no_way = |module: &&Module<'_>| {
+    let lacks_ptx = |module: &&Module<'_>| {
         module.linkage != binary::Linkage::Linked
             && !module.images.is_empty()
-            && policy.way_forward(&module.images).is_none()
+            && policy.forward_compatible_ptx(&module.images).is_none()
     };
-    let stuck = modules.iter().filter(has_no_way).count();
-    if policy.keep_ptx && stuck > 0 {
-        ui::warning(format_args!("{} had no PTX to keep for newer GPUs", count(stuck, "module")));
+    let without_ptx = modules.iter().filter(lacks_ptx).count();
+    if policy.keep_ptx && without_ptx > 0 {
+        ui::warning(format_args!("{} had no PTX to keep for newer GPUs", count(without_ptx, "module")));
     }
 }

@@ -9,7 +9,7 @@ use crate::binary::{Image, Kind, Module, Target};
 use crate::device_code::coverage::{newest, pick};
 
 /// A module without kernels is far smaller than this, so larger ones need not be opened.
-const MAX_IDLE_BYTES: u64 = 64 << 10;
+const MAX_EMPTY_MODULE_BYTES: u64 = 64 << 10;
 
 /// The GPUs to serve.
 #[derive(Debug)]
@@ -25,10 +25,10 @@ impl Policy {
         // A device link that is still to come reads the LTO IR.
         kept.extend(self.gpus.iter().filter_map(|&gpu| newest(images, Kind::Lto, |arch| arch.ptx_runs_on(gpu))));
         if self.keep_ptx {
-            kept.extend(self.way_forward(images));
+            kept.extend(self.forward_compatible_ptx(images));
         }
         if kept.is_empty() {
-            kept.extend(idle_image(images));
+            kept.extend(placeholder_image(images));
         }
         let is_kept = |(at, image): (usize, &Image<'_>)| {
             image.target.kind == Kind::Other
@@ -38,7 +38,7 @@ impl Policy {
     }
 
     /// The PTX that serves the most GPUs from the newest named one on.
-    pub fn way_forward(&self, images: &[Image<'_>]) -> Option<usize> {
+    pub fn forward_compatible_ptx(&self, images: &[Image<'_>]) -> Option<usize> {
         let newest_gpu = *self.gpus.iter().max()?;
         let is_plain = |arch: Arch| arch.variant() == Variant::Plain;
         let later =
@@ -51,13 +51,13 @@ impl Policy {
     }
 
     /// The bytes of the images in `module` that these GPUs do not need.
-    pub fn surplus(&self, module: &Module<'_>) -> u64 {
+    pub fn unneeded_bytes(&self, module: &Module<'_>) -> u64 {
         let dropped = module.images.iter().zip(self.choose(&module.images)).filter(|&(_, keep)| !keep);
         dropped.map(|(image, _)| image.stored_bytes).sum()
     }
 
     /// The first GPU that would not load from `after` exactly what it loads from `before`.
-    pub fn first_harmed(&self, before: &[Module<'_>], after: &[Module<'_>]) -> Option<Arch> {
+    pub fn first_changed_gpu(&self, before: &[Module<'_>], after: &[Module<'_>]) -> Option<Arch> {
         let loads = |modules: &[Module<'_>], gpu| {
             let picked = modules.iter().filter_map(|module| module.images.get(pick(&module.images, gpu)?));
             let mut loads: Vec<_> = picked.map(|image| (image.target, image.unpacked_bytes())).collect();
@@ -69,14 +69,14 @@ impl Policy {
 }
 
 /// One image of a module that holds nothing. Left empty, the module would look like one that lost its kernels.
-fn idle_image(images: &[Image<'_>]) -> Option<usize> {
+fn placeholder_image(images: &[Image<'_>]) -> Option<usize> {
     let holds_nothing = |image: &Image<'_>| {
         let contents = image.contents().ok().flatten();
-        contents.is_some_and(|contents| contents.is_idle() && contents.functions.is_empty())
+        contents.is_some_and(|contents| contents.exports_nothing() && contents.functions.is_empty())
     };
-    let is_idle =
-        images.iter().all(|image| image.unpacked_bytes() <= MAX_IDLE_BYTES) && images.iter().all(holds_nothing);
-    (0..images.len()).filter(|_| is_idle).min_by_key(|&at| images[at].stored_bytes)
+    let exports_nothing =
+        images.iter().all(|image| image.unpacked_bytes() <= MAX_EMPTY_MODULE_BYTES) && images.iter().all(holds_nothing);
+    (0..images.len()).filter(|_| exports_nothing).min_by_key(|&at| images[at].stored_bytes)
 }
 
 /// The bytes that one architecture takes in the file.
@@ -132,15 +132,15 @@ mod tests {
 
     #[test]
     fn a_lost_or_downgraded_module_is_noticed() {
-        let harmed = |before: &[&str], after: &[&str]| {
+        let changed_gpu = |before: &[&str], after: &[&str]| {
             let [before, after] =
                 [before, after].map(|lists| lists.iter().flat_map(|list| fatbin(list)).collect::<Vec<_>>());
             let [before, after] = [&before, &after].map(|data| modules(data).unwrap());
-            policy(&[80, 90], false).first_harmed(&before, &after)
+            policy(&[80, 90], false).first_changed_gpu(&before, &after)
         };
         let before = ["compute_75 compute_80", "compute_80 compute_90"];
-        assert_eq!(harmed(&before, &["compute_80", "compute_80 compute_90"]), None);
-        assert_eq!(harmed(&before, &["compute_80", "compute_80"]), Some(Arch::new(90)));
-        assert_eq!(harmed(&before, &["", "compute_80 compute_90"]), Some(Arch::new(80)));
+        assert_eq!(changed_gpu(&before, &["compute_80", "compute_80 compute_90"]), None);
+        assert_eq!(changed_gpu(&before, &["compute_80", "compute_80"]), Some(Arch::new(90)));
+        assert_eq!(changed_gpu(&before, &["", "compute_80 compute_90"]), Some(Arch::new(80)));
     }
 }

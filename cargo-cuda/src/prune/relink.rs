@@ -32,7 +32,7 @@ impl Relink {
         let line_file = scratch.path().join("link-line");
         let mut print = OsString::from("--print=link-args=");
         print.push(&line_file);
-        let mut command = alone(selection, artifact).command("rustc")?;
+        let mut command = only_this_target(selection, artifact).command("rustc")?;
         command.args(["--message-format=json-render-diagnostics", "--", "-Csave-temps", "-o"]);
         command.arg(scratch.path().join("program")).arg(print);
 
@@ -86,7 +86,7 @@ impl Relink {
 }
 
 /// `selection`, narrowed to the one target that `cargo rustc` insists on.
-fn alone(selection: &Selection, artifact: &Artifact) -> Selection {
+fn only_this_target(selection: &Selection, artifact: &Artifact) -> Selection {
     let target = &artifact.target;
     let named = |is_kind: bool| Vec::from_iter(is_kind.then(|| target.name.clone()));
     let is_lib = !(target.is_bin() || target.is_example() || target.is_test() || target.is_bench());

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::ValueEnum;
 
 use super::regressions::Rule;
-use crate::cargo::input::Subject;
+use crate::cargo::input::Input;
 use crate::device_code::inventory::Filter;
 use crate::device_code::usage::Launch;
 
@@ -19,7 +19,7 @@ pub struct Args {
     pub filter: Filter,
     #[command(flatten)]
     pub launch: Launch,
-    /// The order of the rows; figures go worst first
+    /// The order of the rows; numbers go worst first
     #[arg(long, value_name = "KEY", default_value = "name")]
     pub sort: Sort,
     /// Show only the rows that spill, or may
@@ -28,7 +28,7 @@ pub struct Args {
     /// Show only the first N rows
     #[arg(long, value_name = "N")]
     pub limit: Option<usize>,
-    /// Write the figures to a file that is fit for committing
+    /// Write the resource usage to a file that is fit for committing
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
     /// Show what changed since --save wrote this file; exits 1 on a regression
@@ -41,7 +41,7 @@ pub struct Args {
     #[arg(long, value_name = "FORMAT", default_value = "human")]
     pub message_format: Format,
     #[command(flatten)]
-    pub subject: Subject,
+    pub input: Input,
 }
 
 #[derive(Debug, Clone, Copy, ValueEnum)]

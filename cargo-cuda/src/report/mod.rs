@@ -13,7 +13,7 @@ use self::args::{Format, Sort};
 use self::regressions::Rule;
 use crate::device_code::gather::{Gathered, gather};
 use crate::device_code::inventory::Filter;
-use crate::device_code::usage::{Figures, Row};
+use crate::device_code::usage::{ResourceUsage, Row};
 use crate::failure::{Exit, Failure, Result};
 use crate::files::{self, stored};
 
@@ -24,28 +24,28 @@ const BASELINE: stored::Format =
 
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Baseline {
-    kernels: Vec<Figures>,
+    kernels: Vec<ResourceUsage>,
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
     let baseline = args.baseline.as_deref().map(|path| BASELINE.load::<Baseline>(path)).transpose()?;
-    let found = args.subject.find()?;
+    let found = args.input.find()?;
     let inputs = [found.files, found.dependencies].concat();
     let gathered = gather(&found.built, &inputs, &args.filter)?;
     check_not_empty(&gathered, &args.filter)?;
     let Gathered { rows, failures, .. } = gathered;
 
-    let figures: Vec<Figures> = rows.iter().map(|row| row.figures.clone()).collect();
+    let usage: Vec<ResourceUsage> = rows.iter().map(|row| row.usage.clone()).collect();
     let rules = if args.fail_on.is_empty() { Rule::value_variants() } else { &args.fail_on };
-    // A kernel that has lost the architecture of `--arch` must not pass for one that was removed.
+    // A kernel that has lost the architecture of `--arch` must not be mistaken for one that was removed.
     let mut elsewhere = Vec::new();
     if baseline.is_some() && !args.filter.archs.is_empty() {
         let everywhere = gather(&found.built, &inputs, &Filter { archs: Vec::new(), ..args.filter.clone() })?;
-        elsewhere.extend(everywhere.rows.into_iter().map(|row| row.figures));
+        elsewhere.extend(everywhere.rows.into_iter().map(|row| row.usage));
     }
     let comparison = baseline.filter(|_| failures.is_empty()).map(|Baseline { kernels: mut before }| {
-        before.retain(|figures| is_wanted(figures, &args.filter));
-        regressions::compare(&before, &figures, &elsewhere, args.launch, rules)
+        before.retain(|usage| is_wanted(usage, &args.filter));
+        regressions::compare(&before, &usage, &elsewhere, args.launch, rules)
     });
     let shown = arrange(rows.clone(), args);
     match args.message_format {
@@ -62,8 +62,8 @@ pub fn run(args: &Args) -> Result<Exit> {
     let is_narrowed = !args.filter.kernels.is_empty() || !args.filter.archs.is_empty();
     if let Some(path) = &args.save {
         files::check_distinct(path, &inputs)?;
-        let kept = args.baseline.as_deref().filter(|_| regressed || checked_nothing || is_narrowed);
-        BASELINE.save_unless_kept(path, &Baseline { kernels: figures }, kept)?;
+        let protected = args.baseline.as_deref().filter(|_| regressed || checked_nothing || is_narrowed);
+        BASELINE.save_unless_protected(path, &Baseline { kernels: usage }, protected)?;
     }
     if !regressed && checked_nothing {
         return Err(Failure::unavailable("the baseline has none of these kernels, so nothing was checked")
@@ -81,7 +81,7 @@ fn check_not_empty(gathered: &Gathered, filter: &Filter) -> Result<()> {
             .help("select a package that builds kernels, or give a built file with `--file`"));
     }
     if gathered.failures.is_empty() {
-        let reported = gathered.rows.iter().map(|row| row.figures.arch);
+        let reported = gathered.rows.iter().map(|row| row.usage.arch);
         let jit = filter.archs.iter().copied().filter(|_| gathered.rows.is_empty() && !gathered.symbols.is_empty());
         filter.check_archs(gathered.archs.iter().copied().chain(reported).chain(jit).collect())?;
         filter.check_kernels(&gathered.symbols)?;
@@ -93,7 +93,7 @@ fn check_not_empty(gathered: &Gathered, filter: &Filter) -> Result<()> {
     Ok(())
 }
 
-/// The first reason why some PTX has no figures.
+/// The first reason why some PTX could not be assembled.
 fn incomplete(failures: Vec<Failure>) -> Option<Failure> {
     let others = failures.len().checked_sub(1)?;
     let first = failures.into_iter().next()?;
@@ -101,26 +101,26 @@ fn incomplete(failures: Vec<Failure>) -> Option<Failure> {
 }
 
 /// A baseline has no symbols, so a mangled `--kernel` is matched by its signature.
-fn is_wanted(figures: &Figures, filter: &Filter) -> bool {
-    filter.wants_arch(figures.arch)
-        && (filter.wants_symbol(&figures.name)
-            || filter.wants_symbol(&figures.signature)
-            || filter.kernels.iter().any(|pattern| signature(pattern) == figures.signature))
+fn is_wanted(usage: &ResourceUsage, filter: &Filter) -> bool {
+    filter.wants_arch(usage.arch)
+        && (filter.wants_symbol(&usage.name)
+            || filter.wants_symbol(&usage.signature)
+            || filter.kernels.iter().any(|pattern| signature(pattern) == usage.signature))
 }
 
 fn arrange(mut rows: Vec<Row>, args: &Args) -> Vec<Row> {
-    rows.retain(|Row { figures, .. }| !args.spills || figures.spill_bytes() > 0 || figures.spill_store_bytes.is_none());
-    let mut most_first = |figure: fn(&Figures) -> u64| rows.sort_by_key(|row| Reverse(figure(&row.figures)));
+    rows.retain(|Row { usage, .. }| !args.spills || usage.spill_bytes() > 0 || usage.spill_store_bytes.is_none());
+    let mut most_first = |field: fn(&ResourceUsage) -> u64| rows.sort_by_key(|row| Reverse(field(&row.usage)));
     match args.sort {
         Sort::Name => {}
-        Sort::Registers => most_first(|figures| figures.registers.into()),
-        Sort::Shared => most_first(|figures| figures.shared_bytes),
-        Sort::Constant => most_first(Figures::all_constant_bytes),
-        Sort::Stack => most_first(|figures| figures.stack_bytes),
-        Sort::Spills => most_first(Figures::spill_bytes),
-        Sort::Arch => rows.sort_by_key(|row| row.figures.arch),
+        Sort::Registers => most_first(|usage| usage.registers.into()),
+        Sort::Shared => most_first(|usage| usage.shared_bytes),
+        Sort::Constant => most_first(ResourceUsage::all_constant_bytes),
+        Sort::Stack => most_first(|usage| usage.stack_bytes),
+        Sort::Spills => most_first(ResourceUsage::spill_bytes),
+        Sort::Arch => rows.sort_by_key(|row| row.usage.arch),
         Sort::Occupancy => rows.sort_by_cached_key(|row| {
-            row.figures.outlook(args.launch).map_or(u32::MAX, |outlook| (outlook.occupancy * 1000.0) as u32)
+            row.usage.estimate(args.launch).map_or(u32::MAX, |estimate| (estimate.occupancy * 1000.0) as u32)
         }),
     }
     rows.truncate(args.limit.unwrap_or(usize::MAX));

@@ -1,13 +1,13 @@
-//! What changed between a saved report and this one, and which of that is for the worse.
+//! What changed between a saved report and this one, and which changes are regressions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use cuda_build::Arch;
 use serde::Serialize;
 
-use crate::device_code::usage::{Figures, Launch};
+use crate::device_code::usage::{Launch, ResourceUsage};
 
-/// A way to get worse.
+/// A kind of regression.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Rule {
     /// More registers
@@ -47,8 +47,9 @@ pub struct Change {
 
 #[derive(Debug, Serialize)]
 pub struct Delta {
-    /// The figure's field in a `kernel` message, or `occupancy_percent`.
-    pub figure: &'static str,
+    /// The value's field in a `kernel` message, or `occupancy_percent`.
+    #[serde(rename = "figure")]
+    pub field: &'static str,
     pub before: u64,
     pub after: u64,
     pub regression: bool,
@@ -70,28 +71,29 @@ impl Comparison {
 
 /// `elsewhere` has the kernels on architectures that are not being compared.
 pub fn compare(
-    before: &[Figures],
-    after: &[Figures],
-    elsewhere: &[Figures],
+    before: &[ResourceUsage],
+    after: &[ResourceUsage],
+    elsewhere: &[ResourceUsage],
     launch: Launch,
     rules: &[Rule],
 ) -> Comparison {
-    let mut by_key = BTreeMap::<_, [Vec<&Figures>; 2]>::new();
+    let mut by_key = BTreeMap::<_, [Vec<&ResourceUsage>; 2]>::new();
     for (side, all) in [before, after].into_iter().enumerate() {
-        for figures in all {
-            by_key.entry((&figures.signature, figures.arch)).or_default()[side].push(figures);
+        for usage in all {
+            by_key.entry((&usage.signature, usage.arch)).or_default()[side].push(usage);
         }
     }
-    let present: BTreeSet<_> = after.iter().chain(elsewhere).map(|figures| &figures.signature).collect();
+    let present: BTreeSet<_> = after.iter().chain(elsewhere).map(|usage| &usage.signature).collect();
     let mut comparison = Comparison::default();
     for ((signature, _), [old, new]) in by_key {
         let lost_arch = new.is_empty() && present.contains(signature);
         for (old, new) in pairs(old, new) {
-            let (figures, status, deltas) = match (old, new) {
+            let (usage, status, deltas) = match (old, new) {
                 (Some(old), Some(new)) => (new, Status::Changed, deltas(old, new, launch, rules)),
                 (None, Some(new)) => {
-                    let spotless = Figures { spill_store_bytes: Some(0), spill_load_bytes: Some(0), ..new.clone() };
-                    (new, Status::Added, deltas(&spotless, new, launch, rules))
+                    let without_spills =
+                        ResourceUsage { spill_store_bytes: Some(0), spill_load_bytes: Some(0), ..new.clone() };
+                    (new, Status::Added, deltas(&without_spills, new, launch, rules))
                 }
                 (Some(old), None) => (old, if lost_arch { Status::LostArch } else { Status::Removed }, Vec::new()),
                 (None, None) => continue,
@@ -100,8 +102,8 @@ pub fn compare(
             if status != Status::Changed || !deltas.is_empty() {
                 let regression =
                     deltas.iter().any(|delta| delta.regression) || (lost_arch && rules.contains(&Rule::Archs));
-                let (name, signature) = (figures.name.clone(), signature.clone());
-                comparison.changes.push(Change { name, signature, arch: figures.arch, status, regression, deltas });
+                let (name, signature) = (usage.name.clone(), signature.clone());
+                comparison.changes.push(Change { name, signature, arch: usage.arch, status, regression, deltas });
             }
         }
     }
@@ -110,9 +112,12 @@ pub fn compare(
 }
 
 /// Several files can have a kernel of one name. Those from the same file go together, then the rest by rank.
-fn pairs<'a>(mut old: Vec<&'a Figures>, mut new: Vec<&'a Figures>) -> Vec<(Option<&'a Figures>, Option<&'a Figures>)> {
+fn pairs<'a>(
+    mut old: Vec<&'a ResourceUsage>,
+    mut new: Vec<&'a ResourceUsage>,
+) -> Vec<(Option<&'a ResourceUsage>, Option<&'a ResourceUsage>)> {
     let worst_first =
-        |figures: &&Figures| std::cmp::Reverse((figures.spill_bytes(), figures.stack_bytes, figures.registers));
+        |usage: &&ResourceUsage| std::cmp::Reverse((usage.spill_bytes(), usage.stack_bytes, usage.registers));
     old.sort_by_key(worst_first);
     new.sort_by_key(worst_first);
     let mut pairs = Vec::new();
@@ -125,25 +130,25 @@ fn pairs<'a>(mut old: Vec<&'a Figures>, mut new: Vec<&'a Figures>) -> Vec<(Optio
     pairs
 }
 
-fn deltas(old: &Figures, new: &Figures, launch: Launch, rules: &[Rule]) -> Vec<Delta> {
-    let read = |figures: &Figures| {
-        let percent = figures.outlook(launch).map(|outlook| (outlook.occupancy * 100.0).round() as u64);
+fn deltas(old: &ResourceUsage, new: &ResourceUsage, launch: Launch, rules: &[Rule]) -> Vec<Delta> {
+    let read = |usage: &ResourceUsage| {
+        let percent = usage.estimate(launch).map(|estimate| (estimate.occupancy * 100.0).round() as u64);
         [
-            ("registers", Some(Rule::Registers), Some(figures.registers.into())),
-            ("shared_bytes", Some(Rule::Shared), Some(figures.shared_bytes)),
-            ("constant_bytes", None, Some(figures.constant_bytes)),
-            ("module_constant_bytes", None, Some(figures.module_constant_bytes)),
-            ("stack_bytes", Some(Rule::Stack), Some(figures.stack_bytes)),
-            ("spill_store_bytes", Some(Rule::Spills), figures.spill_store_bytes),
-            ("spill_load_bytes", Some(Rule::Spills), figures.spill_load_bytes),
+            ("registers", Some(Rule::Registers), Some(usage.registers.into())),
+            ("shared_bytes", Some(Rule::Shared), Some(usage.shared_bytes)),
+            ("constant_bytes", None, Some(usage.constant_bytes)),
+            ("module_constant_bytes", None, Some(usage.module_constant_bytes)),
+            ("stack_bytes", Some(Rule::Stack), Some(usage.stack_bytes)),
+            ("spill_store_bytes", Some(Rule::Spills), usage.spill_store_bytes),
+            ("spill_load_bytes", Some(Rule::Spills), usage.spill_load_bytes),
             ("occupancy_percent", Some(Rule::Occupancy), percent),
         ]
     };
     let both = read(old).into_iter().zip(read(new));
-    both.filter_map(|((figure, rule, before), (_, _, after))| {
+    both.filter_map(|((field, rule, before), (_, _, after))| {
         let (before, after) = before.zip(after).filter(|(before, after)| before != after)?;
         let is_worse = (after > before) != (rule == Some(Rule::Occupancy));
-        Some(Delta { figure, before, after, regression: is_worse && rule.is_some_and(|rule| rules.contains(&rule)) })
+        Some(Delta { field, before, after, regression: is_worse && rule.is_some_and(|rule| rules.contains(&rule)) })
     })
     .collect()
 }
@@ -155,11 +160,11 @@ mod tests {
     use super::*;
     use crate::device_code::usage::sample;
 
-    fn spilling(name: &str, bytes: u64) -> Figures {
-        Figures { spill_store_bytes: Some(bytes), ..sample(name, 80, 32) }
+    fn spilling(name: &str, bytes: u64) -> ResourceUsage {
+        ResourceUsage { spill_store_bytes: Some(bytes), ..sample(name, 80, 32) }
     }
 
-    fn outcome(before: &[Figures], after: &[Figures], rules: &[Rule]) -> Vec<(Status, bool)> {
+    fn outcome(before: &[ResourceUsage], after: &[ResourceUsage], rules: &[Rule]) -> Vec<(Status, bool)> {
         let changes = compare(before, after, &[], Launch::default(), rules).changes;
         changes.iter().map(|change| (change.status, change.regression)).collect()
     }
@@ -187,8 +192,8 @@ mod tests {
     }
 
     #[test]
-    fn namesakes_cannot_hide_behind_each_other() {
-        let from = |source: &str, bytes| Figures { source: Some(source.into()), ..spilling("k", bytes) };
+    fn kernels_of_one_name_are_paired_by_source() {
+        let from = |source: &str, bytes| ResourceUsage { source: Some(source.into()), ..spilling("k", bytes) };
         let before = [from("a.cu", 100), from("b.cu", 0)];
         let swapped = [from("a.cu", 0), from("b.cu", 100)];
         assert_eq!(outcome(&before, &swapped, &[Rule::Spills]), [(Status::Changed, true), (Status::Changed, false)]);

@@ -1,4 +1,4 @@
-//! The table of kernel figures, and what changed since a baseline: for a terminal, as Markdown, and as JSON.
+//! The table of resource usage, and what changed since a baseline: for a terminal, as Markdown, and as JSON.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,7 +6,7 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use super::regressions::{Change, Comparison, Delta, Status};
-use crate::device_code::usage::{Basis, Figures, Launch, Outlook, Row};
+use crate::device_code::usage::{Basis, Launch, OccupancyEstimate, ResourceUsage, Row};
 use crate::ui::columns::{Columns, joined};
 use crate::ui::words::count;
 use crate::ui::{self, BAD, GOOD};
@@ -24,45 +24,45 @@ fn percent(fraction: f64) -> String {
     format!("{}%", (fraction * 100.0).round())
 }
 
-fn figures_table(rows: &[Row], launch: Launch) -> Table {
+fn usage_table(rows: &[Row], launch: Launch) -> Table {
     let mut headings = vec!["Arch", ">Regs", ">Shared", ">Const", ">Stack", ">Spills", ">Block", ">Occupancy", "Limit"];
     headings.extend(launch.block_size.map(|_| "Best block"));
     headings.extend(["Next step", "Kernel"]);
 
-    // A name stands alone unless it would mean two kernels.
-    let mut namesakes = BTreeMap::<_, Vec<&Figures>>::new();
-    for Row { figures, .. } in rows {
-        namesakes.entry((&figures.name, figures.arch)).or_default().push(figures);
+    // A kernel is shown by its name alone, unless another has the same name.
+    let mut same_name = BTreeMap::<_, Vec<&ResourceUsage>>::new();
+    for Row { usage, .. } in rows {
+        same_name.entry((&usage.name, usage.arch)).or_default().push(usage);
     }
-    let label = |figures: &Figures| {
-        let namesakes = &namesakes[&(&figures.name, figures.arch)];
-        match (namesakes.len(), namesakes.iter().filter(|other| other.signature == figures.signature).count()) {
-            (1, _) => figures.name.clone(),
-            (_, 1) => figures.signature.clone(),
-            _ => joined([&figures.name].into_iter().chain(&figures.source), " in "),
+    let label = |usage: &ResourceUsage| {
+        let same_name = &same_name[&(&usage.name, usage.arch)];
+        match (same_name.len(), same_name.iter().filter(|other| other.signature == usage.signature).count()) {
+            (1, _) => usage.name.clone(),
+            (_, 1) => usage.signature.clone(),
+            _ => joined([&usage.name].into_iter().chain(&usage.source), " in "),
         }
     };
-    let row = |Row { figures, basis, .. }: &Row| {
-        let spills = match figures.spill_store_bytes.zip(figures.spill_load_bytes) {
+    let row = |Row { usage, basis, .. }: &Row| {
+        let spills = match usage.spill_store_bytes.zip(usage.spill_load_bytes) {
             Some((0, 0)) => "0".to_owned(),
             Some((stores, loads)) => format!("{stores}/{loads}"),
             None => "?".to_owned(),
         };
         let mut cells = vec![
-            format!("{}{}", figures.arch, mark(*basis).map_or("", |(sign, _)| sign)),
-            figures.registers.to_string(),
-            figures.shared_bytes.to_string(),
-            figures.all_constant_bytes().to_string(),
-            figures.stack_bytes.to_string(),
+            format!("{}{}", usage.arch, mark(*basis).map_or("", |(sign, _)| sign)),
+            usage.registers.to_string(),
+            usage.shared_bytes.to_string(),
+            usage.all_constant_bytes().to_string(),
+            usage.stack_bytes.to_string(),
             spills,
         ];
-        let outlook = figures.outlook(launch);
-        cells.extend(outlook.iter().flat_map(|outlook| outlook_cells(outlook, launch)));
+        let estimate = usage.estimate(launch);
+        cells.extend(estimate.iter().flat_map(|estimate| occupancy_cells(estimate, launch)));
         cells.resize(headings.len() - 1, "?".to_owned());
-        cells.push(label(figures));
-        let style = match outlook {
-            Some(outlook) if outlook.blocks_per_sm == 0 => FAILING,
-            _ if figures.spill_bytes() > 0 => SPILLING,
+        cells.push(label(usage));
+        let style = match estimate {
+            Some(estimate) if estimate.blocks_per_sm == 0 => FAILING,
+            _ if usage.spill_bytes() > 0 => SPILLING,
             _ => Style::new(),
         };
         (cells, style)
@@ -71,16 +71,17 @@ fn figures_table(rows: &[Row], launch: Launch) -> Table {
     Table { headings, rows }
 }
 
-fn outlook_cells(outlook: &Outlook, launch: Launch) -> Vec<String> {
-    let limiters = joined(outlook.limiters.iter().map(|limiter| limiter.name()), ",");
+fn occupancy_cells(estimate: &OccupancyEstimate, launch: Launch) -> Vec<String> {
+    let limiters = joined(estimate.limiters.iter().map(|limiter| limiter.name()), ",");
     let mut cells = vec![
-        outlook.block_size.to_string(),
-        if outlook.blocks_per_sm == 0 { "no launch".to_owned() } else { percent(outlook.occupancy) },
-        if outlook.occupancy < 1.0 { limiters } else { "-".to_owned() },
+        estimate.block_size.to_string(),
+        if estimate.blocks_per_sm == 0 { "no launch".to_owned() } else { percent(estimate.occupancy) },
+        if estimate.occupancy < 1.0 { limiters } else { "-".to_owned() },
     ];
-    cells
-        .extend(launch.block_size.map(|_| format!("{}: {}", outlook.best_block_size, percent(outlook.best_occupancy))));
-    let step = outlook.next_step.map(|step| format!("-{} regs: {}", step.fewer_registers, percent(step.occupancy)));
+    cells.extend(
+        launch.block_size.map(|_| format!("{}: {}", estimate.best_block_size, percent(estimate.best_occupancy))),
+    );
+    let step = estimate.next_step.map(|step| format!("-{} regs: {}", step.fewer_registers, percent(step.occupancy)));
     cells.push(step.unwrap_or_else(|| "-".to_owned()));
     cells
 }
@@ -90,18 +91,18 @@ fn mark(basis: Basis) -> Option<(&'static str, &'static str)> {
     match basis {
         Basis::MachineCode => None,
         Basis::Ptx => Some(("*", "assembled from PTX; a driver's own compiler may differ")),
-        Basis::Unlinked => Some(("~", "before the device link, which can raise the figures")),
+        Basis::Unlinked => Some(("~", "before the device link, which can raise the resource usage")),
     }
 }
 
 fn footnotes(shown: &[Row], all: &[Row], launch: Launch) -> Vec<String> {
-    let kernels = |keep: fn(&Figures) -> bool| {
-        all.iter().map(|row| &row.figures).filter(|it| keep(it)).map(|it| &it.signature).collect::<BTreeSet<_>>().len()
+    let kernels = |keep: fn(&ResourceUsage) -> bool| {
+        all.iter().map(|row| &row.usage).filter(|it| keep(it)).map(|it| &it.signature).collect::<BTreeSet<_>>().len()
     };
-    let archs: BTreeSet<_> = all.iter().map(|row| row.figures.arch).collect();
+    let archs: BTreeSet<_> = all.iter().map(|row| row.usage.arch).collect();
     let mut total = format!("{} for {}; ", count(kernels(|_| true), "kernel"), joined(archs, ", "));
-    total += &format!("{} with spills", kernels(|figures| figures.spill_bytes() > 0));
-    match kernels(|figures| figures.spill_store_bytes.is_none()) {
+    total += &format!("{} with spills", kernels(|usage| usage.spill_bytes() > 0));
+    match kernels(|usage| usage.spill_store_bytes.is_none()) {
         0 => {}
         unknown => total += &format!(", and {unknown} whose cubins do not say"),
     }
@@ -118,9 +119,9 @@ fn footnotes(shown: &[Row], all: &[Row], launch: Launch) -> Vec<String> {
 
 fn changes_table(comparison: &Comparison) -> Table {
     let delta = |delta: &Delta| {
-        let unit = if delta.figure.ends_with("percent") { "%" } else { "" };
-        let figure = delta.figure.trim_end_matches("_bytes").trim_end_matches("_percent").replace('_', " ");
-        format!("{figure} {}{unit} -> {}{unit}", delta.before, delta.after)
+        let unit = if delta.field.ends_with("percent") { "%" } else { "" };
+        let field = delta.field.trim_end_matches("_bytes").trim_end_matches("_percent").replace('_', " ");
+        format!("{field} {}{unit} -> {}{unit}", delta.before, delta.after)
     };
     let row = |change: &Change| {
         let status = match change.status {
@@ -171,7 +172,7 @@ impl Table {
 /// `shown` is the part of `all` to print. With a baseline, a terminal gets only the changes.
 pub fn human(shown: &[Row], all: &[Row], launch: Launch, comparison: Option<&Comparison>) {
     let Some(comparison) = comparison else {
-        figures_table(shown, launch).print();
+        usage_table(shown, launch).print();
         return outln!("\n{}", footnotes(shown, all, launch).join("\n"));
     };
     if !comparison.changes.is_empty() {
@@ -183,7 +184,7 @@ pub fn human(shown: &[Row], all: &[Row], launch: Launch, comparison: Option<&Com
 }
 
 pub fn markdown(shown: &[Row], all: &[Row], launch: Launch, comparison: Option<&Comparison>) {
-    let table = format!("{}\n{}", figures_table(shown, launch).markdown(), footnotes(shown, all, launch).join("\n"));
+    let table = format!("{}\n{}", usage_table(shown, launch).markdown(), footnotes(shown, all, launch).join("\n"));
     outln!("### CUDA kernel resources\n");
     let Some(comparison) = comparison else { return outln!("{table}") };
     outln!("**{}**\n", verdict(comparison));
@@ -199,10 +200,10 @@ pub fn json(shown: &[Row], launch: Launch, comparison: Option<&Comparison>) {
         #[serde(flatten)]
         row: &'a Row,
         #[serde(flatten)]
-        outlook: Option<Outlook>,
+        estimate: Option<OccupancyEstimate>,
     }
     for row in shown {
-        ui::json("kernel", &Message { row, outlook: row.figures.outlook(launch) });
+        ui::json("kernel", &Message { row, estimate: row.usage.estimate(launch) });
     }
     for change in comparison.iter().flat_map(|comparison| &comparison.changes) {
         ui::json("change", change);

@@ -9,13 +9,13 @@ use std::time::{Duration, Instant};
 
 use cuda_build_toolkit::gpu;
 
-use super::analysis::{Digest, Evidence, Outcome, OwnCrates, Run, Trouble};
+use super::analysis::{Aggregator, Outcome, OwnCrates, Run, RunData, UncheckedReason};
 use super::args::Args;
 use super::logs::Logs;
 use super::monitor;
 use super::plan::{Plan, Unit};
 use super::render::Format;
-use super::sanitizer::xml::{self, Unread};
+use super::sanitizer::xml::{self, ReadError};
 use super::sanitizer::{Options, Reports, Tool, log};
 use crate::failure::{At, Failure, Result};
 
@@ -42,7 +42,7 @@ impl<'a> Checker<'a> {
     pub fn check(&self, unit: &Unit, tool: Tool, index: usize) -> Result<Run> {
         let file = |extension| self.logs.file(index, &format!("{} {tool}", unit.name()), extension);
         let reports = Reports { log: file("log"), xml: file("xml") };
-        let mut command = unit.launch.surround(std::path::absolute(&self.sanitizer).at("find", &self.sanitizer)?);
+        let mut command = unit.launch.command_for(std::path::absolute(&self.sanitizer).at("find", &self.sanitizer)?);
         command.args(self.options.args(tool, &reports));
         // The tool drops empty variables, and this one would then show every GPU instead of none.
         if std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|value| value.is_empty()) {
@@ -63,19 +63,18 @@ impl<'a> Checker<'a> {
         }
 
         let started = Instant::now();
-        let ending = monitor::run(command, &program, self.args.timeout)?;
+        let termination = monitor::run(command, &program, self.args.timeout)?;
         let time = started.elapsed();
         let (log, xml) =
             (Some(reports.log).filter(|path| path.exists()), Some(reports.xml).filter(|path| path.exists()));
-        let mut evidence =
-            read(log.as_deref().map(open).transpose()?, xml.as_deref().map(open).transpose()?, &self.own)?;
-        evidence.ending = Some(ending);
-        let mut report = evidence.judge(tool);
-        // Without a GPU, a faulty program looks just like one that never needed it.
+        let mut data = read(log.as_deref().map(open).transpose()?, xml.as_deref().map(open).transpose()?, &self.own)?;
+        data.termination = Some(termination);
+        let mut report = data.evaluate(tool);
+        // Without a GPU no kernel runs, so a lack of findings does not mean that the program is clean.
         if !matches!(report.outcome, Outcome::Findings | Outcome::Interrupted)
             && let Some(why) = self.no_gpu.as_ref().filter(|_| !crate::process::interrupted())
         {
-            report.outcome = Outcome::Unchecked(Trouble::NoGpu(why.to_string()));
+            report.outcome = Outcome::Unchecked(UncheckedReason::NoGpu(why.to_string()));
         }
         Ok(Run { program: unit.launch.label.clone(), test: unit.test.clone(), tool, report, time, log, xml, output })
     }
@@ -87,20 +86,20 @@ pub fn saved(path: &Path, args: &Args) -> Result<Run> {
     let start = input.fill_buf().at("read", path)?;
     let is_log =
         !start.trim_ascii_start().starts_with(b"<") && memchr::memmem::find(start, log::PREFIX.as_bytes()).is_some();
-    let (log, xml, evidence) = if is_log {
+    let (log, xml, data) = if is_log {
         (Some(path.to_owned()), None, read(Some((path, input)), None, &OwnCrates::default())?)
     } else {
         let log = Some(path.with_extension("log")).filter(|log| log != path && is_text_log(log));
-        let evidence = read(log.as_deref().map(open).transpose()?, Some((path, input)), &OwnCrates::default())?;
-        (log, Some(path.to_owned()), evidence)
+        let data = read(log.as_deref().map(open).transpose()?, Some((path, input)), &OwnCrates::default())?;
+        (log, Some(path.to_owned()), data)
     };
-    if evidence.xml == Some(Err(Unread::Foreign)) {
+    if data.xml == Some(Err(ReadError::Foreign)) {
         return Err(Failure::bad_input(format!("{} is not a report of compute-sanitizer", path.display()))
             .help("make one with `compute-sanitizer --xml --save FILE`; a binary `--save` file cannot be read"));
     }
     // Only records of an unknown kind do not show which tool made them.
     let tool = args.tools()[0];
-    let mut report = evidence.judge(tool);
+    let mut report = data.evaluate(tool);
     let tool = report.findings.first().map_or(tool, |finding| finding.tool);
     if report.outcome == Outcome::NoCudaCall {
         report.caveats.push("the log says that the program ended before any CUDA call".into());
@@ -119,15 +118,16 @@ fn open(path: &Path) -> Result<Input<'_>> {
     Ok((path, BufReader::with_capacity(1 << 16, File::open(path).at("read", path)?)))
 }
 
-/// The XML report gives the findings, and the log adds to them. Where the XML is not whole, the log stands in.
-fn read(log: Option<Input<'_>>, xml: Option<Input<'_>>, own: &OwnCrates) -> Result<Evidence> {
-    let mut digest = Digest::new(own.clone());
-    let xml = xml.map(|(_, input)| xml::read(input, |record| digest.add(record)));
+/// The XML report gives the findings, and the log adds to them. Where the XML is not whole, the findings come from
+/// the log.
+fn read(log: Option<Input<'_>>, xml: Option<Input<'_>>, own: &OwnCrates) -> Result<RunData> {
+    let mut aggregator = Aggregator::new(own.clone());
+    let xml = xml.map(|(_, input)| xml::read(input, |record| aggregator.add(record)));
     let is_whole = xml == Some(Ok(()));
     if !is_whole && log.is_some() {
-        digest = Digest::new(own.clone());
+        aggregator = Aggregator::new(own.clone());
     }
-    let take = |record| if is_whole { digest.enrich(record) } else { digest.add(record) };
+    let take = |record| if is_whole { aggregator.enrich(record) } else { aggregator.add(record) };
     let log = log.map(|(path, input)| log::read(input, take).at("read", path)).transpose()?;
-    Ok(Evidence { digest, xml, log, ending: None })
+    Ok(RunData { aggregator, xml, log, termination: None })
 }

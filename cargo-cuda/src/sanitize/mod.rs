@@ -32,7 +32,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         return Ok(exit);
     }
     if let Some(path) = args.junit.as_ref().filter(|path| !files::is_special(path)) {
-        // An earlier run's all-clear must not survive, and a bad path should show before the work is done.
+        // Writing now replaces an earlier run's passing report, and finds a bad path before the work is done.
         write_junit(path, &[], Some("the run did not finish"), &mut Sources::default())?;
     }
     let mut session = Session { args, runs: Vec::new(), sources: Sources::of_workspace(None) };
@@ -105,7 +105,7 @@ impl Session<'_> {
                         }
                         let run = checker.check(unit, tool, number);
                         let is_last = match run.as_ref().map(|run| &run.report.outcome) {
-                            Ok(Outcome::Unchecked(trouble)) if trouble.is_general() => true,
+                            Ok(Outcome::Unchecked(reason)) if reason.affects_every_run() => true,
                             Ok(outcome) => fail_fast && !outcome.passed(),
                             Err(_) => true,
                         };
@@ -138,7 +138,7 @@ impl Session<'_> {
 
     fn conclude(&self, planned: usize, ignored: usize, logs: Option<&Path>) -> Result<Exit> {
         let summary = Summary::new(&self.runs, planned, ignored);
-        // A test runner calls us once for each test, and only it sees the whole.
+        // A test runner calls us once for each test, and a single test need not use the GPU.
         let exit = summary.exit(!self.args.is_runner());
         if !self.runs.is_empty() {
             self.args.message_format.summary(&self.runs, &summary, exit == Exit::Clean, logs);

@@ -106,10 +106,10 @@ fn run_installer(mut command: Command, release: Release, source: Source) -> Resu
     if status.success() {
         return Ok(());
     }
-    let said = if stderr.is_empty() { stdout } else { stderr };
+    let messages = if stderr.is_empty() { stdout } else { stderr };
     let other = if source == Source::Conda { "wheels" } else { "conda" };
     Err(Failure::unavailable(format!("CUDA {release} could not be installed from {}", source.provider()))
-        .note(ui::plain(&said[said.len().saturating_sub(15)..].join("\n")))
+        .note(ui::plain(&messages[messages.len().saturating_sub(15)..].join("\n")))
         .help(format!("check the network; or try another `--version`, or `--from {other}`")))
 }
 

@@ -1,4 +1,4 @@
-//! Source lines for excerpts, from files as people save them.
+//! Source lines for excerpts, from files in UTF-8 or Latin-1, with any line breaks.
 
 pub mod diagnostic;
 pub mod location;
@@ -169,9 +169,9 @@ mod tests {
 
         fs::write(root.path().join("noyau é/lib.rs"), "unrelated\n").unwrap();
         assert_eq!(sources.line(Path::new("other/noyau é/lib.rs"), 1), None);
-        let namesake = Path::new("/elsewhere/other.cu");
-        assert_eq!(sources.line(namesake, 1), None);
-        assert_eq!(sources.shown_path(namesake), namesake);
+        let same_name = Path::new("/elsewhere/other.cu");
+        assert_eq!(sources.line(same_name, 1), None);
+        assert_eq!(sources.shown_path(same_name), same_name);
     }
 
     #[test]

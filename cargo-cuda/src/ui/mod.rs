@@ -102,9 +102,9 @@ pub fn err(line: impl Display) {
 }
 
 /// A line of progress in Cargo's style, such as "   Profiling app".
-pub fn status(verb: &str, subject: impl Display) {
+pub fn status(verb: &str, text: impl Display) {
     if !common().quiet {
-        err(format_args!("{GOOD}{verb:>12}{GOOD:#} {subject}"));
+        err(format_args!("{GOOD}{verb:>12}{GOOD:#} {text}"));
     }
 }
 
@@ -115,7 +115,7 @@ pub fn warning(text: impl Display) {
 pub fn failure(failure: &Failure) {
     err(format_args!("{BAD}error{BAD:#}: {}", failure.message));
     failure.notes.iter().flat_map(|note| note.lines()).for_each(|line| err(format_args!("  {line}")));
-    failure.cures.iter().for_each(|cure| err(format_args!("  {NOTE}help{NOTE:#}: {cure}")));
+    failure.helps.iter().for_each(|help| err(format_args!("  {NOTE}help{NOTE:#}: {help}")));
 }
 
 /// A bar for `total` items, or a spinner without a total. It is drawn only on a terminal, and goes when dropped.

@@ -1,4 +1,4 @@
-//! Shrinks the objects of a GNU archive or rlib, and mends the index of its symbols.
+//! Shrinks the objects of a GNU archive or rlib, and updates the index of its symbols.
 
 use std::collections::HashMap;
 
@@ -17,7 +17,7 @@ pub(super) fn retain(data: &[u8], choose: Choose<'_>) -> Result<Option<Vec<u8>>,
     let mut pruned = Vec::new();
     for member in &members {
         pruned.push(if member.is_host_object() {
-            object::retain(member.data, choose).map_err(|error| member.blame(error))?
+            object::retain(member.data, choose).map_err(|error| member.add_context(error))?
         } else {
             None
         });
@@ -42,12 +42,12 @@ pub(super) fn retain(data: &[u8], choose: Choose<'_>) -> Result<Option<Vec<u8>>,
         out.extend_from_slice(contents);
         out.resize(out.len().next_multiple_of(2), b'\n');
     }
-    mend_index(&mut out, &new_offsets).ok_or_else(|| Malformed::new("the archive's index is corrupt"))?;
+    update_index(&mut out, &new_offsets).ok_or_else(|| Malformed::new("the archive's index is corrupt"))?;
     Ok(Some(out))
 }
 
 /// The index is a big-endian count, then for each symbol the offset of the member that defines it.
-fn mend_index(archive: &mut [u8], new_offsets: &HashMap<u64, u64>) -> Option<()> {
+fn update_index(archive: &mut [u8], new_offsets: &HashMap<u64, u64>) -> Option<()> {
     let width = match archive.get(MAGIC_BYTES..MAGIC_BYTES + 16)?.trim_ascii_end() {
         b"/" => 4,
         b"/SYM64/" => 8,

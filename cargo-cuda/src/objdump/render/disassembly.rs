@@ -51,7 +51,7 @@ pub fn sass(lines: &[Line], sources: &mut Sources) -> String {
     };
     for line in &lines[..lines.len() - lines.iter().rev().take_while(is_padding).count()] {
         match line {
-            // The calls in between are mostly the plumbing of a header library.
+            // The calls in between are mostly internal to a header library, so only both ends are shown.
             Line::Source(chain) => out.move_to(match &chain[..] {
                 [innermost, .., outermost] => vec![outermost.clone(), innermost.clone()],
                 _ => chain.clone(),

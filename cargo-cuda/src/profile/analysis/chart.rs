@@ -34,7 +34,7 @@ pub enum LaneKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Subject<Name = String> {
+pub enum Activity<Name = String> {
     /// By its symbol.
     Kernel(Name),
     Graph,
@@ -48,25 +48,27 @@ pub enum Subject<Name = String> {
 pub struct Mark {
     pub span: Span,
     /// Of several, the one that took the most time.
-    pub subject: Subject,
+    pub activity: Activity,
     pub events: u64,
     pub busy_ns: u64,
 }
 
-type Event = (LaneKind, Span, Subject<NameId>);
+type Event = (LaneKind, Span, Activity<NameId>);
 
 impl Chart {
     pub fn of(trace: &Trace, span: Span) -> Self {
         let mut chart = Self { span, ..Self::default() };
         chart.add(trace, || {
             trace.work.iter().map(|work| {
-                let subject = match work.task {
-                    Task::Kernel { symbol, .. } => Subject::Kernel(symbol),
-                    Task::Graph => Subject::Graph,
-                    Task::Copy { direction, pageable, .. } => Subject::Transfer(Transfer::Copy { direction, pageable }),
-                    Task::Memset { .. } => Subject::Transfer(Transfer::Memset),
+                let activity = match work.task {
+                    Task::Kernel { symbol, .. } => Activity::Kernel(symbol),
+                    Task::Graph => Activity::Graph,
+                    Task::Copy { direction, pageable, .. } => {
+                        Activity::Transfer(Transfer::Copy { direction, pageable })
+                    }
+                    Task::Memset { .. } => Activity::Transfer(Transfer::Memset),
                 };
-                (LaneKind::Stream { device: work.device, stream: work.stream }, work.span, subject)
+                (LaneKind::Stream { device: work.device, stream: work.stream }, work.span, activity)
             })
         });
         chart.add(trace, || {
@@ -78,12 +80,12 @@ impl Chart {
                 let depth = free.unwrap_or(ends.len().min(MAX_LANES));
                 ends.resize(ends.len().max(depth + 1), 0);
                 ends[depth] = range.span.end;
-                (LaneKind::Ranges { thread: range.thread, depth }, range.span, Subject::Range(range.name))
+                (LaneKind::Ranges { thread: range.thread, depth }, range.span, Activity::Range(range.name))
             })
         });
         chart.add(trace, || {
             let calls = trace.calls.iter();
-            calls.map(|call| (LaneKind::Calls { thread: call.thread }, call.span, Subject::Call(call.name)))
+            calls.map(|call| (LaneKind::Calls { thread: call.thread }, call.span, Activity::Call(call.name)))
         });
         chart
     }
@@ -102,13 +104,13 @@ impl Chart {
         self.hidden_lanes += sizes.len().saturating_sub(MAX_LANES);
 
         let start = |(lane, (count, _)): (LaneKind, (u64, u64))| {
-            let grain = if count > MARKS_PER_LANE { shown.ns() / (MARKS_PER_LANE / 2) + 1 } else { 0 };
-            (lane, Merger { grain, ..Merger::default() })
+            let resolution_ns = if count > MARKS_PER_LANE { shown.ns() / (MARKS_PER_LANE / 2) + 1 } else { 0 };
+            (lane, Merger { resolution_ns, ..Merger::default() })
         };
         let mut lanes: BTreeMap<_, _> = sizes.into_iter().take(MAX_LANES).map(start).collect();
-        for (lane, span, subject) in events() {
+        for (lane, span, activity) in events() {
             if let Some(merger) = lanes.get_mut(&lane) {
-                merger.push(trace, span, subject);
+                merger.push(trace, span, activity);
             }
         }
         for (kind, mut merger) in lanes {
@@ -121,40 +123,40 @@ impl Chart {
 #[derive(Default)]
 struct Merger {
     /// Events shorter than this that start within this of each other become one mark.
-    grain: u64,
+    resolution_ns: u64,
     marks: Vec<Mark>,
     span: Span,
     events: u64,
-    time: BTreeMap<Subject<NameId>, u64>,
+    time: BTreeMap<Activity<NameId>, u64>,
 }
 
 impl Merger {
-    fn push(&mut self, trace: &Trace, span: Span, subject: Subject<NameId>) {
-        let near = span.start - self.span.start < self.grain;
+    fn push(&mut self, trace: &Trace, span: Span, activity: Activity<NameId>) {
+        let near = span.start - self.span.start < self.resolution_ns;
         // Long events that overlap one another could otherwise each claim a mark.
-        let alike = span.ns() < self.grain || span.start < self.span.end;
+        let alike = span.ns() < self.resolution_ns || span.start < self.span.end;
         if self.events == 0 || !(near && alike) {
             self.flush(trace);
             self.span = span;
         }
         self.span.end = self.span.end.max(span.end);
         self.events += 1;
-        let ns = self.time.entry(subject).or_default();
+        let ns = self.time.entry(activity).or_default();
         *ns = ns.saturating_add(span.ns());
     }
 
     fn flush(&mut self, trace: &Trace) {
         let (time, events) = (std::mem::take(&mut self.time), std::mem::take(&mut self.events));
         let busy_ns = total(time.values().copied());
-        let Some((subject, _)) = time.into_iter().max_by_key(|&(_, ns)| ns) else { return };
+        let Some((activity, _)) = time.into_iter().max_by_key(|&(_, ns)| ns) else { return };
         let text = |name| trace.name(name).to_owned();
-        let subject = match subject {
-            Subject::Kernel(name) => Subject::Kernel(text(name)),
-            Subject::Range(name) => Subject::Range(text(name)),
-            Subject::Call(name) => Subject::Call(text(name)),
-            Subject::Graph => Subject::Graph,
-            Subject::Transfer(kind) => Subject::Transfer(kind),
+        let activity = match activity {
+            Activity::Kernel(name) => Activity::Kernel(text(name)),
+            Activity::Range(name) => Activity::Range(text(name)),
+            Activity::Call(name) => Activity::Call(text(name)),
+            Activity::Graph => Activity::Graph,
+            Activity::Transfer(kind) => Activity::Transfer(kind),
         };
-        self.marks.push(Mark { span: self.span, subject, events, busy_ns });
+        self.marks.push(Mark { span: self.span, activity, events, busy_ns });
     }
 }

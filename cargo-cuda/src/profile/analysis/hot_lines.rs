@@ -10,7 +10,7 @@ use crate::profile::tools::ncu::{Launch, Line, Metric};
 /// For each reason to be shown.
 const LINES_SHOWN: usize = 3;
 const NOTICEABLE_PERCENT: f64 = 10.0;
-/// Shares of fewer samples than this are chance.
+/// With fewer samples than this, a line's share is mostly noise.
 pub const ENOUGH_SAMPLES: f64 = 100.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

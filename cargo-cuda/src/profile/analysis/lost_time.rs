@@ -14,21 +14,21 @@ const LONG_GAP_NS: u64 = 1_000_000;
 const GAPS_SHOWN: usize = 3;
 const MANY_SYNCHRONISED_LAUNCHES: u64 = 10;
 const LARGE_COPY_BYTES: u64 = 64 << 10;
-/// A habit must cost this much of the timeline.
+/// A cause is reported only if it costs this much of the timeline.
 const NOTICEABLE_PERCENT: f64 = 2.0;
 /// Every program has a few gaps, so they must cost more.
 const NOTICEABLE_GAPS_PERCENT: f64 = 10.0;
 
 #[derive(Debug)]
-pub struct Habit {
+pub struct LostTime {
     pub device: u32,
-    /// The most that curing it could save.
+    /// The most that fixing it could save.
     pub cost_ns: u64,
-    pub kind: HabitKind,
+    pub kind: Cause,
 }
 
 #[derive(Debug)]
-pub enum HabitKind {
+pub enum Cause {
     LongGaps {
         count: usize,
         longest: Vec<Gap>,
@@ -62,7 +62,7 @@ pub struct Gap {
 }
 
 /// `work` and `busy` are one device's.
-pub fn find(trace: &Trace, device: u32, work: &[&Work], busy: &Spans, windows: &Spans) -> Vec<Habit> {
+pub fn find(trace: &Trace, device: u32, work: &[&Work], busy: &Spans, windows: &Spans) -> Vec<LostTime> {
     let overhead = trace.overhead.iter().copied().collect();
     let view = View { trace, work, busy, windows, overhead };
     let found = [
@@ -74,7 +74,7 @@ pub fn find(trace: &Trace, device: u32, work: &[&Work], busy: &Spans, windows: &
     ];
     let noticeable = |(found, least): (Option<_>, f64)| {
         let (kind, cost_ns) = found?;
-        (percent(cost_ns, windows.ns()) >= least).then_some(Habit { device, cost_ns, kind })
+        (percent(cost_ns, windows.ns()) >= least).then_some(LostTime { device, cost_ns, kind })
     };
     found.into_iter().filter_map(noticeable).collect()
 }
@@ -88,7 +88,7 @@ struct View<'a> {
 }
 
 impl View<'_> {
-    /// The part of a gap that the program is to blame for.
+    /// The part of a gap that is not the profiler's own overhead.
     fn idle_ns(&self, gap: Span) -> u64 {
         self.windows.overlap(gap).saturating_sub(self.overhead.overlap(gap))
     }
@@ -99,13 +99,13 @@ impl View<'_> {
         if idle < LONG_GAP_NS { idle } else { 0 }
     }
 
-    fn long_gaps(&self) -> Option<(HabitKind, u64)> {
+    fn long_gaps(&self) -> Option<(Cause, u64)> {
         let gaps = self.busy.gaps().filter(|gap| gap.ns() >= LONG_GAP_NS);
         let mut gaps: Vec<_> = gaps.filter(|&gap| self.idle_ns(gap) >= LONG_GAP_NS).collect();
         gaps.sort_by_key(|gap| Reverse(gap.ns()));
         let longest = gaps.iter().take(GAPS_SHOWN).map(|&span| self.explain(span)).collect();
         let cost = total(gaps.iter().map(|&gap| self.idle_ns(gap)));
-        (!gaps.is_empty()).then_some((HabitKind::LongGaps { count: gaps.len(), longest }, cost))
+        (!gaps.is_empty()).then_some((Cause::LongGaps { count: gaps.len(), longest }, cost))
     }
 
     fn explain(&self, span: Span) -> Gap {
@@ -125,10 +125,10 @@ impl View<'_> {
         }
     }
 
-    fn tiny_launches(&self) -> Option<(HabitKind, u64)> {
+    fn tiny_launches(&self) -> Option<(Cause, u64)> {
         let (mut durations, mut counts, mut cost) = (Vec::new(), BTreeMap::new(), 0);
         for work in self.work.iter().filter(|work| work.span.ns() < TINY_KERNEL_NS) {
-            // A graph is the cure, so its kernels are not blamed.
+            // The advice is to use a graph, so kernels that are already in one do not count.
             if let Task::Kernel { symbol, in_graph: false, .. } = work.task {
                 durations.push(work.span.ns());
                 *counts.entry(symbol).or_insert(0) += 1;
@@ -137,10 +137,10 @@ impl View<'_> {
         }
         let symbol = self.commonest(counts).filter(|_| durations.len() >= MANY_TINY_LAUNCHES)?;
         let (launches, median_ns) = (durations.len(), median(&mut durations));
-        Some((HabitKind::TinyLaunches { launches, median_ns, symbol }, cost))
+        Some((Cause::TinyLaunches { launches, median_ns, symbol }, cost))
     }
 
-    fn sync_after_launch(&self) -> Option<(HabitKind, u64)> {
+    fn sync_after_launch(&self) -> Option<(Cause, u64)> {
         #[derive(Default)]
         struct Seen {
             launches: u64,
@@ -163,7 +163,7 @@ impl View<'_> {
         let launches = total(kernels.values().map(|seen| seen.waited_for));
         let cost = total(kernels.values().map(|seen| seen.idle_ns));
         let symbol = self.commonest(kernels.iter().map(|(&name, seen)| (name, seen.waited_for)))?;
-        (launches >= MANY_SYNCHRONISED_LAUNCHES).then_some((HabitKind::SyncAfterLaunch { launches, symbol }, cost))
+        (launches >= MANY_SYNCHRONISED_LAUNCHES).then_some((Cause::SyncAfterLaunch { launches, symbol }, cost))
     }
 
     /// The launches after which their thread synchronised before it launched again, in order.
@@ -185,7 +185,7 @@ impl View<'_> {
         waited_for
     }
 
-    fn pageable_copies(&self) -> Option<(HabitKind, u64)> {
+    fn pageable_copies(&self) -> Option<(Cause, u64)> {
         // Pinning memory for a small copy costs more than it saves.
         let large = self.work.iter().filter(|work| work.crosses_bus()).filter_map(|work| match work.task {
             Task::Copy { bytes, pageable: true, .. } if bytes >= LARGE_COPY_BYTES => Some((bytes, work)),
@@ -193,10 +193,10 @@ impl View<'_> {
         });
         let (copies, bytes) = (large.clone().count(), total(large.clone().map(|(bytes, _)| bytes)));
         let cost = total(large.map(|(_, work)| work.span.ns()));
-        (copies > 0).then_some((HabitKind::PageableCopies { copies, bytes }, cost))
+        (copies > 0).then_some((Cause::PageableCopies { copies, bytes }, cost))
     }
 
-    fn no_overlap(&self) -> Option<(HabitKind, u64)> {
+    fn no_overlap(&self) -> Option<(Cause, u64)> {
         let time_of = |wanted: fn(&Work) -> bool| -> Spans {
             self.work.iter().filter(|work| wanted(work)).map(|work| work.span).collect()
         };
@@ -204,7 +204,7 @@ impl View<'_> {
         let both = total(copying.iter().map(|span| computing.overlap(span)));
         let (copy_ns, compute_ns) = (copying.ns(), computing.ns());
         let could_hide = copy_ns.min(compute_ns);
-        (percent(both, could_hide) < 1.0).then_some((HabitKind::NoOverlap { copy_ns, compute_ns }, could_hide))
+        (percent(both, could_hide) < 1.0).then_some((Cause::NoOverlap { copy_ns, compute_ns }, could_hide))
     }
 
     fn commonest(&self, counts: impl IntoIterator<Item = (NameId, u64)>) -> Option<String> {

@@ -52,7 +52,7 @@ pub struct Kernel {
     pub counters: Option<Counters>,
 }
 
-/// Every figure comes from one launch, so that each can be found again in ncu's own views.
+/// Every value comes from one launch, so that each can be found again in ncu's own views.
 #[derive(Debug)]
 pub struct Counters {
     pub launch: Launch,
@@ -70,7 +70,7 @@ pub enum HotLines {
 
 impl Profile {
     pub fn new(program: String, timeline: Option<Timeline>, mut launches: Vec<Launch>) -> Self {
-        // A launch that faulted, or was interrupted, is in the report with no figures.
+        // A launch that faulted, or was interrupted, is in the report with no metrics.
         launches.retain(|launch| launch.get(Metric::Duration).is_some());
         let devices = timeline.iter().flat_map(|timeline| &timeline.devices);
         let gpus = devices.map(|device| &device.gpu).chain(launches.iter().map(|launch| &launch.gpu));
@@ -127,7 +127,7 @@ impl Kernel {
         }
     }
 
-    /// The counters, if this is one of the few kernels that get a full account.
+    /// The counters, if this is one of the few kernels that are shown in detail.
     pub fn explained(&self) -> Option<&Counters> {
         self.counters.as_ref().filter(|counters| !matches!(counters.hot_lines, HotLines::NotRead))
     }

@@ -14,7 +14,7 @@ const MANY_SHAPES: usize = 20;
 
 /// What the user asked for.
 #[derive(Clone, Copy, Debug)]
-pub struct Wishes {
+pub struct ReplayOptions {
     /// How many kernels, if that was given.
     pub top: Option<usize>,
     /// Whether the kernels were picked by name.
@@ -24,8 +24,8 @@ pub struct Wishes {
     pub count: u32,
 }
 
-impl Wishes {
-    /// How many kernels get a full account.
+impl ReplayOptions {
+    /// How many kernels are shown in detail.
     pub fn kernels(self) -> usize {
         self.top.unwrap_or(if self.named { usize::MAX } else { DEFAULT_KERNELS })
     }
@@ -72,9 +72,9 @@ mod tests {
     use super::*;
     use crate::profile::analysis::timing::Timing;
 
-    const DEFAULT: Wishes = Wishes { top: None, named: false, in_range: false, skip: 0, count: 3 };
+    const DEFAULT: ReplayOptions = ReplayOptions { top: None, named: false, in_range: false, skip: 0, count: 3 };
 
-    fn choose(wishes: Wishes, kernels: &[(u64, u64)]) -> (usize, Launches) {
+    fn choose(options: ReplayOptions, kernels: &[(u64, u64)]) -> (usize, Launches) {
         let traced = kernels.iter().map(|&(total_ns, first_heavy_launch)| TracedKernel {
             symbol: "k".into(),
             timing: Timing { total_ns, ..Timing::default() },
@@ -82,7 +82,7 @@ mod tests {
             first_heavy_launch,
         });
         let traced: Vec<_> = traced.collect();
-        match wishes.choose(&traced.iter().collect::<Vec<_>>()) {
+        match options.choose(&traced.iter().collect::<Vec<_>>()) {
             (Kernels::Symbols(symbols), launches) => (symbols.len(), launches),
             other => panic!("{other:?}"),
         }
@@ -93,21 +93,21 @@ mod tests {
         assert_eq!(choose(DEFAULT, &[(100, 1); 9]).0, 5);
         assert_eq!(choose(DEFAULT, &[(1000, 1), (100, 1), (1, 1)]).0, 1);
         assert_eq!(choose(DEFAULT, &[(1000, 1), (300, 1), (100, 1)]).0, 2);
-        assert_eq!(choose(Wishes { top: Some(3), ..DEFAULT }, &[(1000, 1), (100, 1), (1, 1)]).0, 3);
-        assert_eq!(choose(Wishes { named: true, ..DEFAULT }, &[(100, 1); 9]).0, 9);
+        assert_eq!(choose(ReplayOptions { top: Some(3), ..DEFAULT }, &[(1000, 1), (100, 1), (1, 1)]).0, 3);
+        assert_eq!(choose(ReplayOptions { named: true, ..DEFAULT }, &[(100, 1); 9]).0, 9);
     }
 
     #[test]
     fn a_late_heavy_launch_is_not_missed() {
         assert_eq!(choose(DEFAULT, &[(9, 7)]).1, Launches::Numbered([1, 2, 3, 7].into()));
-        let skipping = Wishes { skip: 10, count: 1, ..DEFAULT };
+        let skipping = ReplayOptions { skip: 10, count: 1, ..DEFAULT };
         assert_eq!(choose(skipping, &[(9, 7)]).1, Launches::Numbered([11].into()));
     }
 
     #[test]
     fn a_range_with_endless_shapes_is_still_bounded() {
-        let wishes = Wishes { in_range: true, ..DEFAULT };
-        assert_eq!(choose(wishes, &[(9, 2)]).1, Launches::OfEachShape { skip: 0, count: 3 });
-        assert_eq!(choose(wishes, &[(9, 500)]).1, Launches::InAll { skip: 0, count: 3 });
+        let options = ReplayOptions { in_range: true, ..DEFAULT };
+        assert_eq!(choose(options, &[(9, 2)]).1, Launches::OfEachShape { skip: 0, count: 3 });
+        assert_eq!(choose(options, &[(9, 500)]).1, Launches::InAll { skip: 0, count: 3 });
     }
 }

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use super::chart::Chart;
-use super::lost_time::{self, Habit};
+use super::lost_time::{self, LostTime};
 use super::spans::Spans;
 use super::timing::{self, Durations, Timing, total};
 use super::transfer::Transfer;
@@ -19,7 +19,7 @@ pub struct Timeline {
     pub transfers: Vec<Transfers>,
     pub calls: Vec<Tally>,
     pub ranges: Vec<Tally>,
-    pub habits: Vec<Habit>,
+    pub lost_time: Vec<LostTime>,
     pub chart: Chart,
     /// Graphs that were traced as a whole, whose kernels are therefore not listed.
     pub opaque_graphs: usize,
@@ -85,14 +85,14 @@ impl Timeline {
                 idle_ns: windows.ns().saturating_sub(busy.ns()),
             });
         }
-        found.sort_by_key(|habit| Reverse(habit.cost_ns));
+        found.sort_by_key(|lost| Reverse(lost.cost_ns));
         Self {
             devices,
             kernels: kernels(trace),
             transfers: transfers(&trace.work),
             calls: tallies(trace, trace.calls.iter().map(|call| (call.name, call.span))),
             ranges: tallies(trace, trace.ranges.iter().map(|range| (range.name, range.span))),
-            habits: found,
+            lost_time: found,
             chart: Chart::of(trace, windows.extent().unwrap_or_default()),
             opaque_graphs: trace.work.iter().filter(|work| work.task == Task::Graph).count(),
         }

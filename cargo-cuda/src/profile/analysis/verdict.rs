@@ -13,7 +13,7 @@ const BUSY_PERCENT: f64 = 60.0;
 /// From here on, only doing less work makes a kernel much faster.
 const ROOF_PERCENT: f64 = 80.0;
 const LOW_OCCUPANCY_PERCENT: f64 = 50.0;
-/// A misaligned but contiguous access needs 1.25 times the ideal, and is not blamed.
+/// A misaligned but contiguous access needs 1.25 times the ideal, and is not reported.
 const UNCOALESCED_RATIO: f64 = 1.5;
 const CONFLICT_RATIO: f64 = 1.2;
 /// Needless sectors for each cycle of each SM. A kernel at the DRAM roof moves about 0.5 in all.
@@ -89,7 +89,7 @@ impl Verdict {
         });
         let mut verdict = Self { bound, busiest, ..Self::default() };
         if bound == Some(Bound::Launch) {
-            // Whatever else it does badly, it is over too soon for that to matter.
+            // Launch overhead dominates so short a kernel, so its other problems cost little.
             return verdict;
         }
         let small_grid = bound.and_then(|bound| Some(bound == Bound::Latency && small_grid(launch)?));
@@ -97,7 +97,7 @@ impl Verdict {
             let low = launch.get(Metric::AchievedOccupancy)? < LOW_OCCUPANCY_PERCENT;
             Some(low && bound == Bound::Latency && small_grid != Some(true))
         });
-        // Traffic that the memory system takes in its stride costs a kernel bound by arithmetic nothing.
+        // Extra traffic does not slow a compute-bound kernel while the memory system has spare capacity.
         let hidden = bound == Some(Bound::Compute) && launch.get(Metric::MemoryPercent) < Some(BUSY_PERCENT);
         let wasteful = |traffic: Option<Traffic>, ratio, noticeable| {
             let traffic = traffic?;
@@ -230,7 +230,7 @@ mod tests {
     use Metric::*;
 
     /// A millisecond on 100 SMs at 1 GHz, at the compute roof, with nothing wrong.
-    fn judged(changes: &[(Metric, f64)], without: &[Metric]) -> Verdict {
+    fn verdict_with(changes: &[(Metric, f64)], without: &[Metric]) -> Verdict {
         let healthy = [
             (Duration, 1e6),
             (SmHertz, 1e9),
@@ -252,30 +252,30 @@ mod tests {
     }
 
     #[test]
-    fn a_fault_too_small_to_cost_time_is_not_blamed() {
+    fn a_fault_too_small_to_cost_time_is_not_reported() {
         let small = [(GlobalSectors, 8e5), (SharedWavefronts, 32e3), (IdealSharedWavefronts, 1e3)];
-        assert_eq!(judged(&[&small[..], &[(MemoryPercent, 99.0)]].concat(), &[]).problems, []);
-        assert_eq!(judged(&[(SpillInstructions, 1e3), (LocalSectors, 4e3)], &[]).problems, []);
-        assert_eq!(judged(&[(GlobalSectors, 8e6)], &[]).problems, []);
-        assert_eq!(judged(&[(GlobalSectors, 8e6), (MemoryPercent, 70.0)], &[]).problems, [Problem::Uncoalesced]);
+        assert_eq!(verdict_with(&[&small[..], &[(MemoryPercent, 99.0)]].concat(), &[]).problems, []);
+        assert_eq!(verdict_with(&[(SpillInstructions, 1e3), (LocalSectors, 4e3)], &[]).problems, []);
+        assert_eq!(verdict_with(&[(GlobalSectors, 8e6)], &[]).problems, []);
+        assert_eq!(verdict_with(&[(GlobalSectors, 8e6), (MemoryPercent, 70.0)], &[]).problems, [Problem::Uncoalesced]);
     }
 
     #[test]
     fn a_kernel_that_only_issues_loads_is_bound_by_memory() {
-        let verdict = judged(&[(LoadStorePercent, 95.0)], &[]);
+        let verdict = verdict_with(&[(LoadStorePercent, 95.0)], &[]);
         assert_eq!((verdict.bound, verdict.busiest), (Some(Bound::Memory), Some((Unit::L1, 95.0))));
     }
 
     #[test]
     fn local_traffic_stands_in_for_the_spill_counter() {
-        assert_eq!(judged(&[(LocalSectors, 5e7)], &[SpillInstructions]).problems, [Problem::Spills]);
+        assert_eq!(verdict_with(&[(LocalSectors, 5e7)], &[SpillInstructions]).problems, [Problem::Spills]);
     }
 
     #[test]
-    fn missing_counters_are_no_all_clear() {
-        assert!(judged(&[], &[]).is_healthy() && !judged(&[], &[IdealGlobalSectors]).is_healthy());
-        assert_eq!(judged(&[], &[IdealGlobalSectors]).unchecked, [Problem::Uncoalesced]);
-        let verdict = judged(&[], &[MemoryPercent]);
+    fn a_kernel_with_missing_counters_is_not_called_healthy() {
+        assert!(verdict_with(&[], &[]).is_healthy() && !verdict_with(&[], &[IdealGlobalSectors]).is_healthy());
+        assert_eq!(verdict_with(&[], &[IdealGlobalSectors]).unchecked, [Problem::Uncoalesced]);
+        let verdict = verdict_with(&[], &[MemoryPercent]);
         assert_eq!(verdict.bound, None);
         assert_eq!(verdict.unchecked, [Problem::LowOccupancy, Problem::SmallGrid]);
     }

@@ -1,10 +1,10 @@
-//! Findings in words: what was seen, with its figures, and the next thing to try.
+//! Findings in words: what was seen, with its measurements, and the next thing to try.
 
 use cuda_build_toolkit::names::demangle;
 
 use super::units::{self, count, percent, time, whole_time};
 use crate::profile::analysis::Counters;
-use crate::profile::analysis::lost_time::{Gap, Habit, HabitKind};
+use crate::profile::analysis::lost_time::{Cause, Gap, LostTime};
 use crate::profile::analysis::timeline::Timeline;
 use crate::profile::analysis::verdict::{self, Bound, Limiter, Problem, Traffic, Unit};
 use crate::profile::tools::ncu::Metric;
@@ -69,10 +69,10 @@ pub fn stall_meaning(reason: &str) -> Option<&'static str> {
     })
 }
 
-pub fn for_habit(habit: &Habit, timeline: &Timeline) -> Advice {
-    let cost = whole_time(habit.cost_ns);
-    let mut advice = match &habit.kind {
-        HabitKind::LongGaps { count: gaps, longest } => Advice {
+pub fn for_lost_time(lost: &LostTime, timeline: &Timeline) -> Advice {
+    let cost = whole_time(lost.cost_ns);
+    let mut advice = match &lost.kind {
+        Cause::LongGaps { count: gaps, longest } => Advice {
             details: longest.iter().map(|gap| describe_gap(gap, timeline.chart.span.start)).collect(),
             ..advice(
                 "long-gaps",
@@ -83,7 +83,7 @@ pub fn for_habit(habit: &Habit, timeline: &Timeline) -> Advice {
                 "queue the next work before the host turns to other things, and allocate once, outside loops",
             )
         },
-        HabitKind::TinyLaunches { launches, median_ns, symbol } => advice(
+        Cause::TinyLaunches { launches, median_ns, symbol } => advice(
             "tiny-launches",
             format!(
                 "{} launches, chiefly of {}, ran for only {} each, and the GPU waited {cost} for them",
@@ -93,7 +93,7 @@ pub fn for_habit(habit: &Habit, timeline: &Timeline) -> Advice {
             ),
             "give each launch more work, fuse neighbouring kernels, or replay them as a CUDA graph",
         ),
-        HabitKind::SyncAfterLaunch { launches, symbol } => advice(
+        Cause::SyncAfterLaunch { launches, symbol } => advice(
             "sync-after-launch",
             format!(
                 "the host synchronised after each of {} launches, chiefly of {}, which left the GPU idle for {cost}",
@@ -102,17 +102,17 @@ pub fn for_habit(habit: &Habit, timeline: &Timeline) -> Advice {
             ),
             "a stream runs its launches in order: synchronise once, where the host needs the result",
         ),
-        HabitKind::PageableCopies { copies, bytes } => advice(
+        Cause::PageableCopies { copies, bytes } => advice(
             "pageable-copies",
             format!(
                 "{} in {} went through pageable memory, taking {cost} at {}",
                 crate::ui::bytes(*bytes),
                 crate::ui::words::count(*copies as u64, "copy"),
-                units::bandwidth(*bytes as f64 * 1e9 / habit.cost_ns.max(1) as f64),
+                units::bandwidth(*bytes as f64 * 1e9 / lost.cost_ns.max(1) as f64),
             ),
             "pin the host buffers with cudaMallocHost or cudaHostRegister, and reuse them",
         ),
-        HabitKind::NoOverlap { copy_ns, compute_ns } => advice(
+        Cause::NoOverlap { copy_ns, compute_ns } => advice(
             "no-overlap",
             format!(
                 "copies ({}) never overlap kernels ({}), which could hide up to {cost}",
@@ -123,7 +123,7 @@ pub fn for_habit(habit: &Habit, timeline: &Timeline) -> Advice {
         ),
     };
     if timeline.devices.len() > 1 {
-        advice.seen = format!("on GPU {}, {}", habit.device, advice.seen);
+        advice.seen = format!("on GPU {}, {}", lost.device, advice.seen);
     }
     advice
 }
@@ -145,7 +145,7 @@ pub fn for_bound(counters: &Counters) -> Advice {
         let seen = "no verdict: the SM and memory throughputs are unknown".to_owned();
         return advice("unknown", seen, "profile with `cargo cuda profile`, or give ncu `--set full`");
     };
-    let (part, cure) = match unit {
+    let (part, remedy) = match unit {
         Unit::Sm => ("the SMs' arithmetic", "do fewer operations: lower precision, tensor cores, or fast math"),
         Unit::Fp64 => ("the FP64 pipe", "use float where it will do: a literal such as 0.5 makes an expression double"),
         Unit::Tensor => ("the tensor cores", "use a narrower type, or structured sparsity"),
@@ -164,18 +164,18 @@ pub fn for_bound(counters: &Counters) -> Advice {
         ),
         Bound::Latency => (
             format!("latency-bound: no part of the GPU is above {used} of its peak"),
-            against_latency(counters.stalls().first().map(|&(reason, _)| reason)),
+            latency_advice(counters.stalls().first().map(|&(reason, _)| reason)),
         ),
         Bound::Compute | Bound::Memory => {
-            // Needless traffic can saturate a unit too, and that is no roof.
+            // Needless traffic can saturate a unit too, so only a healthy kernel is said to be at the roof.
             let place = if verdict.at_roof() && verdict.is_healthy() { ", at the roof" } else { "" };
-            (format!("{}-bound{place}: {part} at {used} of peak", bound_word(bound)), cure)
+            (format!("{}-bound{place}: {part} at {used} of peak", bound_word(bound)), remedy)
         }
     };
     advice(bound_word(bound), seen, if verdict.problems.is_empty() { next } else { "" })
 }
 
-fn against_latency(commonest_stall: Option<&str>) -> &'static str {
+fn latency_advice(commonest_stall: Option<&str>) -> &'static str {
     match commonest_stall.unwrap_or_default() {
         "barrier" | "membar" => "synchronise less often, or even out the work of a block's warps",
         "short_scoreboard" | "mio_throttle" => "use fewer and wider shared memory accesses, and less special math",

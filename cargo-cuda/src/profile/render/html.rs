@@ -9,7 +9,7 @@ use crate::profile::analysis::baseline::Comparison;
 use crate::profile::analysis::{Counters, HotLines, Kernel, Profile};
 
 const ROWS: usize = 200;
-/// Should a name ever get past the escaping, it can still fetch nothing.
+/// Forbids all network access, as a second defence behind the escaping of names.
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
 pub fn page(profiles: &[Profile], comparison: Option<&Comparison>) -> String {
@@ -62,13 +62,13 @@ fn program(number: usize, profile: &Profile) -> Markup {
         }
         @for (at, kernel) in profile.kernels.iter().enumerate() {
             @if let Some(counters) = explained(at) {
-                section.kernel id=(anchor(at)) { h2 { (swatch(at)) (kernel.name) } (account(kernel, counters)) }
+                section.kernel id=(anchor(at)) { h2 { (swatch(at)) (kernel.name) } (details(kernel, counters)) }
             }
         }
-        @if let Some(timeline) = profile.timeline.as_ref().filter(|timeline| !timeline.habits.is_empty()) {
+        @if let Some(timeline) = profile.timeline.as_ref().filter(|timeline| !timeline.lost_time.is_empty()) {
             section {
                 h2 { "Lost time" }
-                @for habit in &timeline.habits { (problem(&advice::for_habit(habit, timeline))) }
+                @for lost in &timeline.lost_time { (problem(&advice::for_lost_time(lost, timeline))) }
             }
         }
         div.columns {
@@ -88,14 +88,14 @@ fn table(table: &Table, last_cell: impl Fn(usize) -> Option<Markup>) -> Markup {
                 table {
                     thead { tr {
                         @for (column, heading) in table.headings.iter().enumerate() {
-                            th.figure[table.is_figure(column)] { (heading) }
+                            th.number[table.is_numeric(column)] { (heading) }
                         }
                     } }
                     @for (at, row) in table.rows.iter().enumerate() {
                         tr {
                             @for (column, cell) in row.iter().enumerate() {
                                 @let replaced = (column + 1 == row.len()).then(|| last_cell(at)).flatten();
-                                td.figure[table.is_figure(column)] { (replaced.unwrap_or(html! { (cell) })) }
+                                td.number[table.is_numeric(column)] { (replaced.unwrap_or(html! { (cell) })) }
                             }
                         }
                     }
@@ -106,7 +106,7 @@ fn table(table: &Table, last_cell: impl Fn(usize) -> Option<Markup>) -> Markup {
     }
 }
 
-fn account(kernel: &Kernel, counters: &Counters) -> Markup {
+fn details(kernel: &Kernel, counters: &Counters) -> Markup {
     let verdict = advice::for_bound(counters);
     let healthy = counters.verdict.is_healthy();
     html! {
@@ -117,12 +117,12 @@ fn account(kernel: &Kernel, counters: &Counters) -> Markup {
                 @if matches!(counters.hot_lines, HotLines::NoLineInfo) { p.dim { (tables::NO_LINE_INFO) } }
                 @for line in counters.hot_lines.found() {
                     div.line {
-                        div.dim { (line.file.display()) ":" (line.line) " — " (tables::heat(line)) }
+                        div.dim { (line.file.display()) ":" (line.line) " — " (tables::hot_line_reasons(line)) }
                         @if !line.text.is_empty() { pre { code { (line.text) } } }
                     }
                 }
             }
-            dl { @for (label, figures) in tables::figures(kernel, counters) { dt { (label) } dd { (figures) } } }
+            dl { @for (label, metrics) in tables::metrics(kernel, counters) { dt { (label) } dd { (metrics) } } }
         }
     }
 }

@@ -74,12 +74,12 @@ fn of_timeline(timeline: &Timeline, emit: impl Fn(&str, Value)) {
             );
         }
     }
-    for habit in &timeline.habits {
-        let advice = advice::for_habit(habit, timeline);
+    for lost in &timeline.lost_time {
+        let advice = advice::for_lost_time(lost, timeline);
         let fields = json!({
             "kind": advice.code,
-            "device": habit.device,
-            "cost_ns": habit.cost_ns,
+            "device": lost.device,
+            "cost_ns": lost.cost_ns,
             "message": advice.seen,
             "details": advice.details,
             "next": advice.next,

@@ -11,7 +11,7 @@ use crate::profile::analysis::roofline::Roofline;
 const WIDTH: f64 = 520.0;
 const HEIGHT: f64 = 300.0;
 const POINTS: usize = 30;
-/// No real kernel lies further out, and a damaged report must not draw a grid without end.
+/// No real kernel lies further out, and a damaged report must not draw an unbounded number of grid lines.
 const MAX_DECADES: i32 = 12;
 
 /// Whole powers of ten, laid between two pixels.
@@ -52,7 +52,7 @@ pub fn chart(kernels: &[Kernel]) -> Markup {
     let points: Vec<_> = places.iter().filter_map(|(rank, place)| Some((*rank, place, place.intensity()?))).collect();
     let off_chart = places.iter().filter(|(_, place)| place.intensity().is_none());
     let off_chart: Vec<_> = off_chart.map(|(rank, _)| kernels[*rank].name.as_str()).collect();
-    // Clocks drift between launches, so each roof is drawn as its heaviest kernel saw it.
+    // Clocks drift between launches, so each roof is drawn from the counters of the kernel that took the most time.
     let roofs: BTreeMap<_, _> = places.iter().rev().map(|(_, place)| (place.precision, place)).collect();
 
     let ridges = roofs.values().flat_map(|roof| [roof.ridge() / 10.0, roof.ridge() * 3.0]);

@@ -1,4 +1,4 @@
-//! The tables and figures that the terminal and the page both show, as text.
+//! The tables and metrics that the terminal and the page both show, as text.
 
 use super::advice::{bound_word, limiter_words, problem_word, stall_meaning};
 use super::units::{self, count, percent, time, whole_time};
@@ -16,8 +16,8 @@ use crate::profile::tools::nsys::Direction;
 const STALLS_SHOWN: usize = 3;
 const UNKNOWN: &str = "unknown";
 
-/// Figures come first and are set to the right. The last `words` columns are set to the left, so
-/// that a long name pushes nothing aside.
+/// Numbers come first and are set to the right. The last `words` columns are set to the left, so that a long name
+/// does not shift other columns.
 pub struct Table {
     pub title: &'static str,
     pub headings: &'static [&'static str],
@@ -37,7 +37,7 @@ impl Table {
         Self { title, headings, words, rows, omitted: items.len().saturating_sub(limit) }
     }
 
-    pub fn is_figure(&self, column: usize) -> bool {
+    pub fn is_numeric(&self, column: usize) -> bool {
         column + self.words < self.headings.len()
     }
 }
@@ -53,7 +53,7 @@ pub fn kernels(profile: &Profile, limit: usize) -> Table {
             whole_time(timing.total_ns),
             count(timing.launches),
             time(timing.median_ns),
-            verdict.map_or(String::new(), |verdict| in_brief(verdict.bound, &verdict.problems)),
+            verdict.map_or(String::new(), |verdict| verdict_summary(verdict.bound, &verdict.problems)),
             kernel.name.clone(),
         ]
     })
@@ -118,14 +118,14 @@ fn changed_kernel(change: &Change) -> String {
     if let Some((old, _)) = before.traced.zip(after.traced).filter(|(a, b)| a.launches != b.launches) {
         was.push(format!("launched {}", crate::ui::words::count(old.launches, "time")));
     }
-    let judged = before.bound.is_some() && after.bound.is_some();
-    if judged && (before.bound, &before.problems) != (after.bound, &after.problems) {
-        was.push(in_brief(before.bound, &before.problems));
+    let has_verdicts = before.bound.is_some() && after.bound.is_some();
+    if has_verdicts && (before.bound, &before.problems) != (after.bound, &after.problems) {
+        was.push(verdict_summary(before.bound, &before.problems));
     }
     if was.is_empty() { name.clone() } else { format!("{name} (was {})", was.join("; ")) }
 }
 
-fn in_brief(bound: Option<Bound>, problems: &[Problem]) -> String {
+fn verdict_summary(bound: Option<Bound>, problems: &[Problem]) -> String {
     let words = [bound.map_or(UNKNOWN, bound_word)].into_iter();
     words.chain(problems.iter().map(|&problem| problem_word(problem))).collect::<Vec<_>>().join(", ")
 }
@@ -164,8 +164,8 @@ pub fn activity(device: &Device) -> String {
     )
 }
 
-/// A label and its figures, for each line of a kernel's account.
-pub fn figures(kernel: &Kernel, counters: &Counters) -> Vec<(&'static str, String)> {
+/// A label and its values, for each line of a kernel's details.
+pub fn metrics(kernel: &Kernel, counters: &Counters) -> Vec<(&'static str, String)> {
     let launch = &counters.launch;
     let shown = |metric, show: fn(f64) -> String| launch.get(metric).map_or(UNKNOWN.into(), show);
     let shares = |parts: &[(&str, Metric)]| {
@@ -210,7 +210,7 @@ pub fn figures(kernel: &Kernel, counters: &Counters) -> Vec<(&'static str, Strin
         None => UNKNOWN.to_owned(),
     };
     let (global, shared) = (against_ideal(Traffic::global(launch)), against_ideal(Traffic::shared(launch)));
-    let mut figures = vec![
+    let mut metrics = vec![
         ("duration", duration),
         ("throughput", throughput),
         ("traffic", format!("global {global}, shared {shared}")),
@@ -222,9 +222,9 @@ pub fn figures(kernel: &Kernel, counters: &Counters) -> Vec<(&'static str, Strin
     ];
     let unchecked: Vec<_> = counters.verdict.unchecked.iter().map(|&problem| problem_word(problem)).collect();
     if !unchecked.is_empty() {
-        figures.push(("not checked", format!("{} (the report lacks their counters)", unchecked.join(", "))));
+        metrics.push(("not checked", format!("{} (the report lacks their counters)", unchecked.join(", "))));
     }
-    figures
+    metrics
 }
 
 fn stalls(counters: &Counters) -> String {
@@ -266,7 +266,7 @@ pub fn roofline(place: &Roofline) -> String {
 }
 
 /// Why a line is shown.
-pub fn heat(line: &HotLine) -> String {
+pub fn hot_line_reasons(line: &HotLine) -> String {
     let parts = [
         line.samples_percent.map(|share| format!("{share:.0}% of stall samples")),
         line.global_sectors_ratio.map(|ratio| format!("{ratio:.1}× the ideal sectors")),

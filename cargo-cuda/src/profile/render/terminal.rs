@@ -31,13 +31,13 @@ fn profile(profile: &Profile) {
     table(&tables::kernels(profile, rows(KERNEL_ROWS)));
     if let Some(timeline) = &profile.timeline {
         tables::of_timeline(timeline, rows(OTHER_ROWS)).iter().for_each(table);
-        if !timeline.habits.is_empty() {
+        if !timeline.lost_time.is_empty() {
             outln!("\n{BOLD}Lost time{BOLD:#}");
         }
-        timeline.habits.iter().for_each(|habit| problem(&advice::for_habit(habit, timeline)));
+        timeline.lost_time.iter().for_each(|lost| problem(&advice::for_lost_time(lost, timeline)));
     }
     for kernel in &profile.kernels {
-        kernel.explained().into_iter().for_each(|counters| account(kernel, counters));
+        kernel.explained().into_iter().for_each(|counters| details(kernel, counters));
     }
     let reports = [("nsys-ui", &profile.nsys_report), ("ncu-ui", &profile.ncu_report)];
     if reports.iter().any(|(_, report)| report.is_some()) {
@@ -56,7 +56,7 @@ fn table(table: &Table) {
     if table.rows.is_empty() {
         return;
     }
-    let aligned = |(column, heading)| format!("{}{heading}", if table.is_figure(column) { ">" } else { "" });
+    let aligned = |(column, heading)| format!("{}{heading}", if table.is_numeric(column) { ">" } else { "" });
     let headings: Vec<String> = table.headings.iter().enumerate().map(aligned).collect();
     let mut text = ui::table(&headings.iter().map(String::as_str).collect::<Vec<_>>());
     text.add_rows(table.rows.iter().map(|row| row.iter().map(|cell| one_line(cell))));
@@ -70,12 +70,12 @@ fn table(table: &Table) {
     }
 }
 
-fn account(kernel: &Kernel, counters: &Counters) {
+fn details(kernel: &Kernel, counters: &Counters) {
     let verdict = advice::for_bound(counters);
     let style = if counters.verdict.is_healthy() { GOOD } else { WARN };
     outln!("\n{BOLD}{}{BOLD:#}: {style}{}{style:#}", one_line(&kernel.name), verdict.seen);
-    for (label, figures) in tables::figures(kernel, counters) {
-        outln!("  {DIM}{label:<11}{DIM:#} {}", one_line(&figures));
+    for (label, metrics) in tables::metrics(kernel, counters) {
+        outln!("  {DIM}{label:<11}{DIM:#} {}", one_line(&metrics));
     }
     next(&verdict);
     counters.verdict.problems.iter().for_each(|&found| problem(&advice::for_problem(found, counters)));
@@ -85,7 +85,7 @@ fn account(kernel: &Kernel, counters: &Counters) {
     }
     for line in counters.hot_lines.found() {
         let place = one_line(&line.file.to_string_lossy());
-        outln!("  {NOTE}-->{NOTE:#} {place}:{}  {DIM}{}{DIM:#}", line.line, tables::heat(line));
+        outln!("  {NOTE}-->{NOTE:#} {place}:{}  {DIM}{}{DIM:#}", line.line, tables::hot_line_reasons(line));
         if !line.text.is_empty() {
             outln!("  {NOTE}{:>5} |{NOTE:#} {}", line.line, one_line(&line.text));
         }

@@ -8,7 +8,7 @@ use maud::{Markup, html};
 use super::tables;
 use super::units::{count, whole_time};
 use crate::profile::analysis::Kernel;
-use crate::profile::analysis::chart::{Chart, LaneKind, Mark, Subject};
+use crate::profile::analysis::chart::{Activity, Chart, LaneKind, Mark};
 
 /// As many as page.css has.
 const COLOURS: usize = 10;
@@ -53,15 +53,15 @@ pub fn chart(chart: &Chart, kernels: &[Kernel]) -> Markup {
 }
 
 fn mark(chart: &Chart, mark: &Mark, kernels: &[Kernel], ranks: &HashMap<&str, usize>) -> Markup {
-    let (class, name) = match &mark.subject {
-        Subject::Kernel(symbol) => match ranks.get(symbol.as_str()) {
+    let (class, name) = match &mark.activity {
+        Activity::Kernel(symbol) => match ranks.get(symbol.as_str()) {
             Some(&rank) => (colour(rank), kernels[rank].name.clone()),
             None => ("other".into(), demangle(symbol)),
         },
-        Subject::Graph => ("other".into(), "CUDA graph".into()),
-        Subject::Transfer(kind) => ("copy".into(), tables::transfer(*kind)),
-        Subject::Range(name) => ("range".into(), name.clone()),
-        Subject::Call(name) => ("call".into(), name.clone()),
+        Activity::Graph => ("other".into(), "CUDA graph".into()),
+        Activity::Transfer(kind) => ("copy".into(), tables::transfer(*kind)),
+        Activity::Range(name) => ("range".into(), name.clone()),
+        Activity::Call(name) => ("call".into(), name.clone()),
     };
     let name: String = name.chars().take(LABEL_CHARS).collect();
     let start = mark.span.start.saturating_sub(chart.span.start);
@@ -73,7 +73,7 @@ fn mark(chart: &Chart, mark: &Mark, kernels: &[Kernel], ranks: &HashMap<&str, us
     let share = |ns: u64| ns as f64 * 100.0 / chart.span.ns().max(1) as f64;
     let mut style = format!("left:{:.5}%;width:{:.5}%", share(start), share(mark.span.overlap(chart.span)));
     if mark.events > 1 {
-        // Merged events are as pale as the time between them is long.
+        // The opacity of merged events shows how much of their span was busy.
         let busy = (mark.busy_ns as f64 / mark.span.ns().max(1) as f64).min(1.0);
         style += &format!(";opacity:{:.2}", 0.35 + 0.65 * busy);
     }

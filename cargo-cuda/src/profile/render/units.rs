@@ -1,4 +1,6 @@
-//! Figures with three significant digits, the same in every locale.
+//! Numbers with three significant digits, the same in every locale.
+
+pub use crate::ui::words::grouped as count;
 
 pub fn time(ns: f64) -> String {
     if ns < 999.5 { format!("{ns:.0} ns") } else { scaled(ns / 1e3, &["µs", "ms", "s"]) }
@@ -23,11 +25,6 @@ pub fn percent(value: f64) -> String {
 pub fn significant(value: f64) -> String {
     let decimals = [99.95, 9.995, 0.9995].iter().take_while(|&&bound| value < bound).count();
     format!("{value:.decimals$}")
-}
-
-/// `1234567` is `1,234,567`.
-pub fn count(value: u64) -> String {
-    crate::ui::words::grouped(value)
 }
 
 fn scaled(value: f64, units: &[&str]) -> String {

@@ -28,7 +28,7 @@ pub struct Program<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Ending {
+pub enum RunStatus {
     Finished,
     /// With how, such as "code 7".
     Failed(String),
@@ -47,7 +47,7 @@ pub enum Stop<'a> {
 impl Program<'_> {
     /// `profiler`, the flags that `flags` adds, and then the program.
     pub fn under(&self, profiler: &Path, flags: impl FnOnce(&mut Command)) -> Command {
-        let mut command = self.launch.surround(profiler);
+        let mut command = self.launch.command_for(profiler);
         flags(&mut command);
         // Tests that run side by side would share the GPU, and spoil each other's times.
         if std::env::var_os("RUST_TEST_THREADS").is_none() {
@@ -68,7 +68,12 @@ pub fn no_driver() -> Failure {
 
 /// Runs `command` to its end. Its output goes to stderr, which keeps stdout for results, but for
 /// the lines that `is_own` claims for the profiler: those are returned.
-pub fn run(command: &mut Command, program: &Program, is_own: fn(&str) -> bool, stop: Stop) -> Result<(Ending, String)> {
+pub fn run(
+    command: &mut Command,
+    program: &Program,
+    is_own: fn(&str) -> bool,
+    stop: Stop,
+) -> Result<(RunStatus, String)> {
     let (reader, writer) = std::io::pipe().at("run", &program.launch.program)?;
     command.stdout(writer.try_clone().at("run", &program.launch.program)?).stderr(writer);
     // A background process group would be stopped for reading the terminal.
@@ -93,15 +98,15 @@ pub fn run(command: &mut Command, program: &Program, is_own: fn(&str) -> bool, s
             bytes.clear();
         }
     });
-    let ending = match supervisor.wait(program.timeout)? {
-        Ended::Exited(status) if status.success() => Ending::Finished,
-        Ended::Exited(status) => Ending::Failed(status.code().map_or(status.to_string(), exit_words)),
-        Ended::TimedOut => Ending::TimedOut,
-        Ended::Interrupted => Ending::Interrupted,
+    let status = match supervisor.wait(program.timeout)? {
+        Ended::Exited(status) if status.success() => RunStatus::Finished,
+        Ended::Exited(status) => RunStatus::Failed(status.code().map_or(status.to_string(), describe_exit_code)),
+        Ended::TimedOut => RunStatus::TimedOut,
+        Ended::Interrupted => RunStatus::Interrupted,
     };
     // A server that the program left behind may hold the pipe open for ever.
-    let said: Vec<_> = std::iter::from_fn(|| own_lines.recv_timeout(Duration::from_secs(1)).ok()).collect();
-    Ok((ending, said.join("\n")))
+    let messages: Vec<_> = std::iter::from_fn(|| own_lines.recv_timeout(Duration::from_secs(1)).ok()).collect();
+    Ok((status, messages.join("\n")))
 }
 
 /// Stops the program, and gives the profiler time to write its report.
@@ -156,7 +161,7 @@ impl StopPolicy for KeepReport<'_> {
 }
 
 /// The profilers pass on a program's exit code, and turn a signal into 128 plus its number.
-fn exit_words(code: i32) -> String {
+fn describe_exit_code(code: i32) -> String {
     match code {
         129..=192 => format!("signal {}", code - 128),
         _ => format!("code {code}"),

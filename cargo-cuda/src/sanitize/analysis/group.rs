@@ -6,7 +6,7 @@ use crate::sanitize::sanitizer::{ApiError, Fault, Record};
 /// The records of one fault.
 #[derive(Debug)]
 pub(super) struct Group {
-    /// That of the lowest thread.
+    /// The record of the lowest-numbered thread.
     pub first: Record,
     pub records: u64,
     pub threads: u64,

@@ -1,12 +1,12 @@
-//! From the sanitizer's records to findings, and from a run's evidence to its outcome.
+//! From the sanitizer's records to findings, and from a run's reports to its outcome.
 
-mod digest;
+mod aggregator;
 mod explain;
 mod frames;
 mod group;
 mod outcome;
 
-pub use digest::Digest;
+pub use aggregator::Aggregator;
 pub use explain::{Caller, Finding};
 pub use frames::OwnCrates;
-pub use outcome::{Evidence, Outcome, Run, Summary, Trouble};
+pub use outcome::{Outcome, Run, RunData, Summary, UncheckedReason};

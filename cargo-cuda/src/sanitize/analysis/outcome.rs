@@ -1,28 +1,28 @@
-//! Decides what a run showed. A run is clean only if every sign says that it was checked.
+//! Decides what a run showed. A run is clean only if its exit status and both reports show that it was checked.
 
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::digest::Digest;
+use super::aggregator::Aggregator;
 use super::explain::Finding;
 use crate::failure::Exit;
-use crate::process::termination::Ending;
+use crate::process::termination::Termination;
 use crate::sanitize::sanitizer::Tool;
 use crate::sanitize::sanitizer::log::Totals;
-use crate::sanitize::sanitizer::xml::Unread;
+use crate::sanitize::sanitizer::xml::ReadError;
 use crate::ui::words::count;
 
 /// All that is known of one run of one tool.
 #[derive(Debug)]
-pub struct Evidence {
-    pub digest: Digest,
+pub struct RunData {
+    pub aggregator: Aggregator,
     /// How reading the XML report went; `None` if there is none.
-    pub xml: Option<Result<(), Unread>>,
+    pub xml: Option<Result<(), ReadError>>,
     /// `None` for a saved XML report with no log beside it.
     pub log: Option<Totals>,
     /// `None` for saved reports.
-    pub ending: Option<Ending>,
+    pub termination: Option<Termination>,
 }
 
 /// What a run showed.
@@ -32,14 +32,14 @@ pub enum Outcome {
     NoCudaCall,
     Findings,
     /// The program failed or timed out, and nothing was found.
-    Failed(Ending),
-    Unchecked(Trouble),
+    Failed(Termination),
+    Unchecked(UncheckedReason),
     Interrupted,
 }
 
-/// Why a run proves nothing.
+/// Why a run did not check the program.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Trouble {
+pub enum UncheckedReason {
     NoGpu(String),
     /// The tool's own words.
     Refused(String),
@@ -58,7 +58,7 @@ pub enum Trouble {
 pub struct Report {
     pub outcome: Outcome,
     pub findings: Vec<Finding>,
-    /// Ways in which the findings are not the whole story.
+    /// Reasons why the findings may be incomplete.
     pub caveats: Vec<String>,
     /// Errors that the tool counted and that are in no finding's count.
     pub unrecorded: u64,
@@ -97,14 +97,14 @@ pub struct Summary {
     pub ignored: usize,
 }
 
-impl Evidence {
-    pub fn judge(mut self, tool: Tool) -> Report {
-        let findings = self.digest.findings(tool);
+impl RunData {
+    pub fn evaluate(mut self, tool: Tool) -> Report {
+        let findings = self.aggregator.findings(tool);
         let otherwise = self.outcome_without_findings();
-        let unrecorded = self.log.map_or(0, |log| log.unrecorded).saturating_add(self.digest.omitted);
+        let unrecorded = self.log.map_or(0, |log| log.unrecorded).saturating_add(self.aggregator.omitted);
         let is_the_outcome =
-            |text: &str| findings.is_empty() && otherwise == Outcome::Unchecked(Trouble::Partial(text.into()));
-        let warnings = self.digest.notices.iter().filter(|(text, is_error)| !is_error && !is_the_outcome(text));
+            |text: &str| findings.is_empty() && otherwise == Outcome::Unchecked(UncheckedReason::Partial(text.into()));
+        let warnings = self.aggregator.notices.iter().filter(|(text, is_error)| !is_error && !is_the_outcome(text));
         let mut caveats: Vec<String> = warnings.map(|(text, _)| format!("compute-sanitizer says: {text}")).collect();
         if findings.is_empty() {
             return Report { outcome: otherwise, findings, caveats, unrecorded };
@@ -114,9 +114,9 @@ impl Evidence {
             caveats.push(format!("{more} went unrecorded, so counts are at least as shown (see `--record-limit`)"));
         }
         match otherwise {
-            // A program that fails after a fault is no news.
-            Outcome::Unchecked(Trouble::Unlisted(_) | Trouble::Partial(_))
-            | Outcome::Failed(Ending::Exited(_) | Ending::Failed)
+            // A program is expected to fail after a fault, so that needs no caveat.
+            Outcome::Unchecked(UncheckedReason::Unlisted(_) | UncheckedReason::Partial(_))
+            | Outcome::Failed(Termination::Exited(_) | Termination::Failed)
             | Outcome::Clean => {}
             other => caveats.push(format!("there may be more, since the run did not finish: {other}")),
         }
@@ -124,13 +124,13 @@ impl Evidence {
     }
 
     fn outcome_without_findings(&self) -> Outcome {
-        if self.ending == Some(Ending::Interrupted) {
+        if self.termination == Some(Termination::Interrupted) {
             return Outcome::Interrupted;
         }
-        match (self.trouble(), self.ending) {
-            (Some(trouble), _) => Outcome::Unchecked(trouble),
-            (None, Some(ending)) if ending != Ending::Exited(0) => Outcome::Failed(ending),
-            (None, None) if self.log.is_some_and(|log| log.program_failed) => Outcome::Failed(Ending::Failed),
+        match (self.unchecked_reason(), self.termination) {
+            (Some(reason), _) => Outcome::Unchecked(reason),
+            (None, Some(termination)) if termination != Termination::Exited(0) => Outcome::Failed(termination),
+            (None, None) if self.log.is_some_and(|log| log.program_failed) => Outcome::Failed(Termination::Failed),
             (None, _) if self.made_no_cuda_call() => Outcome::NoCudaCall,
             (None, _) => Outcome::Clean,
         }
@@ -140,33 +140,36 @@ impl Evidence {
         self.xml.is_none() && self.log.is_some_and(|log| log.no_cuda_call)
     }
 
-    fn trouble(&self) -> Option<Trouble> {
-        let refusal = self.digest.notices.iter().find(|(_, is_error)| *is_error);
-        let gap = self.digest.notices.iter().find(|(text, _)| loses_coverage(text));
+    fn unchecked_reason(&self) -> Option<UncheckedReason> {
+        let refusal = self.aggregator.notices.iter().find(|(_, is_error)| *is_error);
+        let gap = self.aggregator.notices.iter().find(|(text, _)| means_unchecked_code(text));
         // The tool counts its own warnings as errors.
-        let unlisted = self
-            .log
-            .map_or(0, |log| log.errors.unwrap_or(0).saturating_sub(self.digest.notice_records).max(log.unrecorded));
-        if let Some(error) = &self.digest.no_gpu {
-            return Some(Trouble::NoGpu(format!("{} failed with {}: {}", error.call, error.name, error.message)));
+        let unlisted = self.log.map_or(0, |log| {
+            log.errors.unwrap_or(0).saturating_sub(self.aggregator.notice_records).max(log.unrecorded)
+        });
+        if let Some(error) = &self.aggregator.no_gpu {
+            return Some(UncheckedReason::NoGpu(format!(
+                "{} failed with {}: {}",
+                error.call, error.name, error.message
+            )));
         }
-        Some(match (self.ending, refusal, &self.xml, self.log) {
-            (_, Some((text, _)), ..) => Trouble::Refused(text.clone()),
-            (Some(Ending::NotStarted), ..) => Trouble::NotStarted,
-            (Some(Ending::TimedOut(_)), ..) => return None,
-            (Some(Ending::Lost), ..) => Trouble::ToolDied,
+        Some(match (self.termination, refusal, &self.xml, self.log) {
+            (_, Some((text, _)), ..) => UncheckedReason::Refused(text.clone()),
+            (Some(Termination::NotStarted), ..) => UncheckedReason::NotStarted,
+            (Some(Termination::TimedOut(_)), ..) => return None,
+            (Some(Termination::Lost), ..) => UncheckedReason::ToolDied,
             _ if self.made_no_cuda_call() => return None,
-            (_, _, Some(Err(Unread::Damaged(why))), _) => Trouble::Damaged(why.clone()),
-            (_, _, Some(Err(_)), _) | (Some(_), _, None, _) => Trouble::CutOff,
-            (.., Some(Totals { errors: None, .. })) => Trouble::CutOff,
-            _ if unlisted > 0 => Trouble::Unlisted(unlisted),
-            _ => Trouble::Partial(gap?.0.clone()),
+            (_, _, Some(Err(ReadError::Damaged(why))), _) => UncheckedReason::Damaged(why.clone()),
+            (_, _, Some(Err(_)), _) | (Some(_), _, None, _) => UncheckedReason::CutOff,
+            (.., Some(Totals { errors: None, .. })) => UncheckedReason::CutOff,
+            _ if unlisted > 0 => UncheckedReason::Unlisted(unlisted),
+            _ => UncheckedReason::Partial(gap?.0.clone()),
         })
     }
 }
 
 /// Whether a warning of the tool says that something went unchecked.
-fn loses_coverage(warning: &str) -> bool {
+fn means_unchecked_code(warning: &str) -> bool {
     let signs = ["incorrect", "not supported", "unsupported", "not be checked", "overflow", "undetected"];
     !warning.starts_with("CUDA API") && signs.iter().any(|sign| warning.to_lowercase().contains(sign))
 }
@@ -178,7 +181,7 @@ impl Outcome {
             Self::Clean => "clean",
             Self::NoCudaCall => "no-cuda-call",
             Self::Findings => "findings",
-            Self::Failed(Ending::TimedOut(_)) => "timed-out",
+            Self::Failed(Termination::TimedOut(_)) => "timed-out",
             Self::Failed(_) => "failed",
             Self::Unchecked(_) => "unchecked",
             Self::Interrupted => "interrupted",
@@ -196,16 +199,16 @@ impl fmt::Display for Outcome {
             Self::Clean => f.write_str("clean"),
             Self::NoCudaCall => f.write_str("made no CUDA call"),
             Self::Findings => f.write_str("has findings"),
-            Self::Failed(ending) => ending.fmt(f),
-            Self::Unchecked(trouble) => trouble.fmt(f),
+            Self::Failed(termination) => termination.fmt(f),
+            Self::Unchecked(reason) => reason.fmt(f),
             Self::Interrupted => f.write_str("interrupted"),
         }
     }
 }
 
-impl Trouble {
-    /// Whether every other run would meet it too.
-    pub fn is_general(&self) -> bool {
+impl UncheckedReason {
+    /// Whether every other run would fail in the same way.
+    pub fn affects_every_run(&self) -> bool {
         match self {
             Self::NoGpu(_) | Self::NotStarted => true,
             Self::Refused(text) => text.contains("Device not supported"),
@@ -213,7 +216,7 @@ impl Trouble {
         }
     }
 
-    pub fn cure(&self) -> &'static str {
+    pub fn help(&self) -> &'static str {
         match self {
             Self::NoGpu(_) => "run `cargo cuda doctor`; or build here, and use `--file` on a machine with a GPU",
             Self::Refused(_) => {
@@ -234,7 +237,7 @@ impl Trouble {
     }
 }
 
-impl fmt::Display for Trouble {
+impl fmt::Display for UncheckedReason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NoGpu(why) => write!(f, "no usable GPU: {why}"),
@@ -275,7 +278,7 @@ impl Summary {
         summary
     }
 
-    /// With `needs_cuda`, it is no success if nothing made a CUDA call.
+    /// With `needs_cuda`, at least one run must have made a CUDA call.
     pub fn exit(&self, needs_cuda: bool) -> Exit {
         if self.findings > 0 {
             Exit::Findings

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use crate::failure::{At, Result};
-use crate::process::termination::Ending;
+use crate::process::termination::Termination;
 
 /// The program and its arguments.
 pub(super) const COMMAND: &str = "command";
@@ -33,7 +33,7 @@ impl Channel {
         let open = || {
             let folder = TempDir::with_prefix_in("cargo-cuda-", std::path::absolute(&temporary)?)?;
             write(&folder.path().join(COMMAND), &command)?;
-            write(&folder.path().join(RESULT), &Ending::NotStarted)?;
+            write(&folder.path().join(RESULT), &Termination::NotStarted)?;
             let run_lock = File::create(folder.path().join(RUN_LOCK))?;
             run_lock.lock()?;
             Ok(Self { folder, run_lock })
@@ -50,8 +50,8 @@ impl Channel {
     }
 
     /// What the wrapper had recorded when the sanitizer exited. A wrapper that is still running is stopped.
-    pub(super) fn close(self) -> Ending {
-        let recorded = read(&self.folder().join(RESULT)).unwrap_or(Ending::Lost);
+    pub(super) fn close(self) -> Termination {
+        let recorded = read(&self.folder().join(RESULT)).unwrap_or(Termination::Lost);
         self.request_stop();
         let _ = File::open(self.folder().join(WRAPPER_LOCK)).and_then(|file| file.lock());
         recorded

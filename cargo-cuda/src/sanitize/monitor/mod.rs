@@ -16,14 +16,14 @@ use std::time::Duration;
 use self::channel::Channel;
 use crate::failure::{At, Result};
 use crate::process::supervisor::{Child, Ended, StopPolicy, Supervisor};
-use crate::process::termination::Ending;
+use crate::process::termination::Termination;
 use crate::process::{self, tree};
 
 /// How long the sanitizer may take over its report once the program has been stopped.
 const GRACE: Duration = Duration::from_secs(10);
 
 /// Runs `program` under `sanitizer`, whose own arguments are complete.
-pub fn run(mut sanitizer: Command, program: &[OsString], timeout: Option<Duration>) -> Result<Ending> {
+pub fn run(mut sanitizer: Command, program: &[OsString], timeout: Option<Duration>) -> Result<Termination> {
     let channel = Channel::open(program)?;
     let ourselves = std::env::current_exe().at("find", Path::new("cargo-cuda"))?;
     sanitizer.arg(ourselves).arg(wrapper::VERB).arg(channel.folder());
@@ -36,9 +36,9 @@ pub fn run(mut sanitizer: Command, program: &[OsString], timeout: Option<Duratio
 
     let recorded = channel.close();
     Ok(match timeout.filter(|_| timed_out) {
-        _ if process::interrupted() => Ending::Interrupted,
-        Some(limit) if recorded == Ending::Interrupted || !has_exit_code => Ending::TimedOut(limit),
-        _ if !has_exit_code => Ending::Lost,
+        _ if process::interrupted() => Termination::Interrupted,
+        Some(limit) if recorded == Termination::Interrupted || !has_exit_code => Termination::TimedOut(limit),
+        _ if !has_exit_code => Termination::Lost,
         _ => recorded,
     })
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use super::channel::{COMMAND, RESULT, RUN_LOCK, WRAPPER_LOCK, read, write};
 use crate::failure::{At, Exit, Failure, Result};
 use crate::process::supervisor::{Child, StopPolicy, Supervisor};
-use crate::process::termination::Ending;
+use crate::process::termination::Termination;
 use crate::process::{self, tree};
 
 /// The hidden verb under which the sanitizer starts the wrapper.
@@ -25,18 +25,18 @@ pub fn run(folder: &Path) -> Result<Exit> {
     let _lock = locked.at("write to", folder)?;
     let Some((program, args)) = command.split_first() else { return Err(Failure::bad_input("no program")) };
 
-    let mut ending = Ending::Interrupted;
+    let mut termination = Termination::Interrupted;
     // The check also installs signal handlers, so the program does not inherit the sanitizer's ignored signals.
     if !policy.is_cancelled() {
         tree::adopt_orphans();
         let mut supervisor = Supervisor::spawn(Command::new(program).args(args), policy)?;
-        write(&folder.join(RESULT), &Ending::Lost).at("write to", folder)?;
+        write(&folder.join(RESULT), &Termination::Lost).at("write to", folder)?;
         supervisor.wait(None)?;
-        ending = supervisor.status().map_or(ending, Into::into);
+        termination = supervisor.status().map_or(termination, Into::into);
     }
-    write(&folder.join(RESULT), &ending).at("write to", folder)?;
+    write(&folder.join(RESULT), &termination).at("write to", folder)?;
     // The sanitizer notes a failed exit in its log, which is how `--from` learns of it.
-    Ok(if ending == Ending::Exited(0) { Exit::Clean } else { Exit::ProgramFailed })
+    Ok(if termination == Termination::Exited(0) { Exit::Clean } else { Exit::ProgramFailed })
 }
 
 /// Waits for the program and everything that it starts, and kills all of that on a stop.

@@ -19,7 +19,7 @@ const OUTER_CALLERS: usize = 4;
 /// How much of the end of a test's output is shown.
 const OUTPUT_BYTES: u64 = 8 << 10;
 
-/// Everything to say of a run. For a clean one that is nothing.
+/// The text for one run, which is empty if it was clean.
 pub fn run(run: &Run, sources: &mut Sources) -> String {
     let mut blocks: Vec<String> = run.report.findings.iter().map(|found| finding(found, run, sources)).collect();
     if let Outcome::Failed(_) | Outcome::Unchecked(_) = run.report.outcome {
@@ -73,21 +73,21 @@ fn frame(caller: &Caller, sources: &mut Sources) -> String {
     format!("`{}`{}", caller.function, at.unwrap_or_default())
 }
 
-/// One line on a run that failed or proves nothing.
+/// One line on a run that failed or was not checked.
 pub fn headline(run: &Run) -> String {
     match &run.report.outcome {
-        Outcome::Failed(ending) => format!("{} {ending}, and {} found nothing", run.name(), run.tool),
+        Outcome::Failed(termination) => format!("{} {termination}, and {} found nothing", run.name(), run.tool),
         other => format!("{} was not checked: {other}", run.name()),
     }
 }
 
 fn failure(run: &Run) -> String {
-    let cure = match &run.report.outcome {
-        Outcome::Unchecked(trouble) => Some(trouble.cure()),
+    let help = match &run.report.outcome {
+        Outcome::Unchecked(reason) => Some(reason.help()),
         _ if run.tool != Tool::Memcheck => Some("only memcheck sees bad accesses and failed calls: run that first"),
         _ => None,
     };
-    render(&[Level::ERROR.primary_title(headline(run)).elements(cure.map(|cure| Level::HELP.message(cure)))])
+    render(&[Level::ERROR.primary_title(headline(run)).elements(help.map(|help| Level::HELP.message(help)))])
 }
 
 /// The end of a test's saved output. The bar keeps a CI system from taking a line of it for a command.

@@ -20,7 +20,7 @@ impl<R: BufRead> Utf8Lines<R> {
         Self { reader, raw: Vec::new(), line: String::new(), consumed: 0 }
     }
 
-    /// The next line with its ending, or an empty one at the end.
+    /// The next line with its line break, or an empty one at the end.
     pub(super) fn next_line(&mut self) -> io::Result<&str> {
         self.raw.clear();
         self.reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut self.raw)?;

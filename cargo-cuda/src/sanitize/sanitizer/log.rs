@@ -12,7 +12,7 @@ pub const PREFIX: &str = "=========";
 /// Further lines of one record are dropped: only an endless stack has so many.
 const MAX_RECORD_BYTES: usize = 4 << 20;
 
-/// Lines about the run, which other signs tell of more exactly.
+/// Status lines, which are skipped: the exit status and the totals give the same facts more exactly.
 const NOT_RECORDS: [&str; 18] = [
     "COMPUTE-SANITIZER",
     "LEAK SUMMARY",

@@ -152,7 +152,7 @@ impl ApiError {
         is_sticky_code(self.code)
     }
 
-    /// Whether the machine is to blame: a missing, busy or unfit driver or device.
+    /// Whether the cause is the machine, not the program: a missing, busy or unfit driver or device.
     pub fn means_no_gpu(&self) -> bool {
         matches!(self.code, 34 | 35 | 46 | 100 | 802..=804)
     }

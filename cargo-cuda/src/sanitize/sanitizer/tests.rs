@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 
-use super::xml::Unread;
+use super::xml::ReadError;
 use super::*;
 use crate::nvidia::runtime::Thread;
 use crate::source::location::Location;
@@ -36,7 +36,7 @@ the program's own output
 ========= ERROR SUMMARY: 1 error
 ";
 
-fn from_xml(bytes: &[u8]) -> (Vec<Record>, Result<(), Unread>) {
+fn from_xml(bytes: &[u8]) -> (Vec<Record>, Result<(), ReadError>) {
     let mut records = Vec::new();
     let result = xml::read(bytes, |record| records.push(record));
     (records, result)
@@ -91,7 +91,7 @@ fn sizes_are_read_in_any_locale() {
 fn input_beyond_the_limits_is_refused() {
     for inside in ["<a>".repeat(40), format!("<record>{}", "x".repeat(5 << 20))] {
         let (_, result) = from_xml(format!("<ComputeSanitizerOutput>{inside}").as_bytes());
-        assert!(matches!(result, Err(Unread::Damaged(_))), "{result:?}");
+        assert!(matches!(result, Err(ReadError::Damaged(_))), "{result:?}");
     }
 }
 

@@ -17,7 +17,7 @@ const MAX_RECORD_BYTES: u64 = 4 << 20;
 
 /// Why a report was not read to its end. The records before that point were delivered.
 #[derive(Debug, PartialEq)]
-pub enum Unread {
+pub enum ReadError {
     /// It is some other file.
     Foreign,
     /// It stops before its closing tag.
@@ -27,7 +27,7 @@ pub enum Unread {
 }
 
 /// Gives each record to `sink`.
-pub fn read(input: impl BufRead, mut sink: impl FnMut(Record)) -> Result<(), Unread> {
+pub fn read(input: impl BufRead, mut sink: impl FnMut(Record)) -> Result<(), ReadError> {
     let mut reader = quick_xml::Reader::from_reader(Utf8Lines::new(input).take(MAX_RECORD_BYTES));
     reader.config_mut().expand_empty_elements = true;
     let (mut buffer, mut open) = (Vec::new(), Vec::<Node>::new());
@@ -37,15 +37,15 @@ pub fn read(input: impl BufRead, mut sink: impl FnMut(Record)) -> Result<(), Unr
         let event = reader.read_event_into(&mut buffer);
         if reader.get_ref().limit() == 0 {
             let limit = MAX_RECORD_BYTES >> 20;
-            return Err(Unread::Damaged(format!("a record is larger than {limit} MiB")));
+            return Err(ReadError::Damaged(format!("a record is larger than {limit} MiB")));
         }
         match event {
             Ok(Event::Start(tag)) if !in_root && tag.name().as_ref() == ROOT => {
                 (in_root, seen_root) = (true, true);
             }
-            Ok(Event::Start(_)) if !in_root => return Err(Unread::Foreign),
+            Ok(Event::Start(_)) if !in_root => return Err(ReadError::Foreign),
             Ok(Event::Start(_)) if open.len() == MAX_DEPTH => {
-                return Err(Unread::Damaged(format!("elements nest more than {MAX_DEPTH} deep")));
+                return Err(ReadError::Damaged(format!("elements nest more than {MAX_DEPTH} deep")));
             }
             Ok(Event::Start(tag)) => {
                 open.push(Node { name: tag.name().as_ref().to_owned(), ..Node::default() });
@@ -61,17 +61,17 @@ pub fn read(input: impl BufRead, mut sink: impl FnMut(Record)) -> Result<(), Unr
                 (None, _) => in_root = false,
             },
             Ok(Event::Text(text)) if !in_root && !text.trim().is_empty() => {
-                return Err(Unread::Foreign);
+                return Err(ReadError::Foreign);
             }
             Ok(Event::Text(text)) => append(&mut open, &text),
             Ok(Event::CData(text)) => append(&mut open, &text),
             Ok(Event::GeneralRef(entity)) => append(&mut open, &resolve(&entity)),
             Ok(Event::Eof) if seen_root && !in_root => return Ok(()),
-            Ok(Event::Eof) | Err(quick_xml::Error::Syntax(_)) => return Err(Unread::CutOff),
+            Ok(Event::Eof) | Err(quick_xml::Error::Syntax(_)) => return Err(ReadError::CutOff),
             Ok(_) => {}
-            Err(_) if !seen_root => return Err(Unread::Foreign),
+            Err(_) if !seen_root => return Err(ReadError::Foreign),
             Err(error) => {
-                return Err(Unread::Damaged(format!("{error}, at byte {}", reader.error_position())));
+                return Err(ReadError::Damaged(format!("{error}, at byte {}", reader.error_position())));
             }
         }
     }

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::log::{self, Trouble};
+use super::log::{self, NcuError};
 use super::request::Request;
 use crate::failure::{At, Failure, Result};
 use crate::nvidia::tools::Tool;
 use crate::profile::tools::flags;
-use crate::profile::tools::run::{self, Ending, Program, Stop};
+use crate::profile::tools::run::{self, Program, RunStatus, Stop};
 use crate::{files, process, ui};
 
 pub struct Ncu {
@@ -17,7 +17,7 @@ pub struct Ncu {
 
 /// How a run under ncu went.
 pub struct Collected {
-    pub ending: Ending,
+    pub status: RunStatus,
     /// Why ncu itself gave up. It may have written a report of the launches before.
     pub failure: Option<Failure>,
     /// How many launches it replayed.
@@ -52,29 +52,32 @@ impl Ncu {
 
     /// Runs `program`, and writes `report` if any launch was profiled.
     pub fn collect(&self, program: &Program, request: &Request, report: &Path) -> Result<Collected> {
-        let messages = report.with_extension("log");
+        let log_path = report.with_extension("log");
         let no_sections = request.needs_no_sections().then(folder_without_sections).transpose()?;
         let mut command = program.under(&self.path, |command| {
-            command.arg(flags::output("--export", report)).arg(format!("--log-file={}", messages.display()));
+            command.arg(flags::output("--export", report)).arg(format!("--log-file={}", log_path.display()));
             command.args(no_sections.iter().map(|folder| format!("--section-folder={}", folder.path().display())));
             command.args(request.arguments());
         });
-        let (ending, said) = run::run(&mut command, program, |line| line.starts_with("==ERROR=="), Stop::Interrupt)?;
+        let (status, messages) =
+            run::run(&mut command, program, |line| line.starts_with("==ERROR=="), Stop::Interrupt)?;
         // Mistakes on the command line are printed before the log is opened.
-        let written = if messages.exists() { std::fs::read(&messages).at("read", &messages)? } else { Vec::new() };
-        let log = log::parse(&format!("{said}\n{}", String::from_utf8_lossy(&written)));
-        let ending = match (ending, &log.trouble) {
-            (Ending::Failed(_), Some(Trouble::LaunchFailed)) => Ending::Failed("a kernel faulted".into()),
-            (Ending::Failed(_), Some(_)) => Ending::Finished,
-            (Ending::Failed(how), None) => Ending::Failed(log.program_code.map_or(how, |code| format!("code {code}"))),
-            (ending, _) => ending,
+        let written = if log_path.exists() { std::fs::read(&log_path).at("read", &log_path)? } else { Vec::new() };
+        let log = log::parse(&format!("{messages}\n{}", String::from_utf8_lossy(&written)));
+        let status = match (status, &log.error) {
+            (RunStatus::Failed(_), Some(NcuError::LaunchFailed)) => RunStatus::Failed("a kernel faulted".into()),
+            (RunStatus::Failed(_), Some(_)) => RunStatus::Finished,
+            (RunStatus::Failed(how), None) => {
+                RunStatus::Failed(log.program_code.map_or(how, |code| format!("code {code}")))
+            }
+            (status, _) => status,
         };
-        let failure = log.trouble.and_then(|trouble| explain(trouble, written.is_empty()));
-        Ok(Collected { ending, failure, replayed: log.replayed, available: log.available })
+        let failure = log.error.and_then(|error| explain(error, written.is_empty()));
+        Ok(Collected { status, failure, replayed: log.replayed, available: log.available })
     }
 }
 
-/// Loading its own sections and their Python rules is most of ncu's start-up. It wants one file.
+/// Loading its own sections and their Python rules is most of ncu's start-up. It needs at least one section file.
 fn folder_without_sections() -> Result<tempfile::TempDir> {
     let folder = files::temp_dir()?;
     let file = folder.path().join("None.section");
@@ -83,24 +86,24 @@ fn folder_without_sections() -> Result<tempfile::TempDir> {
 }
 
 /// `at_start` is set if ncu gave up before it ran anything.
-fn explain(trouble: Trouble, at_start: bool) -> Option<Failure> {
+fn explain(error: NcuError, at_start: bool) -> Option<Failure> {
     let without = "or give `--tool nsys`, which needs no counters";
-    Some(match trouble {
-        Trouble::LaunchFailed => return None,
-        Trouble::NoDriver => run::no_driver(),
-        Trouble::NotPermitted => Failure::unavailable("this user may not read the GPU's counters (ERR_NVGPUCTRPERM)")
+    Some(match error {
+        NcuError::LaunchFailed => return None,
+        NcuError::NoDriver => run::no_driver(),
+        NcuError::NotPermitted => Failure::unavailable("this user may not read the GPU's counters (ERR_NVGPUCTRPERM)")
             .note("by default the driver keeps them for administrators")
             .help("run as root, or start the container with `--cap-add=SYS_ADMIN`")
             .help("or allow every user: put `options nvidia NVreg_RestrictProfilingToAdminUsers=0` in a file in /etc/modprobe.d, and reboot")
             .help(without),
-        Trouble::CountersBusy => Failure::unavailable("another program holds the GPU's counters")
+        NcuError::CountersBusy => Failure::unavailable("another program holds the GPU's counters")
             .help("wait for the other profiler, or pause DCGM with `dcgmi profile --pause`")
             .help(without),
-        Trouble::Other(said) if at_start => Failure::bad_input("ncu refused its command line")
-            .note(ui::plain(&said))
-            .help(format!("correct `--ncu-arg`; if you gave none, this ncu is too old: {}", Tool::Ncu.cure())),
-        Trouble::Other(said) => Failure::unavailable("ncu could not collect the counters")
-            .note(ui::plain(&said))
+        NcuError::Other(messages) if at_start => Failure::bad_input("ncu refused its command line")
+            .note(ui::plain(&messages))
+            .help(format!("correct `--ncu-arg`; if you gave none, this ncu is too old: {}", Tool::Ncu.help())),
+        NcuError::Other(messages) => Failure::unavailable("ncu could not collect the counters")
+            .note(ui::plain(&messages))
             .help("check that this ncu supports the GPU and the driver: `cargo cuda doctor` shows them")
             .help(without),
     })

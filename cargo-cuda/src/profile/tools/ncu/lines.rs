@@ -121,7 +121,7 @@ mod tests {
     }
 
     #[test]
-    fn ncus_apology_is_not_source_text() {
+    fn the_placeholder_for_a_missing_file_is_not_source_text() {
         assert_eq!(parse(&page("<Unable to open source file>", "# Samples")).unwrap()[0].text, "");
     }
 

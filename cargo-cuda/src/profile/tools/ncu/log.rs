@@ -2,7 +2,7 @@
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Log {
-    pub trouble: Option<Trouble>,
+    pub error: Option<NcuError>,
     /// The program's exit code or signal, if it did not succeed.
     pub program_code: Option<i32>,
     /// How many launches were replayed.
@@ -12,7 +12,7 @@ pub struct Log {
 }
 
 #[derive(Debug, PartialEq, Eq)]
-pub enum Trouble {
+pub enum NcuError {
     NotPermitted,
     NoDriver,
     /// Another program holds the counters.
@@ -33,16 +33,16 @@ pub fn parse(text: &str) -> Log {
         }
     }
     let says = |phrases: &[&str]| errors.iter().any(|error| phrases.iter().any(|p| error.contains(p)));
-    log.trouble = if says(&["ERR_NVGPUCTRPERM", "permission to access NVIDIA GPU Performance Counters"]) {
-        Some(Trouble::NotPermitted)
+    log.error = if says(&["ERR_NVGPUCTRPERM", "permission to access NVIDIA GPU Performance Counters"]) {
+        Some(NcuError::NotPermitted)
     } else if says(&["failed to connect to the CUDA driver", "Driver could not be loaded"]) {
-        Some(Trouble::NoDriver)
+        Some(NcuError::NoDriver)
     } else if says(&["driver resource was unavailable", "ResourceUnavailable"]) {
-        Some(Trouble::CountersBusy)
+        Some(NcuError::CountersBusy)
     } else if says(&["LaunchFailed"]) {
-        Some(Trouble::LaunchFailed)
+        Some(NcuError::LaunchFailed)
     } else {
-        (!errors.is_empty()).then(|| Trouble::Other(errors.join("\n")))
+        (!errors.is_empty()).then(|| NcuError::Other(errors.join("\n")))
     };
     let listed = text.lines().skip_while(|line| line.trim() != "Available Kernels:").skip(1);
     let names = listed.map_while(|line| line.trim().split_once(". ").filter(|(n, _)| n.parse::<u32>().is_ok()));
@@ -61,7 +61,7 @@ mod tests {
         #[test]
         fn the_programs_failure_is_not_ncus(code in 1..256i32, noise in "[^=]{0,40}", end in "\r?\n") {
             let log = parse(&format!("{noise}==ERROR== The application returned an error code ({code}).{end}"));
-            prop_assert_eq!((log.program_code, log.trouble), (Some(code), None));
+            prop_assert_eq!((log.program_code, log.error), (Some(code), None));
         }
 
         #[test]

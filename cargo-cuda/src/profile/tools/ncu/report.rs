@@ -84,14 +84,14 @@ impl<'a> Report<'a> {
         let filters = range.into_iter().flat_map(request::range_filters);
         command.args(filters.map(|filter| format!("--nvtx-include={filter}")));
         // A full report of many launches makes a large table, so it is read as it comes.
-        let (status, parsed, said) = process::with_readers(
+        let (status, parsed, messages) = process::with_readers(
             &mut command,
             |table| raw::parse(table),
             |errors| process::lines(errors).collect::<Vec<_>>().join("\n"),
         )?;
         match parsed {
             Ok(table) if status.success() => Ok(table.launches),
-            Ok(table) => Err(self.unreadable(&format!("{}{said}", table.messages))),
+            Ok(table) => Err(self.unreadable(&format!("{}{messages}", table.messages))),
             Err(cause) => Err(self.unreadable(&cause)),
         }
     }

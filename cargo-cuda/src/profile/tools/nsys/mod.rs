@@ -8,7 +8,7 @@ use std::process::Command;
 
 use self::database::{Database, MAX_EVENTS};
 use super::flags;
-use super::run::{self, Ending, Program, Stop};
+use super::run::{self, Program, RunStatus, Stop};
 use crate::failure::{At, Failure, Result};
 use crate::nvidia::tools::Tool;
 use crate::{files, process, ui};
@@ -37,7 +37,7 @@ impl Nsys {
     }
 
     /// Runs `program`, and writes `report` unless it is stopped before tracing begins.
-    pub fn record(&self, program: &Program, extra: &[String], report: &Path) -> Result<Ending> {
+    pub fn record(&self, program: &Program, extra: &[String], report: &Path) -> Result<RunStatus> {
         let session = format!("cargo-cuda-{}", std::process::id());
         let mut command = program.under(&self.path, |command| {
             command.arg("profile").arg(flags::output("--output", report)).arg(format!("--session-new={session}"));
@@ -48,17 +48,17 @@ impl Nsys {
             }
             command.args(extra);
         });
-        // A program that is killed takes its buffered events with it, so the trace is stopped first.
+        // Killing the program loses its buffered events, so the trace is stopped first.
         let stop = || drop(process::output(Command::new(&self.path).arg("stop").arg(format!("--session={session}"))));
-        let (ending, said) = run::run(&mut command, program, is_chatter, Stop::With(&stop))?;
+        let (status, messages) = run::run(&mut command, program, is_nsys_output, Stop::With(&stop))?;
 
         let stream = report.with_extension("qdstrm");
-        match ending {
-            _ if report.exists() => Ok(ending),
-            _ if stream.exists() => Err(self.only_a_stream(&stream)),
-            Ending::Interrupted | Ending::TimedOut => Ok(ending),
-            _ if said.contains("usage: nsys") => Err(Failure::bad_input("nsys refused its command line")
-                .help(format!("correct `--nsys-arg`; if you gave none, this nsys is too old: {}", Tool::Nsys.cure()))),
+        match status {
+            _ if report.exists() => Ok(status),
+            _ if stream.exists() => Err(self.import_failure(&stream)),
+            RunStatus::Interrupted | RunStatus::TimedOut => Ok(status),
+            _ if messages.contains("usage: nsys") => Err(Failure::bad_input("nsys refused its command line")
+                .help(format!("correct `--nsys-arg`; if you gave none, this nsys is too old: {}", Tool::Nsys.help()))),
             _ => Err(Failure::unavailable("nsys wrote no report")
                 .help("see its messages above, and `nsys status --environment`")
                 .help("or give `--tool ncu`, which needs no trace")),
@@ -83,7 +83,7 @@ impl Nsys {
     }
 
     /// nsys makes its report with a second program, and says little when that cannot start.
-    fn only_a_stream(&self, stream: &Path) -> Failure {
+    fn import_failure(&self, stream: &Path) -> Failure {
         let failure = stream_failure(stream);
         let nsys = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
         let beside = nsys.ancestors().nth(2).and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
@@ -120,7 +120,7 @@ pub fn read_export(path: &Path) -> Result<Trace> {
 }
 
 /// nsys prints its progress among the program's own output.
-fn is_chatter(line: &str) -> bool {
+fn is_nsys_output(line: &str) -> bool {
     let starts = ["Collecting data...", "Generating '", "Generated:", "usage: nsys", "Try 'nsys", "[1/1] ["];
     let names_report =
         line.starts_with(char::is_whitespace) && (line.ends_with(".nsys-rep") || line.ends_with(".qdstrm"));

@@ -122,7 +122,7 @@ pub struct Trace {
     pub ranges: Vec<Range>,
     /// When the profiler itself held the program up.
     pub overhead: Vec<Span>,
-    /// The profiler's own doubts about the trace.
+    /// The profiler's own warnings about the trace.
     pub warnings: Vec<String>,
 }
 

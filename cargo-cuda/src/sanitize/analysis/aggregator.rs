@@ -19,7 +19,7 @@ const MAX_FRAMES: usize = 128;
 
 /// The records of one run, grouped.
 #[derive(Debug, Default)]
-pub struct Digest {
+pub struct Aggregator {
     own: OwnCrates,
     groups: Vec<Group>,
     index: HashMap<Key, usize>,
@@ -29,12 +29,12 @@ pub struct Digest {
     last_api: Option<usize>,
     /// The driver's explanations, which wait for the API error that they belong to.
     details: Vec<Record>,
-    /// Records that found no room in a group.
+    /// Records that were dropped because there were already `MAX_GROUPS` groups.
     pub(super) omitted: u64,
     /// What the tool said about itself, and whether that was an error.
     pub(super) notices: Vec<(String, bool)>,
     pub(super) notice_records: u64,
-    /// The first API error for which the machine is to blame.
+    /// The first API error that means there is no usable GPU.
     pub(super) no_gpu: Option<ApiError>,
 }
 
@@ -53,7 +53,7 @@ enum Place {
     Function(String),
 }
 
-impl Digest {
+impl Aggregator {
     pub fn new(own: OwnCrates) -> Self {
         Self { own, ..Self::default() }
     }
@@ -88,7 +88,7 @@ impl Digest {
     /// One finding for each group. `tool` is for faults that any tool can report.
     pub(super) fn findings(&mut self, tool: Tool) -> Vec<Finding> {
         self.flush_details();
-        // After the tool has failed, so does every call, through no fault of the program.
+        // After the tool has failed, every CUDA call fails too, so those errors are not the program's.
         let tool_failed = self.no_gpu.is_some() || self.notices.iter().any(|&(_, is_error)| is_error);
         let is_api = |group: &Group| matches!(group.first.fault, Fault::Api(_) | Fault::ApiDetail(_));
         let groups = self.groups.iter().filter(|group| !(tool_failed && is_api(group)));
