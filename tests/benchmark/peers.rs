@@ -30,7 +30,7 @@ pub fn library() {
         paths(&LIBRARY)
     );
     let cc = Workload::new(&script, Some("cc = { version = \"1\", features = [\"parallel\"] }"));
-    let sccache = Sccache::start(&ours.project).expect("sccache");
+    let sccache = Sccache::start(&ours.project);
     println!("{}", sccache.command("--version").ok().stdout.trim());
     let mut plain = 0.0;
     for case in Case::ALL {

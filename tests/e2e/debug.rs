@@ -24,14 +24,11 @@ fn main() {
 #[test]
 #[ignore = "slow: installs cuda-gdb, and compiles cuda-build in another folder"]
 fn the_real_debugger_gets_a_build_of_its_own() {
-    let Some(cuda) = Cuda::conda("13.2", &["gdb"]) else { return };
+    let cuda = Cuda::conda("13.2", &["gdb"]);
     let project = Project::new(r#"Build::new().file("k.cu").archs("80").compile_fatbin("k")"#);
     project.write("k.cu", "__global__ void k(int* p) { *p = 1; }").write("src/main.rs", PROGRAM);
     project.write("tests/other.rs", "#[test] fn third() {}");
-    project.write(
-        ".cargo/config.toml",
-        "[profile.dev]\nincremental = false\n[target.'cfg(unix)']\nrunner = ['env', \"VIA=it's\"]\n",
-    );
+    project.write(".cargo/config.toml", "[target.'cfg(unix)']\nrunner = ['env', \"VIA=it's\"]\n");
     let debug = |arguments: &str| {
         let mut command = project.cargo_cuda(&format!("debug {arguments}"));
         command.env("CARGO_CUDA_CUDA_GDB", cuda.root.join("bin/cuda-gdb")).env("CUDA_VISIBLE_DEVICES", "-1");

@@ -3,18 +3,19 @@
 use std::fs;
 
 use cuda_build::internal::Manifest;
-use cuda_tests::{Project, Run, clean_command, conda_package, has_gpu, repository};
+use cuda_tests::{Headers, Project, Run, clean_command, conda_package, passes_on_gpu, repository};
 use serde_json::{Value, json};
 
 const SCRIPT: &str = r#"
     Build::new().archs("75").file("k.cu").file("hopper.cu").file_with("hopper.cu", |file| file.archs("90a")).compile("k");
     Build::new().archs("75").file("loaded.cu").compile_fatbin("loaded")"#;
 
-/// The tests take turns with one folder for their matrix builds, since each new one compiles cuda-build again.
+/// The tests take turns with one folder for their matrix builds, so that only one has to be seeded.
 fn project(matrix: &str) -> (Project, std::sync::MutexGuard<'static, ()>) {
     static TURN: std::sync::Mutex<()> = std::sync::Mutex::new(());
     let turn = TURN.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-    let project = Project::new(SCRIPT);
+    let project = Project::new(SCRIPT).with_headers(Headers::Few);
+    cuda_tests::seed_target_folder(&cuda_tests::lasting_dir("matrix"));
     let own = project.target.join("cuda-matrix");
     if !own.exists() {
         std::os::unix::fs::symlink(cuda_tests::lasting_dir("matrix"), own).unwrap();
@@ -126,7 +127,7 @@ fn the_list_is_a_github_matrix_and_mistakes_get_suggestions() {
 
 #[test]
 fn the_workflow_in_the_manual_passes_actionlint() {
-    let Some(prefix) = conda_package("actionlint", &["actionlint", "shellcheck"]) else { return };
+    let prefix = conda_package("actionlint", &["actionlint", "shellcheck"]);
     let manual = fs::read_to_string(repository().join("docs/ci.md")).unwrap();
     let workflow = manual.split_once("```yaml\n").unwrap().1.split_once("```").unwrap().0;
     let folder = tempfile::tempdir().unwrap();
@@ -136,10 +137,9 @@ fn the_workflow_in_the_manual_passes_actionlint() {
 }
 
 #[test]
-fn the_examples_artifact_for_this_gpu_computes_the_right_answers() {
-    if has_gpu() {
-        let project = Project::example();
-        project.cargo_cuda("matrix --bin app --archs native --out-dir").arg(project.outside("dist")).ok();
-        clean_command(project.outside("dist/native/app")).ok();
-    }
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
+fn on_a_gpu_the_examples_artifact_computes_the_right_answers() {
+    let project = Project::example();
+    project.cargo_cuda("matrix --bin app --archs native --out-dir").arg(project.outside("dist")).ok();
+    passes_on_gpu("app", &project.outside("dist/native/app"));
 }

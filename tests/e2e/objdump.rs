@@ -173,13 +173,9 @@ fn the_control_flow_graph_is_dot_or_svg() {
     assert!(dot.starts_with("digraph") && dot.contains("->"), "{dot}");
 
     let mut draw = on_file("objdump --cfg --kernel spill -o graph.svg", &file);
-    draw.current_dir(&folder);
-    if which::which("dot").is_err() {
-        draw.exits(3).says("graphviz");
-        return cuda_tests::skip("no Graphviz");
-    }
-    draw.ok();
+    draw.current_dir(&folder).ok();
     assert!(fs::read_to_string(folder.path().join("graph.svg")).unwrap().contains("<svg"));
+    draw.env("PATH", folder.path()).exits(3).says("graphviz");
 }
 
 #[test]
@@ -256,7 +252,7 @@ fn a_closed_pipe_ends_quietly() {
 #[test]
 #[ignore = "slow: downloads cuBLAS"]
 fn a_vendor_library_is_listed_in_little_memory() {
-    let Some(prefix) = conda_package("cublas", &["cuda-version=13.2", "libcublas"]) else { return };
+    let prefix = conda_package("cublas", &["cuda-version=13.2", "libcublas"]);
     let library = prefix.join("lib/libcublasLt.so.13");
     let mut limited = cuda_tests::clean_command("sh");
     limited.args(["-c", "ulimit -d 100000 && exec \"$@\"", "sh"]).arg(cuda_tests::cargo_cuda_path());

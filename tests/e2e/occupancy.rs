@@ -27,7 +27,7 @@ const LIMITERS: [Limiter; 5] =
 
 #[test]
 fn occupancy_equals_the_toolkits_for_every_architecture() {
-    let Some(cuda) = Cuda::wheels("13.5", &[]) else { return };
+    let cuda = Cuda::wheels("13.5", &[]);
     let built = cuda.tool("nvcc").arg("--list-gpu-code").ok().stdout;
     for arch in built.lines().map(|name| name.parse::<Arch>().unwrap()) {
         assert!(DEVICES.iter().any(|device| device.0 == arch.number()), "{arch} is not checked");

@@ -60,7 +60,7 @@ fn the_rust_versions_are_true() {
         let version = manifest.split_once("rust-version = \"").unwrap().1.split('"').next().unwrap();
         let packages =
             ["--no-deps", &format!("rust={version}"), &format!("rust-std-x86_64-unknown-linux-gnu={version}")];
-        let Some(rust) = conda_package(&format!("rust-{version}"), &packages) else { return };
+        let rust = conda_package(&format!("rust-{version}"), &packages);
         let mut check = cuda_tests::clean_command(env!("CARGO"));
         check
             .args(["check", "--locked", "-p", name])

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use cuda_tests::{Cuda, Project, Run, cargo_cuda, clean_command, conda_package, has_gpu};
+use cuda_tests::{Cuda, Headers, Project, Run, cargo_cuda, clean_command, conda_package, passes_on_gpu, require_gpu};
 use tempfile::tempdir;
 
 use crate::device_code::{MIXED, answer, compiled, fixture, listed, nvcc, on_file, zoo};
@@ -34,7 +34,7 @@ fn everything(more_manifest: &str) -> Project {
         build.clone().files(["cuda/first.cu", "cuda/second.cu"]).compile_fatbin("embedded");
         println!("cargo:rustc-link-search={}", env!("CARGO_MANIFEST_DIR"));
         println!("cargo:rustc-link-lib=static:-bundle=foreign")"#;
-    let project = Project::named("an é, b", script);
+    let project = Project::named("an é, b", script).with_headers(Headers::Few);
     let manifest = format!("[lib]\ncrate-type = [\"rlib\", \"cdylib\"]\n[workspace]\n{more_manifest}");
     project.package("", "demo", &manifest, script);
     let launcher = |name: &str, head: &str, value: &str| {
@@ -49,6 +49,7 @@ fn everything(more_manifest: &str) -> Project {
         project.write(format!("cuda/{name}.cu"), format!("extern \"C\" __global__ void {name}(int *p) {{ *p = 3; }}"));
     }
     nvcc(&project.cuda, "sm_75 sm_80 sm_90a", "-lib -Xcompiler=-fPIC foreign.cu -o libforeign.a")
+        .envs(Headers::Few.variable())
         .current_dir(&project.root)
         .ok();
     project.write("src/main.rs", "fn main() { demo::run(std::env::args().count() > 1) }").write(
@@ -161,7 +162,7 @@ fn files_keep_what_the_driver_would_pick_with_no_nvidia_tool() {
 
 #[test]
 fn an_image_is_taken_out_of_a_concatenated_group() {
-    let Some(cuda) = Cuda::wheels("13.5", &[]) else { return };
+    let cuda = Cuda::wheels("13.5", &[]);
     let folder = tempdir().unwrap();
     let file = compiled(&cuda, &["answer.cu"], MIXED, "-fatbin --concat");
     on_file("prune --archs 90 -o out", &file).current_dir(&folder).ok();
@@ -184,12 +185,10 @@ fn what_cannot_be_pruned_is_refused_with_its_cure() {
     prune("80", &folder.path().join("out"), 2).says("never changed");
 }
 
-#[test]
-fn static_curand_keeps_no_more_than_nvprune_leaves() {
-    let Some(prefix) = conda_package("curand", &["cuda-version=12.8", "libcurand-static"]) else {
-        return;
-    };
-    let Some(cuda) = Cuda::conda("12.9", &[]) else { return };
+/// A program that links static cuRAND, with its copy `pruned` for `gpu`; and the path of that library.
+fn pruned_curand(gpu: &str) -> (Project, PathBuf) {
+    let prefix = conda_package("curand", &["cuda-version=12.8", "libcurand-static"]);
+    let cuda = Cuda::conda("12.9", &[]);
     let library = prefix.join(format!("targets/{}-linux/lib/libcurand_static.a", std::env::consts::ARCH));
     let mut project = Project::new(&format!(
         r#"println!("cargo:rustc-link-search={}");
@@ -197,12 +196,17 @@ fn static_curand_keeps_no_more_than_nvprune_leaves() {
            for name in ["static:-bundle=curand_static", "static:-bundle=culibos", "static:-bundle=cudart_static", "stdc++"] {{ println!("cargo:rustc-link-lib={{name}}") }}"#,
         library.parent().unwrap().display()
     ));
-    project.cuda = cuda.clone();
+    project.cuda = cuda;
     project.write("src/main.rs", fs::read(fixture("random.rs")).unwrap());
-    let can_run = has_gpu();
-    let gpu = if can_run { cuda_build::internal::local_gpus(None)[0].to_string() } else { "sm_90".into() };
     project.cargo_cuda(&format!("prune --archs {gpu} -o pruned")).ok();
-    cuda.tool("nvprune").args(["-arch", &gpu]).arg(&library).arg("-o").arg(project.path("oracle.a")).ok();
+    (project, library)
+}
+
+#[test]
+fn static_curand_keeps_no_more_than_nvprune_leaves() {
+    let (project, library) = pruned_curand("sm_90");
+    let cuda = &project.cuda;
+    cuda.tool("nvprune").args(["-arch", "sm_90"]).arg(&library).arg("-o").arg(project.path("oracle.a")).ok();
 
     let device_bytes = |file: &Path| {
         let sections = clean_command("size").arg("-A").arg(file).ok().stdout;
@@ -212,20 +216,23 @@ fn static_curand_keeps_no_more_than_nvprune_leaves() {
     let (pruned, oracle) = (project.path("pruned"), project.path("oracle.a"));
     assert!((1..=device_bytes(&oracle)).contains(&device_bytes(&pruned)));
     assert_eq!(cuda.images(&pruned), cuda.images(&oracle));
-    if can_run {
-        assert_eq!(clean_command(&pruned).ok().stdout, clean_command(project.binary("demo")).ok().stdout);
-    }
 }
 
 #[test]
-fn the_pruned_example_computes_the_right_answers() {
-    if has_gpu() {
-        let project = Project::example();
-        project
-            .cargo_cuda("prune --bin app --archs native -o")
-            .arg(project.outside("app"))
-            .env("CUDA_ARCHS", "75,native")
-            .ok();
-        clean_command(project.outside("app")).ok();
-    }
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
+fn on_a_gpu_pruned_curand_gives_the_same_numbers() {
+    let (project, _) = pruned_curand(&require_gpu().to_string());
+    assert_eq!(clean_command(project.path("pruned")).ok().stdout, clean_command(project.binary("demo")).ok().stdout);
+}
+
+#[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
+fn on_a_gpu_the_pruned_example_computes_the_right_answers() {
+    let project = Project::example();
+    project
+        .cargo_cuda("prune --bin app --archs native -o")
+        .arg(project.outside("app"))
+        .env("CUDA_ARCHS", "75,native")
+        .ok();
+    passes_on_gpu("app", &project.outside("app"));
 }

@@ -3,7 +3,7 @@
 use std::fs;
 
 use cuda_build::internal::parse_ptxas;
-use cuda_tests::{Cuda, Project, Run};
+use cuda_tests::{Cuda, Headers, Project, Run};
 use serde_json::{Value, json};
 
 use crate::device_code::{compiled, field, fixture, nvcc, on_file, zoo};
@@ -134,7 +134,8 @@ fn the_device_runtime_adds_no_rows() {
 
 #[test]
 fn a_kernel_that_lost_the_one_architecture_compared_is_a_regression() {
-    let project = Project::new(r#"Build::new().archs("80,90").files(["k.cu", "other.cu"]).compile("k")"#);
+    let project = Project::new(r#"Build::new().archs("80,90").files(["k.cu", "other.cu"]).compile("k")"#)
+        .with_headers(Headers::Few);
     project.write("k.cu", pressure(40)).write("other.cu", "__global__ void other(int* out) { *out = 1; }");
     project.cargo_cuda("report --save baseline.json").ok();
     project.script(
@@ -149,7 +150,8 @@ fn a_kernel_that_lost_the_one_architecture_compared_is_a_regression() {
 #[test]
 fn a_baseline_is_the_same_everywhere_and_forbids_only_new_spills() {
     let saved_in = |folder| {
-        let project = Project::named(folder, r#"Build::new().archs("80,90").file("k.cu").compile("k")"#);
+        let project = Project::named(folder, r#"Build::new().archs("80,90").file("k.cu").compile("k")"#)
+            .with_headers(Headers::Few);
         project.write("k.cu", pressure(40)).cargo_cuda("report --save baseline.json").ok();
         (fs::read_to_string(project.path("baseline.json")).unwrap(), project)
     };

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use cuda_tests::{Cuda, Run, clean_command, has_gpu};
+use cuda_tests::{Cuda, Run, clean_command, require_gpu};
 
 use crate::device_code::{answer, compiled, field, nvcc, on_file, zoo};
 
@@ -85,13 +85,15 @@ fn a_module_counts_even_if_one_of_its_images_is_empty() {
 }
 
 #[test]
-fn native_predicts_what_this_gpu_does() {
-    let cuda = Cuda::standard();
-    if !has_gpu() {
-        on_file("objdump --runs-on native", &zoo(&cuda)).exits(3).says("no GPU");
-        return;
-    }
-    let gpu = cuda_build::internal::local_gpus(None)[0].to_string();
+#[cfg_attr(gpu, ignore = "needs a machine without a GPU")]
+fn native_without_a_gpu_is_an_error() {
+    on_file("objdump --runs-on native", &zoo(&Cuda::standard())).exits(3).says("no GPU");
+}
+
+#[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
+fn on_a_gpu_native_predicts_what_it_does() {
+    let (cuda, gpu) = (Cuda::standard(), require_gpu().to_string());
     for (images, rdc) in
         [&gpu, "sm_75", "sm_75 compute_75"].into_iter().flat_map(|images| [(images, false), (images, true)])
     {

@@ -15,6 +15,7 @@ fn each_generation_installs_with_its_tools() {
 }
 
 #[test]
+#[cfg_attr(system_toolkit, ignore = "needs a machine without a toolkit of its own")]
 fn setup_survives_being_killed_and_run_twice_at_once() {
     let project = Project::new(r#"cuda_build::Build::new().file("k.cu").compile("k")"#);
     let home = project.write("k.cu", "__global__ void k() {}").outside("home");
@@ -23,9 +24,7 @@ fn setup_survives_being_killed_and_run_twice_at_once() {
         command.env_remove("CUDA_PATH").env("CARGO_CUDA_HOME", &home).env("CUDA_ARCHS", "80");
         command
     };
-    if !in_home("doctor").run().stdout.contains("no CUDA toolkit was found") {
-        return cuda_tests::skip("this machine has a toolkit of its own");
-    }
+    in_home("doctor").run().says("no CUDA toolkit was found");
     in_home("build").exits(101).says("run `cargo cuda setup`");
 
     let mut interrupted = in_home("setup").process_group(0).stderr(Stdio::null()).spawn().unwrap();
@@ -64,7 +63,7 @@ fn what_cannot_be_installed_is_explained() {
 
 #[test]
 fn doctor_gives_a_cure_for_everything_that_is_missing() {
-    let Some(wheels) = Cuda::wheels("13.5", &[]) else { return };
+    let wheels = Cuda::wheels("13.5", &[]);
     let checks = wheels.cargo_cuda().args(["doctor", "--message-format=json"]).ok().messages("check");
     let check = |subject: &str| checks.iter().find(|check| check["subject"] == subject).unwrap();
     assert!(check("toolkit")["detail"].as_str().unwrap().contains("CUDA 13.5"));

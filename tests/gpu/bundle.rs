@@ -18,19 +18,15 @@ pub struct Bundle {
     cuda: Option<PathBuf>,
 }
 
-/// The bundle that this program is part of, or else a new one. `None`, and a skip, without a GPU.
-pub fn get() -> Option<&'static Bundle> {
+/// The bundle that this program is part of, or else a new one.
+pub fn get() -> &'static Bundle {
     static BUNDLE: OnceLock<Bundle> = OnceLock::new();
     let program = std::env::current_exe().unwrap();
-    let is_packed = program.ends_with(SUITE);
-    if !cuda_tests::has_gpu() {
-        assert!(!is_packed, "a packed suite must be run on a GPU");
-        return None;
-    }
-    Some(BUNDLE.get_or_init(|| match is_packed {
+    cuda_tests::require_gpu();
+    BUNDLE.get_or_init(|| match program.ends_with(SUITE) {
         true => Bundle { root: program.parent().unwrap().to_owned(), cuda: None },
-        false => Bundle { root: pack(), cuda: cuda_tests::Cuda::conda("13.2", &["gdb"]).map(|cuda| cuda.root) },
-    }))
+        false => Bundle { root: pack(), cuda: Some(cuda_tests::Cuda::conda("13.2", &["gdb"]).root) },
+    })
 }
 
 /// Builds everything, for the architectures in `CUDA_ARCHS` or else the default ones.
@@ -113,15 +109,4 @@ impl Bundle {
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, text).unwrap();
     }
-}
-
-/// Starts a test: gives the bundle, or returns where there is no GPU.
-#[macro_export]
-macro_rules! bundle {
-    () => {
-        match $crate::bundle::get() {
-            Some(bundle) => bundle,
-            None => return,
-        }
-    };
 }

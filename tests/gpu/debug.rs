@@ -3,8 +3,7 @@
 use cuda_tests::faults::{lines_with, place};
 use cuda_tests::{Ran, Run};
 
-use crate::bundle;
-use crate::bundle::Bundle;
+use crate::bundle::{self, Bundle};
 
 /// One at a time: two debuggers on one GPU get in each other's way.
 #[track_caller]
@@ -27,28 +26,33 @@ fn stops_in_the_kernel(bundle: &Bundle, name: &str, flag: &str) {
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn stops_in_a_linked_kernel() {
-    stops_in_the_kernel(bundle!(), "linked", "");
+    stops_in_the_kernel(bundle::get(), "linked", "");
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn stops_in_an_embedded_fatbin() {
-    stops_in_the_kernel(bundle!(), "embedded", "--fatbin");
+    stops_in_the_kernel(bundle::get(), "embedded", "--fatbin");
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn a_fixed_twin_runs_to_its_end() {
-    debug(bundle!(), "clean", "--file faults-debug -- misaligned --fixed --fatbin", 0);
+    debug(bundle::get(), "clean", "--file faults-debug -- misaligned --fixed --fatbin", 0);
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn stops_at_a_failed_assertion() {
-    let ran = debug(bundle!(), "assertion", "--file oddities -- assert", 1);
+    let ran = debug(bundle::get(), "assertion", "--file oddities -- assert", 1);
     assert_eq!(ran.says("Warp Assert").messages("stop")[0]["kernel"], "check");
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn a_timeout_shows_the_hung_kernel() {
-    let ran = debug(bundle!(), "hung", "--timeout 6 --file oddities -- spin", 4);
+    let ran = debug(bundle::get(), "hung", "--timeout 6 --file oddities -- spin", 4);
     assert_eq!(ran.says("timed out after 6 s").messages("stop")[0]["kernel"], "spin");
 }

@@ -6,8 +6,7 @@ use std::process::{Command, Stdio};
 use cuda_tests::faults::PLANTED;
 use cuda_tests::{Ran, Run};
 
-use crate::bundle;
-use crate::bundle::Bundle;
+use crate::bundle::{self, Bundle};
 
 /// Runs, records under `name`, and only then checks the exit code.
 #[track_caller]
@@ -32,33 +31,38 @@ fn planted_faults_are_found(bundle: &Bundle, loader: &str, flag: &str) {
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn every_planted_fault_is_found_in_a_linked_kernel() {
-    planted_faults_are_found(bundle!(), "linked", "");
+    planted_faults_are_found(bundle::get(), "linked", "");
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn every_planted_fault_is_found_in_an_embedded_fatbin() {
-    planted_faults_are_found(bundle!(), "embedded", "--fatbin");
+    planted_faults_are_found(bundle::get(), "embedded", "--fatbin");
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn every_fixed_twin_is_clean_under_every_tool() {
-    let ran = bundle!().command("sanitize", "--tool all --file cases -- --test-threads 12").ok();
+    let ran = bundle::get().command("sanitize", "--tool all --file cases -- --test-threads 12").ok();
     let summary = &ran.messages("sanitize-summary")[0];
     assert_eq!([&summary["clean"], &summary["no_cuda_call"], &summary["ignored"]], [14 * 4, 4, 15]);
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn a_clean_program_passes() {
-    let bundle = bundle!();
+    let bundle = bundle::get();
     each(&["memcheck", "racecheck", "initcheck", "synccheck"], |tool| {
         recorded(bundle, &format!("clean-{tool}"), &format!("--tool {tool} --file faults-lines -- race --fixed"), 0);
     });
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn app_is_clean_as_far_as_it_can_be_checked() {
-    let bundle = bundle!();
+    let bundle = bundle::get();
     bundle.command("sanitize", "--file app").ok();
     // Only memcheck can follow its dynamic parallelism.
     each(&["racecheck", "initcheck", "synccheck"], |tool| {
@@ -68,8 +72,9 @@ fn app_is_clean_as_far_as_it_can_be_checked() {
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn a_fault_in_one_test_does_not_poison_the_next() {
-    let bundle = bundle!();
+    let bundle = bundle::get();
     let ran =
         bundle.command("sanitize", "--file cases embedded::misaligned -- --include-ignored linked::leak").exits(1);
     let findings = ran.messages("finding");
@@ -79,16 +84,18 @@ fn a_fault_in_one_test_does_not_poison_the_next() {
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn a_run_without_findings_can_still_fail() {
-    let bundle = bundle!();
+    let bundle = bundle::get();
     recorded(bundle, "panic", "--file cases panics -- --ignored", 4).says("as after a panic");
     recorded(bundle, "no-cuda-call", "--file cases every_case", 3).says("no CUDA call was made");
     bundle.command("sanitize", "--file oddities -- fine crash").exits(4).says("SIGSEGV");
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn a_hidden_gpu_is_no_all_clear() {
-    let bundle = bundle!();
+    let bundle = bundle::get();
     each(&[("memcheck", "-1"), ("racecheck", "")], |(tool, visible)| {
         let mut command = bundle.command("sanitize", &format!("--tool {tool} --file cases linked::race -- --ignored"));
         command.env("CUDA_VISIBLE_DEVICES", visible).exits(3).says("no usable GPU");
@@ -96,8 +103,9 @@ fn a_hidden_gpu_is_no_all_clear() {
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn rarer_faults_are_one_finding_each() {
-    let bundle = bundle!();
+    let bundle = bundle::get();
     let cases = [
         ("template", "memcheck"),
         ("before", "memcheck"),
@@ -119,8 +127,9 @@ fn rarer_faults_are_one_finding_each() {
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn errors_beyond_the_record_limit_are_counted() {
-    let bundle = bundle!();
+    let bundle = bundle::get();
     let ran = recorded(bundle, "odd-flood", "--record-limit 10 --file oddities -- flood", 1);
     assert!(ran.messages("sanitize-run")[0]["unrecorded"].as_u64() > Some(1000), "{}", ran.all());
     let ran = bundle.command("sanitize", "--tool racecheck --record-limit 10 --file oddities -- clash").exits(1);
@@ -128,8 +137,9 @@ fn errors_beyond_the_record_limit_are_counted() {
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn an_api_error_can_be_allowed_or_suppressed() {
-    let bundle = bundle!();
+    let bundle = bundle::get();
     let ran = recorded(bundle, "odd-api", "--file oddities -- api", 1);
     let report = ran.messages("sanitize-run")[0]["xml"].as_str().unwrap().to_owned();
     bundle.command("sanitize", "--allow-api-errors --file oddities -- api").ok();
@@ -138,8 +148,9 @@ fn an_api_error_can_be_allowed_or_suppressed() {
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn a_race_can_be_suppressed_and_a_leak_allowed() {
-    let bundle = bundle!();
+    let bundle = bundle::get();
     let ran =
         recorded(bundle, "odd-races", "--tool racecheck -X --racecheck-report=analysis --file oddities -- clash", 1);
     let report = ran.messages("sanitize-run")[0]["xml"].as_str().unwrap().to_owned();
@@ -152,8 +163,9 @@ fn a_race_can_be_suppressed_and_a_leak_allowed() {
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn kernel_filters_choose_what_is_checked() {
-    let bundle = bundle!();
+    let bundle = bundle::get();
     let cases = [("--kernel demo::fill*", 1), ("--kernel set", 0), ("--skip-kernel fill", 0), ("--kernel absent", 2)];
     each(&cases, |(filter, code)| {
         bundle.command("sanitize", &format!("{filter} --file oddities -- fine template")).exits(*code);
@@ -161,13 +173,15 @@ fn kernel_filters_choose_what_is_checked() {
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn a_hung_kernel_times_out() {
-    bundle!().command("sanitize", "--timeout 12 --file oddities -- spin").exits(4).says("timed out after 12 s");
+    bundle::get().command("sanitize", "--timeout 12 --file oddities -- spin").exits(4).says("timed out after 12 s");
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn ctrl_c_still_reports_what_was_found() {
-    let mut command = bundle!().command("sanitize", "--file oddities -- api sleep");
+    let mut command = bundle::get().command("sanitize", "--file oddities -- api sleep");
     std::os::unix::process::CommandExt::process_group(&mut command, 0);
     let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();

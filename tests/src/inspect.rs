@@ -53,18 +53,6 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     }
 }
 
-/// Runs a program that checks itself, if there is a GPU. It is also copied to the folder that
-/// `CUDA_TESTS_EXPORT` names, to be run on a machine that has a GPU but no Rust.
-pub fn passes_on_gpu(name: &str, program: &Path) {
-    if let Some(folder) = std::env::var_os("CUDA_TESTS_EXPORT").map(PathBuf::from) {
-        std::fs::create_dir_all(&folder).unwrap();
-        std::process::Command::new("strip").arg(program).arg("-o").arg(folder.join(name)).ok();
-    }
-    if crate::has_gpu() {
-        std::process::Command::new(program).ok();
-    }
-}
-
 impl Cuda {
     /// What cuobjdump prints for `file` with `flag`, without the lines that name files.
     pub fn dump(&self, flag: &str, file: &Path) -> String {

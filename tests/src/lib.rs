@@ -1,21 +1,28 @@
 //! What the end-to-end tests and the benchmark share: real toolkits, scratch crates, and running programs.
 
 pub mod faults;
+mod gpu;
+mod headers;
 mod inspect;
 mod project;
 mod run;
 mod sccache;
+pub mod script;
+mod seed;
 pub mod third_party;
 mod toolkits;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-pub use inspect::{passes_on_gpu, processes_in, ptx_entries, ran, shell_script, wait_until, with_outcome};
+pub use gpu::{GpuStep, export_for_gpu, local_gpu, passes_on_gpu, require_gpu};
+pub use headers::Headers;
+pub use inspect::{processes_in, ptx_entries, ran, shell_script, wait_until, with_outcome};
 pub use project::Project;
 pub use run::{Ran, Run};
 pub use sccache::Sccache;
+pub use script::{Answer, Call, FileOption, Limit, Script, Spec};
+pub use seed::seed_target_folder;
 pub use toolkits::{Cuda, conda_package};
 
 /// The root of the repository.
@@ -67,22 +74,9 @@ pub fn cargo_cuda() -> Command {
     command
 }
 
-/// Says that the calling test is skipped for want of a tool. In CI that is a failure.
-pub fn skip(why: &str) {
-    assert!(std::env::var_os("CI").is_none(), "CI may not skip a test: {why}");
-    say_skipped(why);
-}
-
-/// Whether there is a GPU. If not, says that the calling test is skipped.
-pub fn has_gpu() -> bool {
-    let found = !cuda_build::internal::local_gpus(None).is_empty();
-    if !found {
-        say_skipped("no GPU");
-    }
-    found
-}
-
-fn say_skipped(why: &str) {
-    // Written past the test harness, which hides what a passing test prints.
-    let _ = writeln!(std::io::stderr(), "SKIPPED {}: {why}", std::thread::current().name().unwrap_or("a test"));
+/// The first of these programs that is on `PATH`. A test that lacks its tool fails.
+#[track_caller]
+pub fn program(names: &[&str]) -> PathBuf {
+    let found = names.iter().find_map(|name| which::which(name).ok());
+    found.unwrap_or_else(|| panic!("this test needs {}; .ci/run lists what to install", names.join(" or ")))
 }

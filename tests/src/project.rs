@@ -7,11 +7,11 @@ use std::process::Command;
 use cuda_build::internal::BuildRecord;
 use tempfile::TempDir;
 
-use crate::{Cuda, Run, cargo_cuda_path, clean_command, lasting_dir, repository};
+use crate::{Cuda, Headers, Run, cargo_cuda_path, clean_command, lasting_dir, repository, seed_target_folder};
 
 /// A workspace, and a target folder that nobody else uses while it lives.
 ///
-/// Target folders are handed on from test to test, so that cuda-build is compiled once per test thread.
+/// Target folders are handed on from test to test, and start with cuda-build compiled.
 pub struct Project {
     /// The folder of the workspace.
     pub root: PathBuf,
@@ -21,8 +21,10 @@ pub struct Project {
     pub cuda: Cuda,
     /// The kernel cache: new and empty for a scratch crate.
     pub cache: PathBuf,
+    headers: Headers,
     scratch: TempDir,
-    _claim: File,
+    /// The lock on a target folder that is handed on.
+    claim: Option<File>,
 }
 
 impl Project {
@@ -38,7 +40,6 @@ impl Project {
         project.package("", "demo", "\n[workspace]\n", script).write("src/main.rs", "fn main() {}\n");
         // The same versions as the repository's, with no need to ask a registry.
         fs::copy(repository().join("Cargo.lock"), project.path("Cargo.lock")).unwrap();
-        project.write(".cargo/config.toml", "[profile.dev]\nincremental = false\n");
         project
     }
 
@@ -56,20 +57,41 @@ impl Project {
             claimed.then_some((target, claim))
         };
         let (target, claim) = (0..).find_map(free).unwrap();
+        seed_target_folder(&target);
         let scratch = TempDir::with_prefix("cuda-test-").unwrap();
         let (root, cache) = folders(scratch.path());
-        Self { root, target, cuda: Cuda::standard(), cache, scratch, _claim: claim }
+        Self { root, target, cuda: Cuda::standard(), cache, headers: Headers::All, scratch, claim: Some(claim) }
+    }
+
+    /// Empty folders, for a [`Script`](crate::Script).
+    pub(crate) fn without_cargo() -> Self {
+        let scratch = TempDir::with_prefix("cuda-test-").unwrap();
+        let [root, target, cache] = ["demo", "target", "cache"].map(|name| scratch.path().join(name));
+        fs::create_dir(&root).unwrap();
+        Self { root, target, cuda: Cuda::standard(), cache, headers: Headers::All, scratch, claim: None }
+    }
+
+    /// See [`Headers`].
+    pub fn with_headers(mut self, headers: Headers) -> Self {
+        self.headers = headers;
+        self
     }
 
     /// Writes the manifest and build script of a package in `folder`. `manifest` continues its `[package]` table.
+    /// With an empty `script` it has no build script, which saves compiling one.
     pub fn package(&self, folder: &str, name: &str, manifest: &str, script: &str) -> &Self {
         let library = repository().join("cuda-build");
         let manifest = format!(
             "[build-dependencies]\ncuda-build = {{ path = {library:?} }}\n\n\
              [package]\nname = \"{name}\"\nversion = \"0.1.0\"\nedition = \"2021\"\n{manifest}\n"
         );
-        self.write(Path::new(folder).join("Cargo.toml"), manifest)
-            .write(Path::new(folder).join("build.rs"), wrap(script))
+        let script_path = self.write(Path::new(folder).join("Cargo.toml"), manifest).path(folder).join("build.rs");
+        if !script.is_empty() {
+            self.write(script_path, wrap(script));
+        } else if script_path.exists() {
+            fs::remove_file(script_path).unwrap();
+        }
+        self
     }
 
     /// Replaces the body of the root package's build script.
@@ -98,8 +120,17 @@ impl Project {
     /// `program` in the workspace, with its toolkit, cache and target folder.
     pub fn command(&self, program: impl AsRef<std::ffi::OsStr>) -> Command {
         let mut command = clean_command(program);
-        command.current_dir(&self.root).env("CUDA_PATH", &self.cuda.root);
+        command.current_dir(&self.root).env("CUDA_PATH", &self.cuda.root).envs(self.headers.variable());
         command.env("CARGO_TARGET_DIR", &self.target).env("CUDA_BUILD_CACHE", &self.cache);
+        // As in the seed, which Cargo would otherwise compile again.
+        command.env("CARGO_INCREMENTAL", "0");
+        command
+    }
+
+    /// Plain nvcc, with the workspace's toolkit and [`Headers`].
+    pub fn nvcc(&self) -> Command {
+        let mut command = self.cuda.tool("nvcc");
+        command.envs(self.headers.variable());
         command
     }
 
@@ -131,6 +162,12 @@ impl Project {
             .collect()
     }
 
+    /// [`Project::builds`], for a workspace that has one build.
+    #[track_caller]
+    pub fn build(&self, variables: &[(&str, &str)]) -> BuildRecord {
+        only(self.builds(variables))
+    }
+
     /// A binary of the dev profile.
     pub fn binary(&self, name: &str) -> PathBuf {
         self.target.join("debug").join(name)
@@ -140,10 +177,16 @@ impl Project {
 /// A scratch crate's artifacts would otherwise pile up in the target folder.
 impl Drop for Project {
     fn drop(&mut self) {
-        if self.root.starts_with(self.scratch.path()) {
+        if self.claim.is_some() && self.root.starts_with(self.scratch.path()) {
             let _ = self.cargo("clean --workspace --offline").output();
         }
     }
+}
+
+#[track_caller]
+pub(crate) fn only(mut builds: Vec<BuildRecord>) -> BuildRecord {
+    assert_eq!(builds.len(), 1);
+    builds.remove(0)
 }
 
 fn wrap(script: &str) -> String {

@@ -13,15 +13,15 @@ pub struct Sccache {
 }
 
 impl Sccache {
-    /// `None`, and a skip, where sccache cannot be had.
-    pub fn start(project: &Project) -> Option<Self> {
-        let installed = || Some(conda_package("sccache", &["sccache"])?.join("bin/sccache").display().to_string());
-        let program = std::env::var("CUDA_TESTS_SCCACHE").ok().or_else(installed)?;
+    /// Starts the server.
+    pub fn start(project: &Project) -> Self {
+        let installed = |_| conda_package("sccache", &["sccache"]).join("bin/sccache").display().to_string();
+        let program = std::env::var("CUDA_TESTS_SCCACHE").unwrap_or_else(installed);
         let path = |name| project.outside(name).display().to_string();
         let sccache =
             Self { program, variables: vec![("SCCACHE_DIR", path("sccache")), ("SCCACHE_SERVER_UDS", path("socket"))] };
         sccache.command("--start-server").ok();
-        Some(sccache)
+        sccache
     }
 
     /// sccache with one argument.

@@ -21,12 +21,8 @@ fn home() -> PathBuf {
     Managed::from_env(&Env::current()).expect("a data folder").folder().with_file_name("tests")
 }
 
-fn conda() -> Option<PathBuf> {
-    let found = ["micromamba", "mamba", "conda"].iter().find_map(|name| which::which(name).ok());
-    if found.is_none() {
-        crate::skip("no micromamba, mamba or conda");
-    }
-    found
+fn conda() -> PathBuf {
+    crate::program(&["micromamba", "mamba", "conda"])
 }
 
 impl Cuda {
@@ -35,26 +31,19 @@ impl Cuda {
         Self::set_up(&["--version", "13.2"])
     }
 
-    /// A release from conda-forge, with the parts that `setup --with` names. `None`, and a skip, without conda.
-    pub fn conda(version: &str, parts: &[&str]) -> Option<Self> {
-        conda().map(|_| Self::with_parts("conda", version, parts))
+    /// A release from conda-forge, with the parts that `setup --with` names.
+    pub fn conda(version: &str, parts: &[&str]) -> Self {
+        Self::with_parts("conda", version, parts)
     }
 
-    /// A release from NVIDIA's wheels. `None`, and a skip, without pip.
-    pub fn wheels(version: &str, parts: &[&str]) -> Option<Self> {
-        static HAS_PIP: std::sync::OnceLock<bool> = std::sync::OnceLock::new();
-        let probe =
-            || Command::new("python3").args(["-m", "pip", "--version"]).output().is_ok_and(|ran| ran.status.success());
-        if !*HAS_PIP.get_or_init(probe) {
-            crate::skip("no pip");
-            return None;
-        }
-        Some(Self::with_parts("wheels", version, parts))
+    /// A release from NVIDIA's wheels.
+    pub fn wheels(version: &str, parts: &[&str]) -> Self {
+        Self::with_parts("wheels", version, parts)
     }
 
-    /// Those of conda's 12.9 and 13.2 and the wheels' 13.5 that can be had.
-    pub fn generations() -> Vec<Self> {
-        [Self::conda("12.9", &[]), Self::conda("13.2", &[]), Self::wheels("13.5", &[])].into_iter().flatten().collect()
+    /// conda's 12.9 and 13.2, and the wheels' 13.5.
+    pub fn generations() -> [Self; 3] {
+        [Self::conda("12.9", &[]), Self::conda("13.2", &[]), Self::wheels("13.5", &[])]
     }
 
     fn with_parts(source: &str, version: &str, parts: &[&str]) -> Self {
@@ -106,9 +95,9 @@ impl Cuda {
     }
 }
 
-/// The prefix of a conda-forge environment called `name` that holds `packages`. `None`, and a skip, without conda.
-pub fn conda_package(name: &str, packages: &[&str]) -> Option<PathBuf> {
-    let (program, prefix) = (conda()?, home().join("programs").join(name));
+/// The prefix of a conda-forge environment called `name` that holds `packages`.
+pub fn conda_package(name: &str, packages: &[&str]) -> PathBuf {
+    let (program, prefix) = (conda(), home().join("programs").join(name));
     std::fs::create_dir_all(home().join("programs")).unwrap();
     let lock = std::fs::File::create(home().join("programs").join(format!("{name}.lock"))).unwrap();
     lock.lock().unwrap();
@@ -119,5 +108,5 @@ pub fn conda_package(name: &str, packages: &[&str]) -> Option<PathBuf> {
         Command::new(program).args(flags).arg(&prefix).args(packages).ok();
         std::fs::write(done, wanted).unwrap();
     }
-    Some(prefix)
+    prefix
 }

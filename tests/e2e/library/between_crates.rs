@@ -1,6 +1,6 @@
 //! Headers and device code that pass from crate to crate.
 
-use cuda_tests::{Project, Run, passes_on_gpu};
+use cuda_tests::{GpuStep, Headers, Project, Run, export_for_gpu, passes_on_gpu};
 
 use super::{ONE, kernel};
 
@@ -71,8 +71,7 @@ fn diamond(options: &str) -> Project {
     project
 }
 
-#[test]
-fn a_diamond_of_rdc_crates_links_and_follows_edits() {
+fn link_and_edit_a_diamond(on_gpu: GpuStep) {
     let project = diamond("");
     let variables = [("CUDA_ARCHS", "90")];
     let builds = project.builds(&variables);
@@ -87,7 +86,7 @@ fn a_diamond_of_rdc_crates_links_and_follows_edits() {
             .collect()
     };
     assert_eq!([names("left"), names("demo")].concat(), ["left_child", "left_parent", "top"]);
-    passes_on_gpu("diamond", &project.binary("demo"));
+    on_gpu("diamond", &project.binary("demo"));
 
     // Every object of every library must register with its own link, or that library's kernels never load.
     let symbols = project.command("nm").arg(project.binary("demo")).ok().stdout;
@@ -97,23 +96,44 @@ fn a_diamond_of_rdc_crates_links_and_follows_edits() {
     assert_eq!(["base_cu", "side_cu", "cuda_device_runtime"].map(registrations), [4, 4, 3]);
 
     project.cargo("rustc --bin demo -- -Clinker-features=-lld").envs(variables).ok();
-    passes_on_gpu("diamond-gnu-ld", &project.binary("demo"));
+    on_gpu("diamond-gnu-ld", &project.binary("demo"));
     project.write("base/include/base.cuh", HEADER.replace("BASE_STEP 1", "BASE_STEP 2"));
     project.cargo_cuda("build -v").envs(variables).ok().says("cuda/top.cu: base/include/base.cuh changed");
 }
 
 #[test]
-fn a_diamond_is_optimised_across_crates() {
+fn a_diamond_of_rdc_crates_links_and_follows_edits() {
+    link_and_edit_a_diamond(export_for_gpu);
+}
+
+#[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
+fn on_a_gpu_a_diamond_of_rdc_crates_computes_the_right_answers() {
+    link_and_edit_a_diamond(passes_on_gpu);
+}
+
+fn optimise_a_diamond(on_gpu: GpuStep) {
     let project = diamond(".lto(true)");
     let builds = project.builds(&[("CUDA_ARCHS", "90")]);
     let top = builds.iter().find(|build| build.name == "demo").unwrap();
     assert!(top.kernels.len() == 1 && top.kernels[0].spill_store_bytes == Some(0), "{:?}", top.kernels);
-    passes_on_gpu("diamond-lto", &project.binary("demo"));
+    on_gpu("diamond-lto", &project.binary("demo"));
+}
+
+#[test]
+fn a_diamond_is_optimised_across_crates() {
+    optimise_a_diamond(export_for_gpu);
+}
+
+#[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
+fn on_a_gpu_an_optimised_diamond_computes_the_right_answers() {
+    optimise_a_diamond(passes_on_gpu);
 }
 
 #[test]
 fn differing_lists_and_a_missing_links_key_are_explained() {
-    let project = Project::new("");
+    let project = Project::new("").with_headers(Headers::Few);
     let importer = r#"Build::new().dir("cuda").archs("90").rdc(true).import("base").compile("demo")"#;
     let exporter = r#"Build::new().dir("cuda").archs("80").export_device_code(true).compile("base")"#;
     project
@@ -137,7 +157,7 @@ fn differing_lists_and_a_missing_links_key_are_explained() {
 
 #[test]
 fn headers_come_from_a_crate_of_headers_and_from_one_that_only_follows_the_convention() {
-    let project = Project::new("");
+    let project = Project::new("").with_headers(Headers::None);
     let manifest = "[workspace]\n[dependencies]\nheaders.path = \"headers\"\nforeign.path = \"foreign\"";
     project.package(
         "",

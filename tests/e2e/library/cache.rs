@@ -2,37 +2,37 @@
 
 use std::fs;
 
-use cuda_build::internal::Outcome;
-use cuda_tests::{Project, Run, passes_on_gpu, ran, shell_script, with_outcome};
+use cuda_build::internal::{BuildRecord, Outcome};
+use cuda_tests::{
+    GpuStep, Headers, Project, Run, Script, Spec, export_for_gpu, passes_on_gpu, ran, shell_script, with_outcome,
+};
 
-use super::{ONE, build, kernel, read};
+use super::{ONE, kernel, read};
 
 #[test]
 fn a_hit_starts_no_compiler_and_replays_the_report() {
-    let project = Project::new(r#"Build::new().dir("cuda").rdc(true).compile("k")"#);
-    project.write("cuda/k.cu", "__global__ void k(int* out) { int idle; *out = 1; }");
-    let calls = project.outside("calls");
+    let script = Script::new([Spec::new().dir("cuda").rdc(true).compile("k")]);
+    script.write("cuda/k.cu", "__global__ void k(int* out) { int idle; *out = 1; }");
+    let calls = script.outside("calls");
     let logged = |name: &str, real: &str| {
-        let path = shell_script(
-            &project.outside("bin").join(name),
-            &format!("echo {name} >> {calls:?}\nexec {real:?} \"$@\""),
-        );
+        let path =
+            shell_script(&script.outside("bin").join(name), &format!("echo {name} >> {calls:?}\nexec {real:?} \"$@\""));
         path.to_str().unwrap().to_owned()
     };
-    let (nvcc, host) = (logged("nvcc", project.cuda.root.join("bin/nvcc").to_str().unwrap()), logged("g++", "g++"));
+    let (nvcc, host) = (logged("nvcc", script.cuda.root.join("bin/nvcc").to_str().unwrap()), logged("g++", "g++"));
     // What a program says of itself is remembered only once its file has settled.
     std::thread::sleep(std::time::Duration::from_millis(2100));
     let variables = [ONE[0], ("NVCC", &nvcc), ("CXX", &host)];
-    let first = build(&project, &variables);
+    let first = script.build(&variables);
     let library = fs::read(&first.files[0]).unwrap();
     assert!(first.report[0].contains("\"idle\" was declared"));
 
     // As CI would: the cache is restored to another folder, with new times, and the target folder is gone.
-    let restored = project.outside("restored");
-    project.command("cp").arg("-r").arg(&project.cache).arg(&restored).ok();
-    project.cargo("clean -p demo").ok();
+    let restored = script.outside("restored");
+    script.command("cp").arg("-r").arg(&script.cache).arg(&restored).ok();
+    script.clean();
     fs::remove_file(&calls).unwrap();
-    let second = build(&project, &[&variables[..], &[("CUDA_BUILD_CACHE", restored.to_str().unwrap())]].concat());
+    let second = script.build(&[&variables[..], &[("CUDA_BUILD_CACHE", restored.to_str().unwrap())]].concat());
     assert_eq!(with_outcome(&second, Outcome::Cached), ["k.cu", "device-link.o"]);
     assert!(!calls.exists(), "{}", read(&calls));
     assert_eq!((&second.report, &second.kernels), (&first.report, &first.kernels));
@@ -42,7 +42,7 @@ fn a_hit_starts_no_compiler_and_replays_the_report() {
 #[test]
 fn profiles_and_crates_share_their_work() {
     let script = r#"Build::new().dir("../cuda").compile("k")"#;
-    let project = Project::new("");
+    let project = Project::new("").with_headers(Headers::Few);
     project.package("", "demo", "[workspace]\nmembers = [\"one\", \"two\"]", "").write("cuda/k.cu", kernel("k", "1"));
     for name in ["one", "two"] {
         project.package(name, name, "", script).write(format!("{name}/src/lib.rs"), "");
@@ -69,9 +69,8 @@ fn profiles_and_crates_share_their_work() {
         .says("cuda/k.cu: cuda/k.cu changed");
 }
 
-#[test]
-fn no_step_is_done_twice_and_the_mix_runs() {
-    let project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
+fn mix_cached_and_fresh_steps(on_gpu: GpuStep) {
+    let project = Project::new(r#"Build::new().dir("cuda").compile("k")"#).with_headers(Headers::Few);
     let source = |host: u32| {
         format!(
             "#include \"shared.h\"\nnamespace {{ __global__ void k(int* out) {{ *out = VALUE; }} }}\n\
@@ -82,7 +81,7 @@ fn no_step_is_done_twice_and_the_mix_runs() {
     project.write("src/main.rs", "extern \"C\" { fn run() -> i32; } fn main() { assert_eq!(unsafe { run() }, 42) }");
     project.write("cuda/k.cu", source(1)).write("cuda/shared.h", "#define VALUE 40\n");
     let steps = |archs| {
-        let build = build(&project, &[("CUDA_ARCHS", archs)]);
+        let build = project.build(&[("CUDA_ARCHS", archs)]);
         assert_eq!(with_outcome(&build, Outcome::Compiled), ["k.cu"]);
         (ran(&build, "cicc"), ran(&build, "ptxas"))
     };
@@ -91,48 +90,70 @@ fn no_step_is_done_twice_and_the_mix_runs() {
     assert_eq!(steps("75,80,86,90"), (vec![75], vec![75]));
     assert_eq!(steps("75,80,86,89,90"), (vec![], vec![89]));
     project.write("cuda/shared.h", "#define VALUE 40\n// A comment.\n");
-    let commented = build(&project, &[("CUDA_ARCHS", "75,80,86,89,90")]);
+    let commented = project.build(&[("CUDA_ARCHS", "75,80,86,89,90")]);
     let run = commented.sources[0].steps.iter().filter(|step| step.ran).map(|step| step.tool.as_str());
     assert_eq!(run.collect::<Vec<_>>(), ["preprocess"; 6]);
     assert_eq!(steps("80,90"), (vec![], vec![]));
     project.write("cuda/k.cu", source(2));
     assert_eq!(steps("80,90,100"), (vec![80, 90, 100], vec![100]));
-    passes_on_gpu("cached-and-fresh-steps", &project.binary("demo"));
+    on_gpu("cached-and-fresh-steps", &project.binary("demo"));
+}
+
+#[test]
+fn no_step_is_done_twice() {
+    mix_cached_and_fresh_steps(export_for_gpu);
+}
+
+#[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
+fn on_a_gpu_a_mix_of_cached_and_fresh_steps_runs() {
+    mix_cached_and_fresh_steps(passes_on_gpu);
 }
 
 #[test]
 fn source_that_knows_its_architecture_is_never_shared() {
-    let project = Project::new(r#"Build::new().dir("cuda").compile_fatbin("k")"#);
-    project.write("cuda/k.cu", kernel("k", "__CUDA_ARCH__"));
-    let own = build(&project, &[("CUDA_ARCHS", "80+PTX,86+PTX")]);
-    let ptx = project.cuda.dump("-ptx", &own.files[0]);
+    let script = Script::new([Spec::new().dir("cuda").compile_fatbin("k")]).with_headers(Headers::None);
+    script.write("cuda/k.cu", kernel("k", "__CUDA_ARCH__"));
+    let own = script.build(&[("CUDA_ARCHS", "80+PTX,86+PTX")]);
+    let ptx = script.cuda.dump("-ptx", &own.files[0]);
     assert!(ran(&own, "cicc") == [80, 86] && ptx.contains(", 800;") && ptx.contains(", 860;"));
 
-    project.write("cuda/k.cu", kernel("k", "1"));
-    assert_eq!(ran(&build(&project, &[("CUDA_ARCHS", "100,103a,120f,121a")]), "cicc"), [100, 103, 120, 121]);
+    script.write("cuda/k.cu", kernel("k", "1"));
+    assert_eq!(ran(&script.build(&[("CUDA_ARCHS", "100,103a,120f,121a")]), "cicc"), [100, 103, 120, 121]);
+}
+
+fn write_kernel_with_header(project: &Project) {
+    project
+        .write("cuda/k.cu", format!("#include \"value.h\"\n{}", kernel("k", "VALUE")))
+        .write("include/value.h", "#define VALUE 1001");
+}
+
+#[track_caller]
+fn assert_gives(build: &BuildRecord, outcome: Outcome, value: u32) {
+    let (got, ptx) = (build.sources[0].outcome, read(&build.files[0]));
+    assert!(got == outcome && ptx.contains(&format!(", {value};")), "{got} {ptx}");
 }
 
 #[test]
 fn the_cache_is_not_fooled() {
-    let project = Project::new(r#"Build::new().dir("cuda").include("include").compile_ptx("k")"#);
-    project
-        .write("cuda/k.cu", format!("#include \"value.h\"\n{}", kernel("k", "VALUE")))
-        .write("include/value.h", "#define VALUE 1001");
-    let from_clean = |variables: &[(&str, &str)]| {
-        project.cargo("clean -p demo").ok();
-        let build = build(&project, &[&ONE[..], variables].concat());
-        (build.sources[0].outcome, read(&build.files[0]))
-    };
-    let gives = |variables: &[(&str, &str)], outcome, value: u32| {
-        let (got, ptx) = from_clean(variables);
-        assert!(got == outcome && ptx.contains(&format!(", {value};")), "{got} {ptx}");
-    };
-    gives(&[], Outcome::Compiled, 1001);
-    project.write("cuda/value.h", "#define VALUE 1002");
-    gives(&[], Outcome::Compiled, 1002);
-    fs::remove_file(project.path("cuda/value.h")).unwrap();
-    gives(&[], Outcome::Cached, 1001);
+    let script = Script::new([Spec::new().dir("cuda").include("include").compile_ptx("k")]).with_headers(Headers::None);
+    write_kernel_with_header(&script);
+    let from_clean = || script.clean().build(&ONE);
+    assert_gives(&from_clean(), Outcome::Compiled, 1001);
+    script.write("cuda/value.h", "#define VALUE 1002");
+    assert_gives(&from_clean(), Outcome::Compiled, 1002);
+    fs::remove_file(script.path("cuda/value.h")).unwrap();
+    assert_gives(&from_clean(), Outcome::Cached, 1001);
 
+    script.write("include/value.h", "#define VALUE __TIME__[7]");
+    assert_eq!([from_clean(), from_clean()].map(|build| build.sources[0].outcome), [Outcome::Compiled; 2]);
+}
+
+#[test]
+fn a_header_saved_during_the_build_fools_neither_cargo_nor_the_cache() {
+    let project =
+        Project::new(r#"Build::new().dir("cuda").include("include").compile_ptx("k")"#).with_headers(Headers::None);
+    write_kernel_with_header(&project);
     // The header is saved just after the preprocessor has read it, and keeps its time.
     let (header, trigger) = (project.path("include/value.h"), project.outside("trigger"));
     let edit = format!(
@@ -142,19 +163,18 @@ fn the_cache_is_not_fooled() {
         &project.outside("bin/g++"),
         &format!("g++ \"$@\" || exit\ncase \"$*\" in *k.cu*) {edit};; esac\ntrue"),
     );
-    let with_editor = [("CXX", editor.to_str().unwrap())];
+    let variables = [ONE[0], ("CXX", editor.to_str().unwrap())];
     project.write(&trigger, "");
-    gives(&with_editor, Outcome::Compiled, 1001);
-    assert!(read(&build(&project, &[ONE[0], with_editor[0]]).files[0]).contains(", 1003;"));
-    gives(&with_editor, Outcome::Cached, 1003);
-
-    project.write("include/value.h", "#define VALUE __TIME__[7]");
-    assert_eq!([from_clean(&[]).0, from_clean(&[]).0], [Outcome::Compiled; 2]);
+    assert_gives(&project.build(&variables), Outcome::Compiled, 1001);
+    assert!(read(&project.build(&variables).files[0]).contains(", 1003;"));
+    project.cargo("clean -p demo").ok();
+    assert_gives(&project.build(&variables), Outcome::Cached, 1003);
 }
 
 #[test]
 fn an_unknown_flag_means_one_whole_call_and_says_so() {
-    let project = Project::new(r#"Build::new().dir("cuda").flag("-src-in-ptx").compile_ptx("k")"#);
+    let project =
+        Project::new(r#"Build::new().dir("cuda").flag("-src-in-ptx").compile_ptx("k")"#).with_headers(Headers::None);
     project.write("cuda/k.cu", kernel("k", "1"));
     project
         .cargo_cuda("build -v")
@@ -171,26 +191,26 @@ fn an_unknown_flag_means_one_whole_call_and_says_so() {
 
 #[test]
 fn the_cache_keeps_to_its_limit_and_clear_takes_only_its_own() {
-    let project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
-    project.write("cuda/k.cu", kernel("k", "1")).write(project.cache.join("mine.txt"), "keep");
-    build(&project, &[ONE[0], ("CUDA_BUILD_CACHE_SIZE", "100K")]);
+    let script = Script::new([Spec::new().dir("cuda").compile("k")]);
+    script.write("cuda/k.cu", kernel("k", "1")).write(script.cache.join("mine.txt"), "keep");
+    script.build(&[ONE[0], ("CUDA_BUILD_CACHE_SIZE", "100K")]);
     let bytes =
-        || project.cargo_cuda("cache stats --message-format json").ok().messages("cache")[0]["bytes"].as_u64().unwrap();
+        || script.cargo_cuda("cache stats --message-format json").ok().messages("cache")[0]["bytes"].as_u64().unwrap();
     assert!((1..=100 << 10).contains(&bytes()));
-    project.cargo_cuda("cache clear").ok().says("Removed");
-    assert_eq!((bytes(), fs::read_dir(&project.cache).unwrap().count()), (0, 1));
-    project.cargo_cuda("cache stats").env("CUDA_BUILD_CACHE_SIZE", "lots").exits(2).says("write it as 500M or 5G");
+    script.cargo_cuda("cache clear").ok().says("Removed");
+    assert_eq!((bytes(), fs::read_dir(&script.cache).unwrap().count()), (0, 1));
+    script.cargo_cuda("cache stats").env("CUDA_BUILD_CACHE_SIZE", "lots").exits(2).says("write it as 500M or 5G");
 }
 
 #[test]
 fn builds_from_one_place_are_identical_cached_or_not() {
-    let project = Project::new(r#"Build::new().dir("cuda").file("host.cpp").rdc(true).compile("k")"#);
-    project.write("cuda/private.cu", "namespace { __global__ void k() {} }\nstatic auto keep = k;");
-    project.write("cuda/nested.cu", "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }");
-    project.write("host.cpp", "int f() { return 1; }");
+    let script = Script::new([Spec::new().dir("cuda").file("host.cpp").rdc(true).compile("k")]);
+    script.write("cuda/private.cu", "namespace { __global__ void k() {} }\nstatic auto keep = k;");
+    script.write("cuda/nested.cu", "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }");
+    script.write("host.cpp", "int f() { return 1; }");
     let library = |variable| {
-        project.cargo("clean -p demo").ok();
-        fs::read(&build(&project, &[("CUDA_ARCHS", "80,86"), variable]).files[0]).unwrap()
+        script.clean();
+        fs::read(&script.build(&[("CUDA_ARCHS", "80,86"), variable]).files[0]).unwrap()
     };
     let uncached = library(("CUDA_BUILD_CACHE", "off"));
     for variable in [("CUDA_BUILD_STEPS", "off"), ("CUDA_BUILD_STEPS", "on"), ("CUDA_BUILD_CACHE", "off")] {

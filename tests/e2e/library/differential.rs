@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cuda_build::internal::{BuildRecord, Product};
-use cuda_tests::{Cuda, Project, Run, ran, repository, third_party};
+use cuda_tests::{Cuda, Headers, Project, Run, Script, Spec, ran, repository, third_party};
 
 fn corpus(name: &str) -> PathBuf {
     repository().join("tests/corpus").join(name)
@@ -36,7 +36,7 @@ fn assert_same_as_plain_nvcc(project: &Project, build: &BuildRecord, flags: &[&s
     let seed = record.split('"').find(|word| word.starts_with("--frandom-seed=")).unwrap();
 
     let plain = project.outside(if is_library { "plain.o" } else { "plain.fatbin" });
-    let mut nvcc = cuda.tool("nvcc");
+    let mut nvcc = project.nvcc();
     nvcc.args(if is_library { &["-c", "-O3", "-Xcompiler=-fPIC"][..] } else { &["-fatbin"] }).args([
         "-lineinfo",
         "-Xptxas=-v",
@@ -72,20 +72,23 @@ fn assert_same_as_plain_nvcc(project: &Project, build: &BuildRecord, flags: &[&s
 /// Every architecture that may share a run of cicc, each with its PTX.
 const SHARING: &str = "80+PTX,86+PTX,89+PTX,100+PTX,103+PTX,120+PTX,121+PTX";
 
-fn compare_on(cuda: Option<Cuda>) {
-    let (zoo, cub, private) = (corpus("zoo.cu"), corpus("cub.cu"), corpus("private.cu"));
-    let mut project = Project::new(&format!(
-        r#"Build::new().file({zoo:?}).archs("{SHARING}").compile_fatbin("shared");
-        Build::new().file({zoo:?}).archs("86,90a").compile("library");
-        Build::new().file({private:?}).archs("80,86").compile_fatbin("private");
-        Build::new().file({private:?}).archs("80,86").rdc(true).compile("rdc");
-        Build::new().file({cub:?}).archs("80,86").compile("cub")"#
-    ));
-    let Some(cuda) = cuda else { return };
-    project.cuda = cuda;
-    let builds = project.builds(&[]);
+fn compare_on(cuda: Cuda) {
+    let [zoo, cub, private] = ["zoo.cu", "cub.cu", "private.cu"].map(|name| Spec::new().file(corpus(name)));
+    let mut script = Script::new([
+        zoo.archs(SHARING).compile_fatbin("shared"),
+        zoo.archs("86,90a").compile("library"),
+        cub.archs("80,86").compile("cub"),
+    ]);
+    script.cuda = cuda.clone();
+    let builds = script.builds(&[]);
     assert_eq!(ran(&builds[0], "cicc").len(), 3, "one run of cicc for each group");
-    builds.iter().for_each(|build| assert_same_as_plain_nvcc(&project, build, &[]));
+    builds.iter().for_each(|build| assert_same_as_plain_nvcc(&script, build, &[]));
+
+    let private = private.archs("80,86");
+    let mut script =
+        Script::new([private.compile_fatbin("private"), private.rdc(true).compile("rdc")]).with_headers(Headers::Few);
+    script.cuda = cuda;
+    script.builds(&[]).iter().for_each(|build| assert_same_as_plain_nvcc(&script, build, &[]));
 }
 
 #[test]
@@ -95,7 +98,7 @@ fn steps_equal_nvcc_12_9() {
 
 #[test]
 fn steps_equal_nvcc_13_2() {
-    compare_on(Some(Cuda::standard()));
+    compare_on(Cuda::standard());
 }
 
 #[test]
@@ -114,21 +117,19 @@ fn steps_equal_nvcc_13_0() {
 fn shared_runs_equal_nvcc_on_real_kernels() {
     let (zoo, candle) = (corpus("zoo.cu"), third_party::candle().join("src"));
     let flags = ["-std=c++17", "--expt-relaxed-constexpr"];
-    let mut project = Project::new(&format!(
-        r#"Build::new().file({zoo:?}).fast_math(true).compile_fatbin("fast");
-        for name in ["ternary", "conv"] {{
-            Build::new().file(format!("{}/{{name}}.cu")).flag({:?}).flag({:?}).compile_fatbin(name);
-        }}"#,
-        candle.display(),
-        flags[0],
-        flags[1]
-    ));
+    let of_candle =
+        |name| Spec::new().file(candle.join(format!("{name}.cu"))).flag(flags[0]).flag(flags[1]).compile_fatbin(name);
+    let mut script = Script::new([
+        Spec::new().file(zoo).fast_math(true).compile_fatbin("fast"),
+        of_candle("ternary"),
+        of_candle("conv"),
+    ]);
     for cuda in Cuda::generations() {
-        project.cuda = cuda;
-        for build in project.builds(&[("CUDA_ARCHS", SHARING)]) {
+        script.cuda = cuda;
+        for build in script.builds(&[("CUDA_ARCHS", SHARING)]) {
             assert!(ran(&build, "cicc").len() <= 4);
             assert_same_as_plain_nvcc(
-                &project,
+                &script,
                 &build,
                 if build.name == "fast" { &["--use_fast_math"] } else { &flags },
             );

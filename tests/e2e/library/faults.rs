@@ -2,14 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::ops::RangeInclusive;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
-use cuda_tests::{Project, Run, processes_in, shell_script, skip, wait_until};
+use cuda_build::internal::BuildRecord;
+use cuda_tests::{FileOption, Headers, Project, Run, Script, Spec, processes_in, shell_script, wait_until};
 
-use super::{build, kernel, read};
+use super::{kernel, read};
 
 /// The same numbers on every run.
 struct Seeded(u64);
@@ -30,13 +32,25 @@ fn signal(name: &str, group: &Child) {
     Command::new("kill").args(["-s", name, "--", &format!("-{}", group.id())]).run();
 }
 
-/// A crate whose one fatbin has PTX that stores the value in `value.h`.
-fn with_value() -> Project {
-    let project = Project::new(r#"Build::new().dir("cuda").archs("80").compile_fatbin("k")"#);
+/// A kernel that stores the value in `value.h`.
+fn write_sources(project: &Project) {
     project
         .write("cuda/k.cu", format!("#include \"value.h\"\n{}", kernel("k", "VALUE")))
         .write("cuda/value.h", "#define VALUE 1000");
-    project
+}
+
+/// A crate that makes one fatbin, with PTX, of that kernel.
+fn project_with_value() -> Project {
+    let project = Project::new(r#"Build::new().dir("cuda").archs("80").compile_fatbin("k")"#);
+    write_sources(&project);
+    project.with_headers(Headers::None)
+}
+
+/// The same without Cargo.
+fn script_with_value(headers: Headers) -> Script {
+    let script = Script::new([Spec::new().dir("cuda").archs("80").compile_fatbin("k")]);
+    write_sources(&script);
+    script.with_headers(headers)
 }
 
 #[track_caller]
@@ -45,27 +59,44 @@ fn assert_stores(project: &Project, fatbin: &Path, value: usize) {
     assert!(project.cuda.code_words(fatbin).contains(&format!("{value:#010x}")));
 }
 
-#[test]
-fn a_build_killed_at_any_moment_is_right_the_next_time() {
-    let (project, mut random) = (with_value(), Seeded(1));
-    build(&project, &[]);
+/// For each value: kills what `start` gives at a random moment of the build, and checks that `build` then gets it right.
+fn kill_and_build_again(
+    project: &Project,
+    values: RangeInclusive<usize>,
+    start: impl Fn() -> Command,
+    build: impl Fn() -> BuildRecord,
+) {
+    build();
+    project.write("cuda/value.h", "#define VALUE 999");
     let started = Instant::now();
-    build(project.write("cuda/value.h", "#define VALUE 999"), &[]);
-    let (whole, mut killed) = (started.elapsed(), 0);
-    for value in 1001..=1100 {
+    build();
+    let (whole, mut killed, mut random) = (started.elapsed(), 0, Seeded(1));
+    for value in values {
         project.write("cuda/value.h", format!("#define VALUE {value}"));
-        let mut cargo = project.cargo("build").process_group(0).stderr(Stdio::null()).spawn().unwrap();
+        let mut child = start().process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         std::thread::sleep(whole.mul_f64(random.below(1000) as f64 / 1000.0));
-        signal("KILL", &cargo);
-        killed += usize::from(!cargo.wait().unwrap().success());
-        assert_stores(&project, &build(&project, &[]).files[0], value);
+        signal("KILL", &child);
+        killed += usize::from(!child.wait().unwrap().success());
+        assert_stores(project, &build().files[0], value);
     }
     assert!(killed > 0);
 }
 
 #[test]
+fn a_build_killed_at_any_moment_is_right_the_next_time() {
+    let script = script_with_value(Headers::None);
+    kill_and_build_again(&script, 1001..=1085, || script.invoke(), || script.build(&[]));
+}
+
+#[test]
+fn cargo_killed_at_any_moment_is_right_the_next_time() {
+    let project = project_with_value();
+    kill_and_build_again(&project, 1001..=1015, || project.cargo("build"), || project.build(&[]));
+}
+
+#[test]
 fn an_interrupt_leaves_no_process_and_no_temporary_file() {
-    let project = with_value();
+    let project = project_with_value();
     let (started, temporary) = (project.outside("started"), project.outside("tmp"));
     fs::create_dir(&temporary).unwrap();
     let stall = format!("case \"$*\" in *k.cu*) touch {started:?}; sleep 600;; esac\nexec g++ \"$@\"");
@@ -92,46 +123,44 @@ fn an_interrupt_leaves_no_process_and_no_temporary_file() {
 }
 
 #[test]
-fn a_compiler_killed_for_memory_gets_its_cure() {
-    let project = with_value();
+fn a_compiler_killed_for_memory_comes_with_help() {
+    let script = script_with_value(Headers::None);
     for steps in ["on", "off"] {
         // What the kernel does when memory runs out: SIGKILL, to the largest process.
         let slow = "template <int N> __device__ int f(int x) { if constexpr (N) return f<N - 1>(x) * f<N - 1>(x + N); return x; }\n";
-        project.write("cuda/value.h", format!("{slow}#define VALUE f<16>(*out)"));
-        let cargo = project.cargo("build").env("CUDA_BUILD_STEPS", steps).stderr(Stdio::piped()).spawn().unwrap();
+        script.write("cuda/value.h", format!("{slow}#define VALUE f<16>(*out)"));
+        let child = script
+            .invoke()
+            .env("CUDA_BUILD_STEPS", steps)
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         wait_until("cicc is killed", || {
-            let cicc = processes_in(&project.target).into_iter().find(|(_, name)| name == "cicc");
+            let cicc = processes_in(&script.target).into_iter().find(|(_, name)| name == "cicc");
             cicc.is_some_and(|(process, _)| {
                 Command::new("kill").arg("-9").arg(process.file_name().unwrap()).run().code == Some(0)
             })
         });
-        let said = String::from_utf8(cargo.wait_with_output().unwrap().stderr).unwrap();
+        let said = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
         assert!(said.contains("was killed or ran out of memory") && said.contains("CUDA_BUILD_JOBS=1"), "{said}");
     }
-    assert_stores(&project, &build(project.write("cuda/value.h", "#define VALUE 1001"), &[]).files[0], 1001);
+    assert_stores(&script, &script.write("cuda/value.h", "#define VALUE 1001").build(&[]).files[0], 1001);
 }
 
-/// `cargo build` after `mounts`, a shell script that runs with mounts of its own. Permissions would not stop root.
-fn build_with_mounts(project: &Project, mounts: &str) -> Option<Command> {
-    let unshare = || {
-        let mut command = project.command("unshare");
-        command.args(["--map-root-user", "--mount", "sh", "-c"]);
-        command
-    };
-    if unshare().arg("mount -t tmpfs none /mnt").run().code != Some(0) {
-        skip("mount namespaces are not permitted");
-        return None;
-    }
-    let mut command = unshare();
-    command.arg(format!("set -e; ro() {{ mount --bind \"$1\" \"$1\"; mount -o remount,bind,ro \"$1\"; }}; {mounts}; cd \"$PWD\"; exec {:?} build", env!("CARGO")));
-    Some(command)
+/// The script after `mounts`, shell commands that run with mounts of their own. Permissions would not stop root.
+fn build_with_mounts(script: &Script, mounts: &str) -> Command {
+    let read_only = r#"ro() { mount --bind "$1" "$1"; mount -o remount,bind,ro "$1"; }"#;
+    let commands = format!(r#"set -e; {read_only}; {mounts}; cd "$PWD"; exec "$@""#);
+    script.invoke_under(&["unshare", "--map-root-user", "--mount", "sh", "-c", &commands, "sh"])
 }
 
 #[test]
 fn a_full_disk_or_read_only_folders_are_survived_or_named() {
-    let project = with_value();
-    let fatbin = build(&project, &[]).files.remove(0);
-    let (cache, root, home) = (&project.cache, &project.root, project.outside("home"));
+    // The sizes of the full disks are chosen for the real headers.
+    let script = script_with_value(Headers::All);
+    let fatbin = script.build(&[]).files.remove(0);
+    let (cache, root, home) = (&script.cache, &script.root, script.outside("home"));
     fs::create_dir(&home).unwrap();
     let troubles = [
         (format!("ro {cache:?}"), "Read-only file system"),
@@ -140,30 +169,28 @@ fn a_full_disk_or_read_only_folders_are_survived_or_named() {
         (format!("ro {root:?}"), "1 kernel"),
     ];
     for ((mounts, message), value) in troubles.iter().zip(1001..) {
-        project.write("cuda/value.h", format!("#define VALUE {value}"));
-        let Some(mut command) = build_with_mounts(&project, mounts) else { return };
-        command.ok().says(message);
-        assert_stores(&project, &fatbin, value);
+        script.write("cuda/value.h", format!("#define VALUE {value}"));
+        build_with_mounts(&script, mounts).ok().says(message);
+        assert_stores(&script, &fatbin, value);
     }
 
     let scratch = fatbin.parent().unwrap().with_file_name("cuda-build/k-fatbin");
     for (size, value) in [("16k", 2001), ("600k", 2002)] {
-        project.write("cuda/value.h", format!("#define VALUE {value}"));
-        build_with_mounts(&project, &format!("mount -t tmpfs -o size={size} none {scratch:?}"))
-            .unwrap()
-            .exits(101)
+        script.write("cuda/value.h", format!("#define VALUE {value}"));
+        build_with_mounts(&script, &format!("mount -t tmpfs -o size={size} none {scratch:?}"))
+            .exits(1)
             .says("the disk is full");
-        assert_stores(&project, &build(&project, &[]).files[0], value);
+        assert_stores(&script, &script.build(&[]).files[0], value);
     }
 }
 
 #[test]
 fn damaged_cache_entries_and_outputs_are_made_again() {
-    let (project, mut random) = (with_value(), Seeded(2));
-    let fatbin = build(&project, &[]).files.remove(0);
+    let (script, mut random) = (script_with_value(Headers::None), Seeded(2));
+    let fatbin = script.build(&[]).files.remove(0);
     let expected = fs::read(&fatbin).unwrap();
     for round in 0..4 {
-        for path in files_below(&project.cache).into_iter().chain([fatbin.clone()]) {
+        for path in files_below(&script.cache).into_iter().chain([fatbin.clone()]) {
             let mut bytes = fs::read(&path).unwrap();
             let at = random.below(bytes.len());
             if round % 2 == 0 {
@@ -173,40 +200,46 @@ fn damaged_cache_entries_and_outputs_are_made_again() {
             }
             fs::write(path, bytes).unwrap();
         }
-        // The variable only runs the script again.
-        build(&project, &[("CUDA_BUILD_REPORT", ["off", "summary"][round % 2])]);
+        script.build(&[]);
         assert!(fs::read(&fatbin).unwrap() == expected, "round {round}");
     }
 }
 
 #[test]
 fn eight_builds_share_a_cache_that_is_being_evicted() {
-    let project = with_value();
-    project.write("cuda/other.cu", kernel("other", "OWN"));
-    project.script(
-        r#"let own = std::env::var("OWN").unwrap_or("0".into());
-        Build::new().dir("cuda").archs("80").file_with("cuda/other.cu", |file| file.define("OWN", own.as_str())).compile_fatbin("k")"#,
-    );
-    let mut script = super::platforms::script_for(&project, "x86_64-unknown-linux-gnu");
+    let mut script = script_with_value(Headers::None);
+    script.write("cuda/other.cu", kernel("other", "OWN"));
+    let with_own = |own: usize| {
+        let define = FileOption::Define("OWN".into(), Some(own.to_string()));
+        vec![Spec::new().dir("cuda").archs("80").file_with("cuda/other.cu", [define]).compile_fatbin("k")]
+    };
+    let size = |cache: &Path| files_below(cache).iter().map(|path| path.metadata().unwrap().len()).sum::<u64>();
+    // The limit is what one build stores, and four builds differ.
+    script.calls = with_own(0);
+    script.build(&[]);
+    let limit_kib = size(&script.cache) >> 10;
+    fs::remove_dir_all(&script.cache).unwrap();
     for _ in 0..2 {
-        let mut start = |at: usize| {
-            let out = project.outside(format!("out-{at}"));
-            let _ = fs::remove_dir_all(&out);
-            script.env("OUT_DIR", &out).env("OWN", (2000 + at % 4).to_string()).env("CUDA_BUILD_CACHE_SIZE", "60K");
-            (script.stdout(Stdio::null()).spawn().unwrap(), out, 2000 + at % 4)
+        let start = |at: usize| {
+            let own = 2000 + at % 4;
+            (script.calls, script.out_dir) = (with_own(own), script.outside(format!("out-{at}")));
+            let mut command = script.clean().invoke();
+            command.env("CUDA_BUILD_CACHE_SIZE", format!("{limit_kib}K")).stdout(Stdio::null());
+            (command.spawn().unwrap(), script.out_dir.clone(), own)
         };
-        for (mut child, out, own) in (0..8).map(&mut start).collect::<Vec<_>>() {
+        for (mut child, out, own) in (0..8).map(start).collect::<Vec<_>>() {
             assert!(child.wait().unwrap().success());
-            assert_stores(&project, &out.join("k/k.fatbin"), 1000);
-            assert_stores(&project, &out.join("k/other.fatbin"), own);
+            assert_stores(&script, &out.join("k/k.fatbin"), 1000);
+            assert_stores(&script, &out.join("k/other.fatbin"), own);
         }
     }
-    assert!(files_below(&project.cache).iter().map(|path| path.metadata().unwrap().len()).sum::<u64>() <= 60 << 10);
+    assert!(size(&script.cache) <= limit_kib << 10);
 }
 
 #[test]
 fn a_random_walk_of_changes_always_equals_plain_nvcc() {
-    let project = Project::new(r#"Build::new().dir("cuda").includes(["first", "second"]).compile_fatbin("k")"#);
+    let project = Project::new(r#"Build::new().dir("cuda").includes(["first", "second"]).compile_fatbin("k")"#)
+        .with_headers(Headers::None);
     let mut random = Seeded(std::env::var("CUDA_TESTS_SEED").map_or(3, |seed| seed.parse().unwrap()));
     let source = |value: usize| format!("#include \"value.h\"\n{}", kernel("k", &format!("VALUE + FLAG + {value}")));
     let mut sources = BTreeMap::from([("k0".to_owned(), source(0))]);
@@ -238,10 +271,10 @@ fn a_random_walk_of_changes_always_equals_plain_nvcc() {
             .for_each(|(name, text)| _ = project.write(path(name), text));
 
         let list: Vec<String> = archs.iter().map(|arch| format!("{arch}+PTX")).collect();
-        let build = build(&project, &[("CUDA_ARCHS", &list.join(",")), ("NVCC_APPEND_FLAGS", &flag)]);
+        let build = project.build(&[("CUDA_ARCHS", &list.join(",")), ("NVCC_APPEND_FLAGS", &flag)]);
         assert_eq!(build.files.len(), sources.len());
         for (name, ours) in sources.keys().zip(&build.files) {
-            let mut nvcc = project.cuda.tool("nvcc");
+            let mut nvcc = project.nvcc();
             nvcc.args([
                 "-fatbin",
                 "-lineinfo",

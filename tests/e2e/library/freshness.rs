@@ -4,15 +4,15 @@ use std::fs;
 use std::process::Stdio;
 
 use cuda_build::internal::Outcome;
-use cuda_tests::{Project, Run, processes_in, shell_script, with_outcome};
+use cuda_tests::{Headers, Project, Run, processes_in, shell_script, with_outcome};
 
-use super::{ONE, build, kernel, read};
+use super::{ONE, kernel, read};
 
 /// Builds after a change, checks which files that compiled, and that the next build runs nothing.
 #[track_caller]
 fn recompiles(project: &Project, variables: &[(&str, &str)], expected: &[&str]) -> Vec<String> {
     let variables = [&ONE[..], &[("CUDA_BUILD_CACHE", "off")], variables].concat();
-    let build = build(project, &variables);
+    let build = project.build(&variables);
     assert_eq!(with_outcome(&build, Outcome::Compiled), expected);
     project.cargo("build -v").envs(variables).ok().says("Fresh demo");
     build.files.iter().map(|file| String::from_utf8_lossy(&fs::read(file).unwrap()).into_owned()).collect()
@@ -21,7 +21,8 @@ fn recompiles(project: &Project, variables: &[(&str, &str)], expected: &[&str]) 
 #[test]
 fn every_change_recompiles_just_what_it_affects() {
     let project =
-        Project::new(r#"Build::new().dir("cuda").includes(["first", "second", "../outside"]).compile_ptx("k")"#);
+        Project::new(r#"Build::new().dir("cuda").includes(["first", "second", "../outside"]).compile_ptx("k")"#)
+            .with_headers(Headers::None);
     let optional = "#if __has_include(<extra.h>)\n#define B 7001\n#else\n#define B 7000\n#endif\n";
     project.write("cuda/a.cu", format!("#include \"outer.h\"\n{}", kernel("a", "A")));
     project.write("cuda/b.cu", format!("{optional}{}", kernel("b", "B")));
@@ -53,7 +54,7 @@ fn every_change_recompiles_just_what_it_affects() {
     assert_eq!(recompiles(&project, &[], &["c.cu"]).len(), 3);
     fs::remove_dir_all(project.path("cuda/more")).unwrap();
     assert_eq!(recompiles(&project, &[], &[]).len(), 2);
-    let output = build(&project, &ONE).files.remove(0);
+    let output = project.build(&ONE).files.remove(0);
     assert!(
         !output.with_file_name("c.ptx").exists()
             && !read(&output.parent().unwrap().with_extension("rs")).contains("const C:")
@@ -68,7 +69,8 @@ fn every_change_recompiles_just_what_it_affects() {
 
 #[test]
 fn a_host_only_header_an_options_file_and_the_host_compiler_count() {
-    let project = Project::new(r#"Build::new().file("k.cu").flag("--options-file=flags.txt").compile("k")"#);
+    let project = Project::new(r#"Build::new().file("k.cu").flag("--options-file=flags.txt").compile("k")"#)
+        .with_headers(Headers::Few);
     project.write(
         "k.cu",
         "#ifndef __CUDA_ARCH__\n#include \"host.h\"\nextern \"C\" int value() { return HOST + FLAG + SHIM; }\n#endif",
@@ -108,7 +110,8 @@ fn unusual_scripts_and_sources_do_not_rerun_for_ever() {
     let project = Project::new(
         r#"Build::new().require_toolkit(">=99").dir("cuda").try_compile("optional").unwrap_err();
         Build::new().dir("cuda").compile_ptx("k")"#,
-    );
+    )
+    .with_headers(Headers::None);
     let [asked, first, second] = ["asked.h", "first", "second"].map(|name| project.outside(name));
     let head = format!(
         "#include <value.h>\n#if __has_include({asked:?})\n#include {asked:?}\n#endif\n#line 1 \"/gone/k.template\"\n"
@@ -127,7 +130,7 @@ fn unusual_scripts_and_sources_do_not_rerun_for_ever() {
 
 #[test]
 fn compilers_stay_within_the_job_limit_across_crates() {
-    let project = Project::new("");
+    let project = Project::new("").with_headers(Headers::Few);
     let script =
         r#"Build::new().dir("../cuda").define("CRATE", env!("CARGO_PKG_NAME")).archs("75,80,90").compile_fatbin("k")"#;
     project.package("", "demo", "[workspace]\n[dependencies]\none.path = \"one\"\ntwo.path = \"two\"", "");

@@ -2,9 +2,11 @@
 
 use std::path::Path;
 
-use cuda_tests::{Cuda, Project, Run, passes_on_gpu};
+use cuda_tests::{
+    Cuda, GpuStep, Headers, Project, Ran, Run, Script, Spec, export_for_gpu, local_gpu, passes_on_gpu, require_gpu,
+};
 
-use super::{ONE, build, kernel};
+use super::{ONE, kernel};
 
 const CALL_MAIN: &str = "extern \"C\" { fn value() -> i32; } fn main() { print!(\"value={}\", unsafe { value() }) }";
 
@@ -14,7 +16,7 @@ fn needed_libraries(project: &Project, program: &Path) -> String {
 
 #[test]
 fn every_kind_of_output_links_under_both_linkers_with_lto_and_strip() {
-    let project = Project::new("");
+    let project = Project::new("").with_headers(Headers::Few);
     let script = r#"Build::new().file("unused.cu").compile("unused");
         Build::new().file("k.cu").rdc(true).compile("k");
         Build::new().file("embedded.cu").compile_fatbin("fatbins")"#;
@@ -63,7 +65,7 @@ fn every_kind_of_output_links_under_both_linkers_with_lto_and_strip() {
 
 #[test]
 fn shared_libraries_and_the_driver_link_and_load_on_conda_and_wheels() {
-    let mut project = Project::new("");
+    let mut project = Project::new("").with_headers(Headers::Few);
     project.write("src/main.rs", CALL_MAIN).write(
         "k.cu",
         r#"#include <cuda.h>
@@ -78,14 +80,14 @@ fn shared_libraries_and_the_driver_link_and_load_on_conda_and_wheels() {
             return nvrtcCompileProgram(program, 0, nullptr) + cudaRuntimeGetVersion(&version) + version;
         }"#,
     );
-    for cuda in [Cuda::conda("13.2", &["nvrtc"]), Cuda::wheels("13.2", &["nvrtc"])].into_iter().flatten() {
+    for cuda in [Cuda::conda("13.2", &["nvrtc"]), Cuda::wheels("13.2", &["nvrtc"])] {
         project.cuda = cuda;
         project.script(r#"Build::new().file("k.cu").cudart(Cudart::Shared).link("nvrtc").compile("k")"#);
         project.cargo("run").envs(ONE).ok().says("value=13020");
         assert!(needed_libraries(&project, &project.binary("demo")).contains("[libcudart.so.13]"));
 
         project.script(r#"Build::new().file("k.cu").define("DRIVER", None).link("cuda").compile("k")"#);
-        build(&project, &ONE);
+        project.build(&ONE);
         assert!(needed_libraries(&project, &project.binary("demo")).contains("[libcuda.so.1]"));
     }
     project.script(r#"Build::new().file("k.cu").link("cusparse").compile("k")"#);
@@ -94,14 +96,14 @@ fn shared_libraries_and_the_driver_link_and_load_on_conda_and_wheels() {
 
 #[test]
 fn openmp_runs_host_code_on_threads() {
-    let project = Project::new(r#"Build::new().file("k.cu").openmp(true).compile("k")"#);
+    let project = Project::new(r#"Build::new().file("k.cu").openmp(true).compile("k")"#).with_headers(Headers::Few);
     let source = "extern \"C\" int value() { int n = 0;\n#pragma omp parallel num_threads(3) reduction(+ : n)\n++n;\nreturn n; }";
     project.write("k.cu", source).write("src/main.rs", CALL_MAIN).cargo("run").envs(ONE).ok().says("value=3");
 }
 
-#[test]
-fn a_prebuilt_device_library_joins_the_link() {
-    let project = Project::new(r#"Build::new().file("k.cu").device_library("vendor/libsolver.a").compile("k")"#);
+fn link_a_prebuilt_device_library(on_gpu: GpuStep) {
+    let project = Project::new(r#"Build::new().file("k.cu").device_library("vendor/libsolver.a").compile("k")"#)
+        .with_headers(Headers::Few);
     let host = "extern \"C\" int value() { int *out, got = 0; cudaMalloc(&out, 4); k<<<1, 1>>>(out); cudaMemcpy(&got, out, 4, cudaMemcpyDefault); return got; }";
     project.write("k.cu", format!("__device__ int solve();\n{}{host}", kernel("k", "solve()")));
     project.write(
@@ -112,21 +114,31 @@ fn a_prebuilt_device_library_joins_the_link() {
         project.write("vendor/solver.cu", format!("__device__ int solve() {{ return {answer}; }}"));
         let _ = std::fs::remove_file(project.path("vendor/libsolver.a"));
         let flags = "-lib -rdc=true -arch=sm_90 -Xcompiler=-fPIC solver.cu -o libsolver.a";
-        project.cuda.tool("nvcc").args(flags.split(' ')).current_dir(project.path("vendor")).ok();
-        assert!(project.cuda.dump("-sass", &build(&project, &[("CUDA_ARCHS", "90")]).files[0]).contains(answer));
+        project.nvcc().args(flags.split(' ')).current_dir(project.path("vendor")).ok();
+        assert!(project.cuda.dump("-sass", &project.build(&[("CUDA_ARCHS", "90")]).files[0]).contains(answer));
     }
-    passes_on_gpu("prebuilt-device-library", &project.binary("demo"));
+    on_gpu("prebuilt-device-library", &project.binary("demo"));
+}
+
+#[test]
+fn a_prebuilt_device_library_joins_the_link() {
+    link_a_prebuilt_device_library(export_for_gpu);
+}
+
+#[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
+fn on_a_gpu_a_prebuilt_device_library_runs() {
+    link_a_prebuilt_device_library(passes_on_gpu);
 }
 
 #[test]
 fn a_link_with_more_inputs_than_a_command_line_holds_works() {
-    let project = Project::new(
-        r#"let folders = (0..200).map(|at| format!("a rather long name for the folder of headers number {at}"));
-        Build::new().file("k.cu").includes(folders).rdc(true).compile("k")"#,
-    );
-    project.write("a rather long name for the folder of headers number 199/value.h", "#define VALUE 1");
-    project.write("k.cu", format!("#include <value.h>\n{}", kernel("k", "VALUE")));
-    assert_eq!(build(&project, &[ONE[0], ("CUDA_BUILD_STEPS", "off")]).kernels.len(), 1);
+    let folders = (0..200).map(|at| format!("a rather long name for the folder of headers number {at}"));
+    let script =
+        Script::new([Spec::new().file("k.cu").includes(folders).rdc(true).compile("k")]).with_headers(Headers::Few);
+    script.write("a rather long name for the folder of headers number 199/value.h", "#define VALUE 1");
+    script.write("k.cu", format!("#include <value.h>\n{}", kernel("k", "VALUE")));
+    assert_eq!(script.build(&[ONE[0], ("CUDA_BUILD_STEPS", "off")]).kernels.len(), 1);
 }
 
 #[test]
@@ -152,7 +164,6 @@ fn the_maths_libraries_link_shared_and_static() {
         (Cuda::wheels("13.2", &shared), shared),
         (Cuda::conda("12.8", &fixed), fixed),
     ] {
-        let Some(cuda) = cuda else { continue };
         project.cuda = cuda;
         let links: String = parts.iter().map(|part| format!(".link({:?})", part.replace('-', "_"))).collect();
         project
@@ -167,9 +178,20 @@ fn the_maths_libraries_link_shared_and_static() {
     project.cargo("rustc -- -Clink-arg=-fuse-ld=bfd").envs(ONE).ok();
     project.command(project.binary("demo")).ok().says("value=4");
 
+    if local_gpu().is_none() {
+        run_the_example_with_vendor_libraries().says("There is no GPU");
+    }
+}
+
+fn run_the_example_with_vendor_libraries() -> Ran {
     let mut example = Project::example();
-    let Some(cuda) = Cuda::conda("13.2", &shared) else { return };
-    example.cuda = cuda;
-    let ran = example.cargo("run --features vendor-libs").env("CUDA_ARCHS", "90").run();
-    ran.says(if cuda_tests::has_gpu() { "ok      cuBLAS and NVRTC" } else { "There is no GPU" });
+    example.cuda = Cuda::conda("13.2", &["cublas", "cufft", "curand", "nvrtc"]);
+    example.cargo("run --features vendor-libs").env("CUDA_ARCHS", "90").run()
+}
+
+#[test]
+#[ignore = "slow, and needs a GPU: installs several gigabytes of libraries"]
+fn on_a_gpu_the_example_uses_the_maths_libraries() {
+    require_gpu();
+    run_the_example_with_vendor_libraries().says("ok      cuBLAS and NVRTC");
 }

@@ -1,14 +1,15 @@
 //! Compiler messages, and text that must stay text.
 
-use cuda_tests::{Cuda, Project, Run, conda_package, shell_script};
+use cuda_build::Report;
+use cuda_tests::{Answer, Cuda, Headers, Project, Run, Script, Spec, conda_package, shell_script};
 
-use super::{ONE, build, kernel};
+use super::{ONE, kernel};
 
 const BOTH_WAYS: [(&str, &str); 2] = [("CUDA_BUILD_STEPS", "on"), ("CUDA_BUILD_STEPS", "off")];
 
 #[test]
 fn each_message_appears_once_with_its_place() {
-    let project = Project::new(r#"Build::new().dir("cuda").archs("75,80,90").compile("k")"#);
+    let project = Project::new(r#"Build::new().dir("cuda").archs("75,80,90").compile("k")"#).with_headers(Headers::Few);
     let place = |line| format!("{}:{line}: ", project.path("cuda/k.cu").display());
     for (way, marker) in BOTH_WAYS.into_iter().zip(["one", "two"]) {
         project.write("cuda/k.cu", format!("#warning {marker}\n__global__ void k() {{ int idle; }}\n"));
@@ -33,42 +34,31 @@ fn each_message_appears_once_with_its_place() {
 
 #[test]
 fn code_that_needs_linking_suggests_rdc() {
-    let project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
+    let mut script = Script::new([Spec::new().dir("cuda").compile("k")]);
     let call = format!("__device__ int elsewhere();\n{}", kernel("k", "elsewhere()"));
     for source in ["__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }", &call] {
-        project.write("cuda/k.cu", source).cargo("build").envs(ONE).exits(101).says("add `.rdc(true)`");
+        script.write("cuda/k.cu", source).invoke().envs(ONE).exits(1).says("add `.rdc(true)`");
     }
-    project.script(r#"Build::new().dir("cuda").rdc(true).compile("k")"#);
-    project
-        .cargo("build")
-        .envs(ONE)
-        .exits(101)
-        .says("the device link failed")
-        .says("Undefined reference to 'elsewhere'");
+    script.calls = vec![Spec::new().dir("cuda").rdc(true).compile("k")];
+    script.invoke().envs(ONE).exits(1).says("the device link failed").says("Undefined reference to 'elsewhere'");
 }
 
 #[test]
-fn a_host_compiler_that_is_too_new_gets_its_cure() {
-    let (Some(cuda), Some(gcc)) = (Cuda::conda("12.9", &[]), conda_package("gcc-15", &["gxx_impl_linux-64=15"])) else {
-        return;
-    };
-    let mut project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
-    project.cuda = cuda;
-    project.write("cuda/k.cu", kernel("k", "1"));
+fn a_host_compiler_that_is_too_new_comes_with_help() {
+    let (cuda, gcc) = (Cuda::conda("12.9", &[]), conda_package("gcc-15", &["gxx_impl_linux-64=15"]));
+    let mut script = Script::new([Spec::new().dir("cuda").compile("k")]);
+    script.cuda = cuda;
+    script.write("cuda/k.cu", kernel("k", "1"));
     let compiler = ("NVCC_CCBIN", gcc.join("bin/x86_64-conda-linux-gnu-g++"));
-    let cure = "gcc 15 is too new for CUDA 12.9, which accepts up to 14: install g++-14 and set NVCC_CCBIN=g++-14";
-    project.cargo("build").envs(ONE).envs([compiler.clone()]).exits(101).says(cure);
-    project.cargo_cuda("doctor").envs([compiler]).exits(3).says(cure);
-    project
-        .cargo("build")
-        .env("NVCC_CCBIN", "g++-99")
-        .exits(101)
-        .says("`g++-99`, named by NVCC_CCBIN or -ccbin, was not found");
+    let help = "gcc 15 is too new for CUDA 12.9, which accepts up to 14: install g++-14 and set NVCC_CCBIN=g++-14";
+    script.invoke().envs(ONE).envs([compiler.clone()]).exits(1).says(help);
+    script.cargo_cuda("doctor").envs([compiler]).exits(3).says(help);
+    script.invoke().env("NVCC_CCBIN", "g++-99").exits(1).says("`g++-99`, named by NVCC_CCBIN or -ccbin, was not found");
 }
 
 #[test]
 fn compiler_output_is_never_a_directive() {
-    let project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
+    let project = Project::new(r#"Build::new().dir("cuda").compile("k")"#).with_headers(Headers::Few);
     let compiler = shell_script(
         &project.outside("bin/g++"),
         "case \"$*\" in *k.cu*) echo cargo:rustc-cfg=hijacked;; esac\nexec g++ \"$@\"",
@@ -94,7 +84,7 @@ fn awkward_values_and_paths_arrive_intact() {
                 .host_flag(format!("-DBY_HOST_FLAG={{text}}")).rdc(true).compile("k")"#,
             format!("\"{text}\"")
         ),
-    );
+    ).with_headers(Headers::Few);
     let source = "#include \"h e#$.h\"\nint pair[] = {PAIR, BARE};\nextern \"C\" void show() { printf(\"%s\\n%s\\n%d\\n\", BY_DEFINE, BY_HOST_FLAG, pair[1]); }";
     project.write("cuda src/k é.cu", kernel("k", "1") + source).write("in, clude's é/h e#$.h", "#include <cstdio>");
     project.write("src/main.rs", "extern \"C\" { fn show(); } fn main() { unsafe { show() } }");
@@ -102,7 +92,7 @@ fn awkward_values_and_paths_arrive_intact() {
     for way in BOTH_WAYS {
         project.cargo("clean -p demo").ok();
         let variables = [way, ONE[0], ("CUDA_BUILD_CACHE", "off")];
-        assert_eq!(build(&project, &variables).sources[0].whole_call.is_some(), way.1 == "off");
+        assert_eq!(project.build(&variables).sources[0].whole_call.is_some(), way.1 == "off");
         assert_eq!(project.command(project.binary("demo")).ok().stdout, format!("{expected}\n{expected}\n2\n"));
         project.cargo("build -v").envs(variables).ok().says("Fresh demo");
     }
@@ -110,28 +100,38 @@ fn awkward_values_and_paths_arrive_intact() {
 
 #[test]
 fn what_nvcc_cannot_pass_on_is_named() {
-    let project = Project::new(r#"Build::new().dir("cuda").compile_ptx("k")"#);
+    let script = Script::new([Spec::new().dir("cuda").compile_ptx("k")]);
     for (path, character) in [("a$b/k.cu", '$'), ("a`b`.cu", '`'), ("a\"b.cu", '"'), ("a,b.cu", ',')] {
-        project.write(format!("cuda/{path}"), kernel("k", "1"));
-        project.cargo("build").envs(ONE).exits(101).says(&format!("holds the character '{character}'"));
-        std::fs::remove_dir_all(project.path("cuda")).unwrap();
+        script.write(format!("cuda/{path}"), kernel("k", "1"));
+        script.invoke().envs(ONE).exits(1).says(&format!("holds the character '{character}'"));
+        std::fs::remove_dir_all(script.path("cuda")).unwrap();
     }
 }
 
 #[test]
-fn mistakes_in_the_script_come_with_their_cure() {
-    let project = Project::new(
-        r#"let good = || Build::new().file("k.cu").clone();
-        for (mut build, name) in [
-            (Build::new(), "k"), (Build::new().dir("nowhere").clone(), "k"), (Build::new().file("k.h").clone(), "k"), (good(), "../k"),
-            (good().archs("volta2").clone(), "k"), (good().define("A=B", None).clone(), "k"), (good().define("A", "x\ny").clone(), "k"),
-            (good().opt_level(9).clone(), "k"), (good().require_toolkit("new").clone(), "k"), (good().import("absent").clone(), "k"),
-            (good().export_include(".").clone(), "k"), (good().flag("-rdc=true").clone(), "k"), (good().std("17 $x").clone(), "k"),
-        ] {
-            let error = build.report(Report::Off).try_compile(name).unwrap_err();
-            assert!(error.kind() == ErrorKind::Setting && error.to_string().contains("\n  help: "), "{error}");
-        }
-        println!("cargo:warning=all were refused")"#,
-    );
-    project.write("k.cu", "").write("k.h", "").cargo("check").ok().says("all were refused");
+fn mistakes_in_the_script_come_with_help() {
+    let (empty, good) = (Spec::new().report(Report::Off), Spec::new().report(Report::Off).file("k.cu"));
+    let mistakes = [
+        empty.try_compile("k"),
+        empty.dir("nowhere").try_compile("k"),
+        empty.file("k.h").try_compile("k"),
+        good.try_compile("../k"),
+        good.archs("volta2").try_compile("k"),
+        good.define("A=B", None).try_compile("k"),
+        good.define("A", "x\ny").try_compile("k"),
+        good.opt_level(9).try_compile("k"),
+        good.require_toolkit("new").try_compile("k"),
+        good.import("absent").try_compile("k"),
+        good.export_include(".").try_compile("k"),
+        good.flag("-rdc=true").try_compile("k"),
+        good.std("17 $x").try_compile("k"),
+    ];
+    let script = Script::new(mistakes);
+    let answers = script.write("k.cu", "").write("k.h", "").invoke().ok().answers();
+    assert_eq!(answers.len(), script.calls.len());
+    for (call, answer) in script.calls.iter().zip(answers) {
+        let is_refused =
+            matches!(&answer, Answer::Failed { kind, message } if kind == "Setting" && message.contains("\n  help: "));
+        assert!(is_refused, "{call:?}: {answer:?}");
+    }
 }

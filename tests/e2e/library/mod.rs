@@ -11,11 +11,9 @@ mod outputs;
 mod platforms;
 mod resources;
 mod third_party;
+mod threads;
 mod toolkits;
 mod wrapper;
-
-use cuda_build::internal::BuildRecord;
-use cuda_tests::Project;
 
 /// One architecture and no PTX, where the architectures are beside the point.
 const ONE: [(&str, &str); 1] = [("CUDA_ARCHS", "80-real")];
@@ -23,14 +21,6 @@ const ONE: [(&str, &str); 1] = [("CUDA_ARCHS", "80-real")];
 /// A kernel called `name` that stores `value`.
 fn kernel(name: &str, value: &str) -> String {
     format!("extern \"C\" __global__ void {name}(int* out) {{ *out = {value}; }}\n")
-}
-
-/// Builds a crate whose script has one build.
-#[track_caller]
-fn build(project: &Project, variables: &[(&str, &str)]) -> BuildRecord {
-    let mut builds = project.builds(variables);
-    assert_eq!(builds.len(), 1);
-    builds.remove(0)
 }
 
 fn read(path: &std::path::Path) -> String {

@@ -1,8 +1,11 @@
 //! Libraries, PTX and fatbins, and the architectures in them.
 
-use cuda_tests::{Cuda, Project, Run, has_gpu, passes_on_gpu};
+use cuda_build::DebugInfo;
+use cuda_tests::{
+    Answer, Cuda, GpuStep, Headers, Project, Run, Script, Spec, export_for_gpu, local_gpu, passes_on_gpu,
+};
 
-use super::{ONE, build, kernel, read};
+use super::{ONE, kernel, read};
 
 #[test]
 fn every_output_and_kind_of_source_works_on_every_layout() {
@@ -14,7 +17,8 @@ fn every_output_and_kind_of_source_works_on_every_layout() {
         kernels.compile_ptx("ptx");
         kernels.compile_fatbin("fatbins");
         kernels.files(["host/a.cpp", "host/a.c"]).file(generated).std("c++17").compile("kernels")"#,
-    );
+    )
+    .with_headers(Headers::Few);
     project
         .write("cuda/a/k.cu", kernel("first", "1") + "extern \"C\" int a() { return 1; }")
         .write("cuda/b/k.cu", kernel("second", "2") + "extern \"C\" int b() { return 10; }")
@@ -47,15 +51,13 @@ fn every_output_and_kind_of_source_works_on_every_layout() {
 
 #[test]
 fn all_and_all_major_are_nvccs_own() {
-    let mut project = Project::new(
-        r#"for list in ["all", "all-major"] {
-            println!("cargo:warning={list} is {}.", Build::new().archs(list).resolve_archs().unwrap());
-        }"#,
-    );
+    let lists = ["all", "all-major"];
+    let mut script = Script::new(lists.map(|list| Spec::new().archs(list).resolve_archs()));
     for cuda in Cuda::generations() {
-        project.cuda = cuda.clone();
-        let ours = project.cargo("check").ok();
-        for list in ["all", "all-major"] {
+        script.cuda = cuda.clone();
+        let answers = script.invoke().ok().answers();
+        for (at, list) in lists.into_iter().enumerate() {
+            let Answer::Archs(ours) = &answers[at] else { panic!("{answers:?}") };
             let steps = cuda.tool("nvcc").args(["--dryrun", "-fatbin", "a.cu", "-arch", list]).ok().stderr;
             let numbers = |kind: &str| -> std::collections::BTreeSet<u32> {
                 steps
@@ -65,14 +67,15 @@ fn all_and_all_major_are_nvccs_own() {
                     .collect()
             };
             let entry = |number: &u32| format!("{number}{}", if numbers("ptx").contains(number) { "+PTX" } else { "" });
-            ours.says(&format!("{list} is {}.", numbers("elf").iter().map(entry).collect::<Vec<_>>().join(" ")));
+            assert_eq!(ours.to_string(), numbers("elf").iter().map(entry).collect::<Vec<_>>().join(" "), "{list}");
         }
     }
 }
 
 #[test]
 fn the_images_are_those_asked_for() {
-    let project = Project::new(r#"Build::new().dir("cuda").archs("86").min_arch(80).compile_fatbin("k")"#);
+    let project = Project::new(r#"Build::new().dir("cuda").archs("86").min_arch(80).compile_fatbin("k")"#)
+        .with_headers(Headers::None);
     project.write("cuda/k.cu", kernel("k", "1"));
     for (variable, list, images) in [
         ("CUDA_ARCHS", "75,compute_80;90-real", "compute_80 sm_90"),
@@ -80,12 +83,12 @@ fn the_images_are_those_asked_for() {
         ("CUDA_COMPUTE_CAP", "8.9 70? 990?", "compute_89 sm_89"),
         ("TORCH_CUDA_ARCH_LIST", "9.0", "compute_86 sm_86"),
     ] {
-        let build = build(&project, &[(variable, list)]);
+        let build = project.build(&[(variable, list)]);
         assert_eq!(project.cuda.images(&build.files[0]).join(" "), images);
         let origin = if variable.starts_with("TORCH") { "build.rs".to_owned() } else { format!("{variable}={list}") };
         assert!(build.report[0].contains(&format!("(from {origin})")), "{}", build.report[0]);
     }
-    if cuda_build::internal::local_gpus(None).is_empty() {
+    if local_gpu().is_none() {
         project.cargo("build").env("CUDA_ARCHS", "native").exits(101).says("`native` needs a GPU");
     }
     project.cargo("build").env("NVCC_APPEND_FLAGS", "-arch=sm_90").exits(101).says("help: use archs(…)");
@@ -101,12 +104,13 @@ fn a_hopper_only_file_sits_among_others() {
             build.file_with("cuda/wgmma.cu", |file| file.archs("90a").define("FENCE", "\"wgmma.fence.sync.aligned;\""));
         }
         build.file_with("cuda/late.cu", |file| file.min_arch(90)).compile("kernels")"#,
-    );
+    )
+    .with_headers(Headers::Few);
     project.write("cuda/plain.cu", kernel("plain", "1")).write("cuda/late.cu", kernel("late", "1"));
     project.write("cuda/wgmma.cu", "__global__ void hopper() { asm volatile(FENCE); }");
     // The variable is only a switch that runs the script again, with rdc.
     for variables in [&[][..], &[("CUDA_BUILD_REPORT", "kernels")]] {
-        let build = build(&project, variables);
+        let build = project.build(variables);
         let kernels: Vec<_> = build.kernels.iter().map(|kernel| format!("{} {}", kernel.name, kernel.arch)).collect();
         assert_eq!(kernels, ["hopper sm_90a", "late sm_90", "plain sm_80", "plain sm_90"]);
         assert_eq!(project.cuda.images(&build.files[0]), ["compute_90", "sm_80", "sm_90", "sm_90a"]);
@@ -116,7 +120,8 @@ fn a_hopper_only_file_sits_among_others() {
 
 #[test]
 fn files_as_people_save_them_give_the_same_code() {
-    let project = Project::new(r#"Build::new().dir("cuda").debug_info(DebugInfo::None).compile_ptx("k")"#);
+    let script =
+        Script::new([Spec::new().dir("cuda").debug_info(DebugInfo::None).compile_ptx("k")]).with_headers(Headers::None);
     let text = format!("// note\n#include \"{}\"\n\t{}", "välue.h", kernel("k", "VALUE"));
     let saved: [Vec<u8>; 4] = [
         text.clone().into(),
@@ -124,9 +129,9 @@ fn files_as_people_save_them_give_the_same_code() {
         format!("\u{feff}{text}").into(),
         [b"// caf\xe9 ", text.as_bytes()].concat(),
     ];
-    project.write("cuda/välue.h", "\u{feff}#define VALUE 7\r\n");
-    saved.iter().enumerate().for_each(|(at, content)| _ = project.write(format!("cuda/é{at}.cu"), content));
-    let outputs: Vec<String> = build(&project, &ONE).files.iter().map(|file| read(file)).collect();
+    script.write("cuda/välue.h", "\u{feff}#define VALUE 7\r\n");
+    saved.iter().enumerate().for_each(|(at, content)| _ = script.write(format!("cuda/é{at}.cu"), content));
+    let outputs: Vec<String> = script.build(&ONE).files.iter().map(|file| read(file)).collect();
     assert!(outputs.len() == 4 && outputs[0].contains(", 7;") && outputs.iter().all(|ptx| *ptx == outputs[0]));
 }
 
@@ -138,7 +143,8 @@ fn a_skipped_build_compiles_and_leaves_nothing_behind() {
         build.compile("kernels");
         build.compile_ptx("ptx");
         build.rdc(true).compile_fatbin("linked")"#,
-    );
+    )
+    .with_headers(Headers::Few);
     project.write("cuda/k.cu", kernel("k", "1")).write(
         "src/main.rs",
         r#"mod ptx { include!(concat!(env!("OUT_DIR"), "/ptx.rs")); }
@@ -158,25 +164,34 @@ fn a_skipped_build_compiles_and_leaves_nothing_behind() {
     }
 }
 
-#[test]
-fn the_example_runs_or_says_that_there_is_no_gpu() {
+fn build_the_example(on_gpu: GpuStep) {
     let mut project = Project::example();
-    let arch = cuda_build::internal::local_gpus(None).first().map_or("90".to_owned(), |arch| arch.short_name());
+    let arch = local_gpu().map_or("90".to_owned(), |arch| arch.short_name());
     project
         .cargo_cuda(&format!("build --archs {arch}"))
         .ok()
         .says("matmul_tiled<16>")
         .says("launch_chunks")
         .says("saxpy");
-    if !has_gpu() {
+    if local_gpu().is_none() {
         project.command(project.binary("app")).exits(3).says("There is no GPU to run on");
     }
-    passes_on_gpu("app", &project.binary("app"));
+    on_gpu("app", &project.binary("app"));
 
     // No CUDA 13 driver is too old for the PTX of 12.9.
-    let Some(cuda) = Cuda::conda("12.9", &[]) else { return };
-    project.cuda = cuda;
+    project.cuda = Cuda::conda("12.9", &[]);
     project.cargo_cuda("build --archs compute_80").ok();
     project.cuda.tool("cuobjdump").arg("-lelf").arg(project.binary("app")).run().never_says(".cubin");
-    passes_on_gpu("app-from-ptx", &project.binary("app"));
+    on_gpu("app-from-ptx", &project.binary("app"));
+}
+
+#[test]
+fn the_example_builds_and_says_when_there_is_no_gpu() {
+    build_the_example(export_for_gpu);
+}
+
+#[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
+fn on_a_gpu_the_example_runs_from_machine_code_and_from_ptx() {
+    build_the_example(passes_on_gpu);
 }

@@ -1,66 +1,36 @@
 //! Other targets, other host compilers, and editors.
 
-use std::path::PathBuf;
 use std::process::Command;
 
-use cuda_tests::{Cuda, Project, Run, skip};
+use cuda_tests::{Cuda, Project, Run, Script, Spec, program};
 
-use super::{ONE, build, kernel};
-
-fn program(names: &[&str]) -> Option<PathBuf> {
-    let found = names.iter().find_map(|name| which::which(name).ok());
-    if found.is_none() {
-        skip(&format!("{} is not installed", names[0]));
-    }
-    found
-}
-
-/// The crate's build script, to be run as Cargo would for `target`. That needs no Rust library for the target.
-pub fn script_for(project: &Project, target: &str) -> Command {
-    let ran = project.cargo("check --message-format=json").env("CUDA_BUILD_SKIP", "1").ok();
-    let is_script =
-        |message: &serde_json::Value| message["target"]["src_path"] == project.path("build.rs").to_str().unwrap();
-    let script = ran.messages("compiler-artifact").into_iter().find(is_script).unwrap();
-    let mut command = project.command(script["filenames"][0].as_str().unwrap());
-    command
-        .env("OUT_DIR", project.outside("out"))
-        .env("CARGO_MANIFEST_DIR", &project.root)
-        .env("CARGO_PKG_NAME", "demo");
-    command
-        .env("TARGET", target)
-        .env("HOST", "x86_64-unknown-linux-gnu")
-        .env("NUM_JOBS", "2")
-        .env_remove("CARGO_MAKEFLAGS");
-    command
-}
+use super::{ONE, kernel};
 
 #[test]
 fn cross_compiling_makes_aarch64_objects_that_link() {
-    let (Some(linker), Some(wheels)) = (program(&["aarch64-linux-gnu-g++"]), Cuda::wheels("13.2", &[])) else { return };
-    let mut project = Project::new(r#"Build::new().dir("cuda").rdc(true).compile("k")"#);
+    let (linker, wheels) = (program(&["aarch64-linux-gnu-g++"]), Cuda::wheels("13.2", &[]));
+    let mut script = Script::new([Spec::new().dir("cuda").rdc(true).compile("k")]);
+    script.triple = "aarch64-unknown-linux-gnu".into();
     let source = "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }\nint main() { parent<<<1, 1>>>(); }";
-    project.write("cuda/k.cu", source);
+    script.write("cuda/k.cu", source);
     let runtime = cuda_tests::lasting_dir("aarch64-runtime");
     let download = "-m pip install --upgrade --only-binary=:all: --platform manylinux2014_aarch64 nvidia-cuda-runtime==13.2.* --target";
-    Command::new("python3").args(download.split(' ')).arg(&runtime).ok();
     let root = runtime.join("nvidia/cu13");
+    if !root.join("lib/libcudart_static.a").exists() {
+        Command::new("python3").args(download.split(' ')).arg(&runtime).ok();
+    }
 
     for cuda in [Cuda::standard(), wheels] {
-        project.cuda = cuda;
-        let script = || {
-            let mut script = script_for(&project, "aarch64-unknown-linux-gnu");
-            script.env("CUDA_ARCHS", "87");
-            script
-        };
-        script().exits(1).says("set CUDA_BUILD_TARGET_ROOT");
-        let ran = script().env("CUDA_BUILD_TARGET_ROOT", &root).ok();
+        script.cuda = cuda;
+        script.invoke().env("CUDA_ARCHS", "87").exits(1).says("set CUDA_BUILD_TARGET_ROOT");
+        let ran = script.invoke().env("CUDA_ARCHS", "87").env("CUDA_BUILD_TARGET_ROOT", &root).ok();
         ran.says(&format!("cargo:rustc-link-search=native={}/lib\n", root.display()))
             .never_says("x86_64-linux/lib\ncargo:rustc-link");
-        let library = project.outside("out/libk.a");
-        let headers = project.command("readelf").arg("--file-header").arg(&library).ok().stdout;
+        let library = script.out_dir.join("libk.a");
+        let headers = script.command("readelf").arg("--file-header").arg(&library).ok().stdout;
         assert_eq!((headers.matches("Machine:").count(), headers.matches("AArch64").count()), (3, 3));
-        assert!(project.cuda.images(&library).contains(&"sm_87".to_owned()));
-        project
+        assert!(script.cuda.images(&library).contains(&"sm_87".to_owned()));
+        script
             .command(&linker)
             .arg(&library)
             .arg("-L")
@@ -72,7 +42,7 @@ fn cross_compiling_makes_aarch64_objects_that_link() {
 
 #[test]
 fn clang_and_crt_static_get_their_flags() {
-    let Some(clang) = program(&["clang++"]) else { return };
+    let clang = program(&["clang++"]);
     let project = Project::new(r#"Build::new().dir("cuda").host_flag("-DFROM_SCRIPT=2").compile("k")"#);
     let value = "#include <string>\nextern \"C\" int value() { return std::stoi(\"100\") * __clang__ + FROM_VARIABLE + FROM_SCRIPT; }\n";
     project.write("cuda/k.cu", kernel("k", "1") + value);
@@ -81,7 +51,7 @@ fn clang_and_crt_static_get_their_flags() {
         "extern \"C\" { fn value() -> i32; } fn main() { print!(\"value={}\", unsafe { value() }) }",
     );
     let variables = [ONE[0], ("CXX", clang.to_str().unwrap()), ("CXXFLAGS", "-DFROM_VARIABLE=10 -std=c++17")];
-    assert_eq!(build(&project, &variables).sources[0].whole_call, None);
+    assert_eq!(project.build(&variables).sources[0].whole_call, None);
     project.command(project.binary("demo")).ok().says("value=112");
 
     project.write("cuda/k.cu", kernel("k", "1") + &value.replace("__clang__", "2"));
@@ -93,7 +63,7 @@ fn clang_and_crt_static_get_their_flags() {
 
 #[test]
 fn clangd_understands_the_gathered_commands() {
-    let Some(clangd) = program(&["clangd-19", "clangd"]) else { return };
+    let clangd = program(&["clangd-19", "clangd"]);
     let mut project =
         Project::new(r#"Build::new().dir("cuda").include("my include").define("TEXT", "\"a, b\"").compile("k")"#);
     let source = r#"#include <cuda_fp16.h>

@@ -4,40 +4,41 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use cuda_tests::third_party::{boojum, candle};
-use cuda_tests::{Project, Run, ptx_entries};
+use cuda_tests::{Project, Run, Script, Spec, ptx_entries};
 
-use super::{build, read};
+use super::read;
 
-const FLAGS: &str = r#".std("c++17").flag("--expt-relaxed-constexpr")"#;
+/// The flags that both projects use.
+fn spec() -> Spec {
+    Spec::new().std("c++17").flag("--expt-relaxed-constexpr")
+}
 
 #[test]
 fn candles_first_kernels_build() {
-    let project = Project::new(&format!(
-        r#"Build::new().file({:?}){FLAGS}.compile_ptx("ptx");
-        Build::new().file({:?}){FLAGS}.compile_fatbin("sort")"#,
-        candle().join("src/affine.cu"),
-        candle().join("src/sort.cu")
-    ));
-    let [ptx, fatbin] = &project.builds(&[("CUDA_ARCHS", "80")])[..] else { panic!("two builds") };
+    let source = candle().join("src");
+    let script = Script::new([
+        spec().file(source.join("affine.cu")).compile_ptx("ptx"),
+        spec().file(source.join("sort.cu")).compile_fatbin("sort"),
+    ]);
+    let [ptx, fatbin] = &script.builds(&[("CUDA_ARCHS", "80")])[..] else { panic!("two builds") };
     assert!(ptx_entries(&read(&ptx.files[0])).contains("affine_bf16"));
     let symbols: BTreeSet<String> = fatbin.kernels.iter().map(|kernel| kernel.symbol.clone()).collect();
-    assert!(symbols.contains("asort_asc_f32") && symbols == project.cuda.kernels(&fatbin.files[0]), "{symbols:?}");
+    assert!(symbols.contains("asort_asc_f32") && symbols == script.cuda.kernels(&fatbin.files[0]), "{symbols:?}");
 }
 
 #[test]
 #[ignore = "slow: large kernels"]
 fn candles_kernels_build_as_ptx_and_as_a_library() {
     let source = candle().join("src");
-    let project = Project::new(&format!(
-        r#"Build::new().dir({source:?}).exclude("moe").exclude("mmq_gguf").exclude("mmvq_gguf.cu"){FLAGS}.compile_ptx("ptx");
-        Build::new().file({:?}){FLAGS}.compile("moe")"#,
-        source.join("moe/moe_gguf.cu")
-    ));
-    let [ptx, library] = &project.builds(&[("CUDA_ARCHS", "80")])[..] else { panic!("two builds") };
+    let script = Script::new([
+        spec().dir(&source).exclude("moe").exclude("mmq_gguf").exclude("mmvq_gguf.cu").compile_ptx("ptx"),
+        spec().file(source.join("moe/moe_gguf.cu")).compile("moe"),
+    ]);
+    let [ptx, library] = &script.builds(&[("CUDA_ARCHS", "80")])[..] else { panic!("two builds") };
     assert_eq!(ptx.files.len(), 11);
     assert!(ptx_entries(&read(&ptx.files[0])).contains("affine_bf16"));
     let symbols: BTreeSet<String> = library.kernels.iter().map(|kernel| kernel.symbol.clone()).collect();
-    assert_eq!(symbols, project.cuda.kernels(&library.files[0]));
+    assert_eq!(symbols, script.cuda.kernels(&library.files[0]));
     assert!(library.report.iter().any(|line| line.contains("vllm_rs::moe_gemm_gguf_kernel<")), "{:?}", library.report);
 }
 
@@ -45,13 +46,11 @@ fn candles_kernels_build_as_ptx_and_as_a_library() {
 #[ignore = "slow: large kernels"]
 fn boojums_ntt_builds_with_rdc() {
     let native = boojum().join("native");
-    let project = Project::new(&format!(
-        r#"Build::new().files({:?}){FLAGS}.rdc(true).compile("ntt")"#,
-        ["context.cu", "ntt.cu"].map(|name| native.join(name))
-    ));
-    let build = build(&project, &[("CUDA_ARCHS", "80-real")]);
+    let script =
+        Script::new([spec().files(["context.cu", "ntt.cu"].map(|name| native.join(name))).rdc(true).compile("ntt")]);
+    let build = script.build(&[("CUDA_ARCHS", "80-real")]);
     let symbols: BTreeSet<String> = build.kernels.iter().map(|kernel| kernel.symbol.clone()).collect();
-    assert!(symbols.len() > 5 && symbols == project.cuda.kernels(&build.files[0]), "{symbols:?}");
+    assert!(symbols.len() > 5 && symbols == script.cuda.kernels(&build.files[0]), "{symbols:?}");
 }
 
 /// A copy of `source` whose build script is `script` from docs/migrating.md, and whose other dependencies are gone.
@@ -112,7 +111,7 @@ fn boojum_migrates() {
     let project = migrated(&boojum(), "boojum-cuda");
     // Its Rust part needs a nightly compiler.
     std::fs::remove_file(project.path("src/lib.rs")).unwrap();
-    let build = build(&project, &AS_THEY_DO);
+    let build = project.build(&AS_THEY_DO);
     let sources: Vec<PathBuf> =
         build.sources.iter().filter(|source| source.archs.is_some()).map(|source| source.path.clone()).collect();
     let objects = plain_nvcc(&project, "-lib -t2 -rdc=true -DNDEBUG -Xcompiler -fPIC", &sources, "plain.a");

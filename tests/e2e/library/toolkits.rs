@@ -5,18 +5,9 @@ use std::path::Path;
 use std::process::Command;
 
 use cuda_build::internal::Outcome;
-use cuda_tests::{Cuda, Project, Run, cargo_cuda, shell_script, with_outcome};
+use cuda_tests::{Cuda, Headers, Project, Run, Script, Spec, cargo_cuda, shell_script, with_outcome};
 
-use super::{ONE, build, kernel, read};
-
-/// Whether this machine has a toolkit that a search would find. A test that needs none says that it was skipped.
-fn has_its_own_toolkit() -> bool {
-    let found = !cargo_cuda().arg("doctor").run().stdout.contains("no CUDA toolkit was found");
-    if found {
-        cuda_tests::skip("this machine has a toolkit of its own");
-    }
-    found
-}
+use super::{ONE, kernel, read};
 
 /// Lays out `wheels` at `root` as NVIDIA's installer would, with the files' old times, in place of what is there.
 fn install_system_layout(wheels: &Cuda, root: &Path) {
@@ -31,7 +22,7 @@ fn install_system_layout(wheels: &Cuda, root: &Path) {
 
 #[test]
 fn each_way_of_naming_a_toolkit_has_its_rank() {
-    let (Some(conda), Some(wheels)) = (Cuda::conda("12.9", &[]), Cuda::wheels("13.5", &[])) else { return };
+    let (conda, wheels) = (Cuda::conda("12.9", &[]), Cuda::wheels("13.5", &[]));
     let (standard, venv) = (Cuda::standard(), tempfile::tempdir().unwrap());
     let packages = venv.path().join("lib/python3.12/site-packages/nvidia");
     std::fs::create_dir_all(&packages).unwrap();
@@ -56,9 +47,9 @@ fn each_way_of_naming_a_toolkit_has_its_rank() {
 
 #[test]
 fn a_wrong_setting_is_an_error_though_another_toolkit_is_there() {
-    let project = Project::new(r#"Build::new().dir("cuda").require_toolkit(">=14").compile("k")"#);
-    project.write("cuda/k.cu", kernel("k", "1"));
-    let fails = |name, value| project.cargo("build").env("CUDA_HOME", &project.cuda.root).env(name, value).exits(101);
+    let script = Script::new([Spec::new().dir("cuda").require_toolkit(">=14").compile("k")]);
+    script.write("cuda/k.cu", kernel("k", "1"));
+    let fails = |name, value| script.invoke().env("CUDA_HOME", &script.cuda.root).env(name, value).exits(1);
     fails("CUDA_PATH", "/usr").says("CUDA_PATH=/usr has no bin/nvcc").never_says("panicked");
     fails("NVCC", "no-such-nvcc").says("NVCC=no-such-nvcc is not a program");
     fails("NVCC", "g++").says("does not report its version as nvcc does");
@@ -67,34 +58,34 @@ fn a_wrong_setting_is_an_error_though_another_toolkit_is_there() {
 
 #[test]
 fn a_version_from_the_future_is_accepted() {
-    let project = Project::new(r#"Build::new().dir("cuda").require_toolkit(">=14").compile_fatbin("k")"#);
-    let real = project.cuda.root.join("bin/nvcc");
+    let script =
+        Script::new([Spec::new().dir("cuda").require_toolkit(">=14").compile_fatbin("k")]).with_headers(Headers::None);
+    let real = script.cuda.root.join("bin/nvcc");
     let body = format!("[ \"$1\" = --version ] && echo 'release 21.7, V21.7.3' && exit\nexec {real:?} \"$@\"");
-    let nvcc = shell_script(&project.outside("future/nvcc"), &body);
-    project.write("cuda/k.cu", kernel("k", "1"));
-    let build = build(&project, &[("NVCC", nvcc.to_str().unwrap()), ("CUDA_ARCHS", "80,86")]);
+    let nvcc = shell_script(&script.outside("future/nvcc"), &body);
+    script.write("cuda/k.cu", kernel("k", "1"));
+    let build = script.build(&[("NVCC", nvcc.to_str().unwrap()), ("CUDA_ARCHS", "80,86")]);
     assert!(build.report[0].contains("CUDA 21.7.3"));
     // Nothing is shared between architectures on a release that no test has seen.
     assert_eq!(cuda_tests::ran(&build, "cicc"), [80, 86]);
 }
 
 #[test]
-fn the_oldest_release_builds_rdc_with_figures() {
-    let Some(cuda) = Cuda::conda("12.1", &[]) else { return };
-    let mut project = Project::new(r#"Build::new().dir("cuda").rdc(true).compress(true).compile("k")"#);
-    project.cuda = cuda;
-    project.write("cuda/k.cu", kernel("k", "1"));
-    let build = build(&project, &[("CUDA_ARCHS", "52,90")]);
-    assert_eq!(project.cuda.images(&build.files[0]), ["compute_90", "sm_52", "sm_90"]);
+fn the_oldest_release_builds_rdc_with_resource_usage() {
+    let cuda = Cuda::conda("12.1", &[]);
+    let mut script = Script::new([Spec::new().dir("cuda").rdc(true).compress(true).compile("k")]);
+    script.cuda = cuda;
+    script.write("cuda/k.cu", kernel("k", "1"));
+    let build = script.build(&[("CUDA_ARCHS", "52,90")]);
+    assert_eq!(script.cuda.images(&build.files[0]), ["compute_90", "sm_52", "sm_90"]);
     assert!(build.kernels.len() == 2 && build.kernels.iter().all(|kernel| kernel.registers > 0));
 }
 
 #[test]
+#[cfg_attr(system_toolkit, ignore = "needs a machine without a toolkit of its own")]
 fn a_crate_falls_back_until_a_toolkit_is_installed_and_follows_its_upgrade() {
-    let (Some(old), Some(new)) = (Cuda::wheels("13.2", &[]), Cuda::wheels("13.5", &[])) else { return };
-    if has_its_own_toolkit() {
-        return;
-    }
+    let (old, new) = (Cuda::wheels("13.2", &[]), Cuda::wheels("13.5", &[]));
+    cargo_cuda().arg("doctor").run().says("no CUDA toolkit was found");
     let project = Project::new(
         r#"match Toolkit::find() {
             Ok(_) => drop(Build::new().dir("cuda").compile_ptx("k")),
@@ -109,12 +100,12 @@ fn a_crate_falls_back_until_a_toolkit_is_installed_and_follows_its_upgrade() {
     project.cargo("build -v").envs(variables).ok().says("Fresh demo");
 
     install_system_layout(&old, &root);
-    assert!(read(&build(&project, &variables).files[0]).contains(", 2000;"));
+    assert!(read(&project.build(&variables).files[0]).contains(", 2000;"));
     cargo_cuda().arg("doctor").env("CUDA_PATH", &root).ok().says("(system)");
     project.cargo("build -v").envs(variables).ok().says("Fresh demo");
 
     install_system_layout(&new, &root);
-    let upgraded = build(&project, &variables);
+    let upgraded = project.build(&variables);
     assert_eq!(with_outcome(&upgraded, Outcome::Compiled), ["k.cu"]);
     assert!(read(&upgraded.files[0]).contains(", 5000;"));
 }

@@ -1,27 +1,25 @@
 //! Whole nvcc calls through the real sccache.
 
 use cuda_build::internal::BuildRecord;
-use cuda_tests::{Cuda, Project, Run, Sccache};
+use cuda_tests::{Cuda, Headers, Sccache, Script, Spec};
 
 use super::kernel;
 
 /// A clean build that has only sccache to help it.
-fn build(project: &Project, sccache: &Sccache) -> BuildRecord {
-    project.cargo("clean -p demo").ok();
+fn build(script: &Script, sccache: &Sccache) -> BuildRecord {
     let own = [("CUDA_BUILD_WRAPPER", sccache.program.as_str()), ("CUDA_BUILD_CACHE", "off"), ("CUDA_ARCHS", "80,90")];
-    super::build(
-        project,
-        &sccache.variables.iter().map(|(name, value)| (*name, value.as_str())).chain(own).collect::<Vec<_>>(),
-    )
+    script
+        .clean()
+        .build(&sccache.variables.iter().map(|(name, value)| (*name, value.as_str())).chain(own).collect::<Vec<_>>())
 }
 
 #[test]
 fn sccache_serves_whole_calls_and_is_dropped_where_it_fails() {
-    let mut project = Project::new(r#"Build::new().dir("cuda").compile("k")"#);
-    let (Some(cuda), Some(mut sccache)) = (Cuda::conda("12.9", &[]), Sccache::start(&project)) else { return };
-    project.cuda = cuda;
-    project.write("cuda/a.cu", kernel("a", "1")).write("cuda/b.cu", kernel("b", "2"));
-    let (cold, warm) = (build(&project, &sccache), build(&project, &sccache));
+    let mut script = Script::new([Spec::new().dir("cuda").compile("k")]).with_headers(Headers::Few);
+    let (cuda, mut sccache) = (Cuda::conda("12.9", &[]), Sccache::start(&script));
+    script.cuda = cuda;
+    script.write("cuda/a.cu", kernel("a", "1")).write("cuda/b.cu", kernel("b", "2"));
+    let (cold, warm) = (build(&script, &sccache), build(&script, &sccache));
     assert!(
         warm.sources.iter().all(|source| source.steps.len() == 1 && source.steps[0].tool == "wrapper"),
         "{:?}",
@@ -29,16 +27,16 @@ fn sccache_serves_whole_calls_and_is_dropped_where_it_fails() {
     );
     assert!(sccache.hits() > 0 && cold.kernels.len() == 4);
     assert_eq!(warm.kernels, cold.kernels);
-    assert_eq!(project.cuda.images(&warm.files[0]), ["compute_90", "sm_80", "sm_90"]);
+    assert_eq!(script.cuda.images(&warm.files[0]), ["compute_90", "sm_80", "sm_90"]);
 
     // Some releases of sccache fail on such fatbins, and others pass them on.
-    project.script(r#"Build::new().dir("cuda").compile_fatbin("k")"#);
-    let fatbins = build(&project, &sccache);
-    assert!(fatbins.files.iter().all(|file| project.cuda.images(file) == ["compute_90", "sm_80", "sm_90"]));
+    script.calls = vec![Spec::new().dir("cuda").compile_fatbin("k")];
+    let fatbins = build(&script, &sccache);
+    assert!(fatbins.files.iter().all(|file| script.cuda.images(file) == ["compute_90", "sm_80", "sm_90"]));
 
-    project.write("sccache.toml", "[cache");
-    sccache.variables.push(("SCCACHE_CONF", project.path("sccache.toml").display().to_string()));
-    let unwrapped = build(&project, &sccache);
+    script.write("sccache.toml", "[cache");
+    sccache.variables.push(("SCCACHE_CONF", script.path("sccache.toml").display().to_string()));
+    let unwrapped = build(&script, &sccache);
     sccache.variables.pop();
     let warnings = unwrapped.report.iter().filter(|line| line.contains("going on without it"));
     assert_eq!((warnings.count(), &unwrapped.kernels), (1, &fatbins.kernels), "{:?}", unwrapped.report);

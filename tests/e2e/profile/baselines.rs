@@ -5,7 +5,7 @@ use super::*;
 
 #[test]
 fn a_slower_kernel_fails_and_the_others_do_not() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     bench.read(&["ailments.sqlite"], "--save saved/before.json").ok();
     let compare = |flags: &str| bench.profile(&format!("--from ailments.sqlite --baseline saved/before.json {flags}"));
     compare("").ok().says("+0.0%").never_says("SLOWER").never_says("another GPU");
@@ -29,7 +29,7 @@ fn a_slower_kernel_fails_and_the_others_do_not() {
 
 #[test]
 fn nsight_computes_fix_shows_as_faster_and_its_undoing_as_slower() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     let read = |sample, flags| {
         let mut command = bench.profile(flags);
         command.arg("--from").arg(bench.sample(&format!("sharedBankConflicts/{sample}")));
@@ -44,7 +44,7 @@ fn nsight_computes_fix_shows_as_faster_and_its_undoing_as_slower() {
 
 #[test]
 fn comparing_nothing_is_no_all_clear() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     bench.read(&["shapes.sqlite"], "--save saved.json").ok();
     bench.read(&["ailments.sqlite"], "--baseline saved.json").exits(3).says("no kernel could be compared");
 

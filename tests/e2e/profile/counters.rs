@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn each_ailment_gets_its_verdict_and_ncus_own_figures() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     let ran = bench.read(&["ailments.sqlite", "ailments.ncu-rep"], &format!("{JSON} --top 10")).ok();
     assert_diagnoses_the_ailments(&ran);
 
@@ -41,7 +41,7 @@ fn each_ailment_gets_its_verdict_and_ncus_own_figures() {
 
 #[test]
 fn the_terminal_gives_the_verdict_the_cure_and_the_line() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     let ran = bench.read(&["ailments.sqlite", "ailments.ncu-rep"], "--kernel strided* --kernel copy_float4").ok();
     ran.says("22.6%  5.90 ms         5  1.18 ms  memory, uncoalesced  strided_read")
         .says("uncoalesced: global accesses take 4.5× the ideal sectors")
@@ -55,7 +55,7 @@ fn the_terminal_gives_the_verdict_the_cure_and_the_line() {
 
 #[test]
 fn nsight_computes_own_samples_are_judged_as_their_names_say() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     for (sample, expected) in [
         ("sharedBankConflicts/transposeCoalesced", json!(["memory", ["bank-conflicts"], "l1", [95]])),
         ("sharedBankConflicts/transposeNoBankConflicts", json!(["memory", [], "dram", []])),
@@ -77,7 +77,7 @@ fn nsight_computes_own_samples_are_judged_as_their_names_say() {
 
 #[test]
 fn a_metric_that_is_lacking_is_unknown_and_no_all_clear() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     let kernel = &kernels(&bench.read(&["shapes.ncu-rep"], &format!("{JSON} --kernel add_one")).ok())["add_one"];
     assert_eq!(
         json!([kernel["time_ns"], kernel["bound"], kernel["counters"]["dram_percent"]]),
@@ -92,7 +92,7 @@ fn a_metric_that_is_lacking_is_unknown_and_no_all_clear() {
 
 #[test]
 fn kernels_and_ranges_are_picked_from_a_report() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     for (range, name) in
         [("a/b,c@d [é]", "ops::scale<float, 3>"), ("across threads", "add_one"), ("solver@step", "in_graph")]
     {
@@ -109,7 +109,7 @@ fn kernels_and_ranges_are_picked_from_a_report() {
 
 #[test]
 fn an_excerpt_is_the_same_however_its_file_was_saved() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     fs::create_dir(bench.path("cuda")).unwrap();
     for (text, ending) in [("\tx = 1; // café".as_bytes(), &b"\r\n"[..]), (b"    x = 1; // caf\xE9", b"\n")] {
         bench.report_with_line(text, ending);
@@ -125,11 +125,8 @@ fn an_excerpt_is_the_same_however_its_file_was_saved() {
 
 #[test]
 fn the_locale_changes_no_number() {
-    let Some(bench) = Bench::new() else { return };
-    let made = Command::new("localedef").args(["-i", "de_DE", "-f", "ISO-8859-1"]).arg(bench.path("de_DE")).output();
-    if !made.is_ok_and(|made| made.status.success()) {
-        return cuda_tests::skip("no German locale can be made: install `locales`");
-    }
+    let bench = Bench::new();
+    Command::new("localedef").args(["-i", "de_DE", "-f", "ISO-8859-1"]).arg(bench.path("de_DE")).ok();
     let german = [("LOCPATH", bench.scratch.path()), ("LC_ALL", "de_DE".as_ref())];
     let sample = bench.sample("sharedBankConflicts/transposeCoalesced");
     let flags = ["--csv", "--page=raw", "--print-units=base", "--metrics=gpu__time_duration.sum", "--import"];
@@ -147,7 +144,7 @@ fn the_locale_changes_no_number() {
 
 #[test]
 fn a_file_that_is_no_whole_report_is_refused_with_its_cure() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     for (name, length) in [("shapes.ncu-rep", 30_000), ("shapes.sqlite", 9_000)] {
         fs::write(bench.path(&format!("cut-{name}")), &fs::read(bench.recording(name)).unwrap()[..length]).unwrap();
     }

@@ -24,15 +24,15 @@ struct Bench {
 }
 
 impl Bench {
-    fn new() -> Option<Self> {
-        static NSIGHT: OnceLock<Option<PathBuf>> = OnceLock::new();
+    fn new() -> Self {
+        static NSIGHT: OnceLock<PathBuf> = OnceLock::new();
         let install = || {
             // The release that made the recordings. Its dependencies serve only its graphical viewer.
-            let prefix = conda_package("nsight-compute", &["--no-deps", "nsight-compute=2025.3"])?;
-            Some(prefix.join("bin/ncu").canonicalize().unwrap().parent().unwrap().to_owned())
+            let prefix = conda_package("nsight-compute", &["--no-deps", "nsight-compute=2025.3"]);
+            prefix.join("bin/ncu").canonicalize().unwrap().parent().unwrap().to_owned()
         };
         // Both profilers expand `%` in the names of their reports.
-        Some(Self { nsight: NSIGHT.get_or_init(install).clone()?, scratch: TempDir::with_prefix("é 100%h ").unwrap() })
+        Self { nsight: NSIGHT.get_or_init(install).clone(), scratch: TempDir::with_prefix("é 100%h ").unwrap() }
     }
 
     fn path(&self, name: &str) -> PathBuf {

@@ -3,13 +3,9 @@
 use super::timeline::edit;
 use super::*;
 
-/// The page after its script has run. `None`, and a skip, without Chromium.
-fn in_browser(bench: &Bench, page: &str) -> Option<String> {
-    let names = ["chromium", "chromium-browser", "google-chrome"];
-    let Some(browser) = names.iter().find_map(|name| which::which(name).ok()) else {
-        cuda_tests::skip("no Chromium");
-        return None;
-    };
+/// The page after its script has run.
+fn in_browser(bench: &Bench, page: &str) -> String {
+    let browser = cuda_tests::program(&["chromium", "chromium-browser", "google-chrome"]);
     let mut command = Command::new(browser);
     command.args(["--headless", "--disable-gpu", "--no-first-run", "--disable-background-networking"]);
     command.args(["--disable-component-update", "--disable-sync", "--window-size=1280,800", "--dump-dom"]);
@@ -18,12 +14,12 @@ fn in_browser(bench: &Bench, page: &str) -> Option<String> {
     let folder = TempDir::new().unwrap();
     fs::copy(bench.path(page), folder.path().join(page)).unwrap();
     command.arg(format!("--user-data-dir={}", folder.path().join("browser").display()));
-    Some(command.arg(folder.path().join(page)).ok().stdout)
+    command.arg(folder.path().join(page)).ok().stdout
 }
 
 #[test]
 fn the_page_is_whole_in_itself_and_names_stay_text() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     // Were it taken for markup, the browser would add an element with this id.
     const MARKUP: &str = "\"></title></script></svg><p id=escaped>&amp;";
     let trace = bench.recording("ailments.sqlite");
@@ -37,7 +33,7 @@ fn the_page_is_whole_in_itself_and_names_stay_text() {
 
     let file = fs::read_to_string(bench.path("page.html")).unwrap();
     assert!(["src=", "href=\"http", "url(", "@import", "<link"].iter().all(|reference| !file.contains(reference)));
-    let Some(page) = in_browser(&bench, "page.html") else { return };
+    let page = in_browser(&bench, "page.html");
     assert!(!page.contains("<p id=\"escaped\""));
     for shown in [
         ">\"&gt;&lt;/title&gt;&lt;/script&gt;&lt;/svg&gt;&lt;p id=escaped&gt;&amp;amp;</td>",

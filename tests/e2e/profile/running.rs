@@ -4,7 +4,7 @@
 use std::process::Stdio;
 use std::time::{Duration, Instant};
 
-use cuda_tests::{Project, has_gpu};
+use cuda_tests::{Project, require_gpu};
 
 use super::*;
 
@@ -51,8 +51,10 @@ fn log(name: &str) -> String {
 }
 
 #[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn on_a_gpu_each_ailment_is_diagnosed() {
-    let Some(bench) = Bench::new().filter(|_| has_gpu()) else { return };
+    require_gpu();
+    let bench = Bench::new();
     let project = Project::example();
     let mut command = project.cargo_cuda(&format!("profile -p ailments --top 10 {JSON}"));
     assert_diagnoses_the_ailments(&command.env("CARGO_CUDA_NCU", bench.nsight.join("ncu")).ok());
@@ -60,7 +62,7 @@ fn on_a_gpu_each_ailment_is_diagnosed() {
 
 #[test]
 fn auto_replays_only_what_the_trace_singled_out() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     let tools = bench.stand_ins("ailments.sqlite", Some("ailments.ncu-rep"), &log("ailments"));
     bench.script("app", r#"echo "ran with $# [$1] in $LC_ALL, reading $(cat)""#);
     fs::write(bench.path("input"), "text").unwrap();
@@ -79,7 +81,7 @@ fn auto_replays_only_what_the_trace_singled_out() {
 
 #[test]
 fn lines_that_were_read_ahead_belong_to_their_launch() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     // With one launch in the log, a second core is enough to read ahead.
     let first_launch = log("ailments").lines().take(3).collect::<Vec<_>>().join("\n");
     let tools = bench.stand_ins("ailments.sqlite", Some("ailments.ncu-rep"), &first_launch);
@@ -91,12 +93,9 @@ fn lines_that_were_read_ahead_belong_to_their_launch() {
 }
 
 #[test]
+#[cfg_attr(system_nsight, ignore = "needs a machine without Nsight")]
 fn a_missing_tool_leaves_the_other_stage() {
-    let Some(bench) = Bench::new() else { return };
-    let installed = ["ncu", "nsys"].iter().any(|tool| which::which(tool).is_ok()) || Path::new("/opt/nvidia").exists();
-    if installed {
-        return cuda_tests::skip("Nsight is installed on this machine, and would be found");
-    }
+    let bench = Bench::new();
     let [nsys, ncu] = bench.stand_ins("shapes.sqlite", Some("shapes.ncu-rep"), "");
     bench.script("app", "");
     let with = |tools: &[(&str, PathBuf)]| {
@@ -111,7 +110,7 @@ fn a_missing_tool_leaves_the_other_stage() {
 
 #[test]
 fn ncus_troubles_get_their_cause_and_cure() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     bench.script("app", "");
     // As the ncu program words it.
     let forbidden = "==ERROR== ERR_NVGPUCTRPERM - The user does not have permission to access NVIDIA GPU Performance \
@@ -135,7 +134,7 @@ fn ncus_troubles_get_their_cause_and_cure() {
 
 #[test]
 fn a_program_that_fails_is_reported_and_never_saved() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     let tools = bench.stand_ins("shapes.sqlite", None, "");
     fs::write(bench.path("saved.json"), "precious").unwrap();
     for (body, message) in [("exit 7", "app failed (code 7)"), ("kill -SEGV $$", "app failed (signal 11)")] {
@@ -147,7 +146,7 @@ fn a_program_that_fails_is_reported_and_never_saved() {
 
 #[test]
 fn the_real_tools_take_our_flags_and_name_the_missing_driver() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     bench.profile("--file /bin/true --set fulll").exits(2).says("use one of: basic");
     bench.profile("--file /bin/true --nsys-arg --bogus").exits(2).says("unrecognised option").says("--nsys-arg");
     bench
@@ -178,7 +177,7 @@ fn the_real_tools_take_our_flags_and_name_the_missing_driver() {
 
 #[test]
 fn a_raw_stream_gets_the_reason_that_the_importer_gives() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     let libraries = TempDir::new().unwrap();
     fs::write(libraries.path().join("libdw.so.1"), "").unwrap();
     let ran = bench.profile("--file /bin/true --tool nsys").env("LD_LIBRARY_PATH", libraries.path()).exits(3);
@@ -208,7 +207,7 @@ fn interrupt(bench: &Bench, command: &mut Command) -> Ran {
 
 #[test]
 fn ctrl_c_still_gives_a_report_and_leaves_nothing_running() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     // The real nsys, around a program that will not listen.
     bench.script("app", "trap '' INT TERM; echo $$ > pid; while :; do sleep 0.1; done");
     let temporary = TempDir::new().unwrap();
@@ -229,7 +228,7 @@ fn ctrl_c_still_gives_a_report_and_leaves_nothing_running() {
 #[test]
 #[ignore = "slow: compiles cuda-build in two more folders"]
 fn cargo_builds_in_release_and_the_normal_build_stays_fresh() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     let tools = bench.stand_ins("shapes.sqlite", None, "");
     let project = Project::new(r#"Build::new().file("k.cu").archs("90").compile("k")"#);
     let main = r#"fn main() { println!("ran {} {:?}", cfg!(debug_assertions), std::env::args().collect::<Vec<_>>()) }"#;

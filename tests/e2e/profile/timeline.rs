@@ -9,7 +9,7 @@ pub fn edit(bench: &Bench, trace: &Path, sql: &str) {
 
 #[test]
 fn the_totals_are_those_of_nsys_stats() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     let ran = bench.read(&["ailments.sqlite"], JSON).ok();
     let stats = |report: &str, first: &str| {
         let mut command = clean_command(bench.nsys_path());
@@ -48,7 +48,7 @@ fn the_totals_are_those_of_nsys_stats() {
 
 #[test]
 fn lost_time_is_found_where_it_is_and_only_there() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     let lost = |recording, range: &[&str]| lost_time(&bench.read(&[recording], JSON).args(range).ok());
     assert_eq!(lost("pipelined.sqlite", &[]), [""; 0]);
     assert_eq!(lost("ailments.sqlite", &["--nvtx", "healthy"]), [""; 0]);
@@ -62,7 +62,7 @@ fn lost_time_is_found_where_it_is_and_only_there() {
 
 #[test]
 fn a_range_holds_the_work_that_was_launched_in_it() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     // Each kernel runs after its range has closed.
     for (range, name, launches) in [
         ("</script><img src=x onerror=alert(\"range\")>", "ops::scale<float, 2>", 4),
@@ -79,7 +79,7 @@ fn a_range_holds_the_work_that_was_launched_in_it() {
 
 #[test]
 fn odd_values_and_missing_columns_give_a_report() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     for sql in [
         "ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL DROP COLUMN mangledName; DROP TABLE TARGET_INFO_GPU",
         "DROP TABLE NVTX_EVENTS; DROP TABLE CUPTI_ACTIVITY_KIND_RUNTIME; DELETE FROM StringIds",
@@ -94,7 +94,7 @@ fn odd_values_and_missing_columns_give_a_report() {
 
 #[test]
 fn a_million_launches_fit_in_500_mb_and_a_small_page() {
-    let Some(bench) = Bench::new() else { return };
+    let bench = Bench::new();
     // The recorded 2,000 tiny launches and their API calls, 500 times over.
     let repeat = |table: &str, rows: &str| {
         format!(

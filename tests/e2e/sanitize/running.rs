@@ -55,10 +55,7 @@ fn the_users_runner_is_chained_however_it_is_given() {
     let version = Command::new("rustc").arg("-vV").ok().stdout;
     let triple = version.lines().find_map(|line| line.strip_prefix("host: ")).unwrap();
     let configure = |target: &str, runner: &str| {
-        project.write(
-            ".cargo/config.toml",
-            format!("[profile.dev]\nincremental = false\n[target.{target}]\nrunner = {runner}\n"),
-        );
+        project.write(".cargo/config.toml", format!("[target.{target}]\nrunner = {runner}\n"));
     };
     configure(triple, r#""env VIA=string""#);
     replay.sanitize("").ok().says("via [string]");
@@ -174,21 +171,16 @@ fn nothing_outlives_a_timeout_an_interrupt_or_the_tool() {
 
 #[test]
 fn it_serves_as_the_runner_of_nextest() {
-    if which::which("cargo-nextest").is_err() {
-        return cuda_tests::skip("no cargo-nextest");
-    }
+    cuda_tests::program(&["cargo-nextest"]);
     let replay = Replay::new();
     let runner = format!("[{:?}, 'sanitize', '--tool', 'all', '--runner']", cargo_cuda_path());
-    replay.project.write(
-        ".cargo/config.toml",
-        format!("[profile.dev]\nincremental = false\n[target.'cfg(unix)']\nrunner = {runner}\n"),
-    );
+    replay.project.write(".cargo/config.toml", format!("[target.'cfg(unix)']\nrunner = {runner}\n"));
     let nextest =
         |arguments: &str| replay.with_stand_in(replay.project.cargo(&format!("nextest run --test it {arguments}")));
     nextest("").ok().says("3 passed");
     assert_eq!(std::fs::read_dir(replay.project.outside("tmp")).unwrap().count(), 0, "clean runs keep no logs");
     nextest("--run-ignored only barrier").exits(100).says("error[synccheck]: bad barrier").says("test `bad_barrier`");
-    if cuda_build::internal::local_gpus(None).is_empty() {
+    if cuda_tests::local_gpu().is_none() {
         nextest("cpu_only").env_remove("LD_LIBRARY_PATH").exits(100).says("no usable GPU");
     }
 }

@@ -7,7 +7,7 @@ const HIDDEN: (&str, &str) = ("CUDA_VISIBLE_DEVICES", "-1");
 
 #[test]
 fn planted_faults_without_a_gpu_are_never_an_all_clear() {
-    let Some(cuda) = Cuda::conda("13.2", &[]) else { return };
+    let cuda = Cuda::conda("13.2", &[]);
     let project = Project::example();
     let sanitize = |arguments: &str| {
         let mut command = project.cargo_cuda(&format!("sanitize -p faults {arguments}"));
@@ -53,7 +53,7 @@ fn every_generation_takes_our_flags() {
 
 #[test]
 fn a_wheel_that_cannot_start_programs_is_named() {
-    let Some(cuda) = Cuda::wheels("13.2", &[]) else { return };
+    let cuda = Cuda::wheels("13.2", &[]);
     cuda.cargo_cuda().args(["sanitize", "--file", "/bin/true"]).exits(3).says("TreeLauncherSubreaper");
     cuda.cargo_cuda().arg("doctor").ok().says("cannot start programs").says("use the sanitizer of a full toolkit");
 }
