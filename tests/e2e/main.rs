@@ -10,6 +10,7 @@ mod occupancy;
 mod packaging;
 mod profile;
 mod prune;
+mod released;
 mod report;
 mod runs_on;
 mod sanitize;

@@ -2,6 +2,7 @@
 
 use super::timeline::edit;
 use super::*;
+use crate::released;
 
 #[test]
 fn a_slower_kernel_fails_and_the_others_do_not() {
@@ -56,5 +57,24 @@ fn comparing_nothing_is_no_all_clear() {
     ] {
         fs::write(bench.path("saved.json"), text).unwrap();
         bench.profile("--from shapes.sqlite --baseline saved.json").exits(2).says(message);
+    }
+}
+
+#[test]
+fn the_released_saved_profile_opens_whole() {
+    let (bench, saved) = (Bench::new(), released::stored("saved-profile-1.json"));
+    for (recording, timing) in [("ailments.sqlite", "traced"), ("ailments.ncu-rep", "replayed")] {
+        let mut compare = bench.read(&[recording], &format!("--top 10 {JSON}"));
+        let changes = compare
+            .arg("--baseline")
+            .arg(released::fixture("formats/saved-profile-1.json"))
+            .ok()
+            .messages("kernel-change");
+        assert_eq!(changes.len(), 10);
+        for kernel in saved["kernels"].as_array().unwrap() {
+            let change = changes.iter().find(|change| change["symbol"] == kernel["symbol"]).unwrap();
+            let read = json!([change["result"], change["same_gpu"], change["before_ns"]]);
+            assert_eq!(read, json!(["same", true, kernel[timing]["typical_ns"]]), "{change}");
+        }
     }
 }
