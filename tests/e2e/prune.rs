@@ -93,9 +93,6 @@ fn a_program_and_a_cdylib_shrink_and_cargos_build_stays_as_it_was() {
     assert_eq!(cuda.images(&out), ["sm_90", "sm_90a"]);
     assert!(size(&out) < size(&project.binary("demo")));
     check_embedded_sizes(&out);
-    prune("--lib --archs 86 --keep-ptx").ok().says("1 module had no PTX");
-    assert_eq!(cuda.images(&out), ["compute_90", "sm_80"]);
-    on_file("objdump --runs-on 8.6", &out).ok();
     prune("--archs 80").arg("--file").arg(project.binary("libdemo.rlib")).ok().never_says("stays");
     assert!(listed(&out).iter().all(|image| image == "sm_80") && cuda.images(&out) == ["sm_80"]);
 
@@ -109,6 +106,15 @@ fn a_program_and_a_cdylib_shrink_and_cargos_build_stays_as_it_was() {
     assert_eq!(artifacts(&project), before);
     assert!(fs::read(project.path("libforeign.a")).unwrap() == foreign);
     assert!(project.binary("demo.d").exists());
+
+    // Cargo builds a shared library again, so its time changes but its device code must not.
+    let (shared, images) = (project.binary("libdemo.so"), cuda.images(&project.binary("libdemo.so")));
+    prune("--lib --archs 86 --keep-ptx").ok().says("1 module had no PTX");
+    assert_eq!(cuda.images(&out), ["compute_90", "sm_80"]);
+    on_file("objdump --runs-on 8.6", &out).ok();
+    assert_eq!(cuda.images(&shared), images);
+    project.cargo("build --lib").ok().never_says("Compiling").never_says("-o flag");
+    assert!(fs::read(project.path("libforeign.a")).unwrap() == foreign);
     let mut left = fs::read_dir(&project.target).unwrap().map(|entry| entry.unwrap().file_name());
     assert!(!left.any(|name| name.to_string_lossy().contains("cargo-cuda")));
 }

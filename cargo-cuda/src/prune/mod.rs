@@ -1,7 +1,6 @@
 //! `cargo cuda prune`
 
 mod args;
-mod keepsake;
 mod link_line;
 mod policy;
 mod relink;

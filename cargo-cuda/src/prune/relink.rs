@@ -1,4 +1,4 @@
-//! Links a program again from other inputs, and leaves what Cargo built as it was.
+//! Links a program again from other inputs, into a scratch folder. Cargo's own outputs are never pruned.
 //!
 //! `cargo rustc` compiles the last crate once more, into a scratch folder, and rustc prints the link
 //! that it ran. Running that command again keeps the user's linker, LTO and strip settings exactly.
@@ -11,7 +11,6 @@ use std::process::Command;
 use cargo_metadata::Metadata;
 use tempfile::TempDir;
 
-use super::keepsake::Keepsake;
 use super::link_line::{Inputs, LinkLine};
 use crate::cargo::{Artifact, Selection};
 use crate::failure::{At, Exit, Failure, Result};
@@ -36,13 +35,10 @@ impl Relink {
         command.args(["--message-format=json-render-diagnostics", "--", "-Csave-temps", "-o"]);
         command.arg(scratch.path().join("program")).arg(print);
 
-        let keepsake = Keepsake::take(artifact, metadata);
         let ran = process::output(&mut command);
-        drop(keepsake);
-        // Cargo drops the artifact's dep-info file when rustc writes none. A build with nothing to do puts it back.
-        let settled = process::output(&mut selection.command("build")?);
+        let restored = restore_build(selection, artifact);
         let ran = ran?;
-        settled?;
+        restored?;
         if !ran.status.success() {
             let failure = Failure::new(Exit::BuildFailed, "compiling the last crate again failed");
             return Err(failure.note(String::from_utf8_lossy(&ran.stderr).trim_end()));
@@ -83,6 +79,18 @@ impl Relink {
         command.current_dir(&self.cwd);
         command
     }
+}
+
+/// Runs an ordinary build, since `cargo rustc` with another output path leaves Cargo's own build incomplete.
+///
+/// An executable loses only its dep-info file, which comes back without compiling. A shared library's file names
+/// have no hash of the flags, so Cargo has to compile it again.
+fn restore_build(selection: &Selection, artifact: &Artifact) -> Result<()> {
+    if artifact.executable.is_none() {
+        // After an interrupt that compilation is left to the user's next build.
+        process::stop_if_interrupted()?;
+    }
+    process::output(&mut selection.command("build")?).map(drop)
 }
 
 /// `selection`, narrowed to the one target that `cargo rustc` insists on.
