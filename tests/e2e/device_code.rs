@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cuda_tests::{Cuda, Ran, Run, lasting_dir, repository};
+use cuda_tests::{Cuda, Headers, Ran, Run, lasting_dir, repository};
 
 /// Machine code of each suffix, and PTX.
 pub const MIXED: &str = "sm_80 compute_80 sm_90a sm_100f";
@@ -18,7 +18,7 @@ pub fn fixture(name: &str) -> PathBuf {
 pub fn compiled(cuda: &Cuda, sources: &[&str], images: &str, flags: &str) -> PathBuf {
     let mut key = DefaultHasher::new();
     let texts: Vec<_> = sources.iter().map(|source| std::fs::read(fixture(source)).unwrap()).collect();
-    (&cuda.root, texts, images, flags).hash(&mut key);
+    (&cuda.root, texts, images, flags, Headers::Few.variable()).hash(&mut key);
     let folder = lasting_dir(&format!("device-code/{:016x}", key.finish()));
     let lock = std::fs::File::create(folder.join("lock")).unwrap();
     lock.lock().unwrap();
@@ -31,11 +31,12 @@ pub fn compiled(cuda: &Cuda, sources: &[&str], images: &str, flags: &str) -> Pat
     output
 }
 
+/// nvcc for `images`, with [`Headers::Few`].
 pub fn nvcc(cuda: &Cuda, images: &str, flags: &str) -> Command {
     let gencode = |image: &str| format!("-gencode=arch=compute_{},code={image}", image.split_once('_').unwrap().1);
     let mut nvcc = cuda.tool("nvcc");
     nvcc.args(images.split_whitespace().map(gencode)).args(flags.split_whitespace());
-    nvcc.arg("-L").arg(cuda.root.join("lib"));
+    nvcc.arg("-L").arg(cuda.root.join("lib")).envs(Headers::Few.variable());
     nvcc
 }
 

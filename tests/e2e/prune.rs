@@ -49,7 +49,6 @@ fn everything(more_manifest: &str) -> Project {
         project.write(format!("cuda/{name}.cu"), format!("extern \"C\" __global__ void {name}(int *p) {{ *p = 3; }}"));
     }
     nvcc(&project.cuda, "sm_75 sm_80 sm_90a", "-lib -Xcompiler=-fPIC foreign.cu -o libforeign.a")
-        .envs(Headers::Few.variable())
         .current_dir(&project.root)
         .ok();
     project.write("src/main.rs", "fn main() { demo::run(std::env::args().count() > 1) }").write(

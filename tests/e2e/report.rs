@@ -93,7 +93,8 @@ fn occupancy_follows_the_launch_and_rows_follow_the_sort() {
 
 #[test]
 fn a_build_is_reported_with_its_dependencies_and_linked_figures() {
-    let project = Project::new(r#"Build::new().archs("80").file("zoo.cu").compile_ptx("zoo")"#);
+    let project =
+        Project::new(r#"Build::new().archs("80").file("zoo.cu").compile_ptx("zoo")"#).with_headers(Headers::Few);
     let manifest = fs::read_to_string(project.path("Cargo.toml")).unwrap();
     project.write("Cargo.toml", manifest + "[dependencies]\nparts = { path = \"parts\" }\n");
     project.write("zoo.cu", fs::read(fixture("zoo.cu")).unwrap());
@@ -126,7 +127,11 @@ fn the_device_runtime_adds_no_rows() {
     let (cuda, folder) = (Cuda::standard(), tempfile::tempdir().unwrap());
     let source = "__global__ void nest(int n) { if (n) nest<<<1, 1>>>(n - 1); }\nint main() { nest<<<1, 1>>>(2); }\n";
     fs::write(folder.path().join("k.cu"), source).unwrap();
-    nvcc(&cuda, "sm_80 compute_80", "-rdc=true k.cu -o program").current_dir(&folder).ok();
+    // A launch from a kernel needs all the headers.
+    nvcc(&cuda, "sm_80 compute_80", "-rdc=true k.cu -o program")
+        .env_remove("NVCC_PREPEND_FLAGS")
+        .current_dir(&folder)
+        .ok();
     let names = |arguments| field(&on_file(arguments, &folder.path().join("program")).ok(), "kernel", "name");
     assert_eq!(names("report --message-format json"), ["nest"]);
     assert_eq!(names("report -k memset_3d_device --message-format json").len(), 16);

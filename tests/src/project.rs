@@ -122,8 +122,7 @@ impl Project {
         let mut command = clean_command(program);
         command.current_dir(&self.root).env("CUDA_PATH", &self.cuda.root).envs(self.headers.variable());
         command.env("CARGO_TARGET_DIR", &self.target).env("CUDA_BUILD_CACHE", &self.cache);
-        // As in the seed, which Cargo would otherwise compile again.
-        command.env("CARGO_INCREMENTAL", "0");
+        command.envs(crate::seed::PROFILE);
         command
     }
 

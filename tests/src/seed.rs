@@ -7,6 +7,11 @@ use std::sync::OnceLock;
 
 use crate::{Run, clean_command, lasting_dir, repository};
 
+/// The settings under which Cargo finds the seed fresh. Without the second, a build dependency gets debug information
+/// wherever the program depends on it too.
+pub(crate) const PROFILE: [(&str, &str); 2] =
+    [("CARGO_INCREMENTAL", "0"), ("CARGO_PROFILE_DEV_BUILD_OVERRIDE_DEBUG", "false")];
+
 /// Brings the seed up to date. Returns its target folder, and a text that changes whenever it is compiled.
 fn compile() -> (PathBuf, String) {
     let folder = lasting_dir("seed");
@@ -25,8 +30,7 @@ fn compile() -> (PathBuf, String) {
     fs::copy(repository().join("Cargo.lock"), folder.join("Cargo.lock")).unwrap();
     let (target, mut cargo) = (folder.join("target"), clean_command(env!("CARGO")));
     cargo.args(["build", "--message-format=json-render-diagnostics"]).current_dir(&folder);
-    let artifacts =
-        cargo.env("CARGO_TARGET_DIR", &target).env("CARGO_INCREMENTAL", "0").ok().messages("compiler-artifact");
+    let artifacts = cargo.env("CARGO_TARGET_DIR", &target).envs(PROFILE).ok().messages("compiler-artifact");
     let library = artifacts.iter().find(|artifact| artifact["target"]["name"] == "cuda_build").unwrap();
     let modified = fs::metadata(library["filenames"][0].as_str().unwrap()).unwrap().modified().unwrap();
     (target, format!("{modified:?}"))

@@ -95,7 +95,8 @@ fn a_host_only_header_an_options_file_and_the_host_compiler_count() {
 
 #[test]
 fn sources_beside_the_target_folder_are_watched_without_it() {
-    let project = Project::new(r#"Build::new().file("k.cu").include("include").compile_ptx("k")"#);
+    let project =
+        Project::new(r#"Build::new().file("k.cu").include("include").compile_ptx("k")"#).with_headers(Headers::None);
     project
         .write("k.cu", format!("#include \"value.h\"\n{}", kernel("k", "VALUE")))
         .write("include/value.h", "#define VALUE 1001");

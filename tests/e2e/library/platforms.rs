@@ -43,7 +43,8 @@ fn cross_compiling_makes_aarch64_objects_that_link() {
 #[test]
 fn clang_and_crt_static_get_their_flags() {
     let clang = program(&["clang++"]);
-    let project = Project::new(r#"Build::new().dir("cuda").host_flag("-DFROM_SCRIPT=2").compile("k")"#);
+    let project =
+        Project::new("").with_prebuilt_script(&[Spec::new().dir("cuda").host_flag("-DFROM_SCRIPT=2").compile("k")]);
     let value = "#include <string>\nextern \"C\" int value() { return std::stoi(\"100\") * __clang__ + FROM_VARIABLE + FROM_SCRIPT; }\n";
     project.write("cuda/k.cu", kernel("k", "1") + value);
     project.write(

@@ -11,7 +11,9 @@ fn planted_faults_without_a_gpu_are_never_an_all_clear() {
     let project = Project::example();
     let sanitize = |arguments: &str| {
         let mut command = project.cargo_cuda(&format!("sanitize -p faults {arguments}"));
-        command.env("CARGO_CUDA_COMPUTE_SANITIZER", cuda.root.join("bin/compute-sanitizer")).envs([HIDDEN]);
+        command
+            .env("CARGO_CUDA_COMPUTE_SANITIZER", cuda.root.join("bin/compute-sanitizer"))
+            .envs([HIDDEN, ("CUDA_ARCHS", "90")]);
         command
     };
     sanitize("-- race").exits(3).says("no usable GPU").says("cargo cuda doctor").says("NOT CHECKED");

@@ -76,7 +76,7 @@ impl Script {
 
     /// Like [`Script::invoke`], as the last arguments of another program, such as `strace`.
     pub fn invoke_under(&self, launcher: &[&str]) -> Command {
-        let program = profile_dir().join("prebuilt-script");
+        let program = program();
         let words: Vec<&str> = launcher.iter().copied().chain(program.to_str()).collect();
         let mut command = self.command(words[0]);
         command.args(&words[1..]).arg(serde_json::to_string(&self.calls).unwrap());
@@ -139,6 +139,23 @@ impl DerefMut for Script {
     fn deref_mut(&mut self) -> &mut Project {
         &mut self.project
     }
+}
+
+impl Project {
+    /// Makes the root package's build script hand over to the prebuilt one, so that Cargo has no cuda-build to compile.
+    /// This serves where a test's flags would have Cargo compile it again.
+    pub fn with_prebuilt_script(self, calls: &[Call]) -> Self {
+        let (program, calls) = (program(), serde_json::to_string(calls).unwrap());
+        let exec =
+            format!("std::os::unix::process::CommandExt::exec(std::process::Command::new({program:?}).arg({calls:?}))");
+        self.write("Cargo.toml", "[package]\nname = \"demo\"\nversion = \"0.1.0\"\nedition = \"2021\"\n[workspace]\n");
+        self.write("build.rs", format!("fn main() {{ panic!(\"{{}}\", {exec}) }}"));
+        self
+    }
+}
+
+fn program() -> PathBuf {
+    profile_dir().join("prebuilt-script")
 }
 
 fn host_triple() -> String {
