@@ -29,16 +29,22 @@ const SCRIPT: &str = r#"Build::new().dir("cuda").compile("kernels")"#;
 fn the_packages_work() {
     let project = Project::new(SCRIPT);
     let unpacked = project.outside("package");
-    let mut package = project.cargo("package -p cuda-build -p cargo-cuda --allow-dirty --no-verify");
+    let mut package = project.cargo("package --workspace --exclude cuda-tests --allow-dirty --no-verify");
     package.current_dir(repository()).env("CARGO_TARGET_DIR", project.outside("")).ok();
     let folder = |name: &str| unpacked.join(format!("{name}-{}", env!("CARGO_PKG_VERSION")));
-    for name in ["cuda-build", "cargo-cuda"] {
-        project.command("tar").arg("-xf").arg(format!("{}.crate", folder(name).display())).current_dir(&unpacked).ok();
-        assert!(["LICENSE-MIT", "LICENSE-APACHE", "README.md"].iter().all(|file| folder(name).join(file).is_file()));
+    let suffix = format!("-{}.crate", env!("CARGO_PKG_VERSION"));
+    let files: Vec<_> = std::fs::read_dir(&unpacked).unwrap().map(|entry| entry.unwrap().file_name()).collect();
+    let mut patches = "[patch.crates-io]\n".to_owned();
+    for name in files.iter().filter_map(|file| file.to_str()?.strip_suffix(&suffix)) {
+        project.command("tar").arg("-xf").arg(format!("{name}{suffix}")).current_dir(&unpacked).ok();
+        assert!(["LICENSE-MIT", "LICENSE-APACHE"].iter().all(|file| folder(name).join(file).is_file()), "{name}");
+        patches += &format!("{name}.path = {:?}\n", folder(name));
     }
+    assert!(["cuda-build", "cargo-cuda"].iter().all(|name| folder(name).join("README.md").is_file()));
+    // Above both the project and the packages, so that `cargo install --path` reads it too.
+    project.write(project.outside(".cargo/config.toml"), patches);
     let library = format!("{{ path = {:?} }}", folder("cuda-build"));
-    let patch = format!("patch.crates-io.cuda-build.path={:?}", folder("cuda-build"));
-    does_the_main_job(&project, &["--path", folder("cargo-cuda").to_str().unwrap(), "--config", &patch], &library);
+    does_the_main_job(&project, &["--path", folder("cargo-cuda").to_str().unwrap()], &library);
 }
 
 #[test]
