@@ -13,6 +13,8 @@ pub(crate) enum Directive {
     Warning(String),
     WatchPath(PathBuf),
     WatchVariable(String),
+    /// A variable for the compilation of the package, which Cargo also reports in its JSON messages.
+    Variable(&'static str),
     LinkSearch(PathBuf),
     /// `[KIND[:MODIFIERS]=]NAME`, as rustc's `-l` takes it.
     LinkLibrary(String),
@@ -33,6 +35,7 @@ impl fmt::Display for Directive {
             }
             Self::WatchPath(path) => ("rerun-if-changed", path.display().to_string()),
             Self::WatchVariable(name) => ("rerun-if-env-changed", name.clone()),
+            Self::Variable(name) => ("rustc-env", format!("{name}=1")),
             Self::LinkSearch(path) => ("rustc-link-search", format!("native={}", path.display())),
             Self::LinkLibrary(library) => ("rustc-link-lib", library.clone()),
             Self::Metadata { key, value } => (*key, value.clone()),

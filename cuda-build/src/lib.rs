@@ -25,21 +25,19 @@
 #[macro_use]
 extern crate cuda_build_toolkit;
 
-mod cache;
 mod cargo;
 mod directive;
-mod inputs;
+mod engine;
 mod link;
 pub mod manifest;
 mod pipeline;
 mod plan;
 pub mod progress;
 mod report;
-mod run;
-#[cfg(test)]
-mod seeded;
 mod settings;
 mod toolkit;
+mod tools;
+mod watch;
 
 pub use cuda_build_toolkit::arch::{Arch, ArchList, Archs, IntoArchList, Target, Variant};
 pub use cuda_build_toolkit::usage::Kernel;
@@ -47,17 +45,3 @@ pub use cuda_build_toolkit::{Error, ErrorKind, Layout};
 pub use pipeline::Output;
 pub use settings::{Budget, Build, Cudart, DebugInfo, FileOptions, Report};
 pub use toolkit::Toolkit;
-
-/// What `cargo-cuda` shares with this crate. It changes without notice: the two are released together.
-#[doc(hidden)]
-pub mod internal {
-    pub use cuda_build_toolkit::glob::glob_matches;
-    pub use cuda_build_toolkit::gpu::local_gpus;
-    pub use cuda_build_toolkit::names::{demangle, kernel_matches, signature};
-    pub use cuda_build_toolkit::usage::parse_ptxas;
-    pub use cuda_build_toolkit::{Env, Family, Host, Managed};
-
-    pub use crate::cache::{Cache, Kind, Stats, Usage};
-    pub use crate::manifest::{BuildRecord, Manifest, Outcome, Product, SourceRecord, StepRecord, ToolkitRecord};
-    pub use crate::progress::{PROGRESS_VARIABLE, Progress};
-}

@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use cuda_build_engine::Event;
+pub use cuda_build_engine::Outcome;
 use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::files;
 use cuda_build_toolkit::usage::Kernel;
@@ -9,18 +11,26 @@ use cuda_build_toolkit::{Error, Result};
 
 const VERSION: u64 = 1;
 
+/// A script that writes a manifest also sets this variable with `cargo:rustc-env`. Where Cargo's message for the
+/// script lacks it, a manifest that [`is_announced`](Manifest::is_announced) is left over from an earlier run.
+pub const ANNOUNCEMENT: &str = "CUDA_BUILD_MANIFEST";
+
+/// Every placeholder file holds this text, and on Linux so does every program that links a skipped build.
+pub const PLACEHOLDER_MARK: &str = "cuda-build placeholder:";
+
 record! {
     /// Every build of one run of a build script.
     #[derive(Clone, Debug)]
     pub struct Manifest {
         version: u64,
+        announced: Option<bool>,
         /// In the order that the script ran them.
         pub builds: Vec<BuildRecord>,
     }
 }
 
 keywords! {
-    /// Which ending a build had.
+    /// The kind of output that a build makes.
     pub enum Product {
         /// `compile`
         Library = "library",
@@ -75,18 +85,6 @@ record! {
     }
 }
 
-keywords! {
-    /// Where an output came from.
-    pub enum Outcome {
-        /// It was already in `OUT_DIR`.
-        Fresh = "fresh",
-        /// It was in the cache, whole.
-        Cached = "cached",
-        /// Compilers ran.
-        Compiled = "compiled",
-    }
-}
-
 record! {
     /// One source of a build, or its device link.
     #[derive(Clone, Debug)]
@@ -101,8 +99,27 @@ record! {
         pub reason: Option<String>,
         /// Why nvcc was called whole, and not step by step.
         pub whole_call: Option<String>,
-        /// The programs that ran or were spared.
+        /// The programs that ran, or whose results came from the cache.
         pub steps: Vec<StepRecord>,
+        /// Why it is not cached whole, and the script runs on every build.
+        pub not_cached: Option<String>,
+        /// The plain nvcc call that gives the same output; `None` for a device link.
+        pub call: Option<CallRecord>,
+    }
+}
+
+record! {
+    /// One call of the build's nvcc.
+    #[derive(Clone, Debug)]
+    pub struct CallRecord {
+        /// Its arguments, without `-o`.
+        pub arguments: Vec<String>,
+        /// Where it runs.
+        pub folder: PathBuf,
+        /// Each variable that the compilers read and that was set, with its value.
+        pub variables: Vec<(String, String)>,
+        /// The object, PTX file or fatbin that the build made.
+        pub output: PathBuf,
     }
 }
 
@@ -114,7 +131,7 @@ record! {
         pub tool: String,
         /// Its architecture, if it has one.
         pub arch: Option<cuda_build_toolkit::arch::Arch>,
-        /// Whether it ran. If not, its result came from the cache or from another architecture.
+        /// Whether it ran. If not, its result came from the cache.
         pub ran: bool,
         /// How long it ran, in milliseconds.
         pub ms: u64,
@@ -142,7 +159,34 @@ impl BuildRecord {
     }
 }
 
+impl SourceRecord {
+    /// A source of which nothing is known yet.
+    pub fn new(path: &Path, archs: Option<&Archs>) -> Self {
+        let (path, archs, outcome, steps) = (path.to_owned(), archs.cloned(), Outcome::Compiled, Vec::new());
+        Self { path, archs, outcome, reason: None, whole_call: None, not_cached: None, steps, call: None }
+    }
+
+    /// Notes one of the engine's events about this source.
+    pub fn take_in(&mut self, event: &Event) {
+        match event {
+            Event::Outdated(reason) => self.reason = Some(reason.clone()),
+            Event::WholeCall(reason) => self.whole_call = Some(reason.clone()),
+            Event::StepFinished { tool, arch, time } => {
+                let ms = time.unwrap_or_default().as_millis() as u64;
+                self.steps.push(StepRecord { tool: tool.to_string(), arch: *arch, ran: time.is_some(), ms });
+            }
+            Event::Finished(outcome) => self.outcome = *outcome,
+            Event::StepStarted { .. } | Event::Notice(_) => {}
+        }
+    }
+}
+
 impl Manifest {
+    /// Whether the script that wrote it set [`ANNOUNCEMENT`]. The first release did not.
+    pub fn is_announced(&self) -> bool {
+        self.announced == Some(true)
+    }
+
     /// Where a build script with this `OUT_DIR` keeps its manifest.
     pub fn path(out_dir: &Path) -> PathBuf {
         out_dir.join("cuda-build.json")
@@ -172,6 +216,6 @@ impl Manifest {
     }
 
     pub(crate) fn write(out_dir: &Path, builds: Vec<BuildRecord>) -> Result<()> {
-        files::write_json(&Self::path(out_dir), &Self { version: VERSION, builds })
+        files::write_json(&Self::path(out_dir), &Self { version: VERSION, announced: Some(true), builds })
     }
 }

@@ -2,7 +2,9 @@
 
 use std::fs::File;
 use std::io::Write;
+use std::path::Path;
 
+use cuda_build_engine::Event;
 use cuda_build_toolkit::Env;
 
 /// Names a file, made by the reader, to which build scripts append one [`Progress`] a line.
@@ -25,6 +27,20 @@ record! {
     }
 }
 
+impl Progress {
+    /// Notes one of the engine's events about `source`. Returns whether there is something new to show.
+    pub fn take_in(&mut self, event: &Event, source: &Path) -> bool {
+        let file = source.file_name().unwrap_or_default().to_string_lossy();
+        match event {
+            Event::StepStarted { tool, arch: Some(arch) } => self.started = Some(format!("{tool} {arch} {file}")),
+            Event::StepStarted { tool, arch: None } => self.started = Some(format!("{tool} {file}")),
+            Event::Finished(_) => (self.done, self.started) = (self.done + 1, None),
+            _ => return false,
+        }
+        true
+    }
+}
+
 /// Where progress goes, if anybody listens.
 pub(crate) struct Listener(Option<File>);
 
@@ -33,9 +49,9 @@ impl Listener {
         Self(env.unwatched(PROGRESS_VARIABLE).and_then(|path| File::options().append(true).open(path).ok()))
     }
 
-    pub(crate) fn tell(&self, progress: impl FnOnce() -> Progress) {
+    pub(crate) fn tell(&self, progress: &Progress) {
         let Some(mut file) = self.0.as_ref() else { return };
-        if let Ok(line) = serde_json::to_string(&progress()) {
+        if let Ok(line) = serde_json::to_string(progress) {
             // One write, so that the lines of several scripts do not mix.
             let _ = file.write_all(format!("{line}\n").as_bytes());
         }

@@ -4,11 +4,10 @@ use std::fmt;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
+use cuda_build_engine::Store;
 use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::{Env, Layout, Result};
 use semver::Version;
-
-use crate::cache::Cache;
 
 /// An installed CUDA toolkit.
 ///
@@ -25,7 +24,7 @@ pub struct Toolkit(pub(crate) cuda_build_toolkit::Toolkit);
 impl Toolkit {
     /// Finds the toolkit for `env`, and tells Cargo nothing.
     pub fn find_in(env: &Env) -> Result<Self> {
-        cuda_build_toolkit::Toolkit::find_in(env, &Cache::from_env(env)?).map(Self)
+        cuda_build_toolkit::Toolkit::find_in(env, &Store::from_env(env)?).map(Self)
     }
 
     /// nvcc's version, such as 13.2.51.

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use cuda_build::internal::Manifest;
+use cuda_build::manifest::Manifest;
 use cuda_tests::{Headers, Project, Run, clean_command, conda_package, passes_on_gpu, repository};
 use serde_json::{Value, json};
 

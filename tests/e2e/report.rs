@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use cuda_build::internal::parse_ptxas;
+use cuda_build_toolkit::usage::parse_ptxas;
 use cuda_tests::{Cuda, Headers, Project, Run};
 use serde_json::{Value, json};
 

@@ -15,7 +15,7 @@ pub type GpuStep = fn(&str, &Path);
 
 /// This machine's GPU of the lowest compute capability.
 pub fn local_gpu() -> Option<Arch> {
-    cuda_build::internal::local_gpus(None).first().copied()
+    cuda_build_toolkit::gpu::local_gpus(None).first().copied()
 }
 
 /// [`local_gpu`], for a test that cannot pass without one.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
-use cuda_build::internal::{BuildRecord, Outcome};
+use cuda_build::manifest::{BuildRecord, Outcome};
 
 use crate::{Cuda, Run};
 

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cuda_build::internal::BuildRecord;
+use cuda_build::manifest::BuildRecord;
 use tempfile::TempDir;
 
 use crate::{Cuda, Headers, Run, cargo_cuda_path, clean_command, lasting_dir, repository, seed_target_folder};
@@ -152,7 +152,7 @@ impl Project {
     pub fn builds(&self, variables: &[(&str, &str)]) -> Vec<BuildRecord> {
         let ran = self.cargo("build --message-format=json-render-diagnostics").envs(variables.iter().copied()).ok();
         let read = |message: serde_json::Value| {
-            cuda_build::internal::Manifest::read(Path::new(message["out_dir"].as_str()?)).unwrap()
+            cuda_build::manifest::Manifest::read(Path::new(message["out_dir"].as_str()?)).unwrap()
         };
         ran.messages("build-script-executed")
             .into_iter()

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Mutex;
 
-use cuda_build::internal::{Env, Managed};
+use cuda_build_toolkit::{Env, Managed};
 
 use crate::{Run, cargo_cuda, clean_command};
 

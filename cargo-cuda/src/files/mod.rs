@@ -3,6 +3,7 @@
 pub mod stored;
 
 use std::fs::{self, File, Permissions, TryLockError};
+use std::io::Write;
 use std::path::Path;
 use std::time::Duration;
 
@@ -43,19 +44,12 @@ pub fn write(path: &Path, data: &[u8]) -> Result<()> {
     stage_and_rename(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), data, None)
 }
 
-/// The output's folder is the user's, so the file is staged in a new folder there and cannot clash with their files.
 fn stage_and_rename(path: &Path, data: &[u8], permissions: Option<Permissions>) -> Result<()> {
-    let staging = staging_folder(path)?;
-    let staged = staging.path().join("staged");
-    fs::write(&staged, data).at("write", path)?;
-    permissions.map(|permissions| fs::set_permissions(&staged, permissions)).transpose().at("write", path)?;
-    Ok(cuda_build_toolkit::files::rename(&staged, path)?)
-}
-
-fn staging_folder(output: &Path) -> Result<TempDir> {
-    let folder = output.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    fs::create_dir_all(folder).at("create", folder)?;
-    TempDir::with_prefix_in(PREFIX, folder).at("write", output)
+    let mut fill = |file: &mut File| {
+        permissions.clone().map(|permissions| file.set_permissions(permissions)).transpose()?;
+        file.write_all(data)
+    };
+    cuda_build_toolkit::files::replace(path, &mut fill).at("write", path)
 }
 
 /// Fails now if [`write()`] would fail later, so that a long run is not wasted.
@@ -63,7 +57,12 @@ pub fn check_writable(path: &Path) -> Result<()> {
     if path.is_dir() {
         return Err(Failure::bad_input(format!("{} is a folder", path.display())).help("give the name of a file"));
     }
-    if is_special(path) { Ok(()) } else { staging_folder(path).map(drop) }
+    if is_special(path) {
+        return Ok(());
+    }
+    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    fs::create_dir_all(folder).at("create", folder)?;
+    TempDir::with_prefix_in(PREFIX, folder).at("write", path).map(drop)
 }
 
 /// Whether `path` is a device, a pipe or a folder, none of which may be replaced.

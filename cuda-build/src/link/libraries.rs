@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::directive::Directive;
-use crate::run::Tools;
 use crate::settings::{Cudart, Settings};
+use crate::tools::Tools;
 use cuda_build_toolkit::Env;
 use cuda_build_toolkit::{Error, Result};
 use cuda_build_toolkit::{Family, Platform, TargetFolders};

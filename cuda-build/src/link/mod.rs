@@ -1,9 +1,9 @@
 //! From compiled outputs to something that Rust can use: a library with its link lines, or a module.
 
 pub(crate) mod archive;
-pub(crate) mod cufft;
 pub(crate) mod device;
 pub(crate) mod exports;
 pub(crate) mod libraries;
 pub(crate) mod module;
+pub(crate) mod placeholder;
 mod private;

@@ -2,12 +2,13 @@
 
 use std::fmt::Write;
 
-use crate::manifest::Product;
+use crate::manifest::{PLACEHOLDER_MARK, Product};
 use crate::plan::Module;
 
 /// The content of each file of a skipped build.
-pub(crate) const PLACEHOLDER: &str =
-    "cuda-build placeholder: this is not device code. The crate was built with DOCS_RS or CUDA_BUILD_SKIP set.\n";
+pub(crate) fn placeholder() -> String {
+    format!("{PLACEHOLDER_MARK} this is not device code. The crate was built with DOCS_RS or CUDA_BUILD_SKIP set.\n")
+}
 
 /// The length is read from the fatbin's own header, because `cargo cuda prune` shrinks it after rustc has run.
 const FATBIN_TYPE: &str = r#"
@@ -21,14 +22,21 @@ struct FatbinStorage<T: ?Sized>(T);
 #[allow(dead_code, unsafe_code)]
 impl Fatbin {
     /// The bytes, for `cuModuleLoadData` and its like.
+    ///
+    /// # Panics
+    ///
+    /// If [`IS_PLACEHOLDER`].
+    #[track_caller]
     pub fn bytes(&self) -> &'static [u8] {
         let storage: &'static FatbinStorage<[u8]> = self.0;
         if IS_PLACEHOLDER {
-            return &storage.0;
+            ::core::panic!("this fatbin is a placeholder: its crate was built with CUDA_BUILD_SKIP or DOCS_RS set");
         }
-        let start = storage.0.as_ptr();
-        // SAFETY: a fatbin starts with a 16-byte header whose second half is the size of the rest.
-        unsafe { ::core::slice::from_raw_parts(start, 16 + start.cast::<u64>().add(1).read_volatile() as usize) }
+        // A fatbin starts with a 16-byte header whose second half is the size of the rest.
+        let ::core::option::Option::Some(size) = storage.0.get(8..16) else { return &storage.0 };
+        // SAFETY: these eight bytes are inside the storage, and aligned as it is.
+        let size = unsafe { size.as_ptr().cast::<u64>().read_volatile() };
+        &storage.0[..size.saturating_add(16).min(storage.0.len() as u64) as usize]
     }
 }
 
@@ -48,7 +56,7 @@ impl ::core::convert::AsRef<[u8]> for Fatbin {
 
 impl ::core::fmt::Debug for Fatbin {
     fn fmt(&self, f: &mut ::core::fmt::Formatter<'_>) -> ::core::fmt::Result {
-        ::core::write!(f, "Fatbin({} bytes)", self.len())
+        if IS_PLACEHOLDER { f.write_str("Fatbin(placeholder)") } else { ::core::write!(f, "Fatbin({} bytes)", self.len()) }
     }
 }
 "#;
@@ -68,7 +76,9 @@ pub(crate) fn source(product: Product, modules: &[Module], is_placeholder: bool,
     };
     for Module { item, path } in modules {
         let (file, path) = (path.file_name().unwrap_or_default().to_string_lossy(), path.to_string_lossy());
-        let _ = write!(text, "\n/// The content of `{file}`.\n#[allow(dead_code, unsafe_code)]\n");
+        // A crate that forbids unsafe code may not even allow it.
+        let lints = if product == Product::Fatbin { "dead_code, unsafe_code" } else { "dead_code" };
+        let _ = write!(text, "\n/// The content of `{file}`.\n#[allow({lints})]\n");
         let _ = match product {
             Product::Fatbin => writeln!(
                 text,

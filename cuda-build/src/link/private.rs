@@ -21,10 +21,11 @@ pub(super) fn copies(
     tag: &str,
     folder: &Path,
 ) -> Result<Vec<PathBuf>> {
-    let cure = |error: Error| {
+    let with_help = |error: Error| {
         error.help("linking another crate's device code or the device runtime needs binutils (ar, nm, objcopy)")
     };
-    let run = |command: &mut Command| process::checked(command.current_dir(folder)).map(|ran| ran.stdout).map_err(cure);
+    let run =
+        |command: &mut Command| process::checked(command.current_dir(folder)).map(|ran| ran.stdout).map_err(with_help);
     let mut names = Vec::new();
     for (number, path) in foreign.iter().enumerate() {
         let members = match path.extension().is_some_and(|extension| extension == "a") {

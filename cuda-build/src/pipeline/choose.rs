@@ -1,7 +1,7 @@
 //! Choosing the toolkit and the architectures.
 
-use crate::inputs::watch::Watch;
 use crate::settings::{Settings, Source};
+use crate::watch::Watch;
 use cuda_build_toolkit::Env;
 use cuda_build_toolkit::Toolkit;
 use cuda_build_toolkit::arch::{Arch, Archs, ListRequest, Support};

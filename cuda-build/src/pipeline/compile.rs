@@ -2,25 +2,30 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Pipeline;
-use crate::cargo::CargoVariables;
-use crate::directive::Directive;
-use crate::link::device::Link;
-use crate::link::exports::{DeviceCode, Exports};
-use crate::link::libraries::Libraries;
-use crate::link::{archive, cufft};
-use crate::manifest::{BuildRecord, Product, ToolkitRecord};
-use crate::plan::{self, Compiler, Context, Plan, Unit};
-use crate::run::{self, Done, Job, Runner, Tools};
-use crate::settings::{DebugInfo, Source};
-use cuda_build_toolkit::Toolkit;
+use cuda_build_engine::{Call, Done, Message};
 use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::files::{self, WorkDir};
-use cuda_build_toolkit::flags;
-use cuda_build_toolkit::sync::lock;
-use cuda_build_toolkit::usage::{Assembled, Kernel, parse_ptxas};
-use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::usage::{Assembled, parse_ptxas};
+use cuda_build_toolkit::{Error, Result, Toolkit, flags};
+
+use super::Pipeline;
+use super::batch::{Batch, Item};
+use crate::cargo::CargoVariables;
+use crate::directive::Directive;
+use crate::engine;
+use crate::link::archive;
+use crate::link::device::Link;
+use crate::link::exports::{DeviceCode, Exports};
+use crate::link::libraries::Libraries;
+use crate::manifest::{BuildRecord, Product, ToolkitRecord};
+use crate::plan::{self, Compiler, Context, Plan};
+use crate::report::messages;
+use crate::settings::{DebugInfo, Source};
+use crate::tools::Tools;
+
+const DEVICE_LINK: &str = "device-link";
+const CUFFT_LINK: &str = "cufft-link";
 
 impl Pipeline<'_> {
     /// Adds what was imported, and the build's own device code if it is exported, to `exports`.
@@ -33,7 +38,8 @@ impl Pipeline<'_> {
         exports: &mut Exports,
     ) -> Result<BuildRecord> {
         let settings = self.settings;
-        let tools = Tools::find(self.env, toolkit, &self.platform, &settings.common.flags)?;
+        let store = engine::get(self.env)?.store();
+        let tools = Tools::find(self.env, toolkit, &self.platform, &settings.common.flags, store)?;
         self.watch.host(&tools.host);
         let imports = Exports::import(self.env, &settings.imports)?;
         let mut record = BuildRecord::new(self.name, self.product, archs);
@@ -45,11 +51,9 @@ impl Pipeline<'_> {
         }
 
         let _work = WorkDir::new(plan.folder.join("work"))?;
-        let runner = Runner::new(self.env, &tools, &plan, self.name)?;
-        let result = self.make(&runner, &plan, &imports, &mut record);
-        self.warnings.append(&mut lock(&runner.warnings));
-        tools.cache.trim();
-        if let (Some(trouble), Some(folder)) = (tools.cache.trouble(), tools.cache.folder()) {
+        let lists: Vec<&Archs> = sources.iter().map(|(_, list)| list).collect();
+        let result = self.make(&tools, &plan, &lists, &imports, &mut record);
+        if let (Some(trouble), Some(folder)) = (store.trouble(), store.folder()) {
             self.warnings.push(format!(
                 "going on without the cache in {}: {trouble}; set CUDA_BUILD_CACHE to move it or turn it off",
                 folder.display()
@@ -90,7 +94,8 @@ impl Pipeline<'_> {
             variable_flags: &flags::with_nvcc_variables(self.env, &[]),
             is_file: &|path| path.is_file(),
         };
-        let plan = plan::plan(&context, sources)?;
+        let built: Vec<_> = sources.iter().map(|(source, list)| (source.clone(), self.narrow(list.clone()))).collect();
+        let plan = plan::plan(&context, &built)?;
 
         // Written before compiling: an editor is most needed when the build fails.
         let (headers, commands) = (plan.folder.join("editor"), plan.folder.join("compile_commands.json"));
@@ -100,47 +105,86 @@ impl Pipeline<'_> {
         Ok(plan)
     }
 
-    /// Returns the build's relocatable code, if it has any.
+    /// Adds every call of the build to `batch`: the units, the links, and then any runs of ptxas for budgets.
+    /// Returns the index of the first of those.
+    fn add_calls(&self, batch: &mut Batch<'_>, tools: &Tools, plan: &Plan, link: Option<&Link<'_>>) -> usize {
+        let (mut relocatable, mut count) = (Vec::new(), 0);
+        for unit in &plan.units {
+            let (id, path, call) = (&unit.id, &unit.source, Call::Compile { source: unit.source.clone() });
+            let (archs, arguments, output) = (unit.archs.as_ref(), &unit.arguments, &unit.output);
+            relocatable.extend(unit.relocatable.then_some(count));
+            count = 1 + batch.add(Item { id, path, archs, call, arguments, output, after: Vec::new() });
+        }
+        if let Some(link) = link {
+            let (call, arguments, output) =
+                (Call::Link { inputs: link.inputs() }, &link.plan.arguments, &link.plan.output);
+            count = 1 + batch.add(Item {
+                id: DEVICE_LINK,
+                path: output,
+                archs: None,
+                call,
+                arguments,
+                output,
+                after: relocatable,
+            });
+        }
+        // If the toolkit lacks the library, the link lines say so.
+        if let (Some(link), Some(path)) = (&plan.cufft_link, &tools.folders.find("libcufft_static.a")) {
+            let (call, arguments, output) = (Call::Link { inputs: vec![path.clone()] }, &link.arguments, &link.output);
+            count =
+                1 + batch.add(Item { id: CUFFT_LINK, path, archs: None, call, arguments, output, after: Vec::new() });
+        }
+        // A budget needs resource usage, and PTX has none until ptxas has made machine code of it.
+        let assembles = self.product == Product::Ptx && !self.settings.budgets.is_empty();
+        for (index, unit) in plan.units.iter().enumerate().filter(|_| assembles) {
+            let arguments = &mut vec!["-v".to_owned()];
+            arguments.extend(unit.archs.iter().flat_map(Archs::iter).map(|arch| format!("-arch={arch}")));
+            arguments.extend(unit.relocatable.then(|| "--compile-only".to_owned()));
+            let (id, call) = (&format!("{}.usage", unit.id), Call::Assemble { input: unit.output.clone() });
+            let output = &plan.folder.join("objects").join(format!("{id}.cubin"));
+            batch.add(Item { id, path: &unit.source, archs: None, call, arguments, output, after: vec![index] });
+        }
+        count
+    }
+
+    /// Returns the build's relocatable code, if it has any. `lists` has each unit's architectures as asked for.
     fn make(
         &mut self,
-        runner: &Runner<'_>,
+        tools: &Tools,
         plan: &Plan,
+        lists: &[&Archs],
         imports: &Exports,
         record: &mut BuildRecord,
     ) -> Result<Option<DeviceCode>> {
-        let mut done = runner.compile()?;
-        self.watch_inputs(runner, plan, &done);
+        let prebuilt: Vec<PathBuf> = self.settings.device_libraries.iter().map(|path| self.absolute(path)).collect();
+        let own = plan.units.iter().filter(|unit| unit.relocatable).map(|unit| unit.output.clone()).collect();
+        let (imported, lto) = (&imports.device_code[..], self.settings.lto);
+        let link = plan.device_link.as_ref().map(|plan| Link { plan, own, imported, prebuilt: &prebuilt, lto });
+        let mut batch = Batch::new(self, tools, plan)?;
+        let count = self.add_calls(&mut batch, tools, plan, link.as_ref());
+        let (done, mut sources) = batch.run(self)?;
+        let (done, assembled_ptx) = done.split_at(count);
+        sources.truncate(count);
+        record.sources = sources;
+
         let mut relocatable = Assembled::default();
-        for (unit, done) in plan.units.iter().zip(&done) {
-            let mut assembled = Assembled::parse(&done.log, unit.relocatable);
-            if self.product == Product::Ptx && !self.settings.budgets.is_empty() {
-                assembled.kernels = assemble(runner, plan, unit, done)?;
-            }
+        for (index, unit) in plan.units.iter().enumerate() {
+            let mut assembled = match assembled_ptx.get(index) {
+                Some(done) => Assembled { kernels: parse_ptxas(&done.messages[0].text()), functions: Vec::new() },
+                None => resource_usage(&done[index].messages, unit.relocatable),
+            };
             assembled.kernels.iter_mut().for_each(|kernel| kernel.source = Some(unit.source.clone()));
-            let is_linked = unit.relocatable && plan.device_link.is_some();
+            let is_linked = unit.relocatable && link.is_some();
             if is_linked { &mut relocatable.kernels } else { &mut record.kernels }.extend(assembled.kernels);
             relocatable.functions.extend(assembled.functions);
         }
-
-        let prebuilt: Vec<PathBuf> = self.settings.device_libraries.iter().map(|path| self.absolute(path)).collect();
-        prebuilt.iter().for_each(|path| self.watch.path(path));
-        let own = plan
-            .units
-            .iter()
-            .zip(&done)
-            .filter(|(unit, _)| unit.relocatable)
-            .map(|(unit, done)| (unit.output.as_path(), done.digest));
-        let own: Vec<_> = own.collect();
-        let (imported, lto) = (&imports.device_code[..], self.settings.lto);
-        let link = plan.device_link.as_ref().map(|plan| Link { plan, own, imported, prebuilt: &prebuilt, lto });
         let mut device_code = None;
         if let Some(link) = &link {
-            done.push(link.run(runner)?);
             let functions = relocatable.functions.clone();
-            let kernels = link.kernels(&done[done.len() - 1].log, relocatable)?;
+            let kernels = link.kernels(&done[plan.units.len()].messages, relocatable)?;
             device_code = Some(DeviceCode {
                 owner: format!("{}/{}", self.package_name, self.name),
-                objects: link.own.iter().map(|(path, _)| path.to_path_buf()).collect(),
+                objects: link.own.clone(),
                 archs: record.archs.clone(),
                 kernels: kernels.iter().map(|kernel| kernel.symbol.clone()).collect(),
                 lto,
@@ -152,50 +196,44 @@ impl Pipeline<'_> {
                 record.archs = record.archs.clone().without_ptx();
             }
         }
-
-        self.warnings.extend(run::messages(done.iter().map(|done| done.log.as_str())));
         record
             .kernels
             .sort_by(|a, b| (&a.name, &a.symbol, &a.source, a.arch).cmp(&(&b.name, &b.symbol, &b.source, b.arch)));
-        record.sources = done.into_iter().map(|done| done.record).collect();
-        let ids: std::collections::HashSet<&str> =
-            plan.units.iter().map(|unit| unit.id.as_str()).chain(["device-link", cufft::ID]).collect();
+
+        self.pass_on_warnings(plan, &done[..plan.units.len() + usize::from(link.is_some())])?;
+        if self.product == Product::Ptx {
+            self.warn_of_lost_kernels(tools, plan, lists, done)?;
+        }
         let is_obsolete = |path: &Path| {
-            path.file_name().and_then(|name| name.to_str()?.split('.').next()).is_none_or(|id| !ids.contains(id))
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let id = name.split('.').next().unwrap_or_default();
+            ![DEVICE_LINK, CUFFT_LINK].contains(&id) && !plan.units.iter().any(|unit| unit.id == id)
         };
         files::remove_others(&plan.folder.join("objects"), &[], is_obsolete);
         match self.product {
-            Product::Library => self.library(runner, plan, link.as_ref(), record)?,
+            Product::Library => self.library(tools, plan, link.as_ref(), record)?,
             _ => record.files = self.write_module(&plan.modules, false)?,
         }
         Ok(device_code)
     }
 
-    fn watch_inputs(&mut self, runner: &Runner<'_>, plan: &Plan, done: &[Done]) {
-        let system_dirs = runner.tools.installed_dirs(self.env);
-        for (unit, done) in plan.units.iter().zip(done) {
-            unit.extra_inputs.iter().for_each(|path| self.watch.path(path));
-            match &done.inputs {
-                Some(inputs) => self.watch.inputs(inputs, &system_dirs),
-                None => self.watch.always(),
-            }
-        }
+    fn pass_on_warnings(&mut self, plan: &Plan, done: &[Done]) -> Result<()> {
+        let mut all = Vec::new();
+        done.iter().for_each(|done| all.extend_from_slice(&done.messages));
+        let (warnings, full_text) = (messages::distinct(&all), plan.folder.join("warnings.txt"));
+        files::write(&full_text, warnings.iter().map(|warning| format!("{warning}\n")).collect::<String>().as_bytes())?;
+        self.warnings.extend(messages::shortened(warnings, &full_text));
+        Ok(())
     }
 
-    fn library(
-        &mut self,
-        runner: &Runner<'_>,
-        plan: &Plan,
-        link: Option<&Link<'_>>,
-        record: &mut BuildRecord,
-    ) -> Result<()> {
+    fn library(&mut self, tools: &Tools, plan: &Plan, link: Option<&Link<'_>>, record: &mut BuildRecord) -> Result<()> {
         let mut objects: Vec<PathBuf> = plan.units.iter().map(|unit| unit.output.clone()).collect();
         let mut extra = Vec::new();
         let private = WorkDir::new(plan.folder.join("work").join("private"))?;
         if let Some(link) = link {
             let version = self.env.cargo("CARGO_PKG_VERSION").unwrap_or_default();
             let tag = Key::new("library").text(&self.package_name).text(&version).text(self.name).finish().short();
-            let (members, needs_runtime) = link.members(runner, &tag, private.path())?;
+            let (members, needs_runtime) = link.members(tools, &tag, private.path())?;
             objects.extend(members);
             extra.extend(needs_runtime.then_some("cudadevrt"));
         }
@@ -204,7 +242,7 @@ impl Pipeline<'_> {
         }
         if !objects.is_empty() {
             let library = self.out_dir.join(archive::file_name(self.name, &self.platform));
-            archive::create(&runner.tools.host, &self.platform, &plan.folder, &objects, &library)?;
+            archive::create(&tools.host, &self.platform, &plan.folder, &objects, &library)?;
             self.directives.extend([
                 Directive::LinkSearch(self.out_dir.clone()),
                 Directive::LinkLibrary(format!("static={}", self.name)),
@@ -216,17 +254,14 @@ impl Pipeline<'_> {
         }
         // An archive of its own, because GNU ld looks for what cuFFT needs only in the libraries after it.
         let mut after = None;
-        if let Some(link) = &plan.cufft_link {
-            record.sources.extend(cufft::link(runner, link)?.map(|done| done.record));
-            if link.output.exists() {
-                let name = after.insert(format!("{}_cufft", self.name));
-                let library = self.out_dir.join(archive::file_name(name, &self.platform));
-                let objects = std::slice::from_ref(&link.output);
-                archive::create(&runner.tools.host, &self.platform, &plan.folder, objects, &library)?;
-                self.directives.push(Directive::LinkSearch(self.out_dir.clone()));
-            }
+        if let Some(link) = plan.cufft_link.as_ref().filter(|link| link.output.exists()) {
+            let name = after.insert(format!("{}_cufft", self.name));
+            let library = self.out_dir.join(archive::file_name(name, &self.platform));
+            let objects = std::slice::from_ref(&link.output);
+            archive::create(&tools.host, &self.platform, &plan.folder, objects, &library)?;
+            self.directives.push(Directive::LinkSearch(self.out_dir.clone()));
         }
-        let libraries = Libraries { tools: runner.tools, platform: &self.platform, folder: plan.folder.join("lib") };
+        let libraries = Libraries { tools, platform: &self.platform, folder: plan.folder.join("lib") };
         let lines = libraries.lines(self.env, self.settings, after, &extra)?;
         self.directives.extend(lines.directives);
         record.runtime_dirs = lines.runtime_dirs;
@@ -234,26 +269,16 @@ impl Pipeline<'_> {
     }
 }
 
-/// A budget needs figures, and PTX has none until ptxas has made machine code of it.
-fn assemble(runner: &Runner<'_>, plan: &Plan, unit: &Unit, done: &Done) -> Result<Vec<Kernel>> {
-    let archs = unit.archs.iter().flat_map(Archs::iter).map(|arch| format!("-arch={arch}"));
-    let arguments: Vec<String> =
-        archs.chain(["-v", "input.ptx"].map(String::from)).chain(unit.relocatable.then(|| "-c".into())).collect();
-    let id = format!("{}.figures", unit.id);
-    let output = plan.folder.join("objects").join(format!("{id}.cubin"));
-    let job = Job {
-        id: &id,
-        subject: &unit.source,
-        archs: None,
-        arguments: &arguments,
-        given: done.digest,
-        search_dirs: &[],
-        output: &output,
-    };
-    let ptxas = runner.tools.toolkit.tool("ptxas").unwrap_or_else(|| "ptxas".into());
-    let assembled =
-        runner.call(&job, 1, |folder| files::link(&unit.output, &folder.join("input.ptx")).map(|()| ptxas))?;
-    Ok(parse_ptxas(&assembled.log))
+/// What ptxas said of one source.
+fn resource_usage(messages: &[Message], relocatable: bool) -> Assembled {
+    let mut all = Assembled::default();
+    for message in messages {
+        let mut own = Assembled::parse(&message.text(), relocatable);
+        own.functions.iter_mut().for_each(|function| function.arch = message.arch.or(function.arch));
+        all.kernels.extend(own.kernels);
+        all.functions.extend(own.functions);
+    }
+    all
 }
 
 fn prebuilt_lines(path: &Path) -> Result<[Directive; 2]> {

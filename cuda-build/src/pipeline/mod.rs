@@ -1,37 +1,49 @@
 //! One build from end to end: settings → toolkit and architectures → plan → run → link → report → directives.
 
+mod batch;
 mod choose;
 mod compile;
-mod endings;
+mod lost_kernels;
+mod output;
 
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Instant;
 
-pub use endings::Output;
+use cuda_build_engine::interrupt;
+use cuda_build_toolkit::arch::Archs;
+use cuda_build_toolkit::sync::lock;
+use cuda_build_toolkit::{Env, Error, Platform, Result, files};
+pub use output::Output;
 
 use crate::cargo::CargoVariables;
 use crate::directive::{self, Directive};
-use crate::inputs::watch::Watch;
 use crate::link::exports::Exports;
-use crate::link::module;
-use crate::manifest::{BuildRecord, Manifest, Product};
+use crate::link::{module, placeholder};
+use crate::manifest::{ANNOUNCEMENT, BuildRecord, Manifest, Product};
 use crate::plan::{self, Module};
 use crate::report::{check_budgets, kernel_lines};
-use crate::run::interrupt;
 use crate::settings::{DebugInfo, Report, Settings, Source};
-use cuda_build_toolkit::Env;
-use cuda_build_toolkit::Platform;
-use cuda_build_toolkit::arch::Archs;
-use cuda_build_toolkit::files;
-use cuda_build_toolkit::sync::lock;
-use cuda_build_toolkit::{Error, Result};
+use crate::watch::Watch;
 
-/// What the earlier builds of this script did. Holding the lock also makes builds take turns, since the
-/// script has only one job token of its own.
-static SCRIPT: Mutex<Script> = Mutex::new(Script { builds: Vec::new(), exports: Exports::new(Vec::new()) });
+/// How many missing folders of headers get a warning each.
+const MISSING_NAMED: usize = 3;
+
+/// What the builds of this script share. It is never held while a compiler runs.
+static SCRIPT: Mutex<Script> = Mutex::new(Script {
+    has_begun: false,
+    has_notice: false,
+    names: Vec::new(),
+    builds: Vec::new(),
+    exports: Exports::new(Vec::new()),
+});
 
 struct Script {
+    has_begun: bool,
+    /// Whether the notice of placeholders is linked.
+    has_notice: bool,
+    /// Of the builds that run or have succeeded: the name, and whether it is a library's.
+    names: Vec<(String, bool)>,
     builds: Vec<BuildRecord>,
     exports: Exports,
 }
@@ -74,14 +86,12 @@ impl<'a> Pipeline<'a> {
     }
 
     fn run(&mut self) -> Result<BuildRecord> {
-        let mut script = lock(&SCRIPT);
-        let _deferred = interrupt::Deferred::new();
-        if script.builds.is_empty() {
-            // What an earlier run of the script recorded no longer holds.
-            Manifest::write(&self.out_dir, Vec::new())?;
-        }
-        let result = self.build(&mut script);
+        let _deferred = interrupt::defer();
+        let name = (self.name.to_owned(), self.product == Product::Library);
+        self.begin(&name)?;
+        let result = self.build();
         if result.is_err() {
+            lock(&SCRIPT).names.retain(|other| *other != name);
             self.directives.clear();
             if self.has_chosen {
                 self.watch.always();
@@ -90,23 +100,42 @@ impl<'a> Pipeline<'a> {
         result
     }
 
-    fn build(&mut self, script: &mut Script) -> Result<BuildRecord> {
+    fn begin(&self, name: &(String, bool)) -> Result<()> {
+        let mut script = lock(&SCRIPT);
+        if !script.has_begun {
+            // What an earlier run of the script recorded no longer holds.
+            Manifest::write(&self.out_dir, Vec::new())?;
+            directive::print(&[Directive::Variable(ANNOUNCEMENT)]);
+            script.has_begun = true;
+        }
+        if script.names.contains(name) {
+            return Err(Error::setting(format!("two builds of this script are named `{}`", self.name))
+                .help("give each its own name"));
+        }
+        script.names.push(name.clone());
+        Ok(())
+    }
+
+    /// The part of a list that this kind of output is built for.
+    fn narrow(&self, archs: Archs) -> Archs {
+        if self.product == Product::Ptx { archs.lowest_ptx() } else { archs }
+    }
+
+    fn build(&mut self) -> Result<BuildRecord> {
         let (env, settings, started) = (self.env, self.settings, Instant::now());
-        self.check_settings(script)?;
+        self.check_settings()?;
         let report = env.parsed("CUDA_BUILD_REPORT")?.or(settings.report).unwrap_or(Report::Summary);
         let debug_info = env.parsed("CUDA_BUILD_DEBUG")?.or(settings.debug_info).unwrap_or(DebugInfo::Lines);
         let toolkit = choose::toolkit(env, settings, &mut self.watch)?;
         let lists = choose::Lists::new(env, settings, toolkit.as_ref())?;
-        let product = self.product;
-        let narrow = |archs: Archs| if product == Product::Ptx { archs.lowest_ptx() } else { archs };
-        let archs = narrow(lists.of_build()?);
+        let archs = self.narrow(lists.of_build()?);
         self.has_chosen = true;
         let sources = self.sources()?;
 
         let mut exports = Exports::new(settings.exported_includes.iter().map(|folder| self.absolute(folder)).collect());
         let mut record = match &toolkit {
             Some(toolkit) => {
-                let with_archs = |source: Source| lists.of_source(&source).map(|archs| (source, narrow(archs)));
+                let with_archs = |source: Source| lists.of_source(&source).map(|archs| (source, archs));
                 let sources = sources.into_iter().map(with_archs).collect::<Result<Vec<_>>>()?;
                 self.compile(toolkit.clone(), archs, debug_info, &sources, &mut exports)?
             }
@@ -114,9 +143,11 @@ impl<'a> Pipeline<'a> {
         };
         self.report(&record, report, debug_info)?;
 
+        let mut script = lock(&SCRIPT);
         if env.unwatched("CARGO_MANIFEST_LINKS").is_some() {
             script.exports.add(exports);
-            self.directives.extend(script.exports.publish(&self.out_dir)?);
+            // Cargo keeps the last value of each key, so they are printed in the order that they grow.
+            directive::print(&script.exports.publish(&self.out_dir)?);
         }
         record.debug_info = Some(debug_info);
         record.report.clone_from(&self.warnings);
@@ -126,16 +157,8 @@ impl<'a> Pipeline<'a> {
         Ok(record)
     }
 
-    fn check_settings(&self, script: &Script) -> Result<()> {
+    fn check_settings(&self) -> Result<()> {
         let (settings, is_library) = (self.settings, self.product == Product::Library);
-        if script
-            .builds
-            .iter()
-            .any(|build| build.name == self.name && (build.product == Product::Library) == is_library)
-        {
-            return Err(Error::setting(format!("two builds of this script are named `{}`", self.name))
-                .help("give each its own name"));
-        }
         if (settings.export_device_code || !settings.exported_includes.is_empty())
             && self.env.unwatched("CARGO_MANIFEST_LINKS").is_none()
         {
@@ -165,7 +188,19 @@ impl<'a> Pipeline<'a> {
             }
             self.watch.path(&folder);
         }
-        let sources = self.settings.sources.list(&self.package_dir, &self.out_dir)?;
+        let mut listing = self.settings.sources.list(&self.package_dir, &self.out_dir)?;
+        self.warnings.append(&mut listing.warnings);
+        listing.searched.iter().for_each(|folder| self.watch.folder(folder));
+        let includes = self.settings.includes.iter().chain(&self.settings.exported_includes);
+        let missing: Vec<&PathBuf> = includes.filter(|folder| !self.absolute(folder).is_dir()).collect();
+        for folder in missing.iter().take(MISSING_NAMED) {
+            let path = self.absolute(folder);
+            self.warnings.push(format!("include({folder:?}) matches nothing: {} is not a folder", path.display()));
+        }
+        if missing.len() > MISSING_NAMED {
+            self.warnings.push(format!("  and {} more folders of headers are missing", missing.len() - MISSING_NAMED));
+        }
+        let sources = listing.sources;
         // A crate of headers, or one that only links the toolkit's libraries, has no sources.
         let has_other_purpose = !self.settings.exported_includes.is_empty() || !self.settings.libraries.is_empty();
         if sources.is_empty()
@@ -197,7 +232,17 @@ impl<'a> Pipeline<'a> {
         let apart = sources.iter().filter(|source| !is_linked || source.options.archs.is_some());
         let modules =
             plan::modules(&self.out_dir, self.name, self.product, is_linked, apart.map(|source| source.path.as_path()));
-        modules.iter().try_for_each(|module| files::write(&module.path, module::PLACEHOLDER.as_bytes()))?;
+        let variable = choose::skipped_by(self.env).unwrap_or_default();
+        modules.iter().try_for_each(|module| files::write(&module.path, module::placeholder().as_bytes()))?;
+        if !sources.is_empty() && !std::mem::replace(&mut lock(&SCRIPT).has_notice, true) {
+            directive::print(&placeholder::notice(
+                self.env,
+                &self.platform,
+                &self.out_dir,
+                &self.package_name,
+                variable,
+            ));
+        }
         let files = self.write_module(&modules, true)?;
         Ok(BuildRecord { files, ..BuildRecord::new(self.name, self.product, archs) })
     }
@@ -214,7 +259,7 @@ impl<'a> Pipeline<'a> {
             let (count, lines) = kernel_lines(&record.kernels, report);
             let kernels = match count {
                 0 if archs.targets().iter().all(|target| !target.machine_code) => {
-                    "PTX has no figures until `cargo cuda report`".to_owned()
+                    "PTX has no resource usage until `cargo cuda report`".to_owned()
                 }
                 1 => "1 kernel".to_owned(),
                 count => format!("{count} kernels"),

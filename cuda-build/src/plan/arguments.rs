@@ -46,7 +46,7 @@ pub(super) fn unit(
             // The name of a relocatable module must also differ from that of the same file in another library.
             let library =
                 if relocatable { format!("{} {}", context.package_name, context.name) } else { String::new() };
-            let seed = Key::new("seed").path(&source.path).text(&library).finish();
+            let seed = Key::new("seed").path(&source.path).text(&format!("{library} {}", source.variant)).finish();
             arguments.push(format!("--frandom-seed=0x{}", &seed.short()[..8]));
         }
     }
@@ -69,7 +69,7 @@ pub(super) fn unit(
     }
 
     let own_dirs = settings.includes.iter().chain(&settings.exported_includes).map(|folder| context.absolute(folder));
-    let mut search_dirs: Vec<PathBuf> = own_dirs.chain(context.imported_includes.iter().cloned()).collect();
+    let search_dirs: Vec<PathBuf> = own_dirs.chain(context.imported_includes.iter().cloned()).collect();
     arguments.extend(shell.includes(&search_dirs)?);
     preprocessor.extend(search_dirs.iter().map(|folder| format!("-I{}", folder.display())));
     let is_replaced = |name: &String| source.options.defines.iter().any(|(own, _)| own == name);
@@ -83,26 +83,14 @@ pub(super) fn unit(
         preprocessor.extend(flags::values(&raw_flags, names).iter().map(|value| format!("{prefix}{value}")));
     }
     arguments.extend(script_flags);
+    // nvcc knows an extension only in lower case.
+    if source.path.extension().is_some_and(|extension| *extension != extension.to_ascii_lowercase()) {
+        arguments.push(if is_cuda { "-x=cu" } else { "-x=c++" }.to_owned());
+    }
     arguments.push(shell.source(&source.path)?);
 
-    let all_flags =
-        [&raw_flags[..], &own_host_flags(context), context.compiler.host_flags, &settings.ptxas_flags].concat();
-    search_dirs.extend(raw::search_dirs(&all_flags));
-    let extra_inputs = raw::paths(&all_flags).into_iter().filter(|path| (context.is_file)(path)).collect();
     let (source, language, archs) = (source.path.clone(), source.language, is_cuda.then(|| archs.clone()));
-    Ok(Unit {
-        id,
-        source,
-        language,
-        archs,
-        relocatable,
-        arguments,
-        raw_flags,
-        search_dirs,
-        extra_inputs,
-        preprocessor,
-        output,
-    })
+    Ok(Unit { id, source, language, archs, relocatable, arguments, preprocessor, output })
 }
 
 pub(super) fn device_link(context: &Context<'_>, units: &[Unit], output: PathBuf) -> Result<DeviceLink> {
@@ -143,8 +131,7 @@ pub(super) fn device_link(context: &Context<'_>, units: &[Unit], output: PathBuf
         arguments.push(shell.folder("-L", folder)?);
     }
     arguments.extend(script_flags);
-    let extra_inputs = raw::paths(&raw_flags).into_iter().filter(|path| (context.is_file)(path)).collect();
-    Ok(DeviceLink { arguments, targets, extra_inputs, output })
+    Ok(DeviceLink { arguments, targets, output })
 }
 
 /// The link of a toolkit library's device code alone, for the whole list.
@@ -156,7 +143,7 @@ pub(super) fn library_link(context: &Context<'_>, output: PathBuf) -> Result<Dev
     for folder in &context.folders.lib_dirs {
         arguments.push(context.shell().folder("-L", folder)?);
     }
-    Ok(DeviceLink { arguments, targets, extra_inputs: Vec::new(), output })
+    Ok(DeviceLink { arguments, targets, output })
 }
 
 /// One `-gencode` per image. `-arch` would add passes and images that nobody asked for.

@@ -12,7 +12,7 @@ use std::path::{Path, PathBuf};
 
 pub(crate) use editor::{EDITOR_HEADERS, compile_commands};
 pub(crate) use names::check_name;
-pub(crate) use quote::{Shell, shortened};
+use quote::Shell;
 
 use crate::manifest::Product;
 use crate::settings::{DebugInfo, Language, Settings, Source};
@@ -62,14 +62,8 @@ pub(crate) struct Unit {
     pub(crate) archs: Option<Archs>,
     /// Whether it takes part in the device link.
     pub(crate) relocatable: bool,
-    /// Ends with the source. The runner adds the output, so that no argument depends on the profile.
+    /// Ends with the source. The engine adds the output, so that no argument depends on the profile.
     pub(crate) arguments: Vec<String>,
-    /// The flags that the user wrote, which are checked before nvcc's steps are trusted.
-    pub(crate) raw_flags: Vec<String>,
-    /// The script's folders of headers.
-    pub(crate) search_dirs: Vec<PathBuf>,
-    /// Files that flags name.
-    pub(crate) extra_inputs: Vec<PathBuf>,
     /// Includes, macros and the standard, unquoted, for editors.
     pub(crate) preprocessor: Vec<String>,
     pub(crate) output: PathBuf,
@@ -80,8 +74,6 @@ pub(crate) struct Unit {
 pub(crate) struct DeviceLink {
     pub(crate) arguments: Vec<String>,
     pub(crate) targets: Vec<Target>,
-    /// Files that flags name.
-    pub(crate) extra_inputs: Vec<PathBuf>,
     pub(crate) output: PathBuf,
 }
 
@@ -96,10 +88,10 @@ pub(crate) struct Module {
 pub(crate) struct Plan {
     /// Where this build keeps its objects and records.
     pub(crate) folder: PathBuf,
-    pub(crate) shell: Shell,
     pub(crate) units: Vec<Unit>,
     pub(crate) device_link: Option<DeviceLink>,
-    /// The link of static cuFFT's own device code.
+    /// Static cuFFT links only with a device link of its callbacks' code. It gets one of its own, so that the user's
+    /// kernels need not be relocatable.
     pub(crate) cufft_link: Option<DeviceLink>,
     pub(crate) modules: Vec<Module>,
 }
@@ -142,7 +134,7 @@ pub(crate) fn plan(context: &Context<'_>, sources: &[(Source, Archs)]) -> Result
         let place = source.path.strip_prefix(context.out_dir).or(source.path.strip_prefix(context.package_dir));
         let hash = Key::new("unit")
             .path(place.unwrap_or(&source.path))
-            .text(&format!("{}", source.path.starts_with(context.out_dir)))
+            .text(&format!("{} {}", source.path.starts_with(context.out_dir), source.variant))
             .finish();
         let id = format!("{}-{}", names::safe_stem(&source.path), hash.short());
         let output = folder.join("objects").join(format!("{id}.{}", context.extension()));
@@ -163,7 +155,7 @@ pub(crate) fn plan(context: &Context<'_>, sources: &[(Source, Archs)]) -> Result
         context.product == Product::Library && context.settings.libraries.iter().any(|name| name == "cufft_static");
     let cufft_output = folder.join("objects").join("cufft-link.o");
     let cufft_link = has_cufft.then(|| arguments::library_link(context, cufft_output)).transpose()?;
-    Ok(Plan { folder, shell: context.shell(), units, device_link, cufft_link, modules })
+    Ok(Plan { folder, units, device_link, cufft_link, modules })
 }
 
 /// The files of a PTX or fatbin build: the linked one if there is one, then one for each of `sources`.

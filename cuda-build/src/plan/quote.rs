@@ -83,31 +83,3 @@ impl Shell {
             .help("rename it, or write it without that character"))
     }
 }
-
-/// Windows allows a command line 8,191 characters. The same limit holds everywhere, so that it is tested everywhere.
-const LONGEST_COMMAND: usize = 7000;
-
-/// `arguments`, with the folders and link inputs of a long command moved to an options file: its name and content.
-pub(crate) fn shortened(arguments: &[String]) -> (Vec<String>, Option<(&'static str, String)>) {
-    const FILE: &str = "options.txt";
-    if arguments.iter().map(|argument| argument.len() + 3).sum::<usize>() < LONGEST_COMMAND {
-        return (arguments.to_vec(), None);
-    }
-    // In a file, nothing keeps a comma from splitting a folder.
-    let can_move = !arguments.iter().any(|argument| argument.starts_with("-I") && argument.contains(','));
-    let (mut kept, mut content) = (Vec::new(), String::new());
-    for argument in arguments {
-        // Only these two kinds are sure to mean the same in a file, where nvcc's quoting differs.
-        let line = match argument.strip_prefix("-I").filter(|folder| can_move && !folder.is_empty()) {
-            Some(folder) => format!("-I\"{}\"\n", folder.trim_matches('"')),
-            None if argument.starts_with("./") => format!("{argument}\n"),
-            None => {
-                kept.push(argument.clone());
-                continue;
-            }
-        };
-        kept.extend(content.is_empty().then(|| format!("--options-file={FILE}")));
-        content.push_str(&line);
-    }
-    (kept, Some((FILE, content)))
-}

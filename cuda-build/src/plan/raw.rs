@@ -1,9 +1,9 @@
-//! The user's raw flags: which must be refused, and which name files.
+//! The user's raw flags: which must be refused, and which name paths.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
+use cuda_build_toolkit::flags;
 use cuda_build_toolkit::{Error, Result};
-use cuda_build_toolkit::{files, flags};
 
 /// Options whose value is a folder of headers.
 pub(crate) const SEARCH_OPTIONS: [&str; 6] =
@@ -51,16 +51,16 @@ pub(super) fn refuse_libraries(flags: &[String]) -> Result<()> {
 pub(super) fn refuse_managed(flags: &[String]) -> Result<()> {
     for flag in &nvccs_own(flags) {
         let name = flag.split(['=', ' ']).next().unwrap_or(flag);
-        if let Some((_, cure)) = MANAGED.iter().find(|(names, _)| names.split(' ').any(|known| known == name)) {
+        if let Some((_, help)) = MANAGED.iter().find(|(names, _)| names.split(' ').any(|known| known == name)) {
             return Err(Error::setting(format!("the nvcc flag `{flag}` would change what cuda-build makes"))
                 .note("it is in flag(…), NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS")
-                .help(*cure));
+                .help(*help));
         }
     }
     Ok(())
 }
 
-/// Compilers run in a folder of their own, so relative paths are made to start at the package.
+/// Makes relative paths absolute, so that messages and line tables name files in full, and crates share their work.
 ///
 /// `is_file` tells a file of the package from a name that is meant for the search path, as in `-include cstdio`.
 pub(super) fn anchored(flags: &[String], package: &Path, is_file: &dyn Fn(&Path) -> bool) -> Vec<String> {
@@ -80,29 +80,6 @@ pub(super) fn anchored(flags: &[String], package: &Path, is_file: &dyn Fn(&Path)
         }
     };
     flags.iter().enumerate().map(one).collect()
-}
-
-/// Each word that the flags hold, taking lists such as `-Xcompiler=-I,dir` apart.
-fn words(flags: &[String]) -> Vec<String> {
-    let parts = flags.iter().flat_map(|flag| flag.split([',', '=']).chain([flag.as_str()]));
-    parts.map(|part| part.trim_matches(['"', '@']).to_owned()).collect()
-}
-
-/// The folders of headers that the flags name.
-pub(super) fn search_dirs(flags: &[String]) -> Vec<PathBuf> {
-    let lists = [flags::values(flags, &SEARCH_OPTIONS), flags::values(&words(flags), &SEARCH_OPTIONS)].concat();
-    words(&lists).iter().map(Path::new).filter(|path| path.is_absolute()).map(files::tidy).collect()
-}
-
-/// Absolute paths in the flags. Those that are files, such as an options file or a plugin, are inputs too.
-pub(super) fn paths(flags: &[String]) -> Vec<PathBuf> {
-    let is_compiler = |path: &String| flags::values(flags, &["-ccbin", "--compiler-bindir"]).contains(path);
-    words(flags)
-        .into_iter()
-        .filter(|word| !is_compiler(word))
-        .map(PathBuf::from)
-        .filter(|path| path.is_absolute())
-        .collect()
 }
 
 #[cfg(test)]

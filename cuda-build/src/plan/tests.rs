@@ -30,7 +30,8 @@ fn for_msvc(build: &Build, crt_static: bool) -> Result<Plan> {
         variable_flags: &[],
         is_file: &|_| false,
     };
-    let source = Source { path: "/my crate/k.cu".into(), language: Language::Cuda, options: FileOptions::default() };
+    let source =
+        Source { path: "/my crate/k.cu".into(), language: Language::Cuda, options: FileOptions::default(), variant: 0 };
     plan(&context, &[(source, archs.clone())])
 }
 
@@ -49,12 +50,4 @@ fn msvc_gets_rusts_c_runtime_and_no_flag_of_gccs() {
         assert_eq!(plan.units[0].output.extension().unwrap(), "obj");
     }
     assert!(for_msvc(Build::new().define("A", "%PATH%"), false).unwrap_err().to_string().contains("character '%'"));
-}
-
-#[test]
-fn a_long_command_fits_windows_limit_and_keeps_its_order() {
-    let plan = for_msvc(Build::new().includes((0..900).map(|at| format!("include {at}"))), false).unwrap();
-    let (arguments, file) = shortened(&plan.units[0].arguments);
-    assert!(arguments.join(" ").len() < 1000 && arguments.contains(&"--options-file=options.txt".to_owned()));
-    assert!(file.unwrap().1.lines().eq((0..900).map(|at| format!("-I\"/my crate/include {at}\""))));
 }

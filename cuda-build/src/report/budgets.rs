@@ -24,13 +24,13 @@ pub(crate) fn check_budgets(budgets: &[Budget], kernels: &[Kernel]) -> Result<Ve
                     kernel.name, kernel.arch
                 ));
             }
-            let figures = [
+            let limits = [
                 (kernel.registers, budget.registers, "registers"),
                 (kernel.shared_bytes, budget.shared_bytes, "bytes of shared memory"),
                 (kernel.spill_bytes(), budget.spill_bytes, "bytes of spills"),
                 (kernel.stack_bytes, budget.stack_bytes, "bytes of stack"),
             ];
-            for (used, limit, what) in figures {
+            for (used, limit, what) in limits {
                 let over = limit.filter(|limit| used > *limit);
                 excesses.extend(over.map(|limit| {
                     format!("{} on {}: {used} {what}, and the limit is {limit}", kernel.name, kernel.arch)

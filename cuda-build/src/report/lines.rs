@@ -15,12 +15,12 @@ const SUMMARY_NAME_WIDTH: usize = 72;
 struct Merged<'a>(Vec<&'a Kernel>);
 
 impl Merged<'_> {
-    fn worst(&self, figure: fn(&Kernel) -> u32) -> u32 {
-        self.0.iter().copied().map(figure).max().unwrap_or(0)
+    fn worst(&self, amount: fn(&Kernel) -> u32) -> u32 {
+        self.0.iter().copied().map(amount).max().unwrap_or(0)
     }
 
-    fn range(&self, figure: fn(&Kernel) -> u32) -> String {
-        match (self.0.iter().copied().map(figure).min().unwrap_or(0), self.worst(figure)) {
+    fn range(&self, amount: fn(&Kernel) -> u32) -> String {
+        match (self.0.iter().copied().map(amount).min().unwrap_or(0), self.worst(amount)) {
             (least, most) if least == most => most.to_string(),
             (least, most) => format!("{least}-{most}"),
         }
@@ -49,7 +49,7 @@ pub(crate) fn kernel_lines(kernels: &[Kernel], report: Report) -> (usize, Vec<St
     merged.sort_by_cached_key(|kernel| {
         Reverse(
             [Kernel::spill_bytes, |k: &Kernel| k.stack_bytes, |k: &Kernel| k.registers, |k: &Kernel| k.shared_bytes]
-                .map(|figure| kernel.worst(figure)),
+                .map(|amount| kernel.worst(amount)),
         )
     });
 

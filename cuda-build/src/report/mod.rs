@@ -1,9 +1,12 @@
-//! What a build says of its kernels: the lines for Cargo's warnings, and the verdict on its budgets.
+//! What a build says: its kernels' resource usage, the verdict on its budgets, the compilers' messages, and its errors.
 
 mod budgets;
+mod failure;
 mod lines;
+pub(crate) mod messages;
 
 pub(crate) use budgets::check_budgets;
+pub(crate) use failure::explain;
 pub(crate) use lines::kernel_lines;
 
 #[cfg(test)]

@@ -6,10 +6,10 @@ use super::{Budget, Cudart, DebugInfo, FileOptions, Report, Settings};
 use cuda_build_toolkit::Error;
 use cuda_build_toolkit::arch::IntoArchList;
 
-/// One compilation of CUDA sources: setters, then one of the endings [`compile`](Self::compile),
+/// One compilation of CUDA sources: setters, then one of [`compile`](Self::compile),
 /// [`compile_ptx`](Self::compile_ptx) and [`compile_fatbin`](Self::compile_fatbin).
 ///
-/// Setters never fail; the ending reports what was wrong with them. One script may run several builds.
+/// Setters never fail; those report what was wrong with them. One script may run several builds.
 ///
 /// ```no_run
 /// cuda_build::Build::new().dir("cuda").std("c++17").compile("kernels");
@@ -67,8 +67,14 @@ impl Build {
 
     /// Adds a file with options of its own, or gives them to one that [`dir`](Self::dir) finds.
     ///
+    /// The path may be a glob, as for [`exclude`](Self::exclude). Calls with one path and different macros or flags
+    /// compile it once for each.
+    ///
     /// ```
     /// cuda_build::Build::new().dir("cuda").file_with("cuda/wgmma.cu", |file| file.archs("90a"));
+    /// cuda_build::Build::new()
+    ///     .file_with("cuda/sum_*.cu", |file| file.define("T", "float"))
+    ///     .file_with("cuda/sum_*.cu", |file| file.define("T", "double"));
     /// ```
     pub fn file_with(
         &mut self,

@@ -6,7 +6,7 @@ use cuda_build_toolkit::arch::{ArchList, IntoArchList};
 /// One file's own options. See [`Build::file_with`](crate::Build::file_with).
 #[derive(Clone, Debug, Default)]
 pub struct FileOptions {
-    /// A bad list is reported by the ending, since setters do not fail.
+    /// A bad list is reported when the build runs, since setters do not fail.
     pub(crate) archs: Option<Result<ArchList>>,
     pub(crate) min_arch: u32,
     pub(crate) defines: Vec<(String, Option<String>)>,
@@ -39,5 +39,15 @@ impl FileOptions {
     pub fn flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
         self.flags.push(flag.as_ref().to_owned());
         self
+    }
+
+    /// These options, with `other` on top.
+    pub(crate) fn with(&self, other: &Self) -> Self {
+        let mut both = self.clone();
+        both.archs = other.archs.clone().or(both.archs);
+        both.min_arch = both.min_arch.max(other.min_arch);
+        other.defines.iter().for_each(|(name, value)| _ = both.define(name, value.as_deref()));
+        both.flags.extend_from_slice(&other.flags);
+        both
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use cuda_build::internal::{BuildRecord, Outcome};
+use cuda_build::manifest::{BuildRecord, Outcome};
 use cuda_tests::{
     GpuStep, Headers, Project, Run, Script, Spec, export_for_gpu, passes_on_gpu, ran, shell_script, with_outcome,
 };
@@ -85,14 +85,13 @@ fn mix_cached_and_fresh_steps(on_gpu: GpuStep) {
         assert_eq!(with_outcome(&build, Outcome::Compiled), ["k.cu"]);
         (ran(&build, "cicc"), ran(&build, "ptxas"))
     };
-    let (cicc, ptxas) = steps("80,86,90");
-    assert_eq!((cicc.len(), ptxas), (2, vec![80, 86, 90]), "80 and 86 share one run of cicc");
-    assert_eq!(steps("75,80,86,90"), (vec![75], vec![75]));
-    assert_eq!(steps("75,80,86,89,90"), (vec![], vec![89]));
+    assert_eq!(steps("80,90"), (vec![80, 90], vec![80, 90]));
+    assert_eq!(steps("75,80,90"), (vec![75], vec![75]));
+    assert_eq!(steps("75,80,86,90"), (vec![86], vec![86]));
     project.write("cuda/shared.h", "#define VALUE 40\n// A comment.\n");
-    let commented = project.build(&[("CUDA_ARCHS", "75,80,86,89,90")]);
+    let commented = project.build(&[("CUDA_ARCHS", "75,80,86,90")]);
     let run = commented.sources[0].steps.iter().filter(|step| step.ran).map(|step| step.tool.as_str());
-    assert_eq!(run.collect::<Vec<_>>(), ["preprocess"; 6]);
+    assert_eq!(run.collect::<Vec<_>>(), ["preprocess"; 6], "four architectures, the host, and the generated code");
     assert_eq!(steps("80,90"), (vec![], vec![]));
     project.write("cuda/k.cu", source(2));
     assert_eq!(steps("80,90,100"), (vec![80, 90, 100], vec![100]));
@@ -111,7 +110,7 @@ fn on_a_gpu_a_mix_of_cached_and_fresh_steps_runs() {
 }
 
 #[test]
-fn source_that_knows_its_architecture_is_never_shared() {
+fn every_architecture_gets_its_own_run_of_cicc() {
     let script = Script::new([Spec::new().dir("cuda").compile_fatbin("k")]).with_headers(Headers::None);
     script.write("cuda/k.cu", kernel("k", "__CUDA_ARCH__"));
     let own = script.build(&[("CUDA_ARCHS", "80+PTX,86+PTX")]);

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cuda_build::internal::{BuildRecord, Product};
+use cuda_build::manifest::{BuildRecord, Product};
 use cuda_tests::{Cuda, Headers, Project, Run, Script, Spec, ran, repository, third_party};
 
 fn corpus(name: &str) -> PathBuf {
@@ -24,16 +24,9 @@ fn assert_same_as_plain_nvcc(project: &Project, build: &BuildRecord, flags: &[&s
     let (cuda, source) = (&project.cuda, &build.sources[0]);
     assert_eq!(source.whole_call, None, "the steps were not taken");
     let is_library = build.product == Product::Library;
-    let objects = build.compile_commands.as_ref().unwrap().with_file_name("objects");
-    let find = |extension: &str| {
-        let paths = std::fs::read_dir(&objects).unwrap().map(|entry| entry.unwrap().path());
-        paths
-            .filter(|path| !path.to_string_lossy().contains("device-link"))
-            .find(|path| path.extension().unwrap() == extension)
-    };
+    let call = source.call.as_ref().unwrap();
     // Private symbols are named after a seed, which is the one thing taken from the build.
-    let record = super::read(&find("json").unwrap());
-    let seed = record.split('"').find(|word| word.starts_with("--frandom-seed=")).unwrap();
+    let seed = call.arguments.iter().find(|word| word.starts_with("--frandom-seed=")).unwrap();
 
     let plain = project.outside(if is_library { "plain.o" } else { "plain.fatbin" });
     let mut nvcc = project.nvcc();
@@ -51,7 +44,7 @@ fn assert_same_as_plain_nvcc(project: &Project, build: &BuildRecord, flags: &[&s
     nvcc.args((build.toolkit.as_ref().unwrap().version.as_str() >= "13").then_some("--compress-mode=size"));
     nvcc.args(build.rdc.then_some("-rdc=true")).args(flags).arg(&source.path).arg("-o").arg(&plain).ok();
 
-    let ours = if is_library { find("o").unwrap() } else { build.files[0].clone() };
+    let ours = if is_library { call.output.clone() } else { build.files[0].clone() };
     let (our_bytes, plain_bytes) = (device_bytes(&ours), device_bytes(&plain));
     assert!(our_bytes.0.len() > 1000 && !build.kernels.is_empty());
     assert_eq!(our_bytes.1, plain_bytes.1);
@@ -69,19 +62,19 @@ fn assert_same_as_plain_nvcc(project: &Project, build: &BuildRecord, flags: &[&s
     );
 }
 
-/// Every architecture that may share a run of cicc, each with its PTX.
-const SHARING: &str = "80+PTX,86+PTX,89+PTX,100+PTX,103+PTX,120+PTX,121+PTX";
+/// Several images of each kind, for a fatbin that is joined from its parts.
+const SEVERAL: &str = "86+PTX,120+PTX";
 
 fn compare_on(cuda: Cuda) {
     let [zoo, cub, private] = ["zoo.cu", "cub.cu", "private.cu"].map(|name| Spec::new().file(corpus(name)));
     let mut script = Script::new([
-        zoo.archs(SHARING).compile_fatbin("shared"),
-        zoo.archs("86,90a").compile("library"),
+        zoo.archs(SEVERAL).compile_fatbin("joined"),
+        zoo.archs("90a").compile("library"),
         cub.archs("80,86").compile("cub"),
     ]);
     script.cuda = cuda.clone();
     let builds = script.builds(&[]);
-    assert_eq!(ran(&builds[0], "cicc").len(), 3, "one run of cicc for each group");
+    assert_eq!(ran(&builds[0], "cicc"), [86, 120]);
     builds.iter().for_each(|build| assert_same_as_plain_nvcc(&script, build, &[]));
 
     let private = private.archs("80,86");
@@ -89,6 +82,24 @@ fn compare_on(cuda: Cuda) {
         Script::new([private.compile_fatbin("private"), private.rdc(true).compile("rdc")]).with_headers(Headers::Few);
     script.cuda = cuda;
     script.builds(&[]).iter().for_each(|build| assert_same_as_plain_nvcc(&script, build, &[]));
+}
+
+/// These preprocess to the same text, but cicc knows that sm_86 cannot hold 24 blocks and sm_80 can.
+#[test]
+fn an_architectures_code_does_not_depend_on_the_rest_of_the_list() {
+    let kernel = |count: u32| {
+        format!(
+            "extern \"C\" __global__ void __launch_bounds__(32, 24) k{count}(float* p, const float* q, int n, int s) {{
+                float a[{count}] = {{}};
+                for (int r = 0; r < n; r++)
+                    for (int i = 0; i < {count}; i++) a[i] += q[(threadIdx.x + i) * s + r] * p[r * i + blockIdx.x * s];
+                for (int i = 0; i < {count}; i++) p[threadIdx.x + s * i] = a[i];
+            }}\n"
+        )
+    };
+    let script = Script::new([Spec::new().file("k.cu").archs("80,86,89").compile_fatbin("k")]);
+    script.write("k.cu", [8, 12, 16].map(kernel).concat());
+    assert_same_as_plain_nvcc(&script, &script.build(&[]), &[]);
 }
 
 #[test]
@@ -107,14 +118,14 @@ fn steps_equal_nvcc_13_5() {
 }
 
 #[test]
-#[ignore = "slow: one more release on which cicc is shared"]
+#[ignore = "slow: one more release on which fatbins are joined"]
 fn steps_equal_nvcc_13_0() {
     compare_on(Cuda::wheels("13.0", &[]));
 }
 
 #[test]
 #[ignore = "slow: fast maths and candle's kernels"]
-fn shared_runs_equal_nvcc_on_real_kernels() {
+fn steps_equal_nvcc_on_real_kernels() {
     let (zoo, candle) = (corpus("zoo.cu"), third_party::candle().join("src"));
     let flags = ["-std=c++17", "--expt-relaxed-constexpr"];
     let of_candle =
@@ -126,8 +137,8 @@ fn shared_runs_equal_nvcc_on_real_kernels() {
     ]);
     for cuda in Cuda::generations() {
         script.cuda = cuda;
-        for build in script.builds(&[("CUDA_ARCHS", SHARING)]) {
-            assert!(ran(&build, "cicc").len() <= 4);
+        for build in script.builds(&[("CUDA_ARCHS", SEVERAL)]) {
+            assert_eq!(ran(&build, "cicc"), [86, 120]);
             assert_same_as_plain_nvcc(
                 &script,
                 &build,

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
-use cuda_build::internal::BuildRecord;
+use cuda_build::manifest::BuildRecord;
 use cuda_tests::{FileOption, Headers, Project, Run, Script, Spec, processes_in, shell_script, wait_until};
 
 use super::{kernel, read};

@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Stdio;
 
-use cuda_build::internal::Outcome;
+use cuda_build::manifest::Outcome;
 use cuda_tests::{Headers, Project, Run, processes_in, shell_script, with_outcome};
 
 use super::{ONE, kernel, read};
@@ -101,9 +101,14 @@ fn sources_beside_the_target_folder_are_watched_without_it() {
         .write("k.cu", format!("#include \"value.h\"\n{}", kernel("k", "VALUE")))
         .write("include/value.h", "#define VALUE 1001");
     recompiles(&project, &[], &["k.cu"]);
-    project.write("notes.txt", "no header").cargo("build -v").envs(ONE).ok().says("Fresh demo");
+    project.write("src/notes.txt", "no header").cargo("build -v").envs(ONE).ok().says("Fresh demo");
     project.write("value.h", "#define VALUE 1002");
     assert!(recompiles(&project, &[], &["k.cu"])[0].contains(", 1002;"));
+
+    // Only the time of the package's own folder shows this.
+    project.write("../old.h", "#define VALUE 1003").command("touch").args(["-d", "2020-01-01", "../old.h"]).ok();
+    fs::rename(project.path("../old.h"), project.path("value.h")).unwrap();
+    assert!(recompiles(&project, &[], &["k.cu"])[0].contains(", 1003;"));
 }
 
 #[test]

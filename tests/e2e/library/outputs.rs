@@ -149,13 +149,19 @@ fn a_skipped_build_compiles_and_leaves_nothing_behind() {
         "src/main.rs",
         r#"mod ptx { include!(concat!(env!("OUT_DIR"), "/ptx.rs")); }
         mod linked { include!(concat!(env!("OUT_DIR"), "/linked.rs")); }
-        fn main() { println!("placeholder={} {} {}", linked::IS_PLACEHOLDER, ptx::K, linked::LINKED.starts_with(b"cuda-build")); }"#,
+        fn main() {
+            println!("placeholder={} {}", linked::IS_PLACEHOLDER, ptx::K);
+            std::env::args().skip(1).for_each(|_| println!("{} bytes", linked::LINKED.len()));
+        }"#,
     );
     for variable in ["DOCS_RS", "CUDA_BUILD_SKIP"] {
         let skipped = project.cargo("run").env_remove("CUDA_PATH").env(variable, "1").ok();
         skipped.says("placeholder=true cuda-build placeholder").says(&format!("because {variable} is set"));
+        let program = || project.command(project.binary("demo"));
+        program().ok().says(&format!("demo has no device code, because {variable} was set when it was built"));
+        program().arg("use").exits(101).says("this fatbin is a placeholder: its crate was built with CUDA_BUILD_SKIP");
         project
-            .cargo("run")
+            .cargo("run use")
             .envs(ONE)
             .ok()
             .says("placeholder=false")

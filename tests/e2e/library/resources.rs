@@ -1,6 +1,6 @@
 //! Kernels' resource usage, its report and its budgets.
 
-use cuda_build::internal::BuildRecord;
+use cuda_build::manifest::BuildRecord;
 use cuda_tests::{Cuda, Headers, Limit, Project, Run, Script, Spec};
 
 use super::{ONE, kernel};

@@ -4,7 +4,7 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
-use cuda_build::internal::Outcome;
+use cuda_build::manifest::Outcome;
 use cuda_tests::{Cuda, Headers, Project, Run, Script, Spec, cargo_cuda, shell_script, with_outcome};
 
 use super::{ONE, kernel, read};
@@ -66,8 +66,9 @@ fn a_version_from_the_future_is_accepted() {
     script.write("cuda/k.cu", kernel("k", "1"));
     let build = script.build(&[("NVCC", nvcc.to_str().unwrap()), ("CUDA_ARCHS", "80,86")]);
     assert!(build.report[0].contains("CUDA 21.7.3"));
-    // Nothing is shared between architectures on a release that no test has seen.
     assert_eq!(cuda_tests::ran(&build, "cicc"), [80, 86]);
+    let packs = build.sources[0].steps.iter().filter(|step| step.tool == "fatbinary");
+    assert_eq!(packs.count(), 1, "images are packed apart only on a release that a test has seen");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! Whole nvcc calls through the real sccache.
 
-use cuda_build::internal::BuildRecord;
+use cuda_build::manifest::BuildRecord;
 use cuda_tests::{Cuda, Headers, Sccache, Script, Spec};
 
 use super::kernel;
@@ -20,11 +20,10 @@ fn sccache_serves_whole_calls_and_is_dropped_where_it_fails() {
     script.cuda = cuda;
     script.write("cuda/a.cu", kernel("a", "1")).write("cuda/b.cu", kernel("b", "2"));
     let (cold, warm) = (build(&script, &sccache), build(&script, &sccache));
-    assert!(
-        warm.sources.iter().all(|source| source.steps.len() == 1 && source.steps[0].tool == "wrapper"),
-        "{:?}",
-        warm.sources
-    );
+    for source in &warm.sources {
+        let tools = source.steps.iter().map(|step| step.tool.as_str()).filter(|tool| *tool != "preprocess");
+        assert_eq!(tools.collect::<Vec<_>>(), ["wrapper"]);
+    }
     assert!(sccache.hits() > 0 && cold.kernels.len() == 4);
     assert_eq!(warm.kernels, cold.kernels);
     assert_eq!(script.cuda.images(&warm.files[0]), ["compute_90", "sm_80", "sm_90"]);

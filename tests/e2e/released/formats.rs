@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use cuda_build::internal::Manifest;
+use cuda_build::manifest::Manifest;
 use cuda_tests::{Cuda, Project, Run};
 use serde_json::{Value, json};
 

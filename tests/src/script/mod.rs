@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use call::{Answer, Call, OutputKind};
-use cuda_build::internal::{BuildRecord, Manifest};
+use cuda_build::manifest::{BuildRecord, Manifest};
 pub use spec::{FileOption, Limit, Spec};
 
 use crate::{Headers, Project, Run, profile_dir};

@@ -9,6 +9,11 @@ use std::str::FromStr;
 pub struct Digest(blake3::Hash);
 
 impl Digest {
+    /// The hash that [`bytes`](Self::bytes) gave.
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        Some(Self(blake3::Hash::from_bytes(bytes.try_into().ok()?)))
+    }
+
     /// The hash of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
         Self(blake3::hash(bytes))

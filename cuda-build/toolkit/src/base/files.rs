@@ -1,7 +1,9 @@
 //! File operations whose errors name the file, and whose results are whole or absent.
 
 use std::fs;
+use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
 use super::error::{Error, Result};
@@ -47,12 +49,23 @@ pub fn write(path: &Path, content: &[u8]) -> Result<()> {
     if same_size && fs::read(path).is_ok_and(|old| old == content) {
         return Ok(());
     }
-    path.parent().map(create_dir).transpose()?;
-    let partial = with_suffix(path, ".partial");
-    fs::write(&partial, content).and_then(|()| fs::rename(&partial, path)).map_err(|cause| {
-        let _ = fs::remove_file(&partial);
-        Error::io("write", path, &cause)
-    })
+    replace(path, &mut |file| file.write_all(content)).map_err(|cause| Error::io("write", path, &cause))
+}
+
+/// Puts a file that `fill` writes at `path`, whole or not at all, and makes its folder.
+///
+/// Meanwhile it is beside `path`, under a new name that starts as its own and ends in `.partial`.
+pub fn replace(path: &Path, fill: &mut dyn FnMut(&mut fs::File) -> io::Result<()>) -> io::Result<()> {
+    static WRITES: AtomicU64 = AtomicU64::new(0);
+    // Process numbers repeat between containers that share a folder, so the time is part of the name.
+    let nanos = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
+    let (name, serial) =
+        (path.file_name().unwrap_or_default().to_string_lossy(), WRITES.fetch_add(1, Ordering::Relaxed));
+    let start = name.get(..200).unwrap_or(&name);
+    let partial = path.with_file_name(format!("{start}.{}-{nanos}-{serial}.partial", std::process::id()));
+    fs::create_dir_all(path.parent().unwrap_or(path))?;
+    let filled = fill(&mut fs::File::create_new(&partial)?);
+    filled.and_then(|()| fs::rename(&partial, path)).inspect_err(|_| drop(fs::remove_file(&partial)))
 }
 
 /// [`write()`], for a value as JSON.
@@ -110,6 +123,11 @@ impl WorkDir {
         reset_dir(&path).map(|()| Self(path))
     }
 
+    /// Takes over a folder that the caller has just made.
+    pub fn existing(path: PathBuf) -> Self {
+        Self(path)
+    }
+
     /// The folder.
     pub fn path(&self) -> &Path {
         &self.0
@@ -134,15 +152,11 @@ pub struct Stamp {
 impl Stamp {
     /// Follows links. `None` if nothing is there.
     pub fn of(path: &Path) -> Option<Self> {
-        Self::from_metadata(fs::metadata(path).ok()?)
+        Self::from_metadata(&fs::metadata(path).ok()?)
     }
 
-    /// Of the link itself, if `path` is one.
-    pub fn of_link(path: &Path) -> Option<Self> {
-        Self::from_metadata(fs::symlink_metadata(path).ok().filter(fs::Metadata::is_symlink)?)
-    }
-
-    fn from_metadata(data: fs::Metadata) -> Option<Self> {
+    /// Of the file that `data` describes.
+    pub fn from_metadata(data: &fs::Metadata) -> Option<Self> {
         #[cfg(unix)]
         let (inode, changed) = {
             use std::os::unix::fs::MetadataExt;
@@ -152,6 +166,25 @@ impl Stamp {
         let (inode, changed): (u64, Duration) = (0, data.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?);
         Some(Self { size: data.len(), inode, changed: SystemTime::UNIX_EPOCH + changed })
     }
+}
+
+/// Whether the disk that holds `folder` has next to no room. NVIDIA's tools often fail on one without saying so.
+#[cfg(unix)]
+pub fn is_nearly_full(folder: &Path) -> bool {
+    let Ok(folder) = std::ffi::CString::new(folder.as_os_str().as_encoded_bytes()) else { return false };
+    // SAFETY: `statvfs` fills a zeroed structure from a valid C string.
+    unsafe {
+        let mut disk: libc::statvfs = std::mem::zeroed();
+        libc::statvfs(folder.as_ptr(), &mut disk) == 0
+            && disk.f_blocks > 0
+            && u128::from(disk.f_bavail) * u128::from(disk.f_frsize) < 32 << 20
+    }
+}
+
+/// It is not known on this platform.
+#[cfg(not(unix))]
+pub fn is_nearly_full(_: &Path) -> bool {
+    false
 }
 
 /// Where `needle` first occurs. A loop written here would be unoptimised, and too slow for megabytes of headers.

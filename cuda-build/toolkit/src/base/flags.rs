@@ -28,23 +28,22 @@ pub fn values(flags: &[String], names: &[&str]) -> Vec<String> {
 pub struct Known(pub &'static str);
 
 impl Known {
-    /// The arguments that are not options or their values; or else the first option that is not known.
-    pub fn operands<'a>(&self, arguments: &'a [String]) -> Result<Vec<&'a str>, &'a str> {
-        let mut operands = Vec::new();
-        let mut arguments = arguments.iter().map(String::as_str);
+    /// The arguments that are neither these options nor their values: operands, and unknown options.
+    pub fn others<'a>(&self, arguments: &'a [String]) -> Vec<&'a str> {
+        let names: Vec<&str> = self.0.split_whitespace().collect();
+        let (mut others, mut arguments) = (Vec::new(), arguments.iter());
         while let Some(argument) = arguments.next() {
-            let with_value = || self.0.split_whitespace().filter_map(|name| name.strip_suffix('='));
-            if !argument.starts_with('-') {
-                operands.push(argument);
-            } else if with_value().any(|name| name == argument) {
-                arguments.next().ok_or(argument)?;
-            } else if !self.0.split_whitespace().any(|name| name == argument)
-                && !with_value().any(|name| joined_value(argument, name).is_some())
-            {
-                return Err(argument);
+            let is_joined =
+                |name: &&str| name.strip_suffix('=').and_then(|name| joined_value(argument, name)).is_some();
+            let is_known = match names.iter().any(|name| name.strip_suffix('=') == Some(argument)) {
+                true => arguments.next().is_some(),
+                false => names.contains(&argument.as_str()) || names.iter().any(is_joined),
+            };
+            if !is_known {
+                others.push(argument.as_str());
             }
         }
-        Ok(operands)
+        others
     }
 }
 
@@ -56,7 +55,7 @@ mod tests {
     fn values_are_found_in_each_spelling() {
         let flags = shell::quoted_words(r#"-Ia -I "b c" -I=d -isystem e -isystem=f -isystemx"#);
         assert_eq!(values(&flags, &["-I", "-isystem"]), ["a", "b c", "d", "e", "f"]);
-        assert_eq!(Known("-I= -isystem=").operands(&flags), Err("-isystemx"));
-        assert_eq!(Known("-I= -v").operands(&shell::quoted_words("-v x -I -y z")), Ok(vec!["x", "z"]));
+        assert_eq!(Known("-I= -isystem=").others(&flags), ["-isystemx"]);
+        assert_eq!(Known("-I= -v").others(&shell::quoted_words("-v x -I -y z")), ["x", "z"]);
     }
 }

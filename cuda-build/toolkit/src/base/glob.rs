@@ -11,10 +11,21 @@ pub fn glob_matches(pattern: &str, text: &str) -> bool {
 /// Like [`glob_matches`], but `*` stays within one component and `**` spans any number.
 /// A pattern may begin at any component, and one that fits a folder fits all below it.
 pub fn path_matches(pattern: &str, path: &str) -> bool {
-    let parts = |text| str::split(text, ['/', '\\']).filter(|part| !matches!(*part, "" | "."));
-    let pattern: Vec<&str> = ["**"].into_iter().chain(parts(pattern)).chain(["**"]).collect();
-    let path: Vec<&str> = parts(path).collect();
-    pattern.len() > 2 && wildcard(&pattern, &path, |&p| p == "**", |p, t| glob_matches(p, t))
+    let pattern: Vec<&str> = [&["**"], &components(pattern)[..], &["**"]].concat();
+    pattern.len() > 2 && components_match(&pattern, path)
+}
+
+/// Like [`path_matches`], but the pattern must fit from the first component to the last.
+pub fn whole_path_matches(pattern: &str, path: &str) -> bool {
+    components_match(&components(pattern), path)
+}
+
+fn components(path: &str) -> Vec<&str> {
+    path.split(['/', '\\']).filter(|part| !matches!(*part, "" | ".")).collect()
+}
+
+fn components_match(pattern: &[&str], path: &str) -> bool {
+    wildcard(pattern, &components(path), |&p| p == "**", |p, t| glob_matches(p, t))
 }
 
 /// Backtracks only to the latest star, so the time is at worst the product of the lengths.

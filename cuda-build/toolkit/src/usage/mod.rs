@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use nvlink::is_call_graph_line;
 pub use nvlink::linked_kernels;
-pub use ptxas::{Assembled, Function, parse_ptxas, with_target};
+pub use ptxas::{Assembled, Function, parse_ptxas};
 
 use crate::arch::Arch;
 use crate::names::demangle;

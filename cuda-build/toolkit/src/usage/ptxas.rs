@@ -84,11 +84,6 @@ impl Assembled {
     }
 }
 
-/// Names the architecture on the lines of one run of ptxas that lack it, in the way that nvlink does.
-pub fn with_target(log: &str, arch: Arch) -> String {
-    log.replace(" bytes spill loads\n", &format!(" bytes spill loads (target: {arch})\n"))
-}
-
 fn entry(text: &str) -> Option<Kernel> {
     let (symbol, arch) = text.strip_prefix("Compiling entry function '")?.strip_suffix('\'')?.split_once("' for '")?;
     Some(Kernel::new(symbol, arch.parse().ok()?))

@@ -1,0 +1,133 @@
+//! What the engine tells its callers: events while it works, and a result for each request.
+
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cuda_build_toolkit::Error;
+use cuda_build_toolkit::arch::Arch;
+
+use crate::inputs::Inputs;
+
+/// Gets each event with the index of its request. It is called from several threads.
+pub type Observer = Arc<dyn Fn(usize, Event) + Send + Sync>;
+
+keywords! {
+    /// A program that the engine runs.
+    pub enum Tool {
+        /// The host compiler, as a preprocessor.
+        Preprocess = "preprocess",
+        /// cudafe++, which separates the host code.
+        Cudafe = "cudafe",
+        /// cicc, which makes PTX.
+        Cicc = "cicc",
+        /// ptxas, which makes machine code.
+        Ptxas = "ptxas",
+        /// fatbinary, which packs the images.
+        Fatbinary = "fatbinary",
+        /// The host compiler, on what the other steps wrote.
+        HostCompiler = "host-compiler",
+        /// One whole nvcc call.
+        Nvcc = "nvcc",
+        /// One whole nvcc call, through a compiler launcher such as sccache.
+        Wrapper = "wrapper",
+        /// `nvcc -dlink`.
+        DeviceLink = "device link",
+    }
+}
+
+keywords! {
+    /// Where an output came from.
+    pub enum Outcome {
+        /// It was already in place.
+        Fresh = "fresh",
+        /// It was in the cache, whole.
+        Cached = "cached",
+        /// Compilers ran.
+        Compiled = "compiled",
+    }
+}
+
+/// Something that happened to one request.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// The output that is in place will not do, for this reason.
+    Outdated(String),
+    /// nvcc is called whole and not step by step, for this reason.
+    WholeCall(String),
+    /// A program has started.
+    StepStarted {
+        /// Which.
+        tool: Tool,
+        /// Its architecture, if it has one.
+        arch: Option<Arch>,
+    },
+    /// A step has ended.
+    StepFinished {
+        /// Which.
+        tool: Tool,
+        /// Its architecture, if it has one.
+        arch: Option<Arch>,
+        /// How long it ran; `None` if its result came from the cache.
+        time: Option<Duration>,
+    },
+    /// Something that the user should know, though the build goes on.
+    Notice(String),
+    /// The output is in place.
+    Finished(Outcome),
+}
+
+/// What one program printed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Message {
+    /// The program.
+    pub tool: Tool,
+    /// The architecture that it worked on, if it was only one.
+    pub arch: Option<Arch>,
+    /// Its standard output.
+    pub stdout: String,
+    /// Its standard error.
+    pub stderr: String,
+}
+
+impl Message {
+    /// Both outputs.
+    pub fn text(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
+    }
+}
+
+/// An output that is in place.
+#[derive(Clone, Debug)]
+pub struct Done {
+    /// What the compilers printed when they made it, in nvcc's order.
+    pub messages: Vec<Message>,
+    /// What it depends on.
+    pub inputs: Inputs,
+}
+
+/// Why a request has no output.
+#[derive(Clone, Debug)]
+pub enum Stop {
+    /// Programs failed. Several architectures may do so at once.
+    Failed(Vec<Failure>),
+    /// Something else had failed, or the process was interrupted.
+    Cancelled,
+    /// A file could not be read or written, or a setting is wrong.
+    Error(Error),
+}
+
+/// A program that failed.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    /// How it ended.
+    pub status: ExitStatus,
+    /// What it printed.
+    pub message: Message,
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Error(error)
+    }
+}

@@ -1,0 +1,57 @@
+//! Work as plain data: steps, and what each waits for.
+
+/// How long a step is expected to take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Cost {
+    /// A long step, with its milliseconds.
+    Long(u64),
+    /// A short step, with the milliseconds of the chain that it will add to the graph. Short steps go first, so
+    /// that the long ones are known when they are chosen among.
+    Short(u64),
+}
+
+impl Cost {
+    pub(crate) fn millis(self) -> u64 {
+        match self {
+            Self::Long(millis) | Self::Short(millis) => millis,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Step<A> {
+    pub(crate) action: A,
+    pub(crate) cost: Cost,
+    /// Indices of earlier steps, so a graph has no cycle.
+    pub(crate) after: Vec<usize>,
+}
+
+/// A step may give a further graph as its result. It counts as done when that graph is.
+#[derive(Clone, Debug)]
+pub(crate) struct Graph<A> {
+    pub(crate) steps: Vec<Step<A>>,
+}
+
+impl<A> Graph<A> {
+    pub(crate) fn new() -> Self {
+        Self { steps: Vec::new() }
+    }
+
+    /// Returns the new step's index.
+    pub(crate) fn add(&mut self, action: A, cost: Cost, after: &[usize]) -> usize {
+        debug_assert!(after.iter().all(|&earlier| earlier < self.steps.len()));
+        self.steps.push(Step { action, cost, after: after.to_vec() });
+        self.steps.len() - 1
+    }
+
+    /// For each step, the milliseconds of the longest chain that waits for it.
+    pub(crate) fn longest_chains_after(&self) -> Vec<u64> {
+        let mut chains = vec![0; self.steps.len()];
+        for at in (0..self.steps.len()).rev() {
+            for &earlier in &self.steps[at].after {
+                chains[earlier] = u64::max(chains[earlier], chains[at] + self.steps[at].cost.millis());
+            }
+        }
+        chains
+    }
+}

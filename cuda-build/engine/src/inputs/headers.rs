@@ -1,0 +1,201 @@
+//! Replaying one run of the preprocessor: each lookup that it printed, over the search path that it printed.
+//!
+//! The line markers say which file each lookup led to. Where the replay finds another, the account has a gap.
+
+use std::sync::Arc;
+
+use cuda_build_toolkit::digest::Key;
+use cuda_build_toolkit::files::find;
+use cuda_build_toolkit::flags;
+
+use super::directives::{Directive, Form};
+use super::scan::{self, ASSEMBLER_READS, Scan};
+use super::snapshot::{Snapshot, Trail, join, parent};
+use super::verbose::Verbose;
+use super::{Account, Answer, Query};
+
+/// How many missing folders are asked about header by header. For any others, the folder itself is the question.
+const MOST_MISSING: usize = 4;
+
+/// One run of `-E -v -dI`.
+pub(crate) struct Preprocessed<'a> {
+    pub(crate) source: &'a str,
+    pub(crate) verbose: &'a Verbose,
+    pub(crate) directives: &'a [Directive],
+    /// The compiler's options, with the content of any `@file`.
+    pub(crate) options: &'a [String],
+    /// Files below this folder are the engine's own, and no inputs.
+    pub(crate) scratch: &'a str,
+    /// Whether the real command compiles, and so would take a precompiled header in place of a header.
+    pub(crate) compiles: bool,
+}
+
+struct Replay<'a> {
+    snapshot: &'a mut Snapshot,
+    account: &'a mut Account,
+    run: &'a Preprocessed<'a>,
+    /// Folders that the user asked for and that are not there. The compiler does not say where they would rank.
+    missing: Vec<String>,
+    /// Stands for the search path in the keys of lookups.
+    search_id: String,
+    /// The folders of the files that were entered.
+    folders: Vec<&'a str>,
+    asked_about: Vec<(String, Form)>,
+}
+
+pub(crate) fn account_for(snapshot: &mut Snapshot, account: &mut Account, run: &Preprocessed<'_>) {
+    let verbose = run.verbose;
+    let mut missing = Vec::new();
+    for path in verbose.search_path.iter().chain(&verbose.other_paths) {
+        let walk = snapshot.walk(path);
+        let is_asked_for = || run.options.iter().any(|option| option.ends_with(path));
+        match walk.facts.last().map(|&last| snapshot.fact(last).answer == Answer::Absent) {
+            Some(true) if missing.len() < MOST_MISSING && is_asked_for() => missing.push(path.clone()),
+            _ => account.add(&walk.facts),
+        }
+    }
+    let search = Key::new("search").texts(&verbose.search_path).texts(&missing).finish();
+    let search_id = format!("{}{}", search.short(), verbose.quote_only);
+    Replay { snapshot, account, run, missing, search_id, folders: Vec::new(), asked_about: Vec::new() }.replay();
+}
+
+/// Whether the assembler would read a file on account of this text.
+pub(crate) fn assembler_reads_a_file(text: &[u8]) -> bool {
+    ASSEMBLER_READS.iter().any(|word| find(text, word.as_bytes()).is_some())
+}
+
+impl<'a> Replay<'a> {
+    fn replay(mut self) {
+        let run = self.run;
+        // gcc prints no `#include` for the headers that its options or its configuration force in.
+        let mut forced = self.include("", "stdc-predef.h", Form::Angled, true).found.clone();
+        for options in [run.options, &run.verbose.driver_options, &run.verbose.compiler_proper] {
+            for name in flags::values(options, &["-include", "--include", "-imacros", "--imacros"]) {
+                forced.extend_from_slice(&self.include("", &name, Form::Quoted, true).found);
+            }
+        }
+        self.take_in("a flag", &scan::scan([run.options, &run.verbose.driver_options].concat().join("\n").as_bytes()));
+        self.enter(run.source);
+        if run.compiles && !run.source.starts_with(run.scratch) {
+            self.refuse_precompiled(&format!("{}.gch", run.source));
+        }
+
+        let (mut stack, mut candidates) = (vec![parent(run.source)], Arc::new(Trail::default()));
+        for directive in run.directives {
+            match directive {
+                Directive::Include { name, .. } if name.starts_with(run.scratch) => {}
+                Directive::Include { name, form } => {
+                    candidates = self.include(stack.last().unwrap_or(&""), name, *form, stack.len() == 1);
+                }
+                // clang enters `<built-in>`, whose includes start at the working folder.
+                Directive::Enter { path, .. } if path.starts_with('<') => stack.push(""),
+                Directive::Enter { path, .. } => {
+                    let is_among = |snapshot: &Snapshot, file, known: &[usize]| {
+                        known.iter().any(|&other| snapshot.is_same_file(file, other))
+                    };
+                    let is_expected = self.enter(path).is_some_and(|file| {
+                        is_among(self.snapshot, file, &candidates.found)
+                            || (stack.len() == 1 && is_among(self.snapshot, file, &forced))
+                    });
+                    if !is_expected && !path.starts_with(run.scratch) {
+                        self.account.note_gap(format!("the search path does not lead to {path}, which was read"));
+                    }
+                    stack.push(parent(path));
+                }
+                Directive::Leave { .. } => _ = stack.pop(),
+            }
+        }
+        if stack.len() != 1 {
+            self.account.note_gap("the preprocessor's line markers are not understood".to_owned());
+        }
+
+        let folders = std::mem::take(&mut self.folders);
+        for (name, form) in std::mem::take(&mut self.asked_about) {
+            self.include(run.scratch, &name, Form::Anywhere, false);
+            // A macro can carry the question into any file, and a quoted name is looked for in that file's folder.
+            for folder in folders.iter().filter(|_| form == Form::Quoted) {
+                self.snapshot.file(self.account, &join(folder, &name));
+            }
+        }
+    }
+
+    /// Accounts for one lookup from a file in `folder`. `is_early` if it could be served by a precompiled header.
+    fn include(&mut self, folder: &str, name: &str, form: Form, is_early: bool) -> Arc<Trail> {
+        let verbose = self.run.verbose;
+        let own_folder = (form != Form::Angled && !folder.starts_with(self.run.scratch)).then_some(folder);
+        let others = &verbose.search_path[if form == Form::Angled { verbose.quote_only } else { 0 }..];
+        let key = format!("\0{}{form:?}{own_folder:?}{name}", self.search_id);
+        let trail = self.snapshot.trail(&key, &mut |snapshot| {
+            let mut lookup = Trail::default();
+            for folder in self.missing.iter().filter(|_| !name.starts_with('/')) {
+                lookup.facts.push(snapshot.ask(&Query::Exists(join(folder, name))));
+            }
+            for folder in own_folder.into_iter().chain(others.iter().map(String::as_str)) {
+                let walk = snapshot.walk(&join(folder, name));
+                lookup.facts.extend_from_slice(&walk.facts);
+                lookup.found.extend(walk.found.first().filter(|&&end| snapshot.fact(end).answer != Answer::Folder));
+                if form != Form::Anywhere && !lookup.found.is_empty() {
+                    break;
+                }
+            }
+            lookup
+        });
+        self.account.add(&trail.facts);
+        if is_early && self.run.compiles {
+            for folder in self.missing.iter().filter(|_| !name.starts_with('/')) {
+                self.account.add(&[self.snapshot.ask(&Query::Exists(join(folder, &format!("{name}.gch"))))]);
+            }
+            for folder in own_folder.into_iter().chain(others.iter().map(String::as_str)) {
+                self.refuse_precompiled(&join(folder, &format!("{name}.gch")));
+            }
+        }
+        trail
+    }
+
+    fn refuse_precompiled(&mut self, path: &str) {
+        let walk = self.snapshot.walk(path);
+        self.account.add(&walk.facts);
+        if !walk.found.is_empty() {
+            self.account.note_gap(format!("the precompiled header {path} may be read"));
+        }
+    }
+
+    /// Accounts for a file that was read, and returns its fact.
+    fn enter(&mut self, path: &'a str) -> Option<usize> {
+        if path.starts_with(self.run.scratch) {
+            return None;
+        }
+        let Some(file) = self.snapshot.file(self.account, path) else {
+            self.account.note_gap(format!("{path} changed during the last build"));
+            return None;
+        };
+        if !self.folders.contains(&parent(path)) {
+            self.folders.push(parent(path));
+        }
+        if self.snapshot.scans.len() <= file {
+            self.snapshot.scans.resize(file + 1, None);
+        }
+        let scan = self.snapshot.scans[file].clone().unwrap_or_else(|| Arc::new(scan::scan(&self.snapshot.read(file))));
+        self.take_in(path, &scan);
+        self.snapshot.scans[file] = Some(scan);
+        Some(file)
+    }
+
+    fn take_in(&mut self, place: &str, scan: &Scan) {
+        if let Some(word) = scan.gap {
+            self.account.note_gap(format!("{place} uses {word}"));
+        }
+        for question in &scan.asks_for {
+            if !self.asked_about.contains(question) {
+                self.asked_about.push(question.clone());
+            }
+        }
+    }
+}
+
+/// With `-g`, gcc names its working folder in the second line of its output, and later in the object.
+pub(crate) fn account_for_working_folder(snapshot: &mut Snapshot, account: &mut Account, text: &[u8]) {
+    if text.split(|&byte| byte == b'\n').nth(1).is_some_and(|line| line.ends_with(b"//\"")) {
+        account.add(&[snapshot.ask(&Query::WorkingFolder)]);
+    }
+}

@@ -1,0 +1,202 @@
+//! What a call depends on: the questions that its programs put to the machine, and the answers that they got.
+//!
+//! The same call gives the same output while every question has the same answer. The questions come from the tools'
+//! own accounts: the commands of `nvcc --dryrun`, and the search path and `#include`s that the preprocessor prints.
+
+pub(crate) mod depfile;
+pub(crate) mod directives;
+pub(crate) mod headers;
+pub(crate) mod host_flags;
+pub(crate) mod programs;
+mod scan;
+pub(crate) mod snapshot;
+pub(crate) mod verbose;
+
+use std::sync::Arc;
+
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::files::Stamp;
+
+/// Something that a program asked.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Query {
+    /// What is at this path? No folder on the way to it is a link: each link is a question of its own.
+    /// A relative path starts at the request's folder.
+    Path(String),
+    /// Is there anything at this path, through any links? It is asked below a folder of the search path that is
+    /// missing, so that the folder's appearance affects only the sources that would find a header in it.
+    Exists(String),
+    /// What is the value of this variable?
+    Variable(String),
+    /// Where is the program of this name, on `PATH`?
+    Program(String),
+    /// Which features has this machine's processor?
+    Processor,
+    /// Which is the request's folder?
+    WorkingFolder,
+}
+
+/// What a [`Query`] got.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// There is no such thing.
+    Absent,
+    /// A folder. Its entries are questions of their own.
+    Folder,
+    /// A file with this content.
+    File(Digest),
+    /// A symbolic link with this target.
+    Link(String),
+    /// Any other answer, such as a program's path or the hash of a variable's value.
+    Text(String),
+    /// Something whose content cannot be known, such as a pipe or a file without permission.
+    Unreadable,
+}
+
+/// A question with its answer.
+#[derive(Debug)]
+pub struct Fact {
+    /// The question.
+    pub query: Query,
+    /// The answer.
+    pub answer: Answer,
+    /// Both as they are stored.
+    encoded: (String, String),
+    stamp: Option<Stamp>,
+    /// Whether the file was so new that a further write might not change its stamp.
+    is_racy: bool,
+}
+
+/// All that one output depends on, besides its arguments and the [`variables`](crate::variables).
+#[derive(Clone, Debug, Default)]
+pub struct Inputs {
+    /// In a fixed order.
+    pub facts: Vec<Arc<Fact>>,
+    /// Why the facts are not the whole story, if they are not. The call must then be made again on every build.
+    pub gap: Option<String>,
+}
+
+/// No path or variable holds it.
+const SEPARATOR: char = '\0';
+
+impl Query {
+    fn encode(&self) -> String {
+        match self {
+            Self::Path(path) => format!("p{path}"),
+            Self::Exists(path) => format!("e{path}"),
+            Self::Variable(name) => format!("v{name}"),
+            Self::Program(name) => format!("x{name}"),
+            Self::Processor => "c".to_owned(),
+            Self::WorkingFolder => "w".to_owned(),
+        }
+    }
+
+    fn decode(text: &str) -> Self {
+        match text.split_at_checked(1).unwrap_or_default() {
+            ("p", path) => Self::Path(path.to_owned()),
+            ("e", path) => Self::Exists(path.to_owned()),
+            ("v", name) => Self::Variable(name.to_owned()),
+            ("x", name) => Self::Program(name.to_owned()),
+            ("c", _) => Self::Processor,
+            _ => Self::WorkingFolder,
+        }
+    }
+}
+
+impl Answer {
+    fn encode(&self) -> String {
+        match self {
+            Self::Absent => String::new(),
+            Self::Folder => "d".to_owned(),
+            Self::File(digest) => format!("f{digest}"),
+            Self::Link(target) => format!("l{target}"),
+            Self::Text(text) => format!("t{text}"),
+            Self::Unreadable => "?".to_owned(),
+        }
+    }
+}
+
+impl Inputs {
+    fn joined(&self, part: fn(&Fact) -> &str) -> String {
+        let mut text = String::new();
+        for fact in &self.facts {
+            text.push_str(part(fact));
+            text.push(SEPARATOR);
+        }
+        text
+    }
+
+    pub(crate) fn queries(&self) -> String {
+        self.joined(|fact| &fact.encoded.0)
+    }
+
+    pub(crate) fn answers(&self) -> String {
+        self.joined(|fact| &fact.encoded.1)
+    }
+
+    pub(crate) fn fingerprint(&self) -> Digest {
+        Key::new("inputs").text(&self.queries()).text(&self.answers()).finish()
+    }
+
+    /// In words, the first fact whose answer is not the one in `old_answers`.
+    pub(crate) fn difference(&self, old_answers: &str) -> Option<String> {
+        let mut old_answers = old_answers.split(SEPARATOR);
+        for fact in &self.facts {
+            let old = old_answers.next().unwrap_or("?");
+            if old != fact.encoded.1 {
+                return Some(match (&fact.query, &fact.answer) {
+                    (Query::Path(path), Answer::Absent) => format!("{path} is gone"),
+                    (Query::Path(path), _) if old.is_empty() => format!("{path} appeared"),
+                    (Query::Path(path), _) => format!("{path} changed"),
+                    (Query::Exists(path), _) => format!("{path} appeared"),
+                    (Query::Variable(name), _) => format!("the variable {name} changed"),
+                    (Query::Program(name), _) => format!("PATH leads to another {name}"),
+                    (Query::Processor, _) => "the processor changed".to_owned(),
+                    (Query::WorkingFolder, _) => "it is built from another folder".to_owned(),
+                });
+            }
+        }
+        None
+    }
+
+    /// Whether something was found by a relative path, so that the programs must run in the request's folder.
+    pub(crate) fn uses_working_folder(&self) -> bool {
+        self.facts.iter().any(|fact| match &fact.query {
+            Query::Path(path) => !path.starts_with('/') && fact.answer != Answer::Absent,
+            query => *query == Query::WorkingFolder,
+        })
+    }
+}
+
+/// Inputs as they are being gathered: a set of the facts of one snapshot.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Account {
+    /// By the index of the fact.
+    has: Vec<bool>,
+    pub(crate) gap: Option<String>,
+}
+
+impl Account {
+    pub(crate) fn add(&mut self, facts: &[usize]) {
+        for &fact in facts {
+            if fact >= self.has.len() {
+                self.has.resize(fact + 1, false);
+            }
+            self.has[fact] = true;
+        }
+    }
+
+    /// Notes that the account is not complete. The first reason is kept.
+    pub(crate) fn note_gap(&mut self, reason: String) {
+        self.gap.get_or_insert(reason);
+    }
+
+    pub(crate) fn merge(&mut self, other: &Self) {
+        for fact in 0..other.has.len() {
+            if other.has[fact] {
+                self.add(&[fact]);
+            }
+        }
+        self.gap = self.gap.take().or_else(|| other.gap.clone());
+    }
+}

@@ -1,0 +1,142 @@
+//! The programs of a call, and the files that nvcc and the toolkit's programs read on account of their arguments.
+
+use cuda_build_toolkit::{Toolkit, flags, shell};
+
+use super::snapshot::{Snapshot, join};
+use super::verbose::Verbose;
+use super::{Account, Answer, Query};
+use crate::nvcc::dry_run::Command;
+use crate::nvcc::options::{self, Argument, Role};
+use crate::nvcc::{steps, variables};
+
+fn variable(snapshot: &mut Snapshot, account: &mut Account, name: &str) {
+    account.add(&[snapshot.ask(&Query::Variable(name.to_owned()))]);
+}
+
+/// Accounts for running `name` with `path` as `PATH`, which is the request's with the toolkit's folders in front.
+pub(crate) fn program(snapshot: &mut Snapshot, account: &mut Account, name: &str, path: &str) {
+    let own_path = snapshot.env.unwatched("PATH").unwrap_or_default().to_string_lossy().into_owned();
+    let in_front = path.strip_suffix(&own_path).unwrap_or(path).split_terminator(':');
+    let mut file = match name.contains('/') {
+        true => snapshot.file(account, name),
+        false => in_front.into_iter().find_map(|folder| snapshot.file(account, &join(folder, name))),
+    };
+    if file.is_none() && !name.contains('/') {
+        let search = snapshot.ask(&Query::Program(name.to_owned()));
+        account.add(&[search]);
+        if let Answer::Text(found) = &snapshot.fact(search).answer {
+            file = snapshot.file(account, found);
+        }
+    }
+    // A wrapper script finds the real program on PATH, and may add what any variable holds.
+    if let Some(script) = file.and_then(|file| snapshot.script(file)) {
+        variable(snapshot, account, "PATH");
+        variables::expanded_in(&script).iter().for_each(|name| variable(snapshot, account, name));
+    }
+}
+
+pub(crate) fn toolkit(snapshot: &mut Snapshot, account: &mut Account, toolkit: &Toolkit) {
+    for part in toolkit.parts() {
+        let part = part.to_string_lossy();
+        program(snapshot, account, &part, "");
+        if let Some(profile) = snapshot.file(account, &part).filter(|_| part.ends_with("nvcc.profile")) {
+            let text = String::from_utf8_lossy(&snapshot.read(profile)).into_owned();
+            variables::of_profile(&text).iter().for_each(|name| variable(snapshot, account, name));
+        }
+    }
+}
+
+/// nvcc's arguments with the content of each options file, which is added to `account`.
+pub(crate) fn nvcc_arguments(
+    snapshot: &mut Snapshot,
+    account: &mut Account,
+    words: &[String],
+    depth: usize,
+) -> Vec<Argument> {
+    let mut all = Vec::new();
+    for argument in options::parse(words) {
+        for path in argument.value.split(',').filter(|_| argument.role == Role::OptionsFile) {
+            let file = snapshot.file(account, path.trim_matches('"')).filter(|_| depth < 16);
+            let text = file.map(|file| String::from_utf8_lossy(&snapshot.read(file)).into_owned());
+            let words = shell::quoted_words(text.as_deref().unwrap_or_default());
+            // nvcc's quoting in a file is its own, so each mention of a further file must be one that was understood.
+            let mentions = words.iter().filter(|word| word.contains("-optf") || word.contains("-options-file")).count();
+            let understood = options::parse(&words).iter().filter(|inner| inner.role == Role::OptionsFile).count();
+            if text.is_none() || mentions != understood {
+                account.note_gap(format!("the options file {path} is not understood"));
+            }
+            all.extend(nvcc_arguments(snapshot, account, &words, depth + 1));
+        }
+        all.push(argument);
+    }
+    all
+}
+
+/// Accounts for the arguments of one of the toolkit's programs. Files below `scratch` are other commands' outputs.
+pub(crate) fn toolkit_command(snapshot: &mut Snapshot, account: &mut Account, command: &Command, scratch: &str) {
+    let Some(known) = steps::known_options(command) else {
+        return account.note_gap(format!("nvcc runs {}, whose inputs are not known", command.name()));
+    };
+    for word in known.others(&command.arguments).iter().filter(|word| !word.contains(scratch)) {
+        for value in word.split(['=', ',', '@']).filter(|value| !value.is_empty() && !value.starts_with('-')) {
+            let walk = snapshot.walk(value);
+            account.add(&walk.facts);
+            if !walk.found.is_empty() {
+                account.note_gap(format!("{} may read {value}, and what that leads to", command.name()));
+            }
+        }
+    }
+    if command.name() == "nvlink" {
+        let mut folders = flags::values(&command.arguments, &["-L"]);
+        let more = snapshot.env.unwatched("LIBRARY_PATH").unwrap_or_default().to_string_lossy();
+        folders.extend(more.split_terminator(':').map(str::to_owned));
+        for name in flags::values(&command.arguments, &["-l"]) {
+            folders.iter().find_map(|folder| snapshot.file(account, &join(folder, &format!("lib{name}.a"))));
+        }
+    }
+}
+
+/// Accounts for the programs that a host compiler says it runs. `path` is as for [`program`].
+pub(crate) fn host_compiler(
+    snapshot: &mut Snapshot,
+    account: &mut Account,
+    called: &str,
+    verbose: &Verbose,
+    path: &str,
+) {
+    match verbose.compiler_proper.first() {
+        Some(proper) => program(snapshot, account, proper, path),
+        None => account.note_gap(format!("{called} does not say which compiler it runs")),
+    }
+    // Something such as ccache stands in between, and finds the real one on PATH.
+    if let Some(gcc) = verbose.gcc.as_ref().filter(|gcc| *gcc != called) {
+        variable(snapshot, account, "PATH");
+        program(snapshot, account, gcc, path);
+    }
+}
+
+/// Accounts for where gcc looks for its parts, from the output of `-print-search-dirs`.
+pub(crate) fn gcc_parts(
+    snapshot: &mut Snapshot,
+    account: &mut Account,
+    search_dirs: &str,
+    verbose: &Verbose,
+    assembles: bool,
+) {
+    let proper = verbose.compiler_proper.first().and_then(|path| path.rsplit('/').next()).unwrap_or("cc1plus");
+    let mut parts = vec![("libraries: =", "specs"), ("programs: =", proper)];
+    parts.extend(assembles.then_some(("programs: =", "as")));
+    for (list, name) in parts {
+        let folders = search_dirs.lines().find_map(|line| line.strip_prefix(list)).unwrap_or_default();
+        for folder in folders.split_terminator(':') {
+            // These are prefixes: `-Bx86-` gives `x86-as`.
+            snapshot.file(account, &format!("{folder}{name}"));
+            if name == "as" {
+                snapshot.file(account, &format!("{folder}{}-as", verbose.target));
+            }
+            if name == "specs" {
+                snapshot.file(account, &format!("{folder}../specs"));
+            }
+        }
+    }
+}

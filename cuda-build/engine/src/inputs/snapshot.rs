@@ -1,0 +1,341 @@
+//! Answering questions about the machine, each once for a whole batch, and checking later that the answers hold.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::files::Stamp;
+
+use super::scan::Scan;
+use super::{Account, Answer, Fact, Inputs, Query, SEPARATOR};
+use crate::store::{Kind, Store};
+
+/// The hash of a file this large, such as a compiler, is kept in the store under the file's stamp.
+const LARGE: u64 = 1 << 20;
+/// Linux gives up after this many.
+const MOST_LINKS: usize = 40;
+
+/// The facts that were met on the way to something.
+#[derive(Debug, Default)]
+pub(crate) struct Trail {
+    pub(crate) facts: Vec<usize>,
+    /// The files or folders that it reached.
+    pub(crate) found: Vec<usize>,
+    /// Of a walk that reached a folder, that folder's path without links. It is empty for the working folder.
+    folder: Option<String>,
+}
+
+pub(crate) struct Snapshot {
+    pub(crate) folder: PathBuf,
+    pub(crate) env: Arc<Env>,
+    store: Arc<Store>,
+    facts: Vec<Arc<Fact>>,
+    fact_by_query: HashMap<String, usize>,
+    trails: Vec<Arc<Trail>>,
+    trail_by_key: HashMap<String, usize>,
+    /// By the index of the fact.
+    pub(super) scans: Vec<Option<Arc<Scan>>>,
+}
+
+pub(crate) fn join(folder: &str, name: &str) -> String {
+    match folder {
+        _ if name.starts_with('/') => name.to_owned(),
+        "" => name.to_owned(),
+        "/" => format!("/{name}"),
+        _ => format!("{folder}/{name}"),
+    }
+}
+
+pub(crate) fn parent(path: &str) -> &str {
+    match path.rsplit_once('/') {
+        Some(("", _)) => "/",
+        Some((folder, _)) => folder,
+        None => "",
+    }
+}
+
+/// Whether a file may have changed at `time` or later. File times lag the clock by a tick of the kernel's, and some
+/// file systems keep whole seconds only, FAT every other one.
+fn is_after(stamp: &Stamp, time: SystemTime) -> bool {
+    let is_coarse = stamp.changed.duration_since(SystemTime::UNIX_EPOCH).is_ok_and(|age| age.subsec_nanos() == 0);
+    stamp.changed + Duration::from_millis(if is_coarse { 2000 } else { 20 }) >= time
+}
+
+impl Snapshot {
+    pub(crate) fn new(folder: PathBuf, env: Arc<Env>, store: Arc<Store>) -> Self {
+        let (fact_by_query, trail_by_key) = (HashMap::new(), HashMap::new());
+        Self {
+            folder,
+            env,
+            store,
+            facts: Vec::new(),
+            fact_by_query,
+            trails: Vec::new(),
+            trail_by_key,
+            scans: Vec::new(),
+        }
+    }
+
+    pub(crate) fn fact(&self, index: usize) -> Arc<Fact> {
+        Arc::clone(&self.facts[index])
+    }
+
+    pub(crate) fn ask(&mut self, query: &Query) -> usize {
+        self.ask_encoded(&query.encode())
+    }
+
+    fn ask_encoded(&mut self, encoded: &str) -> usize {
+        if let Some(&index) = self.fact_by_query.get(encoded) {
+            return index;
+        }
+        let (query, now) = (Query::decode(encoded), SystemTime::now());
+        let (answer, stamp) = self.answer(&query);
+        let is_racy = stamp.is_some_and(|stamp| is_after(&stamp, now));
+        self.fact_by_query.insert(encoded.to_owned(), self.facts.len());
+        let encoded = (encoded.to_owned(), answer.encode());
+        self.facts.push(Arc::new(Fact { query, answer, encoded, stamp, is_racy }));
+        self.facts.len() - 1
+    }
+
+    fn answer(&self, query: &Query) -> (Answer, Option<Stamp>) {
+        let text = match query {
+            Query::Path(path) => return self.examine(&self.folder.join(path)),
+            Query::Exists(path) => self.folder.join(path).exists().then(String::new),
+            // A value may be a secret, and the answers are written to disk.
+            Query::Variable(name) => {
+                self.env.all().get(name).map(|value| Digest::of(value.as_encoded_bytes()).to_string())
+            }
+            Query::Program(name) => {
+                let folders = self.env.unwatched("PATH").unwrap_or_default().to_string_lossy();
+                folders.split(':').map(|folder| join(folder, name)).find(|path| self.folder.join(path).is_file())
+            }
+            Query::Processor => {
+                let text = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
+                let first = text.split("\n\n").next().unwrap_or_default();
+                let varies = |line: &&str| line.contains("MHz") || line.to_lowercase().starts_with("bogomips");
+                Some(Digest::of(first.lines().filter(|line| !varies(line)).collect::<String>().as_bytes()).to_string())
+            }
+            Query::WorkingFolder => Some(self.folder.to_string_lossy().into_owned()),
+        };
+        (text.map_or(Answer::Absent, Answer::Text), None)
+    }
+
+    fn examine(&self, path: &Path) -> (Answer, Option<Stamp>) {
+        let Ok(data) = fs::symlink_metadata(path) else { return (Answer::Absent, None) };
+        let stamp = Stamp::from_metadata(&data);
+        let answer = match data.file_type() {
+            kind if kind.is_dir() => Some(Answer::Folder),
+            kind if kind.is_symlink() => {
+                fs::read_link(path).ok().and_then(|target| Some(Answer::Link(target.to_str()?.to_owned())))
+            }
+            kind if kind.is_file() => self.digest(path, stamp.filter(|_| data.len() >= LARGE)).map(Answer::File),
+            _ => None,
+        };
+        (answer.unwrap_or(Answer::Unreadable), stamp)
+    }
+
+    fn digest(&self, path: &Path, remember_under: Option<Stamp>) -> Option<Digest> {
+        let Some(stamp) = remember_under else { return Digest::of_file(path).ok() };
+        let (key, now) = (Key::new("large file").path(path).text(&format!("{stamp:?}")).finish(), SystemTime::now());
+        if let Some([digest]) = self.store.get(Kind::Probe, key).as_deref() {
+            return Digest::from_bytes(digest);
+        }
+        let digest = Digest::of_file(path).ok()?;
+        if !is_after(&stamp, now) && Stamp::of(path) == Some(stamp) {
+            self.store.put(Kind::Probe, key, &[digest.bytes()]);
+        }
+        Some(digest)
+    }
+
+    /// The trail that `make` gives, made once for each `key`.
+    pub(crate) fn trail(&mut self, key: &str, make: &mut dyn FnMut(&mut Self) -> Trail) -> Arc<Trail> {
+        if let Some(&index) = self.trail_by_key.get(key) {
+            return Arc::clone(&self.trails[index]);
+        }
+        let trail = Arc::new(make(self));
+        self.trail_by_key.insert(key.to_owned(), self.trails.len());
+        self.trails.push(Arc::clone(&trail));
+        trail
+    }
+
+    /// Follows `path` as the kernel does, one component at a time.
+    pub(crate) fn walk(&mut self, path: &str) -> Arc<Trail> {
+        self.walk_through(path, MOST_LINKS)
+    }
+
+    fn walk_through(&mut self, path: &str, links_left: usize) -> Arc<Trail> {
+        self.trail(path, &mut |snapshot| match path {
+            "" | "/" => Trail { folder: Some(path.to_owned()), ..Trail::default() },
+            _ if cfg!(windows) => snapshot.step(Vec::new(), path.to_owned(), 0),
+            _ => {
+                let above = snapshot.walk_through(parent(path), links_left);
+                let (facts, name) = (above.facts.clone(), path.rsplit('/').next().unwrap_or(path));
+                match (above.folder.as_deref(), name) {
+                    (None, _) => Trail { facts, ..Trail::default() },
+                    (Some(folder), "" | ".") => {
+                        Trail { facts, found: above.found.clone(), folder: Some(folder.into()) }
+                    }
+                    (Some(folder), "..") => {
+                        let is_named = !matches!(folder.rsplit('/').next(), Some("..")) && !folder.is_empty();
+                        let folder = if is_named { parent(folder).to_owned() } else { join(folder, "..") };
+                        Trail { facts, found: Vec::new(), folder: Some(folder) }
+                    }
+                    (Some(folder), _) => snapshot.step(facts, join(folder, name), links_left),
+                }
+            }
+        })
+    }
+
+    /// The last step of a walk. `facts` led to the folder of `path`.
+    fn step(&mut self, mut facts: Vec<usize>, path: String, links_left: usize) -> Trail {
+        let index = self.ask(&Query::Path(path.clone()));
+        facts.push(index);
+        match &self.fact(index).answer {
+            Answer::Link(target) if links_left > 0 => {
+                let rest = self.walk_through(&join(parent(&path), target), links_left - 1);
+                facts.extend_from_slice(&rest.facts);
+                Trail { facts, found: rest.found.clone(), folder: rest.folder.clone() }
+            }
+            Answer::Absent | Answer::Link(_) => Trail { facts, ..Trail::default() },
+            answer => Trail { facts, found: vec![index], folder: (*answer == Answer::Folder).then_some(path) },
+        }
+    }
+
+    /// Adds the way to `path` to `account`. Returns the fact of the file that is there, if one is.
+    pub(crate) fn file(&mut self, account: &mut Account, path: &str) -> Option<usize> {
+        let trail = self.walk(path);
+        account.add(&trail.facts);
+        trail.found.first().copied().filter(|&index| self.facts[index].answer != Answer::Folder)
+    }
+
+    /// The content of a file that a fact is about. If it has changed meanwhile, the last check finds that out.
+    pub(crate) fn read(&self, index: usize) -> Vec<u8> {
+        match (&self.facts[index].query, &self.facts[index].answer) {
+            (Query::Path(path), Answer::File(_)) => fs::read(self.folder.join(path)).unwrap_or_default(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// The text of a program, if it is a script.
+    pub(crate) fn script(&self, index: usize) -> Option<String> {
+        let Query::Path(path) = &self.facts[index].query else { return None };
+        let mut start = [0; 2];
+        fs::File::open(self.folder.join(path)).ok()?.read_exact(&mut start).ok()?;
+        (start == *b"#!").then(|| String::from_utf8_lossy(&self.read(index)).into_owned())
+    }
+
+    /// Whether two facts are about one file, by any paths.
+    pub(crate) fn is_same_file(&self, one: usize, other: usize) -> bool {
+        self.facts[one].stamp == self.facts[other].stamp
+    }
+
+    pub(crate) fn inputs(&self, account: &Account) -> Inputs {
+        let mut inputs = Inputs { facts: Vec::new(), gap: account.gap.clone() };
+        for (fact, &is_in) in self.facts.iter().zip(&account.has) {
+            if let (true, Query::Path(path), Answer::Unreadable) = (is_in, &fact.query, &fact.answer) {
+                inputs.gap.get_or_insert_with(|| format!("{path} cannot be read again"));
+            }
+            if is_in {
+                inputs.facts.push(Arc::clone(fact));
+            }
+        }
+        inputs.facts.sort_unstable_by(|one, other| one.encoded.0.cmp(&other.encoded.0));
+        inputs
+    }
+
+    /// Today's answers to stored questions.
+    pub(crate) fn ask_again(&mut self, queries: &str) -> Inputs {
+        let mut inputs = Inputs::default();
+        for query in queries.split_terminator(SEPARATOR) {
+            let index = self.ask_encoded(query);
+            inputs.facts.push(self.fact(index));
+        }
+        inputs
+    }
+}
+
+fn stamp_at(path: &Path) -> Option<Stamp> {
+    Stamp::from_metadata(&fs::symlink_metadata(path).ok()?)
+}
+
+impl Inputs {
+    /// Says which path is no longer as its fact has it, if any. `folder` is the request's.
+    pub(crate) fn changed(&self, folder: &Path) -> Option<String> {
+        for fact in &self.facts {
+            let (Query::Path(name) | Query::Exists(name)) = &fact.query else { continue };
+            let path = folder.join(name);
+            let holds = match &fact.answer {
+                answer if matches!(fact.query, Query::Exists(_)) => *answer == Answer::Absent && !path.exists(),
+                Answer::Folder => fs::symlink_metadata(&path).is_ok_and(|data| data.is_dir()),
+                Answer::File(digest) if fact.is_racy => {
+                    stamp_at(&path) == fact.stamp && Digest::of_file(&path).ok() == Some(*digest)
+                }
+                _ => stamp_at(&path) == fact.stamp,
+            };
+            if !holds {
+                return Some(format!("{name} changed during the last build"));
+            }
+        }
+        None
+    }
+
+    /// Whether a path may have been otherwise at `time`. The questions are known only after a program has asked
+    /// them, so this stands in for their answers before it.
+    pub(crate) fn may_have_changed_since(&self, time: SystemTime, folder: &Path) -> bool {
+        let is_new = |path: &str| stamp_at(&folder.join(path)).is_none_or(|stamp| is_after(&stamp, time));
+        self.facts.iter().any(|fact| match (&fact.query, &fact.answer) {
+            (Query::Path(path), Answer::Absent) => is_new(parent(path)),
+            // A folder that is moved gets a new time, and so does the folder that it is moved into.
+            (Query::Path(path), Answer::Folder) => is_new(path) && is_new(parent(path)),
+            (Query::Path(path), _) => is_new(path),
+            (Query::Exists(path), _) => {
+                folder.join(path).ancestors().find_map(Stamp::of).is_none_or(|stamp| is_after(&stamp, time))
+            }
+            _ => false,
+        })
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_walk_records_every_link_and_the_first_thing_missing() {
+        let folder = tempfile::tempdir().unwrap();
+        let at = |name: &str| folder.path().join(name);
+        fs::create_dir_all(at("deep/one")).unwrap();
+        fs::write(at("deep/n.h"), "").unwrap();
+        for (target, name) in [("deep/one", "now"), ("now", "alias"), ("loop", "loop")] {
+            symlink(target, at(name)).unwrap();
+        }
+        let env: Arc<Env> = Arc::new([("CUDA_BUILD_CACHE", "off")].into_iter().collect());
+        let store = Arc::new(Store::from_env(&env).unwrap());
+        let mut snapshot = Snapshot::new(folder.path().to_owned(), env, store);
+        let mut walk = |path: &str| {
+            let mut account = Account::default();
+            (snapshot.file(&mut account, path).is_some(), snapshot.inputs(&account))
+        };
+        for (path, is_file, queries) in [
+            ("./alias//../n.h", true, "palias pdeep pdeep/n.h pdeep/one pnow "),
+            ("now/sub/n.h", false, "pdeep pdeep/one pdeep/one/sub pnow "),
+            ("deep/n.h/x", false, "pdeep pdeep/n.h "),
+            ("loop/x", false, "ploop "),
+        ] {
+            let (found, inputs) = walk(path);
+            assert_eq!((found, inputs.queries().replace(SEPARATOR, " ")), (is_file, queries.to_owned()), "{path}");
+        }
+
+        let (_, inputs) = walk("now/../n.h");
+        assert_eq!(inputs.changed(folder.path()), None);
+        fs::write(at("deep/n.h"), "1").unwrap();
+        assert_eq!(inputs.changed(folder.path()).unwrap(), "deep/n.h changed during the last build");
+    }
+}

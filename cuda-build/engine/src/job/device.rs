@@ -1,0 +1,133 @@
+//! The steps that compile: cudafe++, cicc, ptxas and the host compiler.
+
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::{Error, files, flags};
+
+use super::account::includes_only_the_usual;
+use super::run::Cached;
+use super::{Action, Result, Step, Task};
+use crate::event::Tool;
+use crate::graph::{Cost, Graph};
+use crate::inputs::{Account, headers};
+use crate::nvcc::steps::{MAKES_MODULE_ID, Pass, Steps};
+use crate::nvcc::variables;
+
+const MODULE_ID: &str = "--module_id_file_name";
+const STUB: &str = "--stub_file_name";
+const HOST_CODE: &str = "--gen_c_file_name";
+
+pub(super) fn digest_of(path: &str) -> Result<Digest> {
+    Ok(Digest::of_file(path.as_ref()).map_err(|cause| Error::io("read", path.as_ref(), &cause))?)
+}
+
+impl Task<'_> {
+    fn add_text(self, key: &mut Key, preprocessor: usize) -> Result<()> {
+        key.digest(self.job.state().texts[preprocessor].ok_or(crate::event::Stop::Cancelled)?.digest);
+        Ok(())
+    }
+
+    fn run_cached(self, at: usize, step: Cached<'_>) -> Result<()> {
+        let message = self.cached(step)?;
+        self.job.state().messages[at] = vec![message];
+        Ok(())
+    }
+
+    pub(super) fn cudafe(self, steps: &Steps) -> Result<()> {
+        let (commands, (preprocessor, at)) = (&self.setup.dry_run.commands, steps.host_pass.unwrap_or_default());
+        let command = &commands[at];
+        let mut key = self.key(command, &[commands[preprocessor].output()]);
+        self.add_text(&mut key, preprocessor)?;
+        let outputs = &[HOST_CODE, MODULE_ID].map(|option| command.value(option).unwrap_or_default());
+        self.run_cached(at, Cached { tool: Tool::Cudafe, arch: None, command, key, reads: Account::default(), outputs })
+    }
+
+    /// The file of a pass's module name, which makes the source's private symbols unique. All passes must agree on it.
+    ///
+    /// nvcc has one step make the name while the others wait. Where that is a cicc, each pass makes its own, so that
+    /// all start at once under keys that do not depend on the list. They nearly always agree.
+    fn module_id_file(self, pass: usize) -> String {
+        self.in_scratch(&format!("pass-{pass}.module_id"))
+    }
+
+    fn agreed_module_id(self, steps: &Steps) -> Result<Vec<u8>> {
+        let commands = &self.setup.dry_run.commands;
+        let file = match steps.passes.iter().position(|pass| commands[pass.cicc].has(MAKES_MODULE_ID)) {
+            Some(maker) => self.module_id_file(maker),
+            None => commands[steps.passes[0].cicc].value(MODULE_ID).unwrap_or_default().to_owned(),
+        };
+        Ok(files::read(file.as_ref())?)
+    }
+
+    pub(super) fn cicc(self, steps: &Steps, index: usize, agrees: bool) -> Result<()> {
+        let (commands, pass, id_file) =
+            (&self.setup.dry_run.commands, &steps.passes[index], self.module_id_file(index));
+        let mut command = commands[pass.cicc].clone();
+        command.arguments.retain(|argument| argument != MAKES_MODULE_ID);
+        command.arguments.extend((!agrees).then(|| MAKES_MODULE_ID.to_owned()));
+        command.set(MODULE_ID, id_file.clone());
+        let values =
+            |options: &[&str]| -> Vec<&str> { options.iter().filter_map(|option| command.value(option)).collect() };
+
+        let mut places = values(&["-o", "-olto", STUB, MODULE_ID, HOST_CODE, "--gen_device_file_name"]);
+        places.push(commands[pass.preprocess].output());
+        let mut key = self.key(&command, &places);
+        self.add_text(&mut key, pass.preprocess)?;
+        if agrees {
+            let id = self.agreed_module_id(steps)?;
+            key.bytes(&id);
+            files::write(id_file.as_ref(), &id)?;
+        }
+        // With `-ptx` there is one pass and no host stub, and cicc does not write the module's name down.
+        let outputs = &values(if command.has(STUB) { &["-o", "-olto", STUB, MODULE_ID] } else { &["-o", "-olto"] });
+        let (arch, reads) = (Some(pass.arch), Account::default());
+        self.run_cached(pass.cicc, Cached { tool: Tool::Cicc, arch, command: &command, key, reads, outputs })
+    }
+
+    pub(super) fn plan_ptxas(self, steps: &Steps, pass: usize, graph: &mut Graph<Action>) -> Result<()> {
+        let ptx = self.setup.dry_run.commands[steps.passes[pass].cicc].output();
+        let cost = Cost::Long(std::fs::metadata(ptx).map_or(0, |data| data.len() / 1000));
+        let mut after = Vec::new();
+        if steps.passes.len() > 1 && files::read(self.module_id_file(pass).as_ref())? != self.agreed_module_id(steps)? {
+            after.push(self.job.add(graph, Step::Cicc { pass, agrees: true }, cost, &[]));
+        }
+        for &command in &steps.passes[pass].ptxas {
+            self.job.add(graph, Step::Ptxas { pass, command }, cost, &after);
+        }
+        Ok(())
+    }
+
+    pub(super) fn ptxas(self, pass: &Pass, at: usize) -> Result<()> {
+        let commands = &self.setup.dry_run.commands;
+        let (command, ptx) = (&commands[at], commands[pass.cicc].output());
+        let mut key = self.key(command, &[ptx, command.output()]);
+        key.digest(digest_of(ptx)?);
+        // For a target that is PTX alone, ptxas only checks it, and has no output.
+        let (outputs, reads) = (command.value("-o"), Account::default());
+        let outputs = outputs.as_slice();
+        self.run_cached(at, Cached { tool: Tool::Ptxas, arch: Some(pass.arch), command, key, reads, outputs })
+    }
+
+    /// Its source is cudafe++'s output, which includes the stub, and the stub the fatbin's C form.
+    pub(super) fn host_compile(self, steps: &Steps) -> Result<()> {
+        let (commands, at) = (&self.setup.dry_run.commands, steps.host_compile.unwrap_or_default());
+        let mut command = commands[at].clone();
+        let stub =
+            steps.host_pass.and_then(|(_, cudafe)| commands[cudafe].value(STUB)).map(|name| self.in_scratch(name));
+        let fatbin =
+            steps.fatbinary.and_then(|at| flags::values(&commands[at].arguments, &["--embedded-fatbin"]).pop());
+        let (mut key, mut reads) = (self.key(&command, &[]), self.job.state().host_account.clone());
+        key.digest(variables::digest(&self.request.env, &variables::all()));
+        for path in [Some(command.source()), stub.as_deref(), fatbin.as_deref()] {
+            let code = path.map(|path| files::read(path.as_ref())).transpose()?.unwrap_or_default();
+            if path.is_none() || !includes_only_the_usual(&code) || headers::assembler_reads_a_file(&code) {
+                reads.note_gap("the host code reads files that the preprocessor does not".to_owned());
+            }
+            key.bytes(&code);
+        }
+        self.job.state().account.merge(&reads);
+
+        command.arguments.push(format!("-fdebug-prefix-map={}=.", self.setup.scratch));
+        let outputs = &[commands[at].output()];
+        self.run_cached(at, Cached { tool: Tool::HostCompiler, arch: None, command: &command, key, reads, outputs })
+    }
+}

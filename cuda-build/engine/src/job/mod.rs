@@ -1,0 +1,228 @@
+//! One request as steps of the graph.
+//!
+//! ```text
+//! Begin ─ Preprocess… ─ Plan ┬ Cudafe ─ Cicc… ─ Assemble… ─ Ptxas… ─ Pack… ─ Join or HostCompile ┬ Finish
+//!                            └ WholeCall ────────────────────────────────────────────────────────┘
+//! ```
+
+mod account;
+mod complete;
+mod device;
+mod pack;
+mod plan;
+mod record;
+mod reuse;
+mod run;
+mod whole;
+
+use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
+
+use cuda_build_toolkit::digest::Digest;
+use cuda_build_toolkit::files::WorkDir;
+use cuda_build_toolkit::sync::lock;
+use record::Invocation;
+
+use crate::event::{Done, Event, Message, Observer, Stop};
+use crate::graph::{Cost, Graph};
+use crate::inputs::snapshot::Snapshot;
+use crate::inputs::{Account, Inputs};
+use crate::nvcc::dry_run::DryRun;
+use crate::nvcc::steps::Steps;
+use crate::process::Children;
+use crate::request::Request;
+use crate::scheduler::Threads;
+use crate::store::Store;
+
+type Result<T> = std::result::Result<T, Stop>;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Action {
+    pub(crate) request: usize,
+    pub(crate) step: Step,
+}
+
+/// A `command` is an index into the dry run, and a `pass` into [`Steps::passes`].
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Step {
+    /// Reuses an output, or else asks nvcc for its commands.
+    Begin,
+    /// Preprocesses the source of a command of the host compiler, and accounts for what that read.
+    Preprocess {
+        command: usize,
+    },
+    /// Chooses between steps and a whole call.
+    Plan,
+    Cudafe,
+    /// With `agrees`, it takes the module name that another step made.
+    Cicc {
+        pass: usize,
+        agrees: bool,
+    },
+    /// Adds the ptxas steps of a pass, now that the size of its PTX is known.
+    Assemble {
+        pass: usize,
+    },
+    Ptxas {
+        pass: usize,
+        command: usize,
+    },
+    /// fatbinary, for one image or for all.
+    Pack {
+        image: Option<usize>,
+    },
+    /// Makes one fatbin of the images that were packed apart.
+    Join,
+    HostCompile,
+    WholeCall,
+    /// Checks the output and its inputs, puts it in place, and stores it.
+    Finish,
+}
+
+/// What the jobs of a batch share.
+pub(crate) struct Context {
+    pub(crate) store: Arc<Store>,
+    pub(crate) children: Arc<Children>,
+    pub(crate) observer: Observer,
+    pub(crate) wrapper_failed: AtomicBool,
+}
+
+pub(crate) struct Job {
+    index: usize,
+    pub(crate) request: Request,
+    context: Arc<Context>,
+    pub(crate) snapshot: Arc<Mutex<Snapshot>>,
+    setup: OnceLock<Setup>,
+    pub(crate) state: Mutex<State>,
+}
+
+/// What [`Step::Begin`] settles for a request that has to be made.
+struct Setup {
+    invocation: Invocation,
+    /// The files that the engine adds to the arguments.
+    given: Inputs,
+    /// The absolute path of the folder for intermediate files. It needs no quoting.
+    scratch: String,
+    /// Empty if nvcc's commands could not be had.
+    dry_run: DryRun,
+    /// The error is the reason to call nvcc whole.
+    steps: std::result::Result<Steps, String>,
+}
+
+/// The output of one preprocessor.
+#[derive(Clone, Copy)]
+struct Text {
+    digest: Digest,
+    /// An estimate of cicc's time on it.
+    millis: u64,
+}
+
+#[derive(Default)]
+pub(crate) struct State {
+    work: Option<WorkDir>,
+    account: Account,
+    /// The part of the account that the host compiler's step depends on.
+    host_account: Account,
+    /// Whether programs run in the request's folder. If they can, they run in the scratch folder with relative
+    /// names, so that no output depends on where either is.
+    in_folder: bool,
+    /// These two are by command.
+    texts: Vec<Option<Text>>,
+    messages: Vec<Vec<Message>>,
+    result: Option<Result<Done>>,
+}
+
+impl State {
+    /// Removes the intermediate files, and gives the result.
+    pub(crate) fn close(&mut self) -> Result<Done> {
+        self.work = None;
+        self.result.take().unwrap_or(Err(Stop::Cancelled))
+    }
+
+    fn stop(&mut self, stop: Stop) {
+        match (&mut self.result, stop) {
+            (Some(Err(Stop::Failed(failures))), Stop::Failed(more)) => failures.extend(more),
+            (Some(Err(Stop::Error(_))), _) | (Some(_), Stop::Cancelled) => {}
+            (result, stop) => *result = Some(Err(stop)),
+        }
+    }
+}
+
+impl Job {
+    pub(crate) fn new(index: usize, request: Request, context: Arc<Context>, snapshot: Arc<Mutex<Snapshot>>) -> Self {
+        Self { index, request, context, snapshot, setup: OnceLock::new(), state: Mutex::default() }
+    }
+
+    /// Adds the first step, which has the index of the request.
+    pub(crate) fn add_to(&self, graph: &mut Graph<Action>) {
+        let source = self.request.call.source().and_then(|source| self.request.folder.join(source).metadata().ok());
+        let after: Vec<usize> = self.request.after.iter().copied().filter(|&earlier| earlier < self.index).collect();
+        self.add(graph, Step::Begin, Cost::Short(source.map_or(0, |data| data.len() / 5)), &after);
+    }
+
+    fn add(&self, graph: &mut Graph<Action>, step: Step, cost: Cost, after: &[usize]) -> usize {
+        graph.add(Action { request: self.index, step }, cost, after)
+    }
+
+    pub(crate) fn run(&self, step: Step, threads: &mut dyn Threads) -> Option<Graph<Action>> {
+        let mut more = Graph::new();
+        let result = match (step, self.setup.get()) {
+            (Step::Begin, _) | (_, None) => self.begin(&mut more),
+            (step, Some(setup)) => Task { job: self, request: &self.request, setup }.run(step, &mut more, threads),
+        };
+        result.map(|()| more).map_err(|stop| self.state().stop(stop)).ok()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        lock(&self.state)
+    }
+
+    fn tell(&self, event: Event) {
+        (self.context.observer)(self.index, event);
+    }
+}
+
+/// A job whose output has to be made.
+#[derive(Clone, Copy)]
+struct Task<'a> {
+    job: &'a Job,
+    request: &'a Request,
+    setup: &'a Setup,
+}
+
+impl Task<'_> {
+    fn run(self, step: Step, more: &mut Graph<Action>, threads: &mut dyn Threads) -> Result<()> {
+        match (step, &self.setup.steps) {
+            (Step::Preprocess { command }, _) => self.preprocess(command),
+            (Step::Plan, _) => {
+                self.plan(more);
+                Ok(())
+            }
+            (Step::Finish, _) => self.finish(),
+            (Step::Begin | Step::WholeCall, _) | (_, Err(_)) => self.whole_call(threads),
+            (Step::Cudafe, Ok(steps)) => self.cudafe(steps),
+            (Step::Cicc { pass, agrees }, Ok(steps)) => self.cicc(steps, pass, agrees),
+            (Step::Assemble { pass }, Ok(steps)) => self.plan_ptxas(steps, pass, more),
+            (Step::Ptxas { pass, command }, Ok(steps)) => self.ptxas(&steps.passes[pass], command),
+            (Step::Pack { image }, Ok(steps)) => self.pack(steps, image),
+            (Step::Join, Ok(steps)) => self.join(steps),
+            (Step::HostCompile, Ok(steps)) => self.host_compile(steps),
+        }
+    }
+
+    /// The path of a file in the scratch folder.
+    fn in_scratch(self, name: &str) -> String {
+        format!("{}/{name}", self.setup.scratch)
+    }
+
+    /// Where the programs write the output.
+    fn made_output(self) -> PathBuf {
+        self.in_scratch(&output_name(self.request)).into()
+    }
+}
+
+fn output_name(request: &Request) -> String {
+    let extension = request.output.extension().and_then(|extension| extension.to_str());
+    format!("output.{}", extension.filter(|text| text.bytes().all(|byte| byte.is_ascii_alphanumeric())).unwrap_or("o"))
+}

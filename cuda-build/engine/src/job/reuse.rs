@@ -1,0 +1,128 @@
+//! The first and last steps: taking an output that exists, and offering a new one to later builds.
+
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::sync::lock;
+use cuda_build_toolkit::{Error, files};
+
+use super::record::{self, Invocation, Record};
+use super::{Action, Job, Result, Task};
+use crate::event::{Done, Event, Message, Outcome};
+use crate::graph::Graph;
+use crate::inputs::{Account, Inputs};
+use crate::store::Kind;
+
+/// How many lists of questions the cache remembers for one invocation. Branches may include different headers.
+const QUERY_LISTS: usize = 8;
+
+fn output_key(invocation: &Invocation, inputs: &Inputs) -> Digest {
+    Key::new("output").digest(invocation.key()).digest(inputs.fingerprint()).finish()
+}
+
+impl Job {
+    pub(super) fn begin(&self, more: &mut Graph<Action>) -> Result<()> {
+        // The batch's snapshot may be older than the files that earlier requests made.
+        let (mut snapshot, mut account) = (self.context.snapshot(&self.request), Account::default());
+        let mut contents = Vec::new();
+        for path in self.request.call.given_files() {
+            let file = snapshot.file(&mut account, &path.to_string_lossy());
+            let file = file.ok_or_else(|| Error::io("read", path, &std::io::ErrorKind::NotFound.into()))?;
+            contents.push(snapshot.fact(file).answer.clone());
+        }
+        let (invocation, given) = (Invocation::new(&self.request, &contents), snapshot.inputs(&account));
+
+        match self.keep(&invocation) {
+            Ok((inputs, messages)) => {
+                self.succeed(Outcome::Fresh, inputs, &given, messages);
+                return Ok(());
+            }
+            Err(reason) => self.tell(Event::Outdated(reason)),
+        }
+        match self.restore(&invocation) {
+            Some((inputs, output, messages)) => {
+                self.deliver(&invocation, &inputs, &output, &messages)?;
+                self.succeed(Outcome::Cached, inputs, &given, messages);
+                Ok(())
+            }
+            None => self.set_up(invocation, given, more),
+        }
+    }
+
+    /// The error says why the output that is in place will not do.
+    fn keep(&self, invocation: &Invocation) -> std::result::Result<(Inputs, Vec<Message>), String> {
+        let old = self.request.record.as_deref().and_then(Record::read).ok_or("it had not been built here")?;
+        if let Some(reason) = invocation.difference(&old.invocation).or(old.gap) {
+            return Err(reason);
+        }
+        let inputs = lock(&self.snapshot).ask_again(&old.queries);
+        match inputs.difference(&old.answers) {
+            Some(reason) => Err(reason),
+            None if Digest::of_file(&self.request.output).ok() == Some(old.output) => Ok((inputs, old.messages)),
+            None => Err("its output is missing or damaged".to_owned()),
+        }
+    }
+
+    fn restore(&self, invocation: &Invocation) -> Option<(Inputs, Vec<u8>, Vec<Message>)> {
+        let store = &self.context.store;
+        for queries in store.get(Kind::Inputs, invocation.key())? {
+            let inputs = lock(&self.snapshot).ask_again(&record::text(&queries));
+            if let Some(mut parts) = store.get(Kind::Output, output_key(invocation, &inputs)) {
+                return Some((inputs, parts.pop()?, record::decode(&parts)?));
+            }
+        }
+        None
+    }
+
+    fn deliver(&self, invocation: &Invocation, inputs: &Inputs, output: &[u8], messages: &[Message]) -> Result<()> {
+        files::write(&self.request.output, output)?;
+        // On Windows the compiler gives no account of its lookups, so nothing can show that an output still holds.
+        if let Some(path) = self.request.record.as_ref().filter(|_| !cfg!(windows)) {
+            Record::write(path, invocation, inputs, output, messages)?;
+        }
+        Ok(())
+    }
+
+    fn succeed(&self, outcome: Outcome, mut inputs: Inputs, given: &Inputs, messages: Vec<Message>) {
+        inputs.facts.extend_from_slice(&given.facts);
+        self.state().result = Some(Ok(Done { messages, inputs }));
+        self.tell(Event::Finished(outcome));
+    }
+}
+
+impl Task<'_> {
+    pub(super) fn finish(self) -> Result<()> {
+        let (job, setup, folder) = (self.job, self.setup, &self.request.folder);
+        let output = self.read_complete(&self.made_output())?;
+        let (account, messages) = {
+            let mut state = job.state();
+            (std::mem::take(&mut state.account), std::mem::take(&mut state.messages).concat())
+        };
+        let mut inputs = lock(&job.snapshot).inputs(&account);
+        let changed = inputs.changed(folder).or_else(|| setup.given.changed(folder));
+        let is_full = files::is_nearly_full(setup.scratch.as_ref());
+        inputs.gap = changed.or(inputs.gap).or_else(|| is_full.then(|| "the disk was nearly full".to_owned()));
+
+        job.deliver(&setup.invocation, &inputs, &output, &messages)?;
+        if inputs.gap.is_none() && !cfg!(windows) {
+            self.store(&inputs, &output, &messages);
+        }
+        job.state().work = None;
+        job.succeed(Outcome::Compiled, inputs, &setup.given, messages);
+        Ok(())
+    }
+
+    fn store(self, inputs: &Inputs, output: &[u8], messages: &[Message]) {
+        let (store, invocation, messages) = (&self.job.context.store, &self.setup.invocation, record::encode(messages));
+        let mut parts: Vec<&[u8]> = messages.iter().map(String::as_bytes).collect();
+        parts.push(output);
+        store.put(Kind::Output, output_key(invocation, inputs), &parts);
+
+        let (queries, earlier) = (inputs.queries(), store.get(Kind::Inputs, invocation.key()).unwrap_or_default());
+        let mut lists = vec![queries.as_bytes()];
+        for list in &earlier {
+            if list != queries.as_bytes() && lists.len() < QUERY_LISTS {
+                lists.push(list);
+            }
+        }
+        store.put(Kind::Inputs, invocation.key(), &lists);
+    }
+}

@@ -1,0 +1,155 @@
+//! Running one command of a job, or taking its outputs from the store.
+
+use std::path::Path;
+use std::process;
+use std::time::Instant;
+
+use cuda_build_toolkit::arch::Arch;
+use cuda_build_toolkit::digest::Key;
+use cuda_build_toolkit::files::{self, find};
+use cuda_build_toolkit::sync::lock;
+
+use super::record::text;
+use super::{Job, Result, Task};
+use crate::event::{Event, Failure, Message, Stop, Tool};
+use crate::inputs::{Account, Inputs, programs};
+use crate::nvcc::dry_run::Command;
+use crate::nvcc::{ptx_lines, variables};
+use crate::store::Kind;
+
+/// Stands for a stub's own name in the store, since that name depends on the list of architectures.
+const OWN_NAME: &[u8] = b"\0own name\0";
+
+/// A step whose outputs follow from its key.
+pub(super) struct Cached<'a> {
+    pub(super) tool: Tool,
+    pub(super) arch: Option<Arch>,
+    pub(super) command: &'a Command,
+    /// Has the content of its input files and the arguments that matter.
+    pub(super) key: Key,
+    /// What else it reads. Its program is added here.
+    pub(super) reads: Account,
+    pub(super) outputs: &'a [&'a str],
+}
+
+fn replaced(mut content: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let mut result = Vec::new();
+    while let Some(at) = find(content, old) {
+        result.extend_from_slice(&content[..at]);
+        result.extend_from_slice(new);
+        content = &content[at + old.len()..];
+    }
+    result.extend_from_slice(content);
+    result
+}
+
+impl Job {
+    pub(super) fn command(&self, program: &Path, folder: &Path, scratch: &str) -> process::Command {
+        let mut command = process::Command::new(program);
+        command.env_clear().envs(self.request.env.all()).current_dir(folder).env("PWD", folder).env("TMPDIR", scratch);
+        command
+    }
+}
+
+impl Task<'_> {
+    /// The folder that a program runs in, and how it names the scratch folder from there.
+    pub(super) fn place(&self, in_folder: bool) -> (&Path, &str) {
+        if in_folder { (&self.request.folder, &self.setup.scratch) } else { (self.setup.scratch.as_ref(), ".") }
+    }
+
+    pub(super) fn step_command(self, command: &Command, in_folder: bool) -> process::Command {
+        let ((folder, place), scratch) = (self.place(in_folder), &self.setup.scratch);
+        let mut step = self.job.command(command.program.as_ref(), folder, scratch);
+        for (name, value) in &self.setup.dry_run.variables {
+            step.env(name, value);
+        }
+        for argument in &command.arguments {
+            step.arg(if argument.contains("-prefix-map=") {
+                argument.clone()
+            } else {
+                argument.replace(scratch, place)
+            });
+        }
+        step
+    }
+
+    pub(super) fn execute(self, tool: Tool, arch: Option<Arch>, command: &mut process::Command) -> Result<Message> {
+        self.job.tell(Event::StepStarted { tool, arch });
+        let started = Instant::now();
+        let finished = self.job.context.children.run(command)?;
+        self.job.tell(Event::StepFinished { tool, arch, time: Some(started.elapsed()) });
+        let stderr = ptx_lines::with_source_lines(finished.stderr, self.setup.scratch.as_ref());
+        let message = Message { tool, arch, stdout: finished.stdout, stderr };
+        match finished.status {
+            status if status.success() => Ok(message),
+            status => Err(Stop::Failed(vec![Failure { status, message }])),
+        }
+    }
+
+    /// A key with the arguments of `command`. The names of `files` are left out: they only say where things go.
+    pub(super) fn key(self, command: &Command, files: &[&str]) -> Key {
+        let mut key = Key::new("step");
+        key.digest(self.request.toolkit.identity())
+            .digest(variables::digest(&self.request.env, &variables::of_steps()));
+        for argument in &command.arguments {
+            key.text(&if files.contains(&argument.as_str()) {
+                String::new()
+            } else {
+                argument.replace(&self.setup.scratch, ".")
+            });
+        }
+        key
+    }
+
+    /// Puts the step's outputs in the scratch folder, from the store or by running it.
+    pub(super) fn cached(self, step: Cached<'_>) -> Result<Message> {
+        let Cached { tool, arch, command, mut key, mut reads, outputs } = step;
+        let (kind, in_folder) = match tool {
+            Tool::Cudafe => (Kind::Cudafe, self.job.state().in_folder),
+            Tool::Cicc => (Kind::Cicc, self.job.state().in_folder),
+            Tool::HostCompiler => (Kind::Host, self.job.state().in_folder),
+            Tool::Ptxas => (Kind::Ptxas, false),
+            _ => (Kind::Fatbinary, false),
+        };
+        let inputs: Inputs = {
+            let (snapshot, path) = (&mut *lock(&self.job.snapshot), self.setup.dry_run.variable("PATH"));
+            programs::program(snapshot, &mut reads, &command.program, path.unwrap_or_default());
+            snapshot.inputs(&reads)
+        };
+        let key = key
+            .digest(inputs.fingerprint())
+            .path(if in_folder { &self.request.folder } else { Path::new("") })
+            .finish();
+        let (store, scratch) = (&self.job.context.store, &self.setup.scratch);
+        let write = |name: &str, content: &[u8]| match name.ends_with(".stub.c") {
+            true => files::write(name.as_ref(), &replaced(content, OWN_NAME, name.replace(scratch, ".").as_bytes())),
+            false => files::write(name.as_ref(), content),
+        };
+
+        if let Some([stdout, stderr, contents @ ..]) = store.get(kind, key).filter(|_| inputs.gap.is_none()).as_deref()
+        {
+            for (name, content) in outputs.iter().zip(contents) {
+                write(name, content)?;
+            }
+            self.job.tell(Event::StepFinished { tool, arch, time: None });
+            return Ok(Message { tool, arch, stdout: text(stdout), stderr: text(stderr) });
+        }
+        let message = self.execute(tool, arch, &mut self.step_command(command, in_folder))?;
+        let mut contents = Vec::new();
+        for name in outputs {
+            let mut content = self.read_complete(name.as_ref())?;
+            if name.ends_with(".stub.c") {
+                content = replaced(&content, name.replace(scratch, self.place(in_folder).1).as_bytes(), OWN_NAME);
+                write(name, &content)?;
+            }
+            contents.push(content);
+        }
+        let is_sound = inputs.gap.is_none() && inputs.changed(&self.request.folder).is_none();
+        if is_sound && !files::is_nearly_full(scratch.as_ref()) {
+            let mut parts = vec![message.stdout.as_bytes(), message.stderr.as_bytes()];
+            parts.extend(contents.iter().map(Vec::as_slice));
+            store.put(kind, key, &parts);
+        }
+        Ok(message)
+    }
+}

@@ -1,0 +1,54 @@
+//! Turns nvcc calls into outputs. Build scripts use the `cuda-build` crate, which is built on this one.
+//!
+//! A [`Request`] is one nvcc call, with its folder and its environment. The [`Engine`] makes a graph of the steps of
+//! all its requests, runs it under a job limit, reuses what the [`Store`] has, and tells what happens as [`Event`]s.
+//! It knows nothing of Cargo.
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//!
+//! use cuda_build_engine::{Call, Engine, Mode, Request, Store};
+//! use cuda_build_toolkit::{Env, Toolkit};
+//!
+//! let env = Arc::new(Env::current());
+//! let store = Store::from_env(&env)?;
+//! let request = Request {
+//!     toolkit: Arc::new(Toolkit::find_in(&env, &store)?),
+//!     call: Call::Compile { source: "k.cu".into() },
+//!     arguments: ["-fatbin", "-arch=sm_90", "k.cu"].map(String::from).to_vec(),
+//!     folder: "/project".into(),
+//!     env,
+//!     mode: Mode::Steps,
+//!     output: "/project/k.fatbin".into(),
+//!     scratch: "/tmp/k".into(),
+//!     record: None,
+//!     after: Vec::new(),
+//! };
+//! let results = Engine::new(store, 8, None).run(vec![request], Arc::new(|_, event| println!("{event:?}")));
+//! assert!(results[0].is_ok());
+//! # Ok::<(), cuda_build_toolkit::Error>(())
+//! ```
+
+#[macro_use]
+extern crate cuda_build_toolkit;
+
+mod engine;
+mod event;
+mod graph;
+mod inputs;
+mod job;
+mod nvcc;
+mod process;
+mod request;
+mod scheduler;
+#[cfg(test)]
+mod seeded;
+mod store;
+
+pub use engine::Engine;
+pub use event::{Done, Event, Failure, Message, Observer, Outcome, Stop, Tool};
+pub use inputs::{Answer, Fact, Inputs, Query};
+pub use nvcc::{options, variables};
+pub use process::interrupt;
+pub use request::{Call, Mode, Request};
+pub use store::{Kind, Stats, Store, Usage};

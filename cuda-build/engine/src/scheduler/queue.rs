@@ -1,0 +1,134 @@
+//! The state of one batch's steps, and which to start next. It starts no thread and no program.
+
+use crate::graph::{Cost, Graph};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum State {
+    /// For this many steps.
+    Waiting(usize),
+    Ready,
+    Running,
+    /// It has run, and this many steps of the graph that it gave are not done.
+    Expanded(usize),
+    Done,
+}
+
+struct Node<A> {
+    action: A,
+    cost: Cost,
+    /// Milliseconds of the longest chain that waits for it.
+    chain_after: u64,
+    state: State,
+    dependents: Vec<usize>,
+    parent: Option<usize>,
+}
+
+/// Higher goes first: short steps, then the step at the head of the longest chain.
+pub(super) type Priority = (bool, u64);
+
+pub(super) struct Queue<A> {
+    nodes: Vec<Node<A>>,
+    ready: Vec<usize>,
+    running: usize,
+    /// Top-level steps that have started and are not done. Each holds files on disk, so their number is limited.
+    open: usize,
+    most_open: usize,
+    is_cancelled: bool,
+}
+
+impl<A: Copy> Queue<A> {
+    pub(super) fn new(graph: Graph<A>, most_open: usize) -> Self {
+        let mut queue =
+            Self { nodes: Vec::new(), ready: Vec::new(), running: 0, open: 0, most_open, is_cancelled: false };
+        queue.insert(graph, None);
+        queue
+    }
+
+    fn insert(&mut self, graph: Graph<A>, parent: Option<usize>) {
+        let (first, chains) = (self.nodes.len(), graph.longest_chains_after());
+        let after_parent = parent.map_or(0, |parent| self.nodes[parent].chain_after);
+        for (at, step) in graph.steps.iter().enumerate() {
+            for &earlier in &step.after {
+                self.nodes[first + earlier].dependents.push(first + at);
+            }
+            let state = if step.after.is_empty() { State::Ready } else { State::Waiting(step.after.len()) };
+            if state == State::Ready {
+                self.ready.push(first + at);
+            }
+            let chain_after = chains[at] + after_parent;
+            let (action, cost) = (step.action, step.cost);
+            self.nodes.push(Node { action, cost, chain_after, state, dependents: Vec::new(), parent });
+        }
+    }
+
+    fn may_start(&self, id: usize) -> bool {
+        !self.is_cancelled && (self.nodes[id].parent.is_some() || self.open < self.most_open)
+    }
+
+    pub(super) fn startable(&self) -> usize {
+        self.ready.iter().filter(|&&id| self.may_start(id)).count()
+    }
+
+    /// The most urgent step that can start. Of equals, the one that has been ready longest.
+    pub(super) fn next(&self) -> Option<(Priority, usize)> {
+        let mut best: Option<(Priority, usize)> = None;
+        for &id in &self.ready {
+            let node = &self.nodes[id];
+            let priority = (matches!(node.cost, Cost::Short(_)), node.cost.millis() + node.chain_after);
+            if self.may_start(id) && best.is_none_or(|(most, _)| priority > most) {
+                best = Some((priority, id));
+            }
+        }
+        best
+    }
+
+    pub(super) fn start(&mut self, id: usize) -> A {
+        self.ready.retain(|&other| other != id);
+        self.running += 1;
+        self.open += usize::from(self.nodes[id].parent.is_none());
+        self.nodes[id].state = State::Running;
+        self.nodes[id].action
+    }
+
+    /// `result` is the further work that the step gave, or `None` if it failed.
+    pub(super) fn finish(&mut self, id: usize, result: Option<Graph<A>>) {
+        self.running -= 1;
+        match result {
+            None => self.cancel(),
+            Some(graph) if graph.steps.is_empty() => self.complete(id),
+            Some(graph) => {
+                self.nodes[id].state = State::Expanded(graph.steps.len());
+                self.insert(graph, Some(id));
+            }
+        }
+    }
+
+    fn complete(&mut self, id: usize) {
+        self.nodes[id].state = State::Done;
+        for dependent in std::mem::take(&mut self.nodes[id].dependents) {
+            self.nodes[dependent].state = match self.nodes[dependent].state {
+                State::Waiting(count) if count > 1 => State::Waiting(count - 1),
+                _ => {
+                    self.ready.push(dependent);
+                    State::Ready
+                }
+            };
+        }
+        match self.nodes[id].parent {
+            None => self.open -= 1,
+            Some(parent) => match self.nodes[parent].state {
+                State::Expanded(count) if count > 1 => self.nodes[parent].state = State::Expanded(count - 1),
+                _ => self.complete(parent),
+            },
+        }
+    }
+
+    /// Nothing more starts. The steps that are running end by themselves.
+    pub(super) fn cancel(&mut self) {
+        self.is_cancelled = true;
+    }
+
+    pub(super) fn is_over(&self) -> bool {
+        self.running == 0 && (self.is_cancelled || self.ready.is_empty())
+    }
+}

@@ -1,0 +1,36 @@
+//! The file of one cache entry: a checksum, then each part behind its length.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+
+use cuda_build_toolkit::digest::{Digest, Key};
+
+/// The key is covered too, so that an entry under the wrong name is as invalid as a damaged one.
+fn checksum<'a>(key: Digest, parts: impl Iterator<Item = &'a [u8]>) -> Digest {
+    let mut sum = Key::new("entry");
+    parts.fold(sum.digest(key), Key::bytes).finish()
+}
+
+pub(crate) fn write(file: &mut dyn Write, key: Digest, parts: &[&[u8]]) -> io::Result<()> {
+    file.write_all(checksum(key, parts.iter().copied()).bytes())?;
+    for part in parts {
+        file.write_all(&(part.len() as u64).to_le_bytes())?;
+        file.write_all(part)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn read(mut file: &File, key: Digest) -> Option<Vec<Vec<u8>>> {
+    let (mut sum, mut length, mut parts) = ([0; 32], [0; 8], Vec::new());
+    let mut left = file.metadata().ok()?.len().checked_sub(32)?;
+    file.read_exact(&mut sum).ok()?;
+    while left > 0 {
+        file.read_exact(&mut length).ok()?;
+        let length = u64::from_le_bytes(length);
+        left = left.checked_sub(8)?.checked_sub(length)?;
+        let mut part = vec![0; usize::try_from(length).ok()?];
+        file.read_exact(&mut part).ok()?;
+        parts.push(part);
+    }
+    (*checksum(key, parts.iter().map(Vec::as_slice)).bytes() == sum).then_some(parts)
+}

@@ -1,0 +1,147 @@
+//! The content-addressed cache that all profiles, target folders and crates share.
+//!
+//! It is only ever an aid: an entry that is damaged is a miss, and one that cannot be written is dropped.
+
+pub(crate) mod entry;
+mod upkeep;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
+
+pub use upkeep::{Stats, Usage};
+
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::{Error, Result, files};
+
+/// Everything is kept below this folder, so the cache may be pointed at a folder that holds other things.
+const FORMAT: &str = "cuda-build-v1";
+/// Part of every entry's name. Raising it retires the entries from before a fault that stored wrong results, and
+/// leaves them to be evicted like any others.
+const EPOCH: &str = "2";
+const DEFAULT_LIMIT: u64 = 5 << 30;
+
+keywords! {
+    /// What an entry holds. It is also the extension of the entry's file.
+    pub enum Kind {
+        /// What a toolkit or host compiler said of itself, or the hash of one of its programs.
+        Probe = "probe",
+        /// What a compilation read or looked for.
+        Inputs = "inputs",
+        /// A finished object, PTX file, fatbin or device link.
+        Output = "output",
+        /// The result of cudafe++.
+        Cudafe = "cudafe",
+        /// The result of cicc.
+        Cicc = "cicc",
+        /// The result of ptxas.
+        Ptxas = "ptxas",
+        /// The result of fatbinary.
+        Fatbinary = "fatbinary",
+        /// The object that the host compiler made of the other steps' results.
+        Host = "host-compiler",
+    }
+}
+
+/// A handle on the cache, which may be switched off.
+#[derive(Debug)]
+pub struct Store {
+    root: Option<PathBuf>,
+    limit: u64,
+    has_grown: AtomicBool,
+    /// Why the first write that failed did so.
+    trouble: OnceLock<String>,
+}
+
+impl Store {
+    /// Reads `CUDA_BUILD_CACHE` and `CUDA_BUILD_CACHE_SIZE`.
+    pub fn from_env(env: &Env) -> Result<Self> {
+        let folder = match env.unwatched("CUDA_BUILD_CACHE") {
+            Some(value) if value.eq_ignore_ascii_case("off") => None,
+            Some(value) if Path::new(value).is_absolute() => Some(PathBuf::from(value)),
+            Some(value) => {
+                return Err(Error::setting(format!("CUDA_BUILD_CACHE={} is a relative path", value.to_string_lossy()))
+                    .note("each build script runs in its own package, and would get a cache of its own")
+                    .help("give an absolute path, or `off`"));
+            }
+            None => env.cache_home().map(|home| home.join("cuda-build")),
+        };
+        let limit =
+            env.unwatched("CUDA_BUILD_CACHE_SIZE").map(|text| parse_size(&text.to_string_lossy())).transpose()?;
+        Ok(Self {
+            root: folder.map(|folder| folder.join(FORMAT)),
+            limit: limit.unwrap_or(DEFAULT_LIMIT),
+            has_grown: AtomicBool::new(false),
+            trouble: OnceLock::new(),
+        })
+    }
+
+    /// The folder that `CUDA_BUILD_CACHE` names, or the default; `None` when off.
+    pub fn folder(&self) -> Option<&Path> {
+        self.root.as_deref()?.parent()
+    }
+
+    /// The size that eviction keeps the cache under, in bytes.
+    pub fn limit(&self) -> u64 {
+        self.limit
+    }
+
+    /// Why an entry could not be written, if one could not.
+    pub fn trouble(&self) -> Option<&str> {
+        self.trouble.get().map(String::as_str)
+    }
+
+    fn path(&self, kind: Kind, key: Digest) -> Option<PathBuf> {
+        let name = Key::new("name").text(EPOCH).digest(key).finish().to_string();
+        Some(self.root.as_ref()?.join(&name[..2]).join(format!("{name}.{kind}")))
+    }
+
+    pub(crate) fn get(&self, kind: Kind, key: Digest) -> Option<Vec<Vec<u8>>> {
+        let file = fs::File::open(self.path(kind, key)?).ok()?;
+        let parts = entry::read(&file, key)?;
+        // Eviction takes the least recently used first. A read-only cache still serves.
+        let _ = file.set_modified(SystemTime::now());
+        Some(parts)
+    }
+
+    pub(crate) fn put(&self, kind: Kind, key: Digest, parts: &[&[u8]]) {
+        let Some(path) = self.path(kind, key) else { return };
+        self.has_grown.store(true, Ordering::Relaxed);
+        if let Err(cause) = files::replace(&path, &mut |file| entry::write(file, key, parts)) {
+            self.trouble.get_or_init(|| cause.to_string());
+        }
+    }
+}
+
+impl cuda_build_toolkit::Memo for Store {
+    fn recall(&self, key: Digest) -> Option<Vec<Vec<u8>>> {
+        self.get(Kind::Probe, key)
+    }
+
+    fn remember(&self, key: Digest, parts: &[&[u8]]) {
+        self.put(Kind::Probe, key, parts);
+    }
+}
+
+fn parse_size(text: &str) -> Result<u64> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(lower.len()));
+    let shift = match unit.trim_end_matches("ib").trim_end_matches('b') {
+        "" => Some(0),
+        "k" => Some(10),
+        "m" => Some(20),
+        "g" => Some(30),
+        "t" => Some(40),
+        _ => None,
+    };
+    match (number.trim().parse::<f64>(), shift) {
+        (Ok(number), Some(shift)) if number >= 0.0 => Ok((number * (1u64 << shift) as f64) as u64),
+        _ => Err(Error::setting(format!("CUDA_BUILD_CACHE_SIZE={text} is not a size")).help("write it as 500M or 5G")),
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,127 @@
+//! Handing the calls of a build to the engine. The manifest's sources and the live progress are views of its events.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
+use cuda_build_engine::{Call, Done, Event, Mode, Request, Stop, variables};
+use cuda_build_toolkit::arch::Archs;
+use cuda_build_toolkit::sync::lock;
+use cuda_build_toolkit::{Env, Result};
+
+use super::Pipeline;
+use crate::engine;
+use crate::manifest::{CallRecord, SourceRecord};
+use crate::plan::Plan;
+use crate::progress::{Listener, Progress};
+use crate::report::explain;
+use crate::tools::Tools;
+
+/// One call, as the build knows it.
+pub(super) struct Item<'a> {
+    /// Names its files. No other call of the build has it.
+    pub(super) id: &'a str,
+    /// The file that messages name.
+    pub(super) path: &'a Path,
+    pub(super) archs: Option<&'a Archs>,
+    pub(super) call: Call,
+    pub(super) arguments: &'a [String],
+    pub(super) output: &'a Path,
+    pub(super) after: Vec<usize>,
+}
+
+pub(super) struct Batch<'a> {
+    tools: &'a Tools,
+    plan: &'a Plan,
+    folder: PathBuf,
+    env: Arc<Env>,
+    mode: Mode,
+    requests: Vec<Request>,
+    sources: Vec<SourceRecord>,
+}
+
+struct Views {
+    sources: Vec<SourceRecord>,
+    notices: Vec<String>,
+    progress: Progress,
+    listener: Listener,
+}
+
+impl Views {
+    fn take_in(&mut self, request: usize, event: Event) {
+        self.sources[request].take_in(&event);
+        if self.progress.take_in(&event, &self.sources[request].path) {
+            self.listener.tell(&self.progress);
+        }
+        if let Event::Notice(text) = event {
+            self.notices.push(text);
+        }
+    }
+}
+
+impl<'a> Batch<'a> {
+    pub(super) fn new(pipeline: &Pipeline<'_>, tools: &'a Tools, plan: &'a Plan) -> Result<Self> {
+        let own = pipeline.env.all().iter().map(|(name, value)| (name, value.clone()));
+        let env =
+            Arc::new(own.chain(tools.host.env.iter().map(|(name, value)| (name, OsString::from(value)))).collect());
+        let (folder, mode) = (pipeline.package_dir.clone(), engine::mode(pipeline.env)?);
+        Ok(Self { tools, plan, folder, env, mode, requests: Vec::new(), sources: Vec::new() })
+    }
+
+    /// Returns the index of its result.
+    pub(super) fn add(&mut self, item: Item<'_>) -> usize {
+        let mut source = SourceRecord::new(item.path, item.archs);
+        if let Call::Compile { .. } = item.call {
+            let value = |name: &str| Some((name.to_owned(), self.env.all().get(name)?.to_string_lossy().into_owned()));
+            source.call = Some(CallRecord {
+                arguments: item.arguments.to_vec(),
+                folder: self.folder.clone(),
+                variables: variables::all().into_iter().filter_map(value).collect(),
+                output: item.output.to_owned(),
+            });
+        }
+        self.sources.push(source);
+        self.requests.push(Request {
+            toolkit: Arc::clone(&self.tools.toolkit),
+            call: item.call,
+            arguments: item.arguments.to_vec(),
+            folder: self.folder.clone(),
+            env: Arc::clone(&self.env),
+            mode: self.mode.clone(),
+            output: item.output.to_owned(),
+            scratch: self.plan.folder.join("work").join(item.id),
+            record: Some(self.plan.folder.join("objects").join(format!("{}.record", item.id))),
+            after: item.after,
+        });
+        self.requests.len() - 1
+    }
+
+    /// Gives each call's result and record, and has Cargo watch what they depend on.
+    pub(super) fn run(self, pipeline: &mut Pipeline<'_>) -> Result<(Vec<Done>, Vec<SourceRecord>)> {
+        let (package, build) = (pipeline.package_name.clone(), pipeline.name.to_owned());
+        let progress = Progress { package, build, done: 0, total: self.requests.len(), started: None };
+        let listener = Listener::from_env(pipeline.env);
+        let views = Arc::new(Mutex::new(Views { sources: self.sources, notices: Vec::new(), progress, listener }));
+        let observed = Arc::clone(&views);
+        let results = engine::get(pipeline.env)?
+            .run(self.requests, Arc::new(move |request, event| lock(&observed).take_in(request, event)));
+
+        let mut views = lock(&views);
+        pipeline.warnings.append(&mut views.notices);
+        let (mut done, mut stops) = (Vec::new(), Vec::<(&Path, Stop)>::new());
+        for (result, source) in results.into_iter().zip(&mut views.sources) {
+            match result {
+                Ok(own) => {
+                    pipeline.watch.inputs(&own.inputs, pipeline.env);
+                    source.not_cached.clone_from(&own.inputs.gap);
+                    done.push(own);
+                }
+                Err(stop) => stops.push((&source.path, stop)),
+            }
+        }
+        if !stops.is_empty() {
+            return Err(explain(self.tools, self.plan, stops));
+        }
+        Ok((done, std::mem::take(&mut views.sources)))
+    }
+}

@@ -1,0 +1,164 @@
+//! The public ways to run a build, or to ask about one.
+
+use std::path::{Path, PathBuf};
+
+use super::{Pipeline, choose};
+use crate::cargo::CargoVariables;
+use crate::directive;
+use crate::manifest::{BuildRecord, Product};
+use crate::settings::Build;
+use crate::toolkit::Toolkit;
+use crate::watch::Watch;
+use cuda_build_toolkit::Env;
+use cuda_build_toolkit::Error;
+use cuda_build_toolkit::arch::Archs;
+use cuda_build_toolkit::usage::Kernel;
+
+/// What a build made.
+///
+/// ```no_run
+/// let output = cuda_build::Build::new().dir("cuda").compile("kernels");
+/// let most = output.kernels().iter().map(|kernel| kernel.registers).max();
+/// ```
+#[derive(Clone, Debug)]
+pub struct Output {
+    record: BuildRecord,
+    module: Option<PathBuf>,
+}
+
+impl Output {
+    /// The static library, or each `.ptx` or `.fatbin` file.
+    pub fn files(&self) -> &[PathBuf] {
+        &self.record.files
+    }
+
+    /// The generated `$OUT_DIR/<name>.rs`; `None` for a library.
+    pub fn module(&self) -> Option<&Path> {
+        self.module.as_deref()
+    }
+
+    /// The architectures that were built. A file with a list of its own may differ.
+    pub fn archs(&self) -> &Archs {
+        &self.record.archs
+    }
+
+    /// Each kernel's resource usage on each architecture that has machine code.
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.record.kernels
+    }
+
+    /// Whether the build was skipped for `DOCS_RS` or `CUDA_BUILD_SKIP`, and its files hold no device code.
+    pub fn is_placeholder(&self) -> bool {
+        self.record.toolkit.is_none()
+    }
+}
+
+impl Build {
+    /// Makes the static library `name`, links it with the CUDA runtime, and reports its kernels.
+    /// On failure it prints the error and exits with 1.
+    ///
+    /// ```no_run
+    /// cuda_build::Build::new().dir("cuda").compile("kernels");
+    /// ```
+    pub fn compile(&self, name: &str) -> Output {
+        self.run_or_exit(name, Product::Library)
+    }
+
+    /// Writes one `.ptx` per source in `$OUT_DIR/<name>/`, for the lowest architecture, and `$OUT_DIR/<name>.rs`
+    /// with a `&str` for each: `cuda/add.cu` gives `ADD`. No host code is compiled, and nothing is linked.
+    /// On failure it prints the error and exits with 1.
+    ///
+    /// ```no_run
+    /// // In the crate: mod ptx { include!(concat!(env!("OUT_DIR"), "/ptx.rs")); }
+    /// cuda_build::Build::new().dir("cuda").compile_ptx("ptx");
+    /// ```
+    pub fn compile_ptx(&self, name: &str) -> Output {
+        self.run_or_exit(name, Product::Ptx)
+    }
+
+    /// Like [`compile_ptx`](Self::compile_ptx), with a `.fatbin` of every architecture for each source. The items
+    /// dereference to `[u8]`. Under [`rdc`](Self::rdc) the sources are linked into one fatbin, named `name`.
+    ///
+    /// ```no_run
+    /// cuda_build::Build::new().dir("cuda").compile_fatbin("fatbins");
+    /// ```
+    pub fn compile_fatbin(&self, name: &str) -> Output {
+        self.run_or_exit(name, Product::Fatbin)
+    }
+
+    /// [`compile`](Self::compile), returning the error.
+    ///
+    /// ```no_run
+    /// if let Err(error) = cuda_build::Build::new().dir("cuda").try_compile("kernels") {
+    ///     eprintln!("building without CUDA: {error}");
+    /// }
+    /// ```
+    pub fn try_compile(&self, name: &str) -> Result<Output, Error> {
+        self.run(name, Product::Library, true)
+    }
+
+    /// [`compile_ptx`](Self::compile_ptx), returning the error.
+    pub fn try_compile_ptx(&self, name: &str) -> Result<Output, Error> {
+        self.run(name, Product::Ptx, true)
+    }
+
+    /// [`compile_fatbin`](Self::compile_fatbin), returning the error.
+    pub fn try_compile_fatbin(&self, name: &str) -> Result<Output, Error> {
+        self.run(name, Product::Fatbin, true)
+    }
+
+    /// The architectures that this build would use, for choosing files, macros and `cfg`s before it compiles.
+    /// In a skipped build it needs no toolkit.
+    ///
+    /// ```no_run
+    /// let mut build = cuda_build::Build::new();
+    /// if build.resolve_archs()?.iter().all(|arch| arch.number() >= 80) {
+    ///     build.define("HAS_BF16", None);
+    /// }
+    /// # Ok::<(), cuda_build::Error>(())
+    /// ```
+    pub fn resolve_archs(&self) -> Result<Archs, Error> {
+        watching(|env, watch| {
+            let toolkit = choose::toolkit(env, &self.0, watch)?;
+            choose::Lists::new(env, &self.0, toolkit.as_ref())?.of_build()
+        })
+    }
+
+    fn run(&self, name: &str, product: Product, may_go_on: bool) -> Result<Output, Error> {
+        let env = Env::current();
+        let mut pipeline = Pipeline::new(&env, &self.0, name, product)?;
+        let result = pipeline.run();
+        let module = pipeline.module_path();
+        pipeline.finish(result.is_ok() || may_go_on);
+        result.map(|record| Output { record, module })
+    }
+
+    fn run_or_exit(&self, name: &str, product: Product) -> Output {
+        self.run(name, product, false).unwrap_or_else(|error| {
+            eprintln!("error: {error}");
+            crate::engine::shut_down();
+            std::process::exit(1)
+        })
+    }
+}
+
+impl Toolkit {
+    /// Finds the toolkit that a [`Build`] would use.
+    ///
+    /// In a build script it also has Cargo run the script again when the answer may have changed,
+    /// as when a toolkit is installed later.
+    pub fn find() -> Result<Self, Error> {
+        watching(choose::find_toolkit).map(Self)
+    }
+}
+
+/// Asks a question, and in a build script tells Cargo what the answer depends on.
+fn watching<T>(ask: impl FnOnce(&Env, &mut Watch) -> T) -> T {
+    let env = Env::current();
+    let mut watch = Watch::new(&env);
+    let answer = ask(&env, &mut watch);
+    if env.in_build_script() {
+        directive::print(&watch.directives(&env));
+    }
+    answer
+}

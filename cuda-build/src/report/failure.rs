@@ -1,0 +1,106 @@
+//! Why a build failed, with help where the cause is known.
+
+use std::path::Path;
+
+use cuda_build_engine::{Failure, Message, Stop, Tool};
+use cuda_build_toolkit::usage::split_target;
+use cuda_build_toolkit::{Error, ErrorKind, FULL_DISK, TargetFolders, files};
+
+use super::messages::distinct;
+use crate::plan::Plan;
+use crate::tools::Tools;
+
+/// One error for all that went wrong.
+pub(crate) fn explain(tools: &Tools, plan: &Plan, stops: Vec<(&Path, Stop)>) -> Error {
+    let (mut names, mut failures) = (Vec::new(), Vec::new());
+    for (path, stop) in stops {
+        match stop {
+            Stop::Error(error) => return error,
+            Stop::Cancelled => {}
+            Stop::Failed(own) => {
+                names.push(path.display().to_string());
+                failures.extend(own);
+            }
+        }
+    }
+    if failures.is_empty() {
+        return Error::new(ErrorKind::Compile, "the build was interrupted");
+    }
+    let is_link = failures.iter().all(|failure| failure.message.tool == Tool::DeviceLink);
+    let headline =
+        if is_link { "the device link failed".to_owned() } else { format!("could not compile {}", names.join(", ")) };
+    let messages: Vec<Message> = failures.iter().map(|failure| failure.message.clone()).collect();
+    let text = distinct(&messages).join("\n");
+    let mut places = names.clone();
+    for place in text.lines().filter_map(|line| Some(line.split_once(':')?.0.to_owned())) {
+        places.extend((!places.contains(&place)).then_some(place));
+    }
+    if let Some(file) = places.iter().find(|place| !is_link && is_utf16(place.as_ref())) {
+        return Error::new(ErrorKind::Compile, format!("{file} is UTF-16, which nvcc cannot read: save it as UTF-8"));
+    }
+    let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
+    let mut error = Error::new(ErrorKind::Compile, headline).note(&text);
+
+    if let Some(failure) = failures.iter().find(|failure| was_killed(failure)) {
+        error = error.note(format!("{} was killed or ran out of memory ({})", failure.message.tool, failure.status));
+        error =
+            error.help("run fewer compilers at once with CUDA_BUILD_JOBS=1, or give the machine more memory or swap");
+    } else if text.is_empty() {
+        error = error.note(format!("{} failed without a message ({})", failures[0].message.tool, failures[0].status));
+    }
+    if says(&["No space left on device", "Disk quota exceeded"]) || files::is_nearly_full(&plan.folder) {
+        error = error.help(FULL_DISK);
+    }
+    if says(&["unsupported GNU version", "unsupported clang version", "unsupported Microsoft Visual Studio version"]) {
+        let general = || {
+            format!("set NVCC_CCBIN to an older compiler than {}, or use a newer toolkit", tools.host.path.display())
+        };
+        error = error.help(tools.host.help_if_too_new(&tools.toolkit).unwrap_or_else(general));
+    }
+    if says(&["Unresolved extern function", "requires separate compilation mode"]) {
+        error = error.help(match plan.device_link.is_some() {
+            true => "a file with `archs` of its own stays out of the device link: use `min_arch` for it, or make it self-contained",
+            false => "device code calls into another file or launches kernels: add `.rdc(true)` to the build",
+        });
+    }
+    if says(&["Skipping incompatible"]) && tools.folders.lib_dirs.is_empty() {
+        error = error.help(TargetFolders::HELP);
+    } else if says(&["Undefined reference to '__cudaCDP"]) {
+        let log: String = messages.iter().map(Message::text).collect();
+        let lines = log.lines().filter(|line| line.contains("__cudaCDP"));
+        let archs: std::collections::BTreeSet<String> =
+            lines.filter_map(|line| Some(split_target(line).1?.to_string())).collect();
+        let archs = if archs.is_empty() { "this architecture".to_owned() } else { Vec::from_iter(archs).join(" ") };
+        error = error.help(format!(
+            "the toolkit's device runtime has no code for {archs}: leave it out, or use a newer toolkit"
+        ));
+    } else if says(&["Undefined reference to"]) {
+        error = error.help(
+            "add the source that defines it, or `import(…)` the crate that exports it with `export_device_code(true)`",
+        );
+    }
+    if says(&["not supported on .target", "requires .target"]) {
+        error = error.help(
+            "give that file the architectures it needs: `.file_with(path, |f| f.archs(\"90a\"))` or `f.min_arch(80)`",
+        );
+    }
+    error
+}
+
+fn was_killed(failure: &Failure) -> bool {
+    #[cfg(unix)]
+    let by_signal = std::os::unix::process::ExitStatusExt::signal(&failure.status) == Some(libc::SIGKILL);
+    #[cfg(not(unix))]
+    let by_signal = false;
+    let signs = ["due to signal 9", "Killed", "out of memory", "Memory allocation failure", "virtual memory exhausted"];
+    by_signal || failure.status.code() == Some(137) || signs.iter().any(|sign| failure.message.text().contains(sign))
+}
+
+/// Compilers take such a file for garbage, and say so in hundreds of lines.
+fn is_utf16(path: &Path) -> bool {
+    let content = std::fs::read(path).unwrap_or_default();
+    matches!(
+        content[..],
+        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..]
+    )
+}

@@ -1,0 +1,191 @@
+//! Telling Cargo when to run the build script again.
+//!
+//! Cargo compares modification times, walks a watched folder whole, and treats a missing path as always changed.
+
+mod links;
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use cuda_build_engine::{Answer, Fact, Inputs, Query, variables};
+use cuda_build_toolkit::{Env, Host, Toolkit, files};
+
+use crate::directive::Directive;
+
+/// These change with every package that is installed.
+const SHARED_FOLDERS: [&str; 9] =
+    ["/", "/bin", "/usr", "/usr/bin", "/usr/local", "/usr/local/bin", "/usr/include", "/usr/lib", "/usr/local/include"];
+
+pub(crate) struct Watch {
+    package_dir: PathBuf,
+    out_dir: PathBuf,
+    /// Folders too large and too busy to watch whole: the package's and `OUT_DIR` without links, and the user's.
+    busy: Vec<PathBuf>,
+    present: BTreeSet<PathBuf>,
+    absent: BTreeSet<PathBuf>,
+    /// Folders whose entries are watched for being replaced, but not their content.
+    shallow: BTreeSet<PathBuf>,
+    /// The facts that have been taken in, and their addresses. Sources share nearly all of theirs.
+    facts: (Vec<Arc<Fact>>, HashSet<usize>),
+    always: bool,
+}
+
+impl Watch {
+    pub(crate) fn new(env: &Env) -> Self {
+        let folder = |name| PathBuf::from(env.unwatched(name).unwrap_or_default());
+        let (package_dir, out_dir) = (folder("CARGO_MANIFEST_DIR"), folder("OUT_DIR"));
+        let busy = [&package_dir, &out_dir, &folder("HOME"), &std::env::temp_dir()];
+        Self {
+            busy: busy.map(|folder| folder.canonicalize().unwrap_or_else(|_| folder.clone())).to_vec(),
+            package_dir,
+            out_dir,
+            present: BTreeSet::new(),
+            absent: BTreeSet::new(),
+            shallow: BTreeSet::new(),
+            facts: Default::default(),
+            always: false,
+        }
+    }
+
+    /// Runs the script on the next build, whatever changes.
+    pub(crate) fn always(&mut self) {
+        self.always = true;
+    }
+
+    /// What the script writes itself is never watched.
+    fn is_generated(&self, path: &Path) -> bool {
+        path.starts_with(&self.out_dir) || path.starts_with(&self.busy[1])
+    }
+
+    /// Watches a file or folder for changes, or for its appearance.
+    pub(crate) fn path(&mut self, path: &Path) {
+        if !self.is_generated(path) {
+            if path.exists() { &mut self.present } else { &mut self.absent }.insert(path.to_owned());
+        }
+    }
+
+    /// Whether Cargo would find a change below `folder` after every build.
+    pub(crate) fn holds_the_target_folder(&self, folder: &Path) -> bool {
+        self.out_dir.starts_with(folder)
+    }
+
+    /// Watches for entries of `folder` that are added, removed or replaced.
+    fn entries(&mut self, folder: &Path) {
+        if !SHARED_FOLDERS.iter().any(|shared| folder == Path::new(shared)) && !self.is_generated(folder) {
+            self.shallow.insert(folder.to_owned());
+        }
+    }
+
+    /// Watches all below `folder`, or only its entries if that would take in the target folder or the whole package.
+    pub(crate) fn folder(&mut self, folder: &Path) {
+        let is_busy = self.busy.iter().chain([&self.package_dir, &self.out_dir]).any(|busy| busy.starts_with(folder));
+        match is_busy || SHARED_FOLDERS.iter().any(|shared| folder == Path::new(shared)) {
+            true => self.entries(folder),
+            false => self.path(folder),
+        }
+    }
+
+    /// A file that is moved into place keeps its old time, as do the files of a package, so the folder is watched too.
+    fn file(&mut self, path: &Path) {
+        let folder = path.parent().unwrap_or(path);
+        if !self.present.contains(folder) {
+            self.path(path);
+            if path.exists() {
+                self.folder(folder);
+            }
+        }
+    }
+
+    /// Watches all that an output depends on. A variable is watched by being read from `env`.
+    pub(crate) fn inputs(&mut self, inputs: &Inputs, env: &Env) {
+        self.always |= inputs.gap.is_some();
+        variables::all().iter().for_each(|name| _ = env.os(name));
+        for fact in &inputs.facts {
+            if !self.facts.1.insert(Arc::as_ptr(fact) as usize) {
+                continue;
+            }
+            self.facts.0.push(Arc::clone(fact));
+            match &fact.query {
+                Query::Path(path) => self.fact(&self.busy[0].join(path), &fact.answer),
+                Query::Exists(path) => {
+                    let path = self.busy[0].join(path);
+                    let first_missing = path.ancestors().take_while(|part| !part.exists()).last();
+                    self.fact(first_missing.unwrap_or(&path), &Answer::Absent);
+                }
+                Query::Variable(name) => _ = env.os(name),
+                Query::Program(name) => {
+                    let places =
+                        std::env::split_paths(env.os("PATH").unwrap_or_default()).map(|folder| folder.join(name));
+                    places
+                        .take_while(|place| !place.exists())
+                        .for_each(|place| self.path(&self.package_dir.join(place)));
+                }
+                Query::Processor | Query::WorkingFolder => {}
+            }
+        }
+    }
+
+    fn fact(&mut self, path: &Path, answer: &Answer) {
+        let (folder, package) = (path.parent().unwrap_or(path), &self.busy[0]);
+        match answer {
+            Answer::Absent if !self.present.contains(folder) && !self.is_generated(path) => {
+                self.absent.insert(path.to_owned());
+            }
+            Answer::File(_) | Answer::Unreadable => self.file(path),
+            // Behind a link on the way to the package, the whole package changes.
+            Answer::Link(_) if !self.package_dir.starts_with(path) && !self.out_dir.starts_with(path) => {
+                self.entries(folder)
+            }
+            // The package's own folder is left out, or every file saved in it would run the script.
+            Answer::Folder if folder.starts_with(package) && !self.busy.iter().any(|busy| busy.starts_with(folder)) => {
+                self.entries(folder);
+            }
+            _ => {}
+        }
+    }
+
+    /// Watches the toolkit that was found, if any, and the places where another would be preferred.
+    pub(crate) fn toolkit(&mut self, env: &Env, toolkit: Option<&Toolkit>) {
+        if !toolkit.is_some_and(Toolkit::is_explicit) {
+            Toolkit::shadowing_candidates(env, toolkit).iter().for_each(|path| self.path(path));
+        }
+        let Some(toolkit) = toolkit else { return };
+        toolkit.parts().for_each(|part| self.file(part));
+        toolkit.include_dirs().iter().for_each(|folder| self.folder(folder));
+        // This goes missing when a link such as /usr/local/cuda is pointed at another version.
+        toolkit.versioned_file().iter().filter(|path| path.exists()).for_each(|path| self.path(path));
+    }
+
+    pub(crate) fn host(&mut self, host: &Host) {
+        host.parts.iter().for_each(|part| self.file(part));
+    }
+
+    /// Those of `paths` that are not below a folder that is watched whole.
+    fn uncovered<'a>(&self, paths: &'a BTreeSet<PathBuf>, skip: usize) -> Vec<&'a PathBuf> {
+        paths.iter().filter(|path| !path.ancestors().skip(skip).any(|folder| self.present.contains(folder))).collect()
+    }
+
+    pub(crate) fn directives(self, env: &Env) -> Vec<Directive> {
+        static WATCHES: AtomicUsize = AtomicUsize::new(0);
+        let links = self.out_dir.join("cuda-build").join(format!("watch-{}", WATCHES.fetch_add(1, Ordering::Relaxed)));
+        let always = links.with_file_name("always");
+        let (absent, shallow) = (self.uncovered(&self.absent, 1), self.uncovered(&self.shallow, 0));
+        let mut paths: Vec<&Path> = self.uncovered(&self.present, 1).into_iter().map(PathBuf::as_path).collect();
+        if !absent.is_empty() || !shallow.is_empty() {
+            match files::reset_dir(&links).is_ok() && links::make(&links, &absent, &shallow).is_ok() {
+                true => paths.push(&links),
+                false if cfg!(unix) => paths.push(&always),
+                // On Windows, of the files that may appear only those of `cargo cuda setup` are noticed.
+                false => {
+                    let parents = absent.iter().filter_map(|path| path.parent());
+                    paths.extend(parents.filter(|parent| parent.ends_with("toolkits") && parent.exists()));
+                }
+            }
+        }
+        paths.extend(self.always.then_some(always.as_path()));
+        let variables = env.names_read().into_iter().map(Directive::WatchVariable);
+        variables.chain(paths.into_iter().map(|path| Directive::WatchPath(path.to_owned()))).collect()
+    }
+}
