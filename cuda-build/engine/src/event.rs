@@ -8,6 +8,7 @@ use cuda_build_toolkit::Error;
 use cuda_build_toolkit::arch::Arch;
 
 use crate::inputs::Inputs;
+use crate::inputs::included::Included;
 
 /// Gets each event with the index of its request. It is called from several threads.
 pub type Observer = Arc<dyn Fn(usize, Event) + Send + Sync>;
@@ -104,6 +105,8 @@ pub struct Done {
     pub messages: Vec<Message>,
     /// What it depends on.
     pub inputs: Inputs,
+    /// The headers that it includes. They are all there only if the inputs have no gap.
+    pub included: Included,
 }
 
 /// Why a request has no output.

@@ -47,6 +47,8 @@ mod store;
 
 pub use engine::Engine;
 pub use event::{Done, Event, Failure, Message, Observer, Outcome, Stop, Tool};
+pub use inputs::included::Included;
+pub use inputs::recheck::Recheck;
 pub use inputs::{Answer, Fact, Inputs, Query};
 pub use nvcc::{options, variables};
 pub use process::interrupt;

@@ -10,6 +10,7 @@ use super::{Result, Task, Text};
 use crate::event::{Message, Stop, Tool};
 use crate::inputs::directives::{self, Directive};
 use crate::inputs::headers::{self, Preprocessed};
+use crate::inputs::included::Included;
 use crate::inputs::verbose::Verbose;
 use crate::inputs::{Account, host_flags, programs};
 use crate::nvcc::dry_run::Command;
@@ -149,6 +150,9 @@ impl Task<'_> {
             text = files::read(output)?;
         } else {
             files::write(output, &text)?;
+        }
+        if !source.starts_with(scratch) {
+            self.job.state().included[at] = Included::of(&directives);
         }
         message.stderr = verbose.messages;
         let millis = self.own_bytes(&directives, text.len()) / 10 + text.len() as u64 / 2000;

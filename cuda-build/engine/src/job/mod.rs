@@ -26,6 +26,7 @@ use record::Invocation;
 
 use crate::event::{Done, Event, Message, Observer, Stop};
 use crate::graph::{Cost, Graph};
+use crate::inputs::included::Included;
 use crate::inputs::snapshot::Snapshot;
 use crate::inputs::{Account, Inputs};
 use crate::nvcc::dry_run::DryRun;
@@ -127,9 +128,10 @@ pub(crate) struct State {
     /// Whether programs run in the request's folder. If they can, they run in the scratch folder with relative
     /// names, so that no output depends on where either is.
     in_folder: bool,
-    /// These two are by command.
+    /// These three are by command.
     texts: Vec<Option<Text>>,
     messages: Vec<Vec<Message>>,
+    included: Vec<Included>,
     result: Option<Result<Done>>,
 }
 

@@ -6,6 +6,7 @@ use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::{Result, files};
 
 use crate::event::Message;
+use crate::inputs::included::Included;
 use crate::inputs::{Answer, Inputs};
 use crate::nvcc::variables;
 use crate::request::{Call, Request};
@@ -63,13 +64,19 @@ impl Invocation {
     }
 }
 
+/// What the compilers said besides the output.
+pub(super) struct Log {
+    pub(super) messages: Vec<Message>,
+    pub(super) included: Included,
+}
+
 pub(super) struct Record {
     pub(super) invocation: Invocation,
     pub(super) queries: String,
     pub(super) answers: String,
     pub(super) gap: Option<String>,
     pub(super) output: Digest,
-    pub(super) messages: Vec<Message>,
+    pub(super) log: Log,
 }
 
 /// A record has the form of a cache entry, which is far quicker than JSON to read in an unoptimised script.
@@ -82,20 +89,14 @@ pub(super) fn text(part: &[u8]) -> String {
 }
 
 impl Record {
-    pub(super) fn write(
-        path: &Path,
-        call: &Invocation,
-        inputs: &Inputs,
-        output: &[u8],
-        messages: &[Message],
-    ) -> Result<()> {
+    pub(super) fn write(path: &Path, call: &Invocation, inputs: &Inputs, output: &[u8], log: &Log) -> Result<()> {
         let (queries, answers, arguments) = (inputs.queries(), inputs.answers(), call.arguments.join("\0"));
         let (output, gap) = (Digest::of(output), inputs.gap.as_deref().unwrap_or_default());
         let mut parts: Vec<&[u8]> =
             vec![call.toolkit.bytes(), call.variables.bytes(), call.given.bytes(), output.bytes()];
-        let messages = encode(messages);
+        let log = encode(log);
         parts.extend([&arguments, &queries, &answers, gap].map(str::as_bytes));
-        parts.extend(messages.iter().map(String::as_bytes));
+        parts.extend(log.iter().map(String::as_bytes));
         let mut content = Vec::new();
         // Writing to memory does not fail.
         let _ = entry::write(&mut content, key(), &parts);
@@ -104,7 +105,7 @@ impl Record {
 
     pub(super) fn read(path: &Path) -> Option<Self> {
         let parts = entry::read(&std::fs::File::open(path).ok()?, key())?;
-        let [toolkit, variables, given, output, arguments, queries, answers, gap, messages @ ..] = &parts[..] else {
+        let [toolkit, variables, given, output, arguments, queries, answers, gap, log @ ..] = &parts[..] else {
             return None;
         };
         let invocation = Invocation {
@@ -119,15 +120,15 @@ impl Record {
             answers: text(answers),
             gap: (!gap.is_empty()).then(|| text(gap)),
             output: Digest::from_bytes(output)?,
-            messages: decode(messages)?,
+            log: decode(log)?,
         })
     }
 }
 
-/// Messages as the parts of an entry, four for each.
-pub(super) fn encode(messages: &[Message]) -> Vec<String> {
+/// A log as the parts of an entry: four for each message, and then the headers.
+pub(super) fn encode(log: &Log) -> Vec<String> {
     let mut parts = Vec::new();
-    for Message { tool, arch, stdout, stderr } in messages {
+    for Message { tool, arch, stdout, stderr } in &log.messages {
         parts.extend([
             tool.to_string(),
             arch.map(|arch| arch.to_string()).unwrap_or_default(),
@@ -135,15 +136,17 @@ pub(super) fn encode(messages: &[Message]) -> Vec<String> {
             stderr.clone(),
         ]);
     }
+    parts.push(log.included.0.clone());
     parts
 }
 
-pub(super) fn decode(mut parts: &[Vec<u8>]) -> Option<Vec<Message>> {
+pub(super) fn decode(mut parts: &[Vec<u8>]) -> Option<Log> {
     let mut messages = Vec::new();
     while let [tool, arch, stdout, stderr, rest @ ..] = parts {
         let (tool, arch) = (text(tool).parse().ok()?, text(arch).parse().ok());
         messages.push(Message { tool, arch, stdout: text(stdout), stderr: text(stderr) });
         parts = rest;
     }
-    Some(messages)
+    let [included] = parts else { return None };
+    Some(Log { messages, included: Included(text(included)) })
 }

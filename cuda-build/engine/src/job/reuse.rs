@@ -4,9 +4,9 @@ use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Error, files};
 
-use super::record::{self, Invocation, Record};
+use super::record::{self, Invocation, Log, Record};
 use super::{Action, Job, Result, Task};
-use crate::event::{Done, Event, Message, Outcome};
+use crate::event::{Done, Event, Outcome};
 use crate::graph::Graph;
 use crate::inputs::{Account, Inputs};
 use crate::store::Kind;
@@ -31,16 +31,16 @@ impl Job {
         let (invocation, given) = (Invocation::new(&self.request, &contents), snapshot.inputs(&account));
 
         match self.keep(&invocation) {
-            Ok((inputs, messages)) => {
-                self.succeed(Outcome::Fresh, inputs, &given, messages);
+            Ok((inputs, log)) => {
+                self.succeed(Outcome::Fresh, inputs, &given, log);
                 return Ok(());
             }
             Err(reason) => self.tell(Event::Outdated(reason)),
         }
         match self.restore(&invocation) {
-            Some((inputs, output, messages)) => {
-                self.deliver(&invocation, &inputs, &output, &messages)?;
-                self.succeed(Outcome::Cached, inputs, &given, messages);
+            Some((inputs, output, log)) => {
+                self.deliver(&invocation, &inputs, &output, &log)?;
+                self.succeed(Outcome::Cached, inputs, &given, log);
                 Ok(())
             }
             None => self.set_up(invocation, given, more),
@@ -48,7 +48,7 @@ impl Job {
     }
 
     /// The error says why the output that is in place will not do.
-    fn keep(&self, invocation: &Invocation) -> std::result::Result<(Inputs, Vec<Message>), String> {
+    fn keep(&self, invocation: &Invocation) -> std::result::Result<(Inputs, Log), String> {
         let old = self.request.record.as_deref().and_then(Record::read).ok_or("it had not been built here")?;
         if let Some(reason) = invocation.difference(&old.invocation).or(old.gap) {
             return Err(reason);
@@ -56,12 +56,12 @@ impl Job {
         let inputs = lock(&self.snapshot).ask_again(&old.queries);
         match inputs.difference(&old.answers) {
             Some(reason) => Err(reason),
-            None if Digest::of_file(&self.request.output).ok() == Some(old.output) => Ok((inputs, old.messages)),
+            None if Digest::of_file(&self.request.output).ok() == Some(old.output) => Ok((inputs, old.log)),
             None => Err("its output is missing or damaged".to_owned()),
         }
     }
 
-    fn restore(&self, invocation: &Invocation) -> Option<(Inputs, Vec<u8>, Vec<Message>)> {
+    fn restore(&self, invocation: &Invocation) -> Option<(Inputs, Vec<u8>, Log)> {
         let store = &self.context.store;
         for queries in store.get(Kind::Inputs, invocation.key())? {
             let inputs = lock(&self.snapshot).ask_again(&record::text(&queries));
@@ -72,18 +72,18 @@ impl Job {
         None
     }
 
-    fn deliver(&self, invocation: &Invocation, inputs: &Inputs, output: &[u8], messages: &[Message]) -> Result<()> {
+    fn deliver(&self, invocation: &Invocation, inputs: &Inputs, output: &[u8], log: &Log) -> Result<()> {
         files::write(&self.request.output, output)?;
         // On Windows the compiler gives no account of its lookups, so nothing can show that an output still holds.
         if let Some(path) = self.request.record.as_ref().filter(|_| !cfg!(windows)) {
-            Record::write(path, invocation, inputs, output, messages)?;
+            Record::write(path, invocation, inputs, output, log)?;
         }
         Ok(())
     }
 
-    fn succeed(&self, outcome: Outcome, mut inputs: Inputs, given: &Inputs, messages: Vec<Message>) {
+    fn succeed(&self, outcome: Outcome, mut inputs: Inputs, given: &Inputs, log: Log) {
         inputs.facts.extend_from_slice(&given.facts);
-        self.state().result = Some(Ok(Done { messages, inputs }));
+        self.state().result = Some(Ok(Done { messages: log.messages, inputs, included: log.included }));
         self.tell(Event::Finished(outcome));
     }
 }
@@ -92,27 +92,31 @@ impl Task<'_> {
     pub(super) fn finish(self) -> Result<()> {
         let (job, setup, folder) = (self.job, self.setup, &self.request.folder);
         let output = self.read_complete(&self.made_output())?;
-        let (account, messages) = {
+        let (account, log) = {
             let mut state = job.state();
-            (std::mem::take(&mut state.account), std::mem::take(&mut state.messages).concat())
+            let mut log = Log { messages: std::mem::take(&mut state.messages).concat(), included: Default::default() };
+            for included in &state.included {
+                log.included.0.push_str(&included.0);
+            }
+            (std::mem::take(&mut state.account), log)
         };
         let mut inputs = lock(&job.snapshot).inputs(&account);
         let changed = inputs.changed(folder).or_else(|| setup.given.changed(folder));
         let is_full = files::is_nearly_full(setup.scratch.as_ref());
         inputs.gap = changed.or(inputs.gap).or_else(|| is_full.then(|| "the disk was nearly full".to_owned()));
 
-        job.deliver(&setup.invocation, &inputs, &output, &messages)?;
+        job.deliver(&setup.invocation, &inputs, &output, &log)?;
         if inputs.gap.is_none() && !cfg!(windows) {
-            self.store(&inputs, &output, &messages);
+            self.store(&inputs, &output, &log);
         }
         job.state().work = None;
-        job.succeed(Outcome::Compiled, inputs, &setup.given, messages);
+        job.succeed(Outcome::Compiled, inputs, &setup.given, log);
         Ok(())
     }
 
-    fn store(self, inputs: &Inputs, output: &[u8], messages: &[Message]) {
-        let (store, invocation, messages) = (&self.job.context.store, &self.setup.invocation, record::encode(messages));
-        let mut parts: Vec<&[u8]> = messages.iter().map(String::as_bytes).collect();
+    fn store(self, inputs: &Inputs, output: &[u8], log: &Log) {
+        let (store, invocation, log) = (&self.job.context.store, &self.setup.invocation, record::encode(log));
+        let mut parts: Vec<&[u8]> = log.iter().map(String::as_bytes).collect();
         parts.push(output);
         store.put(Kind::Output, output_key(invocation, inputs), &parts);
 

@@ -124,11 +124,40 @@ pub fn parse(words: &[String]) -> Vec<Argument> {
     arguments
 }
 
+/// Splits the text of `NVCC_PREPEND_FLAGS` or `NVCC_APPEND_FLAGS` into the text that is left, with its quotes, and the
+/// arguments that `is_taken` picks.
+pub fn take_from_variable(text: &str, is_taken: &dyn Fn(&Argument) -> bool) -> (String, Vec<Argument>) {
+    let (mut is_quoted, mut spelled, mut words) = (false, Vec::new(), Vec::new());
+    for word in text.split(|c: char| {
+        is_quoted ^= c == '"';
+        c.is_whitespace() && !is_quoted
+    }) {
+        if !word.is_empty() {
+            spelled.push(word);
+            words.push(word.replace('"', ""));
+        }
+    }
+    let (mut left, mut taken, mut at) = (Vec::new(), Vec::new(), 0);
+    for argument in parse(&words) {
+        let own = &spelled[at..at + argument.words.len()];
+        at += own.len();
+        if is_taken(&argument) { taken.push(argument) } else { left.extend_from_slice(own) }
+    }
+    (left.join(" "), taken)
+}
+
 #[cfg(test)]
 mod tests {
     use cuda_build_toolkit::shell::quoted_words;
 
     use super::*;
+
+    #[test]
+    fn what_is_left_of_a_variable_keeps_its_quotes() {
+        let text = r#"-I"a  b" -gencode arch=compute_80,code=sm_80 -Xptxas -arch=sm_80 -arch=sm_90"#;
+        let (left, taken) = take_from_variable(text, &|argument| argument.role == Role::Arch);
+        assert_eq!((left.as_str(), taken.len()), (r#"-I"a  b" -Xptxas -arch=sm_80"#, 2));
+    }
 
     #[test]
     fn every_spelling_gives_the_long_name_and_the_value() {
