@@ -43,5 +43,7 @@ pub use cuda_build_toolkit::arch::{Arch, ArchList, Archs, IntoArchList, Target, 
 pub use cuda_build_toolkit::usage::Kernel;
 pub use cuda_build_toolkit::{Error, ErrorKind, Layout};
 pub use pipeline::Output;
+#[doc(hidden)]
+pub use report::kernel_lines;
 pub use settings::{Budget, Build, Cudart, DebugInfo, FileOptions, Report};
 pub use toolkit::Toolkit;

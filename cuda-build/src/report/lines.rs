@@ -38,7 +38,7 @@ impl Merged<'_> {
 }
 
 /// The number of distinct kernels, and their lines, worst first.
-pub(crate) fn kernel_lines(kernels: &[Kernel], report: Report) -> (usize, Vec<String>) {
+pub fn kernel_lines(kernels: &[Kernel], report: Report) -> (usize, Vec<String>) {
     let mut groups = BTreeMap::<_, Vec<&Kernel>>::new();
     for kernel in kernels {
         groups.entry((&kernel.name, &kernel.symbol, &kernel.source)).or_default().push(kernel);

@@ -7,7 +7,7 @@ pub(crate) mod messages;
 
 pub(crate) use budgets::check_budgets;
 pub(crate) use failure::explain;
-pub(crate) use lines::kernel_lines;
+pub use lines::kernel_lines;
 
 #[cfg(test)]
 fn kernel(name: &str, arch: u32, registers: u32, spill: u32) -> cuda_build_toolkit::usage::Kernel {

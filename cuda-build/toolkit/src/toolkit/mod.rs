@@ -21,6 +21,9 @@ use crate::base::digest::Digest;
 use crate::base::env::Env;
 use crate::base::error::{Error, Result};
 
+/// Beside the stand-in that `cargo cuda` makes for nvcc, a link of this name leads to the real one.
+pub const REAL_NVCC: &str = "real-nvcc";
+
 /// An installed CUDA toolkit.
 ///
 /// ```no_run
@@ -54,7 +57,10 @@ keywords! {
 impl Toolkit {
     /// Finds the toolkit for `env`. What nvcc says of itself is kept in `memo`.
     pub fn find_in(env: &Env, memo: &dyn Memo) -> Result<Self> {
-        let found = locate::nvcc(env)?;
+        let mut found = locate::nvcc(env)?;
+        if let Ok(real) = std::fs::read_link(found.nvcc.with_file_name(REAL_NVCC)) {
+            found.nvcc = real;
+        }
         // nvcc looks for its parts beside the name it was called by. A launcher's link must keep its name.
         let real = std::fs::canonicalize(&found.nvcc).ok().filter(|_| cfg!(unix));
         let nvcc = real.filter(|real| real.file_name() == found.nvcc.file_name()).unwrap_or_else(|| found.nvcc.clone());

@@ -41,7 +41,8 @@ record! {
 }
 
 impl Kernel {
-    fn new(symbol: &str, arch: Arch) -> Self {
+    /// A kernel of which no usage is known yet.
+    pub fn new(symbol: &str, arch: Arch) -> Self {
         Self {
             name: demangle(symbol),
             symbol: symbol.to_owned(),
