@@ -13,6 +13,7 @@ use super::Pipeline;
 use crate::engine;
 use crate::manifest::{CallRecord, SourceRecord};
 use crate::plan::Plan;
+use crate::plan::raw::variables_without_archs;
 use crate::progress::{Listener, Progress};
 use crate::report::explain;
 use crate::tools::Tools;
@@ -59,11 +60,24 @@ impl Views {
     }
 }
 
+/// The environment of the build's calls.
+pub(super) fn environment(env: &Env, tools: &Tools) -> Env {
+    let mut variables = env.all().clone();
+    for (name, value) in &tools.host.env {
+        variables.insert(name.clone(), OsString::from(value));
+    }
+    for (name, left, _) in variables_without_archs(env) {
+        match left.is_empty() {
+            true => variables.remove(name),
+            false => variables.insert(name.to_owned(), left.into()),
+        };
+    }
+    variables.into_iter().collect()
+}
+
 impl<'a> Batch<'a> {
     pub(super) fn new(pipeline: &Pipeline<'_>, tools: &'a Tools, plan: &'a Plan) -> Result<Self> {
-        let own = pipeline.env.all().iter().map(|(name, value)| (name, value.clone()));
-        let env =
-            Arc::new(own.chain(tools.host.env.iter().map(|(name, value)| (name, OsString::from(value)))).collect());
+        let env = Arc::new(environment(pipeline.env, tools));
         let (folder, mode) = (pipeline.package_dir.clone(), engine::mode(pipeline.env)?);
         Ok(Self { tools, plan, folder, env, mode, requests: Vec::new(), sources: Vec::new() })
     }

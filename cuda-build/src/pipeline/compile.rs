@@ -41,6 +41,13 @@ impl Pipeline<'_> {
         let store = engine::get(self.env)?.store();
         let tools = Tools::find(self.env, toolkit, &self.platform, &settings.common.flags, store)?;
         self.watch.host(&tools.host);
+        for (name, _, flags) in plan::raw::variables_without_archs(self.env) {
+            self.warnings.push(format!(
+                "{}: `{}` in {name} is left out of this build; CUDA_ARCHS chooses its architectures",
+                self.name,
+                flags.join(" ")
+            ));
+        }
         let imports = Exports::import(self.env, &settings.imports)?;
         let mut record = BuildRecord::new(self.name, self.product, archs);
         record.toolkit =
@@ -91,7 +98,7 @@ impl Pipeline<'_> {
                 host_flags: &tools.host.flags,
             },
             imported_includes: &imports.includes,
-            variable_flags: &flags::with_nvcc_variables(self.env, &[]),
+            variable_flags: &flags::with_nvcc_variables(&super::batch::environment(self.env, tools), &[]),
             is_file: &|path| path.is_file(),
         };
         let built: Vec<_> = sources.iter().map(|(source, list)| (source.clone(), self.narrow(list.clone()))).collect();

@@ -4,7 +4,7 @@ mod arguments;
 mod editor;
 mod names;
 mod quote;
-mod raw;
+pub(crate) mod raw;
 #[cfg(test)]
 mod tests;
 

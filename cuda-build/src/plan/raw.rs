@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use cuda_build_toolkit::flags;
-use cuda_build_toolkit::{Error, Result};
+use cuda_build_engine::options::{self, Role};
+use cuda_build_toolkit::{Env, Error, Result, flags};
 
 /// Options whose value is a folder of headers.
 pub(crate) const SEARCH_OPTIONS: [&str; 6] =
@@ -22,6 +22,24 @@ const MANAGED: [(&str, &str); 5] = [
     ),
     ("-M -MM -MD -MMD -MF -MT -MP", "remove it: headers are tracked already"),
 ];
+
+/// Architectures in nvcc's own variables are meant for crates that call nvcc themselves. Gives each such variable
+/// without them, and the flags that it lost.
+pub(crate) fn variables_without_archs(env: &Env) -> Vec<(&'static str, String, Vec<String>)> {
+    let mut variables = Vec::new();
+    for name in ["NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"] {
+        let text = env.text(name).unwrap_or_default();
+        let (left, taken) = options::take_from_variable(&text, &|argument| argument.role == Role::Arch);
+        let mut lost = Vec::new();
+        for argument in taken {
+            lost.extend(argument.words);
+        }
+        if !lost.is_empty() {
+            variables.push((name, left, lost));
+        }
+    }
+    variables
+}
 
 /// The flags that are for nvcc itself: without those that the flag before hands to another tool.
 pub(super) fn nvccs_own(flags: &[String]) -> Vec<String> {

@@ -91,7 +91,7 @@ fn the_images_are_those_asked_for() {
     if local_gpu().is_none() {
         project.cargo("build").env("CUDA_ARCHS", "native").exits(101).says("`native` needs a GPU");
     }
-    project.cargo("build").env("NVCC_APPEND_FLAGS", "-arch=sm_90").exits(101).says("help: use archs(…)");
+    project.cargo("build").env("NVCC_APPEND_FLAGS", "-rdc=true").exits(101).says("help: use rdc(true)");
 }
 
 #[test]
