@@ -1,10 +1,9 @@
 //! The device link: relocatable objects in, one image per architecture out.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use cuda_build_engine::Message;
-use cuda_build_toolkit::usage::{Assembled, Kernel, linked_kernels, parse_ptxas};
+use cuda_build_toolkit::usage::{Assembled, Kernel, KernelIndex, linked_kernels, parse_ptxas};
 use cuda_build_toolkit::{Error, ErrorKind, Family, Result, files};
 
 use super::exports::DeviceCode;
@@ -46,14 +45,13 @@ impl Link<'_> {
         let mut kernels = linked_kernels(log, first.arch, &assembled);
         if self.lto {
             // Where nothing is left to link after optimising, nvlink is silent and ptxas's numbers are final.
-            let linked: BTreeSet<_> = kernels.iter().map(|kernel| (kernel.symbol.clone(), kernel.arch)).collect();
-            kernels.extend(
-                assembled.kernels.into_iter().filter(|kernel| !linked.contains(&(kernel.symbol.clone(), kernel.arch))),
-            );
+            let linked = KernelIndex::new(&kernels);
+            assembled.kernels.retain(|kernel| linked.find(&kernel.symbol, Some(kernel.arch)).is_none());
+            kernels.append(&mut assembled.kernels);
         }
 
-        let linked: BTreeSet<_> = kernels.iter().map(|kernel| (&kernel.symbol, kernel.arch)).collect();
-        if let Some(lost) = expected.iter().find(|kernel| !linked.contains(&(&kernel.symbol, kernel.arch))) {
+        let linked = KernelIndex::new(&kernels);
+        if let Some(lost) = expected.iter().find(|kernel| linked.find(&kernel.symbol, Some(kernel.arch)).is_none()) {
             let what = if kernels.iter().any(|kernel| kernel.arch == lost.arch) {
                 format!("lost `{}`", lost.name)
             } else {
@@ -61,11 +59,11 @@ impl Link<'_> {
             };
             return Err(lost_kernels(&format!("{what} for {}", lost.arch), messages));
         }
-        let own: BTreeSet<_> = expected.iter().map(|kernel| &kernel.symbol).collect();
-        let foreign: BTreeSet<_> = self.imported.iter().flat_map(|code| &code.kernels).collect();
+        let own = KernelIndex::new(&expected);
+        let is_foreign = |symbol: &String| self.imported.iter().any(|code| code.kernels.contains(symbol));
         kernels.retain(|kernel| match self.lto {
-            true => !foreign.contains(&kernel.symbol) && !kernel.symbol.contains(DEVICE_RUNTIME),
-            false => own.contains(&kernel.symbol),
+            true => !is_foreign(&kernel.symbol) && !kernel.symbol.contains(DEVICE_RUNTIME),
+            false => own.find(&kernel.symbol, None).is_some(),
         });
         // Nothing says whether prebuilt functions spill, unless the kernel has no stack to spill to.
         let may_hide_spills =

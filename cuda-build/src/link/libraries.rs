@@ -1,6 +1,5 @@
 //! The link lines for the CUDA runtime, the toolkit's libraries and the C++ runtime.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -10,7 +9,7 @@ use crate::tools::Tools;
 use cuda_build_toolkit::Env;
 use cuda_build_toolkit::{Error, Result};
 use cuda_build_toolkit::{Family, Platform, TargetFolders};
-use cuda_build_toolkit::{files, process};
+use cuda_build_toolkit::{files, order, process};
 
 /// What static libraries need after them, where the toolkit has it.
 const NEEDS: [(&str, &[&str]); 6] = [
@@ -119,7 +118,7 @@ impl Libraries<'_> {
         let fitting = all.iter().filter(|path| fits(&file_name(path)));
         fitting.min_by_key(|path| file_name(path).ends_with(".a")).cloned().ok_or_else(|| {
             let stem = |path| Some(file_name(path).trim_start_matches("lib").split_once('.')?.0.to_owned());
-            let known: BTreeSet<String> =
+            let known =
                 all.iter().filter_map(stem).filter(|name| name.starts_with("cu") || name.starts_with("nv")).collect();
             let error = Error::toolchain(format!(
                 "{} has no library `{name}` for {}",
@@ -131,7 +130,7 @@ impl Libraries<'_> {
                     error.help(format!("run `cargo cuda setup --with {}`", name.replace('_', "-")))
                 }
                 _ => error
-                    .note(format!("it has: {}", Vec::from_iter(known).join(" ")))
+                    .note(format!("it has: {}", order::distinct(known).join(" ")))
                     .help("check the name, or install that library"),
             }
         })
@@ -166,9 +165,9 @@ impl Libraries<'_> {
         };
         let words = header.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let define = |name| ["", "_ptds", "_ptsz"].map(|suffix| format!("int {name}{suffix}(void) {{ return 34; }}\n"));
-        let definitions: BTreeSet<String> = words.filter(is_function).flat_map(define).collect();
+        let definitions = order::distinct(words.filter(is_function).flat_map(define).collect());
         let source = self.folder.join("stub.c");
-        files::write(&source, String::from_iter(definitions).as_bytes())?;
+        files::write(&source, definitions.concat().as_bytes())?;
         let mut command = Command::new(&host.path);
         command.current_dir(&self.folder).args(host.flags.iter().filter(|flag| *flag != "-static"));
         process::checked(command.args([

@@ -4,13 +4,12 @@
 //! start-up. If two libraries link the same object those names collide, and merging them would leave one
 //! library's kernels unregistered. So each library gets a copy with every global symbol renamed.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cuda_build_toolkit::Host;
 use cuda_build_toolkit::{Error, Result};
-use cuda_build_toolkit::{files, process};
+use cuda_build_toolkit::{files, order, process};
 
 /// Copies `foreign` and `link_object` into `folder`, with `tag` added to what `foreign` defines.
 /// Returns the copies. An archive among `foreign` stands for its members.
@@ -57,7 +56,7 @@ pub(super) fn copies(
 }
 
 /// From nm's lines of "name type …": all that is defined and visible to the linker, and the registration functions.
-fn private_symbols(listing: &str) -> BTreeSet<&str> {
+fn private_symbols(listing: &str) -> Vec<String> {
     let private = |(name, kind): (&str, &str)| match kind {
         "U" | "w" | "v" => name.starts_with("__cudaRegisterLinkedBinary"),
         // `u` is a unique global. `n` names a COMDAT group, which would otherwise be merged with the original's.
@@ -67,5 +66,10 @@ fn private_symbols(listing: &str) -> BTreeSet<&str> {
     let symbols = listing
         .lines()
         .filter_map(|line| line.split_once(' ').and_then(|(name, rest)| Some((name, rest.split(' ').next()?))));
-    symbols.filter(|&symbol| !symbol.0.starts_with('.') && private(symbol)).map(|(name, _)| name).collect()
+    order::distinct(
+        symbols
+            .filter(|&symbol| !symbol.0.starts_with('.') && private(symbol))
+            .map(|(name, _)| name.to_owned())
+            .collect(),
+    )
 }

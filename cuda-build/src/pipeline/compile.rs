@@ -7,7 +7,7 @@ use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::files::{self, WorkDir};
 use cuda_build_toolkit::usage::{Assembled, parse_ptxas};
-use cuda_build_toolkit::{Error, Result, Toolkit, flags};
+use cuda_build_toolkit::{Error, Result, Toolkit, flags, order};
 
 use super::Pipeline;
 use super::batch::{Batch, Item};
@@ -203,9 +203,9 @@ impl Pipeline<'_> {
                 record.archs = record.archs.clone().without_ptx();
             }
         }
-        record
-            .kernels
-            .sort_by(|a, b| (&a.name, &a.symbol, &a.source, a.arch).cmp(&(&b.name, &b.symbol, &b.source, b.arch)));
+        order::sort_by(&mut record.kernels, &|a, b| {
+            (&a.name, &a.symbol, &a.source, a.arch).cmp(&(&b.name, &b.symbol, &b.source, b.arch))
+        });
 
         self.pass_on_warnings(plan, &done[..plan.units.len() + usize::from(link.is_some())])?;
         if self.product == Product::Ptx {

@@ -1,9 +1,9 @@
 //! Names for outputs: valid everywhere, and never the same for two sources.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 
-use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::{Error, Result, order};
 
 /// The one item of a generated module that is not a source's.
 const RESERVED: &str = "IS_PLACEHOLDER";
@@ -36,10 +36,13 @@ pub(super) fn module_names(sources: &[&Path]) -> Vec<(String, String)> {
     let mut names: Vec<_> = sources.iter().map(|source| name(source, 0)).collect();
     let mut folders = 1;
     loop {
-        let mut holders: HashMap<&str, Vec<usize>> = HashMap::new();
-        names.iter().enumerate().for_each(|(at, (_, item))| holders.entry(item).or_default().push(at));
-        let differ = |group: &Vec<usize>| group.iter().any(|&at| sources[at].parent() != sources[group[0]].parent());
-        let clashing: Vec<usize> = holders.into_values().filter(differ).flatten().collect();
+        let (mut by_item, mut clashing): (Vec<usize>, Vec<usize>) = ((0..names.len()).collect(), Vec::new());
+        order::sort_by(&mut by_item, &|&one, &other| names[one].1.cmp(&names[other].1));
+        for group in by_item.chunk_by(|&one, &other| names[one].1 == names[other].1) {
+            if group.iter().any(|&at| sources[at].parent() != sources[group[0]].parent()) {
+                clashing.extend_from_slice(group);
+            }
+        }
         if clashing.is_empty() || clashing.iter().all(|&at| sources[at].iter().count() <= folders) {
             break;
         }
@@ -47,7 +50,8 @@ pub(super) fn module_names(sources: &[&Path]) -> Vec<(String, String)> {
         folders += 1;
     }
     // What is left differs only in case or punctuation.
-    let mut taken = HashSet::from([RESERVED.to_owned()]);
+    let mut taken = BTreeSet::new();
+    taken.insert(RESERVED.to_owned());
     for (stem, item) in &mut names {
         let suffixes = std::iter::once(String::new()).chain((2..).map(|number| format!("_{number}")));
         let suffix = suffixes.into_iter().find(|suffix| taken.insert(format!("{item}{suffix}"))).unwrap_or_default();

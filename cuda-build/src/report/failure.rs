@@ -4,7 +4,7 @@ use std::path::Path;
 
 use cuda_build_engine::{Failure, Message, Stop, Tool};
 use cuda_build_toolkit::usage::split_target;
-use cuda_build_toolkit::{Error, ErrorKind, FULL_DISK, TargetFolders, files};
+use cuda_build_toolkit::{Error, ErrorKind, FULL_DISK, TargetFolders, files, order};
 
 use super::messages::distinct;
 use crate::plan::Plan;
@@ -68,9 +68,9 @@ pub(crate) fn explain(tools: &Tools, plan: &Plan, stops: Vec<(&Path, Stop)>) -> 
     } else if says(&["Undefined reference to '__cudaCDP"]) {
         let log: String = messages.iter().map(Message::text).collect();
         let lines = log.lines().filter(|line| line.contains("__cudaCDP"));
-        let archs: std::collections::BTreeSet<String> =
-            lines.filter_map(|line| Some(split_target(line).1?.to_string())).collect();
-        let archs = if archs.is_empty() { "this architecture".to_owned() } else { Vec::from_iter(archs).join(" ") };
+        let archs: Vec<String> =
+            order::distinct(lines.filter_map(|line| Some(split_target(line).1?.to_string())).collect());
+        let archs = if archs.is_empty() { "this architecture".to_owned() } else { archs.join(" ") };
         error = error.help(format!(
             "the toolkit's device runtime has no code for {archs}: leave it out, or use a newer toolkit"
         ));

@@ -1,10 +1,8 @@
 //! A line for each kernel, merged across architectures.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
-
 use crate::settings::Report;
 use cuda_build_toolkit::names::signature;
+use cuda_build_toolkit::order;
 use cuda_build_toolkit::usage::Kernel;
 
 /// With the first line and the one that counts the rest, a summary has 20.
@@ -38,20 +36,24 @@ impl Merged<'_> {
 }
 
 /// The number of distinct kernels, and their lines, worst first.
-pub fn kernel_lines(kernels: &[Kernel], report: Report) -> (usize, Vec<String>) {
-    let mut groups = BTreeMap::<_, Vec<&Kernel>>::new();
-    for kernel in kernels {
-        groups.entry((&kernel.name, &kernel.symbol, &kernel.source)).or_default().push(kernel);
+pub fn kernel_lines<'a>(kernels: &'a [Kernel], report: Report) -> (usize, Vec<String>) {
+    let mut merged: Vec<Merged<'_>> = Vec::new();
+    let mut sorted: Vec<&Kernel> = kernels.iter().collect();
+    let identity = |kernel: &'a Kernel| (&kernel.name, &kernel.symbol, &kernel.source);
+    order::sort_by(&mut sorted, &|one, other| identity(one).cmp(&identity(other)));
+    // The names that several kernels have, which only a signature or a file tells apart.
+    let mut ambiguous: Vec<&String> = Vec::new();
+    for group in sorted.chunk_by(|one, other| identity(one) == identity(other)) {
+        if merged.last().is_some_and(|last| last.0[0].name == group[0].name) {
+            ambiguous.push(&group[0].name);
+        }
+        merged.push(Merged(group.to_vec()));
     }
-    let mut uses = BTreeMap::<&String, usize>::new();
-    groups.keys().for_each(|(name, ..)| *uses.entry(name).or_default() += 1);
-    let mut merged: Vec<Merged<'_>> = groups.into_values().map(Merged).collect();
-    merged.sort_by_cached_key(|kernel| {
-        Reverse(
-            [Kernel::spill_bytes, |k: &Kernel| k.stack_bytes, |k: &Kernel| k.registers, |k: &Kernel| k.shared_bytes]
-                .map(|amount| kernel.worst(amount)),
-        )
-    });
+    let cost = |kernel: &Merged<'_>| {
+        [Kernel::spill_bytes, |k: &Kernel| k.stack_bytes, |k: &Kernel| k.registers, |k: &Kernel| k.shared_bytes]
+            .map(|amount| kernel.worst(amount))
+    };
+    order::sort_by(&mut merged, &|one, other| cost(other).cmp(&cost(one)));
 
     let (shown, rest) =
         merged.split_at(if report == Report::Kernels { merged.len() } else { merged.len().min(SUMMARY_KERNELS) });
@@ -61,7 +63,7 @@ pub fn kernel_lines(kernels: &[Kernel], report: Report) -> (usize, Vec<String>) 
             .as_deref()
             .and_then(|path| path.file_name())
             .map(|file| format!(" in {}", file.to_string_lossy()));
-        let name = if uses[&kernel.name] == 1 {
+        let name = if ambiguous.binary_search(&&kernel.name).is_err() {
             kernel.name.clone()
         } else {
             signature(&kernel.symbol) + &file.unwrap_or_default()

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::arch::Arch;
-use crate::base::process;
+use crate::base::{order, process};
 
 /// The compute capabilities present, in order and each once; empty without a GPU or driver.
 ///
@@ -81,10 +81,8 @@ fn stdout_of(command: &mut Command) -> Option<String> {
 
 fn parse_archs(list: String) -> Option<Vec<Arch>> {
     let words = list.split([',', '\n']).filter(|word| !word.trim().is_empty());
-    let mut gpus = words.map(|word| word.parse().ok()).collect::<Option<Vec<Arch>>>()?;
-    gpus.sort();
-    gpus.dedup();
-    (!gpus.is_empty()).then_some(gpus)
+    let gpus = words.map(|word| word.parse().ok()).collect::<Option<Vec<Arch>>>()?;
+    (!gpus.is_empty()).then(|| order::distinct(gpus))
 }
 
 #[cfg(feature = "libcuda")]

@@ -26,7 +26,7 @@ pub mod usage;
 
 pub use base::env::Env;
 pub use base::error::{Error, ErrorKind, FULL_DISK, Result};
-pub use base::{digest, files, flags, glob, process, record, shell, sync};
+pub use base::{digest, files, flags, glob, order, process, record, shell, sync};
 pub use toolkit::{
     Family, HOST_VARIABLES, Host, Layout, Managed, Memo, NoMemo, Platform, REAL_NVCC, TargetFolders, Toolkit,
     named_host_compiler,

@@ -244,7 +244,7 @@ impl Snapshot {
                 inputs.facts.push(Arc::clone(fact));
             }
         }
-        inputs.facts.sort_unstable_by(|one, other| one.encoded.0.cmp(&other.encoded.0));
+        cuda_build_toolkit::order::sort_by(&mut inputs.facts, &|one, other| one.encoded.0.cmp(&other.encoded.0));
         inputs
     }
 

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use super::{Kind, Store};
 use cuda_build_toolkit::files;
-use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::{Error, Result, order};
 
 /// A half-written entry this old belongs to a build that was killed.
 const ABANDONED: Duration = Duration::from_secs(600);
@@ -68,6 +68,8 @@ impl Store {
     }
 
     /// Counts what is stored.
+    // Inlined, so that it is compiled into cargo-cuda and not before every user's first build.
+    #[inline]
     pub fn stats(&self) -> Stats {
         let mut stats = Stats::default();
         for item in self.items() {
@@ -104,7 +106,7 @@ impl Store {
             let _ = fs::remove_file(&item.path);
         }
         let mut total: u64 = items.iter().map(|item| item.bytes).sum();
-        items.sort_by_key(|item| std::cmp::Reverse(item.used));
+        order::sort_by(&mut items, &|one, other| other.used.cmp(&one.used));
         while let Some(oldest) = items.pop().filter(|_| total > self.limit) {
             let _ = fs::remove_file(&oldest.path);
             total -= oldest.bytes;

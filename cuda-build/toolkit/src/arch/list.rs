@@ -4,6 +4,7 @@ use std::str::FromStr;
 
 use super::Arch;
 use crate::base::error::{Error, Result};
+use crate::base::order;
 
 /// Architectures as they were asked for, before a toolkit says what `all` or `120?` means.
 ///
@@ -81,18 +82,18 @@ impl ArchList {
 
     /// The list read as GPUs, in order and each once. `native` gives those of this machine.
     pub fn gpus(&self, native: &[Arch]) -> Result<Vec<Arch>> {
-        let mut gpus = std::collections::BTreeSet::new();
+        let mut gpus = Vec::new();
         for entry in &self.0 {
             match (entry.selector, entry.code) {
-                (Selector::One(arch), Code::Unstated | Code::Machine) => gpus.extend([Arch::new(arch.number())]),
-                (Selector::Native, Code::Unstated | Code::Machine) => gpus.extend(native),
+                (Selector::One(arch), Code::Unstated | Code::Machine) => gpus.push(Arch::new(arch.number())),
+                (Selector::Native, Code::Unstated | Code::Machine) => gpus.extend_from_slice(native),
                 _ => {
                     return Err(Error::setting("`all`, `all-major` and PTX targets do not name a GPU")
                         .help("list compute capabilities, such as 7.5,8.6,12.0, or write `native`"));
                 }
             }
         }
-        Ok(gpus.into_iter().collect())
+        Ok(order::distinct(gpus))
     }
 
     /// Whether it has `native`.

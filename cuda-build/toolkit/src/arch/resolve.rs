@@ -1,12 +1,12 @@
 //! From what was asked for to the exact images to build.
 
-use std::collections::BTreeMap;
 use std::fmt;
 
 use super::list::{Code, Dialect, Entry, Selector};
 use super::{Arch, ArchList, IntoArchList, Variant};
 use crate::base::env::Env;
 use crate::base::error::{Error, Result};
+use crate::base::order;
 
 record! {
     /// The images built for one architecture.
@@ -164,13 +164,15 @@ impl ListRequest {
             let highest = wanted.iter().map(|&(arch, _)| arch).filter(|arch| arch.variant() == Variant::Plain).max();
             wanted.extend(highest.map(|arch| (arch, Code::Ptx)));
         }
-        let mut targets = BTreeMap::new();
-        for (arch, code) in wanted {
-            let target = targets.entry(arch).or_insert(Target { arch, machine_code: false, ptx: false });
-            target.machine_code |= code != Code::Ptx;
-            target.ptx |= matches!(code, Code::Ptx | Code::Both);
+        let mut targets = Vec::new();
+        for arch in order::distinct(wanted.iter().map(|&(arch, _)| arch).collect()) {
+            let mut target = Target { arch, machine_code: false, ptx: false };
+            for &(other, code) in &wanted {
+                target.machine_code |= other == arch && code != Code::Ptx;
+                target.ptx |= other == arch && matches!(code, Code::Ptx | Code::Both);
+            }
+            targets.push(target);
         }
-        let targets: Vec<Target> = targets.into_values().collect();
         check(&targets, min).map_err(asked)?;
         Ok(Archs { targets, origin: self.origin.clone() })
     }

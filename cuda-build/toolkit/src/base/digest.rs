@@ -6,38 +6,38 @@ use std::str::FromStr;
 
 /// A BLAKE3 hash.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Digest(blake3::Hash);
+pub struct Digest([u8; 32]);
 
 impl Digest {
     /// The hash that [`bytes`](Self::bytes) gave.
     pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
-        Some(Self(blake3::Hash::from_bytes(bytes.try_into().ok()?)))
+        Some(Self(bytes.try_into().ok()?))
     }
 
     /// The hash of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
-        Self(blake3::hash(bytes))
+        Self(blake3::hash(bytes).into())
     }
 
     /// Reads the file in pieces: compilers and their outputs are large.
     pub fn of_file(path: &Path) -> std::io::Result<Self> {
-        Ok(Self(blake3::Hasher::new().update_reader(std::fs::File::open(path)?)?.finalize()))
+        Ok(Self(blake3::Hasher::new().update_reader(std::fs::File::open(path)?)?.finalize().into()))
     }
 
     /// The hash itself.
     pub fn bytes(&self) -> &[u8; 32] {
-        self.0.as_bytes()
+        &self.0
     }
 
     /// Enough digits to tell apart the files of one build.
     pub fn short(&self) -> String {
-        self.0.to_hex()[..12].to_owned()
+        self.to_string()[..12].to_owned()
     }
 }
 
 impl fmt::Display for Digest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.to_hex())
+        f.write_str(&blake3::Hash::from(self.0).to_hex())
     }
 }
 
@@ -45,7 +45,7 @@ impl FromStr for Digest {
     type Err = blake3::HexError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        blake3::Hash::from_hex(text).map(Self)
+        blake3::Hash::from_hex(text).map(|hash| Self(hash.into()))
     }
 }
 
@@ -91,6 +91,6 @@ impl Key {
 
     /// The hash of the parts so far.
     pub fn finish(&self) -> Digest {
-        Digest(self.0.finalize())
+        Digest(self.0.finalize().into())
     }
 }

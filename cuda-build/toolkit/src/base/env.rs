@@ -22,6 +22,11 @@ impl Env {
         std::env::vars_os().filter_map(|(name, value)| Some((name.into_string().ok()?, value))).collect()
     }
 
+    /// Adds a variable, or replaces it.
+    pub fn set(&mut self, name: &str, value: OsString) {
+        self.vars.insert(canonical(name), value);
+    }
+
     /// Reads a variable without making the build depend on it.
     pub fn unwatched(&self, name: &str) -> Option<&OsStr> {
         let value = self.vars.get(&canonical(name))?;
@@ -87,7 +92,8 @@ fn canonical(name: &str) -> String {
 
 impl<K: AsRef<str>, V: Into<OsString>> FromIterator<(K, V)> for Env {
     fn from_iter<I: IntoIterator<Item = (K, V)>>(vars: I) -> Self {
-        let vars = vars.into_iter().map(|(name, value)| (canonical(name.as_ref()), value.into())).collect();
-        Self { vars, read: Mutex::default() }
+        let mut env = Self::default();
+        vars.into_iter().for_each(|(name, value)| env.set(name.as_ref(), value.into()));
+        env
     }
 }

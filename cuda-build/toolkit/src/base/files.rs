@@ -101,16 +101,15 @@ pub fn tidy(path: &Path) -> PathBuf {
 /// The sorted entries of a folder; none if it cannot be read.
 pub fn children(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    paths.sort();
+    super::order::sort_by(&mut paths, &|one, other| one.as_os_str().cmp(other.as_os_str()));
     paths
 }
 
 /// Removes each file of `folder` that `is_ours` and is not in `keep`.
 pub fn remove_others(folder: &Path, keep: &[PathBuf], is_ours: impl Fn(&Path) -> bool) {
-    let keep: std::collections::HashSet<&PathBuf> = keep.iter().collect();
     children(folder)
         .iter()
-        .filter(|path| is_ours(path) && !keep.contains(path))
+        .filter(|path| is_ours(path) && !keep.iter().any(|kept| kept.as_os_str() == path.as_os_str()))
         .for_each(|path| _ = fs::remove_file(path));
 }
 

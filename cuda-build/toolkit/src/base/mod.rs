@@ -9,6 +9,7 @@ pub(crate) mod error;
 pub mod files;
 pub mod flags;
 pub mod glob;
+pub mod order;
 pub mod process;
 #[cfg(test)]
 pub(crate) mod seeded;

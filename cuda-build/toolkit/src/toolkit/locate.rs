@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use super::{Managed, executable};
 use crate::base::env::Env;
 use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::files;
+use crate::base::{files, order};
 
 const ROOT_VARIABLES: [&str; 4] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
 
@@ -101,8 +101,8 @@ fn newest_first(folder: &Path, prefix: &str) -> Vec<PathBuf> {
         Some((numbers.map(|number| number.parse().ok()).collect::<Option<Vec<u32>>>()?, path))
     };
     let mut found: Vec<_> = files::children(folder).into_iter().filter_map(versioned).collect();
-    found.sort();
-    found.into_iter().rev().map(|(_, path)| path).collect()
+    order::sort_by(&mut found, &|one, other| other.0.cmp(&one.0));
+    found.into_iter().map(|(_, path)| path).collect()
 }
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use super::memo::{Answer, Memo, recall_or_ask};
 use crate::arch::Arch;
 use crate::base::digest::{Digest, Key};
 use crate::base::error::{Error, Result};
-use crate::base::{files, process, shell};
+use crate::base::{files, order, process, shell};
 
 record! {
     #[derive(Clone, Debug)]
@@ -99,8 +99,7 @@ fn run(nvcc: &Path) -> Result<Probe> {
             .into_iter()
             .flat_map(|dir| ["crt/host_runtime.h", "fatbinary_section.h"].map(|name| dir.join(name))),
     );
-    parts.sort();
-    parts.dedup();
+    let parts = order::distinct(parts);
     let mut identity = Key::new("toolkit");
     for digest in parts.iter().filter_map(|part| Digest::of_file(part).ok()) {
         identity.digest(digest);
@@ -119,11 +118,9 @@ fn version_in(banner: &str) -> Option<String> {
 fn archs_in(help: &str) -> Vec<Arch> {
     let option = help.split_once("\n--gpu-code").map_or("", |(_, rest)| rest.split("\n--").next().unwrap_or(rest));
     let allowed = option.split_once("Allowed values").map_or("", |(_, rest)| rest);
-    let mut archs: Vec<Arch> =
+    let archs =
         allowed.split('\'').filter(|word| word.starts_with("sm_")).filter_map(|word| word.parse().ok()).collect();
-    archs.sort();
-    archs.dedup();
-    archs
+    order::distinct(archs)
 }
 
 #[cfg(test)]

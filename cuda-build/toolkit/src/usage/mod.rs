@@ -10,6 +10,7 @@ pub use nvlink::linked_kernels;
 pub use ptxas::{Assembled, Function, parse_ptxas};
 
 use crate::arch::Arch;
+use crate::base::order;
 use crate::names::demangle;
 
 record! {
@@ -80,6 +81,25 @@ impl Kernel {
                 _ => {}
             }
         }
+    }
+}
+
+/// Kernels, for finding by symbol.
+pub struct KernelIndex<'a>(Vec<&'a Kernel>);
+
+impl<'a> KernelIndex<'a> {
+    /// Indexes `kernels`.
+    pub fn new(kernels: &'a [Kernel]) -> Self {
+        let mut sorted: Vec<&Kernel> = kernels.iter().collect();
+        order::sort_by(&mut sorted, &|one, other| one.symbol.cmp(&other.symbol));
+        Self(sorted)
+    }
+
+    /// The kernel with this symbol, on `arch` or on any architecture.
+    pub fn find(&self, symbol: &str, arch: Option<Arch>) -> Option<&'a Kernel> {
+        let first = self.0.partition_point(|kernel| kernel.symbol.as_str() < symbol);
+        let mut same = self.0[first..].iter().take_while(|kernel| kernel.symbol == symbol);
+        same.find(|kernel| arch.is_none_or(|arch| arch == kernel.arch)).copied()
     }
 }
 

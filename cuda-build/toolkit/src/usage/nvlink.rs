@@ -1,9 +1,8 @@
 //! Reading `nvlink -v --dump-callgraph`: the final resource usage of relocatable code.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use super::{Assembled, Kernel, info, split_target};
+use super::{Assembled, Kernel, KernelIndex, info, split_target};
 use crate::arch::Arch;
+use crate::base::order;
 use crate::names::{demangle, identifier};
 
 /// nvlink counts the driver's reserved shared memory on sm_90, and nowhere else.
@@ -27,24 +26,23 @@ pub fn linked_kernels(log: &str, first: Arch, assembled: &Assembled) -> Vec<Kern
         }
     }
 
-    let own: BTreeMap<_, _> = assembled.kernels.iter().map(|kernel| ((&kernel.symbol, kernel.arch), kernel)).collect();
+    let own = KernelIndex::new(&assembled.kernels);
     let spilling =
         assembled.functions.iter().filter(|function| function.spill_store_bytes.max(function.spill_load_bytes) > 0);
     let spilling: Vec<_> = spilling.map(|function| (identifier(&demangle(&function.symbol)), function)).collect();
-    let graphs = if spilling.is_empty() { BTreeMap::new() } else { call_graphs(log) };
+    let graph = if spilling.is_empty() { Vec::new() } else { call_graph(log) };
     for kernel in &mut kernels {
-        if let Some(own) = own.get(&(&kernel.symbol, kernel.arch)).copied() {
+        if let Some(own) = own.find(&kernel.symbol, Some(kernel.arch)) {
             kernel.add_spills(own.spill_store_bytes.unwrap_or(0), own.spill_load_bytes.unwrap_or(0));
             kernel.source.clone_from(&own.source);
         }
         // The graph is in nvlink's own spelling, so functions are told apart by identifier alone. Among
         // overloads and instances of a template the worst counts, which may overstate but never hides.
-        let callees = graphs.get(&kernel.arch.number()).map(|graph| callees(graph, &identifier(&kernel.name)));
-        for callee in callees.unwrap_or_default() {
+        for callee in callees(&graph, kernel) {
             let arch = kernel.arch;
             let same = spilling
                 .iter()
-                .filter(|(name, function)| name == callee && function.arch.is_none_or(|own| own == arch));
+                .filter(|(name, function)| *name == callee && function.arch.is_none_or(|own| own == arch));
             if let Some((_, worst)) = same.max_by_key(|(_, function)| function.spill_store_bytes) {
                 kernel.add_spills(worst.spill_store_bytes, worst.spill_load_bytes);
             }
@@ -54,16 +52,16 @@ pub fn linked_kernels(log: &str, first: Arch, assembled: &Assembled) -> Vec<Kern
 }
 
 struct Node {
+    /// The architecture's number, and the node's own.
+    id: (u32, u32),
     identifier: String,
     is_kernel: bool,
     calls: Vec<u32>,
 }
 
-type Graph = BTreeMap<u32, Node>;
-
-/// The graph of each architecture's number, from lines such as "3: ^k2(float *) [24] -> 4 2".
-fn call_graphs(log: &str) -> BTreeMap<u32, Graph> {
-    let (mut graphs, mut arch) = (BTreeMap::<u32, Graph>::new(), 0);
+/// The nodes of every architecture in order, from lines such as "3: ^k2(float *) [24] -> 4 2".
+fn call_graph(log: &str) -> Vec<Node> {
+    let (mut graph, mut arch) = (Vec::new(), 0);
     for line in log.lines().map(|line| split_target(line).0) {
         if let Some(name) = line.strip_prefix("callgraph for ") {
             arch = name.trim_end_matches(':').parse().map_or(0, Arch::number);
@@ -73,28 +71,34 @@ fn call_graphs(log: &str) -> BTreeMap<u32, Graph> {
             let (name, calls) = rest.rsplit_once(" ->")?;
             let name = name.rsplit_once(" [").map_or(name, |(name, _)| name);
             let calls = calls.split_whitespace().filter_map(|callee| callee.parse().ok()).collect();
-            let node = Node {
-                identifier: identifier(name.trim_start_matches(['^', '&'])),
-                is_kernel: name.contains('^'),
-                calls,
-            };
-            Some((number.parse().ok()?, node))
+            let identifier = identifier(name.trim_start_matches(['^', '&']));
+            Some(Node { id: (arch, number.parse().ok()?), identifier, is_kernel: name.contains('^'), calls })
         };
-        graphs.entry(arch).or_default().extend(node());
-    }
-    graphs
-}
-
-fn callees<'a>(graph: &'a Graph, kernel: &str) -> BTreeSet<&'a String> {
-    let roots = graph.values().filter(|node| node.is_kernel && node.identifier == kernel);
-    let mut pending: Vec<u32> = roots.flat_map(|node| node.calls.clone()).collect();
-    let mut reached = BTreeMap::new();
-    while let Some(number) = pending.pop() {
-        if let Some(node) = graph.get(&number).filter(|node| reached.insert(number, &node.identifier).is_none()) {
-            pending.extend(&node.calls);
+        if let Some(node) = node() {
+            graph.push(node);
         }
     }
-    reached.into_values().collect()
+    order::sort_by(&mut graph, &|one, other| one.id.cmp(&other.id));
+    graph
+}
+
+fn callees(graph: &[Node], kernel: &Kernel) -> Vec<String> {
+    let (arch, name) = (kernel.arch.number(), identifier(&kernel.name));
+    let (mut pending, mut reached, mut names) = (Vec::new(), vec![false; graph.len()], Vec::new());
+    for root in graph.iter().filter(|node| node.is_kernel && node.id.0 == arch && node.identifier == name) {
+        pending.extend_from_slice(&root.calls);
+    }
+    while let Some(number) = pending.pop() {
+        match graph.binary_search_by_key(&(arch, number), |node| node.id) {
+            Ok(at) if !reached[at] => {
+                reached[at] = true;
+                names.push(graph[at].identifier.clone());
+                pending.extend_from_slice(&graph[at].calls);
+            }
+            _ => {}
+        }
+    }
+    order::distinct(names)
 }
 
 pub(super) fn is_call_graph_line(line: &str) -> bool {
