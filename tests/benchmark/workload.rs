@@ -84,8 +84,8 @@ impl Workload {
         workload
     }
 
-    pub fn ours(files: &[&str], ending: &str) -> Self {
-        Self::new(&format!(r#"Build::new().files({:?}){OUR_FLAGS}.{ending}("k"); {PRINT_MEMORY}"#, paths(files)), None)
+    pub fn ours(files: &[&str], method: &str) -> Self {
+        Self::new(&format!(r#"Build::new().files({:?}){OUR_FLAGS}.{method}("k"); {PRINT_MEMORY}"#, paths(files)), None)
     }
 
     fn cargo(&self, arguments: &str, case: Case) -> Command {

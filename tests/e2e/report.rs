@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::device_code::{compiled, field, fixture, nvcc, on_file, zoo};
 
-fn figures(kernel: &Value) -> Value {
+fn usage(kernel: &Value) -> Value {
     let names = ["registers", "shared_bytes", "stack_bytes", "spill_store_bytes", "spill_load_bytes"];
     names.map(|name| kernel[name].clone()).into()
 }
@@ -26,7 +26,7 @@ fn pressure(live: u32) -> String {
 }
 
 #[test]
-fn figures_read_from_a_file_equal_those_that_ptxas_printed() {
+fn usage_read_from_a_file_equal_those_that_ptxas_printed() {
     for cuda in Cuda::generations() {
         let file = zoo(&cuda);
         let printed = parse_ptxas(&fs::read_to_string(file.with_file_name("log")).unwrap());
@@ -38,7 +38,7 @@ fn figures_read_from_a_file_equal_those_that_ptxas_printed() {
                 .iter()
                 .find(|ours| (&ours["symbol"], &ours["arch"]) == (&kernel["symbol"], &kernel["arch"]))
                 .unwrap();
-            assert_eq!(figures(ours), figures(&kernel), "{cuda:?} {kernel}");
+            assert_eq!(usage(ours), usage(&kernel), "{cuda:?} {kernel}");
             assert_eq!(ours["module_constant_bytes"], 256);
             assert!(kernel["constant_bytes"].is_null() || kernel["constant_bytes"] == ours["constant_bytes"]);
         }
@@ -52,7 +52,7 @@ fn spills_in_the_compilers_own_routines_are_left_out_as_by_ptxas() {
     assert!(listing.split_once("div_u64:").unwrap().1.contains("STL"), "{listing}");
     let printed = parse_ptxas(&fs::read_to_string(file.with_file_name("log")).unwrap());
     let read = on_file("report --message-format json", &file).ok().messages("kernel");
-    assert_eq!(figures(&read[0]), figures(&json!(printed[0])));
+    assert_eq!(usage(&read[0]), usage(&json!(printed[0])));
 }
 
 #[test]
@@ -62,7 +62,7 @@ fn ptx_is_assembled_for_its_own_architecture_or_the_one_asked_for() {
     let kernel = |arguments, file| on_file(arguments, file).ok().messages("kernel").remove(0);
     let (assembled, built) = (kernel("report -k spill --message-format json", &ptx), zoo(&cuda));
     assert_eq!(assembled["basis"], "ptx");
-    assert_eq!(figures(&assembled), figures(&kernel("report -k spill -a 80 --message-format json", &built)));
+    assert_eq!(usage(&assembled), usage(&kernel("report -k spill -a 80 --message-format json", &built)));
     assert_eq!(kernel("report -k spill -a 120 --message-format json", &ptx)["arch"], "sm_120");
     on_file("report --arch 75", &ptx).exits(2).says("no code for sm_75");
     on_file("report --arch 90 --kernel spil", &ptx).exits(2).says("    spill\n");
@@ -92,7 +92,7 @@ fn occupancy_follows_the_launch_and_rows_follow_the_sort() {
 }
 
 #[test]
-fn a_build_is_reported_with_its_dependencies_and_linked_figures() {
+fn a_build_is_reported_with_its_dependencies_and_linked_usage() {
     let project =
         Project::new(r#"Build::new().archs("80").file("zoo.cu").compile_ptx("zoo")"#).with_headers(Headers::Few);
     let manifest = fs::read_to_string(project.path("Cargo.toml")).unwrap();
@@ -119,7 +119,7 @@ fn a_build_is_reported_with_its_dependencies_and_linked_figures() {
     let recorded: Vec<_> =
         project.builds(&[]).into_iter().filter(|build| build.rdc).flat_map(|build| build.kernels).collect();
     assert!(recorded[0].spill_bytes() > 0 && recorded[0].shared_bytes == 2048, "{recorded:?}");
-    assert_eq!((linked.len(), figures(linked[0])), (1, figures(&json!(recorded[0]))));
+    assert_eq!((linked.len(), usage(linked[0])), (1, usage(&json!(recorded[0]))));
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The shared cache, and the steps that it spares.
+//! The shared cache, and the steps that it saves.
 
 use std::fs;
 
