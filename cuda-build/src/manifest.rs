@@ -103,7 +103,7 @@ record! {
         pub steps: Vec<StepRecord>,
         /// Why it is not cached whole, and the script runs on every build.
         pub not_cached: Option<String>,
-        /// The plain nvcc call that gives the same output; `None` for a device link.
+        /// The plain nvcc call that gives the same output. The first release did not record it.
         pub call: Option<CallRecord>,
     }
 }
@@ -112,8 +112,10 @@ record! {
     /// One call of the build's nvcc.
     #[derive(Clone, Debug)]
     pub struct CallRecord {
-        /// Its arguments, without `-o`.
+        /// Its arguments, without `inputs` and `-o`.
         pub arguments: Vec<String>,
+        /// The objects and libraries of a device link; empty for a source.
+        pub inputs: Vec<PathBuf>,
         /// Where it runs.
         pub folder: PathBuf,
         /// Each variable that the compilers read and that was set, with its value.

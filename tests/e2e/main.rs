@@ -3,6 +3,7 @@
 mod debug;
 mod device_code;
 mod library;
+mod manifests;
 mod manual;
 mod matrix;
 mod objdump;
@@ -15,3 +16,4 @@ mod report;
 mod runs_on;
 mod sanitize;
 mod setup;
+mod verify;

@@ -102,3 +102,22 @@ fn on_a_gpu_native_predicts_what_it_does() {
         assert_eq!(predicted.code, clean_command(&program).run().code, "{images}, rdc {rdc}: {}", predicted.all());
     }
 }
+
+#[test]
+fn kernels_that_were_compiled_out_of_the_loaded_image_are_named() {
+    let (cuda, folder) = (Cuda::standard(), tempfile::tempdir().unwrap());
+    let source = "__global__ void always() {}\n#if __CUDA_ARCH__ >= 800\n__global__ void ampere() {}\n#endif\n";
+    fs::write(folder.path().join("k.cu"), source).unwrap();
+    let mut compile = nvcc(&cuda, "sm_75 sm_80 compute_75", "-fatbin k.cu");
+    compile.envs(cuda_tests::Headers::None.variable()).current_dir(&folder).ok();
+
+    let file = folder.path().join("k.fatbin");
+    assert_eq!(verdicts(&file, "7.5,8.6,9.0"), ["missing-kernels", "machine-code", "missing-kernels"]);
+    assert_eq!(verdicts(&file, "7.5,9.0 --except ampere"), ["machine-code", "jit"]);
+    let ran = on_file("objdump --runs-on 9.0", &file).exits(1);
+    ran.says("lacks 1 kernel")
+        .says("kernel ampere is not in compute_75 of module 1, only in sm_80")
+        .never_says("always");
+    let messages = on_file("objdump --runs-on 7.5 --message-format json", &file).exits(1).messages("runs-on");
+    assert_eq!(messages[0]["missing_kernels"][0]["symbol"], "_Z6amperev");
+}

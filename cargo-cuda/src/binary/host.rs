@@ -112,7 +112,7 @@ fn device_link_outputs(elf: &Elf<'_>) -> Result<HashSet<usize>, Malformed> {
 }
 
 /// A file in an archive.
-pub(super) struct Member<'a> {
+pub struct Member<'a> {
     pub name: String,
     /// Where its data starts in the archive.
     pub offset: usize,
@@ -129,7 +129,7 @@ impl Member<'_> {
     }
 }
 
-pub(super) fn members<'a>(data: &'a [u8]) -> Result<Vec<Member<'a>>, Malformed> {
+pub fn members<'a>(data: &'a [u8]) -> Result<Vec<Member<'a>>, Malformed> {
     let cut = |_| Malformed::new("the archive is cut, or a member's header is corrupt");
     let archive = ArchiveFile::parse(data).map_err(cut)?;
     // An archive cut between two members parses, so the cut shows only in its index, which points past the end.

@@ -2,17 +2,15 @@
 
 mod compile_commands;
 mod render;
+mod verify;
 
-use std::time::SystemTime;
-
-use cuda_build::manifest::Manifest;
 use cuda_build::{ArchList, ErrorKind, Toolkit};
 use cuda_build_toolkit::Env;
 
 use crate::cargo::{self, Selection};
 use crate::failure::{Exit, Result};
 use crate::setup::install;
-use crate::ui::{self, Format};
+use crate::ui::Format;
 
 /// Build, with live progress and the kernel report of every dependency
 #[derive(Debug, clap::Args)]
@@ -25,6 +23,9 @@ pub struct Args {
     /// Install a toolkit first if none is found
     #[arg(long)]
     setup: bool,
+    /// Compile each file again with plain nvcc and no cache; exits 1 if any code differs
+    #[arg(long)]
+    verify: bool,
     /// How to print the result
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     message_format: Format,
@@ -39,25 +40,18 @@ pub fn run(args: &Args) -> Result<Exit> {
         install::install(&install::Request::default())?;
     }
 
-    let started = SystemTime::now();
     let built = cargo::run_build("build", &args.selection, |cargo| {
         cargo.envs(args.archs.iter().map(|archs| ("CUDA_ARCHS", archs)));
     })?;
-    for (script, build) in built.builds() {
-        let has_run =
-            Manifest::path(&script.out_dir).metadata().and_then(|data| data.modified()).is_ok_and(|at| at >= started);
-        if args.message_format == Format::Json {
-            ui::json("build", &render::Message { package: script.package(), has_run, build });
-            continue;
-        }
-        // Cargo has shown the warnings of the workspace's own packages, and hides those of the rest.
-        if !script.is_local() {
-            build.report.iter().for_each(|line| outln!("{}: {}", script.package(), ui::plain(line)));
-        }
-        if ui::common().verbose > 0 {
-            render::explanation(script.package(), build, has_run, metadata.workspace_root.as_std_path());
-        }
+    let workspace = metadata.workspace_root.as_std_path();
+    match args.message_format {
+        Format::Human => render::human(&built, workspace),
+        Format::Json => render::json(&built),
     }
     compile_commands::gather(&built, metadata.target_directory.as_std_path())?;
-    Ok(Exit::Clean)
+    if !args.verify {
+        return Ok(Exit::Clean);
+    }
+    let cap = std::env::var("CUDA_BUILD_JOBS").ok().and_then(|text| text.trim().parse().ok());
+    verify::run(&built, args.selection.job_count().min(cap.unwrap_or(usize::MAX)), args.message_format, workspace)
 }

@@ -2,14 +2,17 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::SystemTime;
 
-use cargo_metadata::{Message, PackageId, TargetKind};
-use cuda_build::manifest::{BuildRecord, Manifest};
+use cargo_metadata::{Message, TargetKind};
+use cuda_build::manifest::BuildRecord;
 
 use super::progress::ProgressWatcher;
+use super::replay::HeldWarnings;
+use super::script::Script;
 use super::selection::Selection;
 use crate::failure::{Exit, Failure, Result};
-use crate::{process, ui};
+use crate::process;
 
 pub type Artifact = cargo_metadata::Artifact;
 
@@ -22,28 +25,6 @@ pub struct Built {
     pub scripts: Vec<Script>,
     /// The native library folders that any build script named.
     pub link_dirs: Vec<PathBuf>,
-}
-
-/// What one package's build script built with cuda-build.
-#[derive(Debug)]
-pub struct Script {
-    pub package_id: PackageId,
-    pub out_dir: PathBuf,
-    pub builds: Vec<BuildRecord>,
-}
-
-impl Script {
-    /// The package's name, from an ID such as `path+file:///a/b#name@1.0.0` or `path+file:///a/name#1.0.0`.
-    pub fn package(&self) -> &str {
-        let (url, fragment) = self.package_id.repr.rsplit_once('#').unwrap_or((&self.package_id.repr, ""));
-        let last_segment = || url.split('?').next().unwrap_or(url).rsplit('/').next().unwrap_or(url);
-        fragment.split_once('@').map_or_else(last_segment, |(name, _)| name)
-    }
-
-    /// Whether Cargo shows this package's warnings itself.
-    pub fn is_local(&self) -> bool {
-        self.package_id.repr.starts_with("path+")
-    }
 }
 
 impl Built {
@@ -63,43 +44,51 @@ pub fn build(selection: &Selection) -> Result<Built> {
 }
 
 /// Runs a subcommand that builds and starts nothing, such as `test --no-run` or `rustc`.
-/// `adjust` adds variables and further arguments.
+/// `adjust` adds variables and further arguments. A build that made placeholders is an error.
 pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&mut Command)) -> Result<Built> {
     let mut command = selection.command(subcommand)?;
     // Cargo's output passes through us so as to stay above the progress bars; colour is dropped there if it is off.
     command.args(["--message-format=json-render-diagnostics", "--color=always"]);
     adjust(&mut command);
     let progress = ProgressWatcher::start(&mut command);
-    let (status, messages, ()) = process::with_readers(
+    let started = SystemTime::now();
+    let (status, messages, warnings) = process::with_readers(
         &mut command,
         |stdout| Message::parse_stream(stdout).map_while(|message| message.ok()).collect::<Vec<_>>(),
-        |stderr| process::lines(stderr).for_each(ui::err),
+        HeldWarnings::filter,
     )?;
     drop(progress);
-    if !status.success() {
-        return Err(Failure::new(Exit::BuildFailed, "the build failed"));
-    }
 
-    let mut built = Built::default();
+    let built = collect(messages, started);
+    let scripts = built.as_ref().map_or(&[][..], |built| &built.scripts);
+    warnings.release(scripts);
+    match (status.success(), scripts.iter().find_map(Script::placeholders)) {
+        (true, None) => built,
+        (true, Some(failure)) => Err(failure),
+        (false, None) => Err(Failure::new(Exit::BuildFailed, "the build failed")),
+        (false, Some(cause)) => Err(Failure {
+            exit: Exit::BuildFailed,
+            message: format!("the build failed, and {}", cause.message),
+            ..cause
+        }),
+    }
+}
+
+fn collect(messages: Vec<Message>, started: SystemTime) -> Result<Built> {
+    let (mut built, mut runs) = (Built::default(), Vec::new());
     for message in messages {
         match message {
-            Message::CompilerArtifact(artifact) if !artifact.target.is_kind(TargetKind::CustomBuild) => {
-                built.artifacts.push(artifact);
-            }
-            Message::BuildScriptExecuted(script) => {
-                let folders = script.linked_paths.iter().map(|path| path.as_str());
-                built.link_dirs.extend(folders.map(|path| PathBuf::from(path.strip_prefix("native=").unwrap_or(path))));
-                if let Some(Manifest { builds, .. }) = Manifest::read(script.out_dir.as_std_path())? {
-                    built.scripts.push(Script {
-                        package_id: script.package_id,
-                        out_dir: script.out_dir.into(),
-                        builds,
-                    });
-                }
-            }
+            Message::CompilerArtifact(artifact) => built.artifacts.push(artifact),
+            Message::BuildScriptExecuted(run) => runs.push(run),
             _ => {}
         }
     }
+    for run in &runs {
+        let folders = run.linked_paths.iter().map(|path| path.as_str());
+        built.link_dirs.extend(folders.map(|path| PathBuf::from(path.strip_prefix("native=").unwrap_or(path))));
+        built.scripts.extend(Script::read(run, &built.artifacts, started)?);
+    }
+    built.artifacts.retain(|artifact| !artifact.target.is_kind(TargetKind::CustomBuild));
     built.scripts.sort_by(|a, b| a.package().cmp(b.package()));
     Ok(built)
 }

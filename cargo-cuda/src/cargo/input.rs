@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use super::build::{Built, build};
 use super::products::{self, ProductKind};
 use super::selection::Selection;
+use crate::binary::placeholder;
 use crate::failure::Result;
 
 #[derive(Debug, clap::Args)]
@@ -30,6 +31,7 @@ pub struct Found {
 impl Input {
     pub fn find(&self) -> Result<Found> {
         if !self.file.is_empty() {
+            self.file.iter().try_for_each(|path| placeholder::refuse(path))?;
             let root = std::env::current_dir().unwrap_or_default();
             return Ok(Found { files: self.file.clone(), root, ..Found::default() });
         }

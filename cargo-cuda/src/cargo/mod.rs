@@ -6,10 +6,13 @@ pub mod input;
 pub mod libtest;
 mod products;
 mod progress;
+mod replay;
 pub mod runner;
 mod runner_config;
+mod script;
 mod selection;
 
 pub use build::{Artifact, Built, build, run_build};
 pub use products::{Product, ProductKind};
+pub use script::Script;
 pub use selection::Selection;

@@ -17,6 +17,7 @@ use super::build::{Artifact, Built, run_build};
 use super::executable;
 use super::runner_config::RunnerConfig;
 use super::selection::Selection;
+use crate::binary::placeholder;
 use crate::failure::{At, Exit, Failure, Result};
 
 /// The hidden verb under which Cargo calls us back.
@@ -67,6 +68,7 @@ impl Launch {
             return Err(Failure::bad_input(format!("{} is not a program", path.display()))
                 .help("give an executable file; a copy may need `chmod +x`"));
         }
+        placeholder::refuse(path)?;
         let label = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         Ok(Self { label, program, args: vec![], runner: vec![], artifact: None, folder: None, variables: vec![] })
     }

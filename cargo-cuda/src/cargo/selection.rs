@@ -155,6 +155,22 @@ impl Selection {
         Ok(command)
     }
 
+    /// How many jobs Cargo runs at once: `--jobs`, or else `build.jobs`. A negative number counts back from the cores.
+    pub fn job_count(&self) -> usize {
+        let in_flag = |text: &String| {
+            toml::from_str::<toml::Table>(text).ok()?.get("build")?.get("jobs")?.as_integer()?.try_into().ok()
+        };
+        let configured = || cargo_config2::Config::load().ok()?.build.jobs;
+        let jobs: Option<i32> = match &self.jobs {
+            Some(text) => text.parse().ok(),
+            None => self.config.iter().rev().find_map(in_flag).or_else(configured),
+        };
+        match jobs.unwrap_or(0) {
+            count @ 1.. => count as usize,
+            fewer => process::parallel::cores().saturating_sub(fewer.unsigned_abs() as usize).max(1),
+        }
+    }
+
     /// The workspace's own packages. Its target folder allows for `--target-dir`.
     pub fn metadata(&self) -> Result<Metadata> {
         let mut command = executable::command()?;

@@ -1,13 +1,14 @@
 //! Which image the driver picks from each module for a GPU, and what that means for the program.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use cuda_build::Arch;
 use cuda_build_toolkit::glob::glob_matches;
-use cuda_build_toolkit::names::{demangle, kernel_matches};
+use cuda_build_toolkit::names::{demangle, kernel_matches, signature};
 use serde::Serialize;
 
 use super::driver_level::DriverLevel;
+use super::inventory::Inventory;
 use crate::binary::{Contents, Image, Kind, Linkage, Malformed, Module, Target};
 
 /// The index of the image that the driver loads on `gpu`: the newest machine code that runs there,
@@ -29,6 +30,8 @@ pub enum Verdict {
     MachineCode,
     /// At least one module has to be compiled from PTX, or linked from its parts, by the driver.
     Jit,
+    /// Every module loads, but without some of the kernels that it has for other GPUs.
+    MissingKernels,
     DriverTooOld,
     /// At least one module has nothing for this GPU.
     NoCode,
@@ -49,6 +52,21 @@ pub struct Coverage {
     pub excused_modules: usize,
     pub least_driver: Option<DriverLevel>,
     pub missing: Vec<Gap>,
+    /// Filled in by [`Program::find_missing_kernels`].
+    pub missing_kernels: Vec<MissingKernel>,
+}
+
+/// A kernel that was compiled out of the image that a GPU loads, as by `#if __CUDA_ARCH__ >= 800`.
+#[derive(Debug, Serialize)]
+pub struct MissingKernel {
+    pub name: String,
+    pub symbol: String,
+    /// Its module's number in the listing.
+    pub module: usize,
+    /// The image that lacks it.
+    pub image: Target,
+    /// The module's images that have it.
+    pub has: Vec<Target>,
 }
 
 /// A module with nothing for a GPU.
@@ -98,6 +116,7 @@ impl<'a> Program<'a> {
             excused_modules: 0,
             least_driver: None,
             missing: Vec::new(),
+            missing_kernels: Vec::new(),
         };
         for unit in self.units() {
             match self.loaded(unit, gpu) {
@@ -126,6 +145,40 @@ impl<'a> Program<'a> {
         };
         coverage.runs = matches!(coverage.verdict, Verdict::MachineCode | Verdict::Jit);
         coverage
+    }
+
+    /// Adds the kernels that the loaded images lack, unless `except` names them or their module.
+    /// `inventory` has every image of the program, opened.
+    pub fn find_missing_kernels(&self, coverage: &mut Coverage, inventory: &Inventory<'_>, except: &[String]) {
+        let loaded: Vec<_> = self.units().filter_map(|unit| self.loaded(unit, coverage.gpu)).flatten().collect();
+        for items in inventory.items.chunk_by(|a, b| a.number == b.number) {
+            let module = items[0].number;
+            let Some((_, image)) = loaded.iter().find(|&&(at, _)| at + 1 == module) else { continue };
+            // By signature, since the symbol of a private kernel holds a hash.
+            let mut kernels = BTreeMap::<String, (&String, Vec<Target>)>::new();
+            let own = items.iter().filter(|item| item.image.target == image.target);
+            let own: HashSet<_> = own.flat_map(|item| &item.contents).flat_map(|it| &it.kernels).collect();
+            for item in items {
+                for symbol in item.contents.iter().flat_map(|it| &it.kernels).filter(|it| !own.contains(it)) {
+                    kernels.entry(signature(symbol)).or_insert((symbol, Vec::new())).1.push(item.image.target);
+                }
+            }
+            if kernels.is_empty() || self.is_named(module - 1, except) {
+                continue;
+            }
+            own.iter().for_each(|symbol| drop(kernels.remove(&signature(symbol))));
+            kernels.retain(|_, (symbol, _)| !except.iter().any(|pattern| kernel_matches(pattern, symbol)));
+            coverage.missing_kernels.extend(kernels.into_values().map(|(symbol, has)| MissingKernel {
+                name: demangle(symbol),
+                symbol: symbol.clone(),
+                module,
+                image: image.target,
+                has,
+            }));
+        }
+        if coverage.runs && !coverage.missing_kernels.is_empty() {
+            (coverage.verdict, coverage.runs) = (Verdict::MissingKernels, false);
+        }
     }
 
     /// The modules that the driver is asked to load. The parts of a device link are loaded through it.

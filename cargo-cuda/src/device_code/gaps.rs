@@ -1,20 +1,30 @@
-//! Lists the modules that have no code for a GPU.
+//! Lists the modules and kernels that have no code for a GPU.
 
-use super::coverage::Gap;
+use super::coverage::{Gap, MissingKernel};
 use crate::ui;
 use crate::ui::columns::joined;
 
-/// How many modules are named without `--verbose`.
+/// How many of each are named without `--verbose`.
 const MAX_GAPS: usize = 10;
 
 /// A line for each module that lacks code.
 pub fn gaps(missing: &[Gap]) -> Vec<String> {
-    let shown = if ui::common().verbose > 0 { missing.len() } else { missing.len().min(MAX_GAPS) };
-    let line = |gap: &Gap| {
+    listed(missing, |gap| {
         let name = if gap.name.is_empty() { String::new() } else { format!(", {},", gap.name) };
         let has = if gap.has.is_empty() { "no image".to_owned() } else { joined(&gap.has, " ") };
         format!("module {}{name} has {has}", gap.module)
-    };
+    })
+}
+
+/// A line for each kernel that the loaded image lacks.
+pub fn missing_kernels(missing: &[MissingKernel]) -> Vec<String> {
+    listed(missing, |MissingKernel { name, module, image, has, .. }| {
+        format!("kernel {name} is not in {image} of module {module}, only in {}", joined(has, " "))
+    })
+}
+
+fn listed<T>(missing: &[T], line: impl Fn(&T) -> String) -> Vec<String> {
+    let shown = if ui::common().verbose > 0 { missing.len() } else { missing.len().min(MAX_GAPS) };
     let rest = (shown < missing.len()).then(|| format!("and {} more, which --verbose names", missing.len() - shown));
     missing[..shown].iter().map(line).chain(rest).collect()
 }

@@ -31,6 +31,10 @@ pub struct Failure {
 }
 
 impl Failure {
+    /// The variables that make cuda-build write placeholders.
+    pub const SKIP_VARIABLES: [&str; 2] = ["CUDA_BUILD_SKIP", "DOCS_RS"];
+    pub const EITHER_SKIP_VARIABLE: &str = "CUDA_BUILD_SKIP or DOCS_RS";
+
     pub fn new(exit: Exit, message: impl Into<String>) -> Self {
         Self { exit, message: message.into(), notes: Vec::new(), helps: Vec::new() }
     }
@@ -51,6 +55,13 @@ impl Failure {
             _ => Exit::Unavailable,
         };
         Self::new(exit, format!("could not {action} {}: {cause}", path.display()))
+    }
+
+    /// `what` is a package or a file.
+    pub fn placeholders(what: impl std::fmt::Display, variable: &str) -> Self {
+        Self::bad_input(format!("{what} holds placeholders instead of device code"))
+            .note(format!("it was built with {variable} set"))
+            .help(format!("unset {variable}, also under [env] in Cargo's configuration, and build again"))
     }
 
     pub fn interrupted() -> Self {

@@ -14,14 +14,14 @@ pub fn check(args: &Args, read: &[(&Binary, Vec<Module<'_>>)], gpus: &[NamedGpu]
     let mut programs = Vec::new();
     for (file, modules) in read {
         // Every image is opened, so that a corrupt one does not count as code for a GPU.
-        Inventory::take(modules, &Filter::default(), true).map_err(|cause| file.malformed(cause))?;
-        programs.push((file, Program::new(modules).map_err(|cause| file.malformed(cause))?));
+        let inventory = Inventory::take(modules, &Filter::default(), true).map_err(|cause| file.malformed(cause))?;
+        programs.push((file, Program::new(modules).map_err(|cause| file.malformed(cause))?, inventory));
     }
-    if programs.iter().all(|(_, program)| program.is_empty()) {
+    if programs.iter().all(|(_, program, _)| program.is_empty()) {
         return Err(no_device_code(read).note("nothing was checked"));
     }
     let mut exit = Exit::Clean;
-    for (file, program) in programs {
+    for (file, program, inventory) in programs {
         if program.is_empty() {
             ui::warning(format_args!("{} has no device code", file.path.display()));
             continue;
@@ -31,7 +31,8 @@ pub fn check(args: &Args, read: &[(&Binary, Vec<Module<'_>>)], gpus: &[NamedGpu]
         }
         for gpu in gpus {
             let driver = args.driver.or(gpu.driver);
-            let coverage = program.coverage(gpu.arch, driver, &args.except);
+            let mut coverage = program.coverage(gpu.arch, driver, &args.except);
+            program.find_missing_kernels(&mut coverage, &inventory, &args.except);
             match args.message_format {
                 Format::Human => render::coverage::human(&coverage, driver),
                 Format::Json => render::coverage::json(&file.path, &coverage),

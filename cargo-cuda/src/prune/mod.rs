@@ -36,6 +36,7 @@ pub fn run(args: &Args) -> Result<Exit> {
 
 fn prune_file(args: &Args, policy: &Policy, path: &Path) -> Result<()> {
     files::check_distinct(&args.output, [path])?;
+    crate::binary::placeholder::refuse(path)?;
     let file = Binary::open(path)?;
     file.modules()?;
     let refuse = |what| Failure::bad_input(format!("{} is {what}", path.display()));

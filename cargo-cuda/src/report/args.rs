@@ -34,7 +34,7 @@ pub struct Args {
     /// Show what changed since --save wrote this file; exits 1 on a regression
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
-    /// What counts as a regression [default: all of these]
+    /// What counts as a regression [default: all but `removed`]
     #[arg(long, value_name = "LIST", value_delimiter = ',', requires = "baseline")]
     pub fail_on: Vec<Rule>,
     /// How to print the results

@@ -6,7 +6,6 @@ mod render;
 
 use std::cmp::Reverse;
 
-use clap::ValueEnum;
 use cuda_build_toolkit::names::signature;
 
 use self::args::{Format, Sort};
@@ -36,7 +35,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let Gathered { rows, failures, .. } = gathered;
 
     let usage: Vec<ResourceUsage> = rows.iter().map(|row| row.usage.clone()).collect();
-    let rules = if args.fail_on.is_empty() { Rule::value_variants() } else { &args.fail_on };
+    let rules = if args.fail_on.is_empty() { Rule::DEFAULT } else { &args.fail_on };
     // A kernel that has lost the architecture of `--arch` must not be mistaken for one that was removed.
     let mut elsewhere = Vec::new();
     if baseline.is_some() && !args.filter.archs.is_empty() {
@@ -57,6 +56,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         return Err(failure.note("the report is incomplete, so nothing was compared or saved"));
     }
 
+    comparison.iter().for_each(render::warn_of_removals);
     let regressed = comparison.as_ref().is_some_and(|comparison| comparison.regressions() > 0);
     let checked_nothing = comparison.is_some_and(|comparison| comparison.compared == 0);
     let is_narrowed = !args.filter.kernels.is_empty() || !args.filter.archs.is_empty();

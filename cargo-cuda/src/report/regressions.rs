@@ -22,6 +22,14 @@ pub enum Rule {
     Occupancy,
     /// A kernel that lost an architecture
     Archs,
+    /// A kernel that is no longer built at all
+    Removed,
+}
+
+impl Rule {
+    /// Kernels are removed on purpose too, so that fails only if asked for.
+    pub const DEFAULT: &[Self] =
+        &[Self::Registers, Self::Shared, Self::Stack, Self::Spills, Self::Occupancy, Self::Archs];
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -67,6 +75,12 @@ impl Comparison {
     pub fn regressions(&self) -> usize {
         self.changes.iter().filter(|change| change.regression).count()
     }
+
+    /// The kernels of the baseline that are gone, where that is no regression.
+    pub fn tolerated_removals(&self) -> BTreeSet<&str> {
+        let removed = self.changes.iter().filter(|change| change.status == Status::Removed && !change.regression);
+        removed.map(|change| &*change.name).collect()
+    }
 }
 
 /// `elsewhere` has the kernels on architectures that are not being compared.
@@ -100,8 +114,9 @@ pub fn compare(
             };
             comparison.compared += usize::from(status == Status::Changed);
             if status != Status::Changed || !deltas.is_empty() {
-                let regression =
-                    deltas.iter().any(|delta| delta.regression) || (lost_arch && rules.contains(&Rule::Archs));
+                let regression = deltas.iter().any(|delta| delta.regression)
+                    || (lost_arch && rules.contains(&Rule::Archs))
+                    || (status == Status::Removed && rules.contains(&Rule::Removed));
                 let (name, signature) = (usage.name.clone(), signature.clone());
                 comparison.changes.push(Change { name, signature, arch: usage.arch, status, regression, deltas });
             }
@@ -155,8 +170,6 @@ fn deltas(old: &ResourceUsage, new: &ResourceUsage, launch: Launch, rules: &[Rul
 
 #[cfg(test)]
 mod tests {
-    use clap::ValueEnum;
-
     use super::*;
     use crate::device_code::usage::sample;
 
@@ -171,7 +184,7 @@ mod tests {
 
     #[test]
     fn old_spills_pass_and_new_ones_fail() {
-        let (all, before) = (Rule::value_variants(), [spilling("a", 8)]);
+        let (all, before) = (Rule::DEFAULT, [spilling("a", 8)]);
         assert_eq!(outcome(&before, &before, all), []);
         assert_eq!(outcome(&before, &[spilling("a", 4)], all), [(Status::Changed, false)]);
         assert_eq!(outcome(&before, &[spilling("a", 12)], all), [(Status::Changed, true)]);

@@ -137,6 +137,20 @@ fn changes_table(comparison: &Comparison) -> Table {
     Table { headings: vec!["Verdict", "Arch", "Change", "Kernel"], rows: comparison.changes.iter().map(row).collect() }
 }
 
+/// A kernel that dropped out of the build by accident would otherwise look like a pass.
+pub fn warn_of_removals(comparison: &Comparison) {
+    const NAMED: usize = 5;
+    let removed = comparison.tolerated_removals();
+    if !removed.is_empty() {
+        let more = if removed.len() > NAMED { format!(" and {} more", removed.len() - NAMED) } else { String::new() };
+        let (kernels, names) = (count(removed.len(), "kernel"), joined(removed.iter().take(NAMED), ", "));
+        crate::ui::warning(format_args!(
+            "the build lacks {kernels} of the baseline: {}{more}; `--fail-on removed` makes that a regression",
+            crate::ui::plain(&names)
+        ));
+    }
+}
+
 fn verdict(comparison: &Comparison) -> String {
     let others = comparison.changes.len() - comparison.regressions();
     let counts = [count(comparison.regressions(), "regression"), count(others, "other change")];

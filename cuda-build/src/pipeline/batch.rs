@@ -85,10 +85,11 @@ impl<'a> Batch<'a> {
     /// Returns the index of its result.
     pub(super) fn add(&mut self, item: Item<'_>) -> usize {
         let mut source = SourceRecord::new(item.path, item.archs);
-        if let Call::Compile { .. } = item.call {
+        if let Call::Compile { .. } | Call::Link { .. } = item.call {
             let value = |name: &str| Some((name.to_owned(), self.env.all().get(name)?.to_string_lossy().into_owned()));
             source.call = Some(CallRecord {
                 arguments: item.arguments.to_vec(),
+                inputs: if let Call::Link { inputs } = &item.call { inputs.clone() } else { Vec::new() },
                 folder: self.folder.clone(),
                 variables: variables::all().into_iter().filter_map(value).collect(),
                 output: item.output.to_owned(),

@@ -174,7 +174,7 @@ fn build_the_example(on_gpu: GpuStep) {
     let mut project = Project::example();
     let arch = local_gpu().map_or("90".to_owned(), |arch| arch.short_name());
     project
-        .cargo_cuda(&format!("build --archs {arch}"))
+        .cargo_cuda(&format!("build -v --archs {arch}"))
         .ok()
         .says("matmul_tiled<16>")
         .says("launch_chunks")

@@ -1,0 +1,133 @@
+//! `build --verify`: holds what the build scripts made against what plain nvcc makes of the same calls.
+
+mod compare;
+mod plain;
+mod render;
+mod shipped;
+mod verdict;
+
+use std::path::{Path, PathBuf};
+
+use cuda_build::manifest::{BuildRecord, CallRecord};
+
+use self::plain::Plain;
+use self::verdict::{Status, Verdict};
+use crate::binary::{Fingerprint, fingerprint};
+use crate::cargo::{Built, Script};
+use crate::failure::{Exit, Failure, Result};
+use crate::process::{self, parallel};
+use crate::ui::{self, Format, words::count};
+
+/// One nvcc call to repeat.
+struct Job<'a> {
+    script: &'a Script,
+    build: &'a BuildRecord,
+    source: &'a Path,
+    nvcc: &'a Path,
+    call: &'a CallRecord,
+}
+
+pub fn run(built: &Built, job_count: usize, format: Format, workspace: &Path) -> Result<Exit> {
+    let (mut jobs, mut verdicts) = (Vec::new(), Vec::new());
+    for (script, build) in built.builds() {
+        let Some(toolkit) = &build.toolkit else { continue };
+        if let Some(obstacle) = obstacle(script, build) {
+            let file = build.files.first().unwrap_or(&script.out_dir);
+            verdicts.push(Verdict::new(script, build, file, Status::Unverified, Some(obstacle.to_owned())));
+            continue;
+        }
+        let calls = build.sources.iter().filter_map(|source| Some((&source.path, source.call.as_ref()?)));
+        jobs.extend(calls.map(|(source, call)| Job { script, build, source, nvcc: &toolkit.nvcc, call }));
+        let strays = shipped::strays(build).into_iter();
+        verdicts.extend(strays.map(|(file, status, why)| Verdict::new(script, build, file, status, Some(why))));
+    }
+
+    if !jobs.is_empty() {
+        ui::status("Verifying", format_args!("{} against plain nvcc", count(jobs.len(), "file")));
+    }
+    let bar = ui::progress("Verifying", Some(jobs.len() as u64));
+    let checked = parallel::map_on(job_count, &jobs, |job| {
+        process::stop_if_interrupted()?;
+        job.check().inspect(|_| bar.inc(1))
+    });
+    drop(bar);
+    verdicts.splice(..0, checked.into_iter().collect::<Result<Vec<_>>>()?);
+    match format {
+        Format::Human => render::human(&verdicts, workspace),
+        Format::Json => verdicts.iter().for_each(|verdict| ui::json("verify", verdict)),
+    }
+    conclude(&verdicts)
+}
+
+/// Why none of a build's calls can be repeated.
+fn obstacle(script: &Script, build: &BuildRecord) -> Option<&'static str> {
+    let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let is_here = |file: &PathBuf| file.starts_with(&script.out_dir) || real(file).starts_with(real(&script.out_dir));
+    if build.sources.iter().any(|source| source.call.is_none()) {
+        return Some(
+            "its release of cuda-build does not record nvcc's calls; update that with `cargo update cuda-build`",
+        );
+    }
+    (!build.files.iter().all(is_here)).then_some("it was built in another target folder; run `cargo clean -p` on it")
+}
+
+fn conclude(verdicts: &[Verdict<'_>]) -> Result<Exit> {
+    let with = |status| verdicts.iter().filter(move |verdict| verdict.status == status);
+    if let Some(Verdict { package, .. }) = with(Status::Differs).next() {
+        return Err(Failure::new(Exit::Findings, "the build is not what plain nvcc makes of these sources")
+            .note("Cargo does not run a build script again for files that were replaced by older ones")
+            .help(format!("run `cargo clean -p {package}` with the same profile and target, and verify again"))
+            .help("if it still differs, run `cargo cuda cache clear` too, and report a bug in cuda-build"));
+    }
+    match (with(Status::Same).count(), with(Status::Unverified).count()) {
+        (0, 0) => Err(Failure::unavailable("nothing was verified: no build script compiled anything with cuda-build")
+            .help("select a package that builds kernels")),
+        (0, _) => Err(Failure::unavailable("nothing could be verified")),
+        (_, 0) => Ok(Exit::Clean),
+        _ => Err(Failure::unavailable("part of the build could not be verified")),
+    }
+}
+
+impl<'a> Job<'a> {
+    fn check(&self) -> Result<Verdict<'a>> {
+        let verdict = |status, detail| Verdict::new(self.script, self.build, self.source, status, detail);
+        let copies = match shipped::copies(self.build, self.call) {
+            Ok(copies) => copies,
+            Err(cause) => return Ok(verdict(Status::Differs, Some(cause))),
+        };
+        let plain = match self.plain()? {
+            Ok(plain) => plain,
+            Err((status, cause)) => return Ok(verdict(status, Some(cause))),
+        };
+        let mut changed = compare::changed(&copies, &plain);
+        if changed.is_empty() {
+            return Ok(verdict(Status::Same, None));
+        }
+        // What nvcc makes differently each time, such as `__TIME__`, is no evidence against the build.
+        let again = match self.plain()? {
+            Ok(again) => again,
+            Err((status, cause)) => return Ok(verdict(status, Some(cause))),
+        };
+        changed.retain(|part| again == plain || again.get(part).is_some_and(|hash| plain.get(part) == Some(hash)));
+        if changed.is_empty() {
+            return Ok(verdict(Status::Unverified, Some("nvcc gives another result each time".into())));
+        }
+        let differences = compare::differences(changed);
+        if differences.is_empty() {
+            let cause =
+                "its LTO IR or non-ELF object has other bytes, and cannot be read to see whether the code differs";
+            return Ok(verdict(Status::Unverified, Some(cause.into())));
+        }
+        Ok(Verdict { differences, ..verdict(Status::Differs, None) })
+    }
+
+    /// The inner error is the verdict on a call that gave nothing to compare with.
+    fn plain(&self) -> Result<std::result::Result<Fingerprint, (Status, String)>> {
+        Ok(match plain::run(self.nvcc, self.call)? {
+            Plain::Made(data) => fingerprint(&data)
+                .map_err(|cause| (Status::Unverified, format!("what plain nvcc made cannot be read: {cause}"))),
+            Plain::Rejected(message) => Err((Status::Differs, format!("plain nvcc does not compile it: {message}"))),
+            Plain::Failed(message) => Err((Status::Unverified, format!("plain nvcc failed: {message}"))),
+        })
+    }
+}

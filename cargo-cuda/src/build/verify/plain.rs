@@ -1,0 +1,60 @@
+//! One recorded call, made again by nvcc alone.
+
+use std::path::Path;
+use std::process::Command;
+
+use cuda_build::manifest::CallRecord;
+use cuda_build_engine::variables;
+
+use crate::failure::{At, Result};
+use crate::{files, process};
+
+pub enum Plain {
+    Made(Vec<u8>),
+    /// The source has an error, which the build did not see.
+    Rejected(String),
+    /// nvcc failed for a reason that says nothing about the build.
+    Failed(String),
+}
+
+pub fn run(nvcc: &Path, call: &CallRecord) -> Result<Plain> {
+    let scratch = files::scratch()?;
+    let named =
+        |stem: &str, like: &Path| scratch.path().join(stem).with_extension(like.extension().unwrap_or_default());
+    let mut command = Command::new(nvcc);
+    command.args(&call.arguments).current_dir(&call.folder).env("PWD", &call.folder).env("TMPDIR", scratch.path());
+    for name in variables::all() {
+        command.env_remove(name);
+    }
+    // The host compiler may be ccache under another name.
+    command.envs(call.variables.iter().cloned()).env("CCACHE_DISABLE", "1");
+    // nvcc cannot quote every path, so the inputs of a link get plain names.
+    for (number, input) in call.inputs.iter().enumerate() {
+        let copy = named(&number.to_string(), input);
+        if let Err(cause) = std::fs::copy(input, &copy) {
+            return Ok(Plain::Failed(format!("could not copy {}: {cause}", input.display())));
+        }
+        command.arg(copy);
+    }
+    let output = named("plain", &call.output);
+    let ran = match process::output(command.arg("-o").arg(&output)) {
+        Ok(ran) => ran,
+        Err(failure) => return process::stop_if_interrupted().map(|()| Plain::Failed(failure.message)),
+    };
+    if ran.status.success() {
+        return std::fs::read(&output).at("read", &output).map(Plain::Made);
+    }
+    let text = String::from_utf8_lossy(&[ran.stderr, ran.stdout].concat()).into_owned();
+    let is_error = |line: &&str| [": error", "fatal error: ", "catastrophic error"].iter().any(|it| line.contains(it));
+    let is_our_disk = text.contains("No space left on device");
+    Ok(
+        match text.lines().find(is_error).filter(|_| call.inputs.is_empty() && !is_our_disk && !text.contains("Killed"))
+        {
+            Some(line) => Plain::Rejected(line.trim().to_owned()),
+            None => {
+                let last = text.lines().map(str::trim).rfind(|line| !line.is_empty());
+                Plain::Failed(last.map_or_else(|| ran.status.to_string(), str::to_owned))
+            }
+        },
+    )
+}
