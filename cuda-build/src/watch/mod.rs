@@ -18,6 +18,10 @@ use crate::directive::Directive;
 const SHARED_FOLDERS: [&str; 9] =
     ["/", "/bin", "/usr", "/usr/bin", "/usr/local", "/usr/local/bin", "/usr/include", "/usr/lib", "/usr/local/include"];
 
+fn is_shared(folder: &Path) -> bool {
+    SHARED_FOLDERS.iter().any(|shared| folder == Path::new(shared))
+}
+
 pub(crate) struct Watch {
     package_dir: PathBuf,
     out_dir: PathBuf,
@@ -73,18 +77,32 @@ impl Watch {
 
     /// Watches for entries of `folder` that are added, removed or replaced.
     fn entries(&mut self, folder: &Path) {
-        if !SHARED_FOLDERS.iter().any(|shared| folder == Path::new(shared)) && !self.is_generated(folder) {
+        if !is_shared(folder) && !self.is_generated(folder) {
             self.shallow.insert(folder.to_owned());
         }
     }
 
     /// Watches all below `folder`, or only its entries if that would take in the target folder or the whole package.
     pub(crate) fn folder(&mut self, folder: &Path) {
-        let is_busy = self.busy.iter().chain([&self.package_dir, &self.out_dir]).any(|busy| busy.starts_with(folder));
-        match is_busy || SHARED_FOLDERS.iter().any(|shared| folder == Path::new(shared)) {
+        // Links back to the package are looked for only near it: the system's folders take long to list.
+        let is_near = folder.starts_with(self.busy[0].parent().unwrap_or(&self.busy[0]));
+        match self.is_busy(folder) || is_shared(folder) || (is_near && self.links_to_a_busy_folder(folder)) {
             true => self.entries(folder),
             false => self.path(folder),
         }
+    }
+
+    fn is_busy(&self, folder: &Path) -> bool {
+        self.busy.iter().chain([&self.package_dir, &self.out_dir]).any(|busy| busy.starts_with(folder))
+    }
+
+    /// Cargo follows a link such as `include/demo -> ..`, and would find the target folder changed after every build.
+    fn links_to_a_busy_folder(&self, folder: &Path) -> bool {
+        folder.read_dir().into_iter().flatten().flatten().any(|entry| match entry.file_type() {
+            Ok(kind) if kind.is_symlink() => entry.path().canonicalize().is_ok_and(|target| self.is_busy(&target)),
+            Ok(kind) => kind.is_dir() && self.links_to_a_busy_folder(&entry.path()),
+            Err(_) => false,
+        })
     }
 
     /// A file that is moved into place keeps its old time, as do the files of a package, so the folder is watched too.
@@ -128,12 +146,20 @@ impl Watch {
     }
 
     fn fact(&mut self, path: &Path, answer: &Answer) {
+        // With `..` in its name, a folder that holds the package would not be known for one.
+        let path = &files::tidy(path);
         let (folder, package) = (path.parent().unwrap_or(path), &self.busy[0]);
         match answer {
             Answer::Absent if !self.present.contains(folder) && !self.is_generated(path) => {
                 self.absent.insert(path.to_owned());
             }
+            // It was removed while other sources compiled.
+            Answer::File(_) if !path.exists() => self.always = true,
             Answer::File(_) | Answer::Unreadable => self.file(path),
+            // Users choose between versions with such links, and these folders change less than the other shared ones.
+            Answer::Link(_) if is_shared(folder) && folder.starts_with("/usr/local") && path.is_dir() => {
+                self.shallow.insert(folder.to_owned());
+            }
             // Behind a link on the way to the package, the whole package changes.
             Answer::Link(_) if !self.package_dir.starts_with(path) && !self.out_dir.starts_with(path) => {
                 self.entries(folder)

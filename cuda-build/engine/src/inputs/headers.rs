@@ -72,9 +72,15 @@ impl<'a> Replay<'a> {
         for options in [run.options, &run.verbose.driver_options, &run.verbose.compiler_proper] {
             for name in flags::values(options, &["-include", "--include", "-imacros", "--imacros"]) {
                 forced.extend_from_slice(&self.include("", &name, Form::Quoted, true).found);
+                // clang's driver takes a precompiled header of that name, even to preprocess.
+                for extension in ["pch", "gch"].iter().filter(|_| run.verbose.gcc.is_none()) {
+                    self.refuse_precompiled(&format!("{name}.{extension}"));
+                }
+            }
+            for definition in flags::values(options, &["-D"]) {
+                self.take_in("a flag", &scan::scan(format!("#define {}", definition.replacen('=', " ", 1)).as_bytes()));
             }
         }
-        self.take_in("a flag", &scan::scan([run.options, &run.verbose.driver_options].concat().join("\n").as_bytes()));
         self.enter(run.source);
         if run.compiles && !run.source.starts_with(run.scratch) {
             self.refuse_precompiled(&format!("{}.gch", run.source));

@@ -67,6 +67,10 @@ pub(crate) fn nvcc_arguments(
             }
             all.extend(nvcc_arguments(snapshot, account, &words, depth + 1));
         }
+        // Even a bare name is taken for a folder, if there is one.
+        if argument.name == "--compiler-bindir" {
+            snapshot.file(account, &argument.value);
+        }
         all.push(argument);
     }
     all
@@ -133,6 +137,10 @@ pub(crate) fn gcc_parts(
             snapshot.file(account, &format!("{folder}{name}"));
             if name == "as" {
                 snapshot.file(account, &format!("{folder}{}-as", verbose.target));
+            }
+            if name == proper {
+                snapshot.file(account, &format!("{folder}include"));
+                snapshot.file(account, &format!("{folder}include-fixed"));
             }
             if name == "specs" {
                 snapshot.file(account, &format!("{folder}../specs"));

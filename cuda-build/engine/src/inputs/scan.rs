@@ -13,8 +13,8 @@ pub(super) struct Scan {
 }
 
 /// With these the assembler reads a file of its own accord.
-pub(super) const ASSEMBLER_READS: [&str; 3] = [".incbin", ".include \\\"", ".include\\\""];
-const UNRECORDED: [&str; 6] = ["__DATE__", "__TIME__", "__TIMESTAMP__", "#embed", "# embed", "__has_embed"];
+pub(super) const ASSEMBLER_READS: [&str; 4] = [".incbin", ".include \"", ".include \\\"", ".include\\\""];
+const UNRECORDED: [&str; 4] = ["__DATE__", "__TIME__", "__TIMESTAMP__", "__has_embed"];
 /// Libraries wrap the operator in macros such as `_CCCL_HAS_INCLUDE`.
 const HAS_INCLUDE: [&str; 2] = ["has_include", "HAS_INCLUDE"];
 
@@ -29,37 +29,60 @@ pub(super) fn scan(text: &[u8]) -> Scan {
 fn scan_code(text: &[u8]) -> Scan {
     let gap = UNRECORDED.iter().chain(&ASSEMBLER_READS).find(|word| find(text, word.as_bytes()).is_some());
     let mut scan = Scan { gap: gap.copied(), asks_for: Vec::new() };
-    for word in HAS_INCLUDE {
-        let mut from = 0;
-        while let Some(found) = find(&text[from..], word.as_bytes()) {
-            from += found + word.len();
-            let after = String::from_utf8_lossy(&text[from..text.len().min(from + 300)]);
-            let is_gap = |c: char| c.is_whitespace() || c == '\\';
-            let call =
-                after.trim_start_matches(|c: char| c.is_ascii_alphanumeric() || c == '_').trim_start_matches(is_gap);
-            let line = String::from_utf8_lossy(text[..from].rsplit(|&byte| byte == b'\n').next().unwrap_or_default());
-            let defined =
-                line.split_once("define ").and_then(|(_, rest)| rest.trim_start().split(['(', ' ', '\t']).next());
-            let argument = call.strip_prefix('(').map(|rest| rest.trim_start_matches(is_gap));
-            let is_blind =
-                match argument.map(|text| text.strip_prefix(['<', '"']).and_then(|rest| rest.split_once(['>', '"']))) {
-                    Some(Some((name, _))) => {
-                        let is_quoted = argument.is_some_and(|text| text.starts_with('"'));
-                        scan.asks_for.push((name.to_owned(), if is_quoted { Form::Quoted } else { Form::Angled }));
-                        false
-                    }
-                    // Only a wrapper that is named like the operator has its uses found here.
-                    Some(None) => !defined.is_some_and(|name| HAS_INCLUDE.iter().any(|word| name.contains(word))),
-                    None => defined.is_some_and(|name| {
-                        !HAS_INCLUDE.iter().any(|word| name.contains(word)) && !line.contains("defined")
-                    }),
-                };
-            if is_blind {
-                scan.gap = Some("__has_include through a macro");
-            }
+    let mut rest = text;
+    while let Some(at) = find(rest, b"embed") {
+        if rest[..at].trim_ascii_end().ends_with(b"#") && !rest.get(at + 5).is_some_and(u8::is_ascii_alphanumeric) {
+            scan.gap = Some("#embed");
+        }
+        rest = &rest[at + 5..];
+    }
+    for (before, after) in HAS_INCLUDE.iter().flat_map(|word| surroundings(text, word)) {
+        let is_name_part = |c: char| c.is_ascii_alphanumeric() || c == '_';
+        // Of the macro in whose body this is: its name, and what follows that.
+        let definition = before.replace('\t', " ").split_once("define ").map(|(_, rest)| rest.trim_start().to_owned());
+        let definition = definition.as_ref().map(|text| text.split_at(text.find(|c| !is_name_part(c)).unwrap_or(0)));
+        let is_wrapper = definition.is_some_and(|(name, _)| HAS_INCLUDE.iter().any(|word| name.contains(word)));
+        let has_parameters = definition.is_some_and(|(_, rest)| rest.starts_with('('));
+
+        let mut call = after.trim_start_matches(is_name_part).trim_start();
+        while let Some((_, rest)) = call.strip_prefix("/*").and_then(|comment| comment.split_once("*/")) {
+            call = rest.trim_start();
+        }
+        let is_blind = match call.strip_prefix('(').map(str::trim_start) {
+            // This is the name of the macro that is being defined.
+            _ if definition.is_some_and(|(name, _)| name.is_empty()) => false,
+            Some(argument) => match argument.strip_prefix(['<', '"']).and_then(|rest| rest.split_once(['>', '"'])) {
+                Some((name, _)) => {
+                    let form = if argument.starts_with('"') { Form::Quoted } else { Form::Angled };
+                    scan.asks_for.push((name.to_owned(), form));
+                    // A parameter is replaced between angle brackets too.
+                    has_parameters && form == Form::Angled
+                }
+                // Only a wrapper that is named like the operator has its uses found here.
+                None => !(is_wrapper && has_parameters),
+            },
+            None => definition.is_some() && !is_wrapper && !before.contains("defined"),
+        };
+        if is_blind {
+            scan.gap = Some("__has_include through a macro");
         }
     }
     scan
+}
+
+/// For each `word` in `text`, its line up to there and some of what follows, with continued lines joined.
+fn surroundings(text: &[u8], word: &str) -> Vec<(String, String)> {
+    let joined = |part: &[u8]| String::from_utf8_lossy(part).replace("\\\r\n", "").replace("\\\n", "");
+    let (mut all, mut from) = (Vec::new(), 0);
+    while let Some(found) = find(&text[from..], word.as_bytes()) {
+        let (at, mut start) = (from + found, from + found);
+        while start > 0 && (text[start - 1] != b'\n' || matches!(text[..start - 1], [.., b'\\'] | [.., b'\\', b'\r'])) {
+            start -= 1;
+        }
+        from = at + word.len();
+        all.push((joined(&text[start..at]), joined(&text[from..text.len().min(from + 300)])));
+    }
+    all
 }
 
 /// A quote that is not closed ends with its line, so a mistake here keeps a comment and never hides code.
@@ -98,7 +121,15 @@ mod tests {
             scan(text),
             Scan { asks_for: vec![("a/b.h".into(), Form::Angled), ("c.h".into(), Form::Quoted)], gap: None }
         );
-        for blind in ["#if __has_include(CONFIG)", "#define HAS(x) __has_include(x)", "#define HAS __has_include\n"] {
+        for blind in [
+            "#if __has_include(CONFIG)",
+            "#if __has_include /* why */ (CONFIG)",
+            "#define HAS(x) __has_include(x)",
+            "#define HAS(x) __has_include(<x.h>)",
+            "#define HAS __has_include\n",
+            "#define\tHAS \\\r\n  __has_include\n",
+            "#define X_HAS_INCLUDE __has_include(CONFIG)",
+        ] {
             assert_eq!(scan(blind.as_bytes()).gap, Some("__has_include through a macro"), "{blind}");
         }
     }
@@ -108,6 +139,8 @@ mod tests {
         assert_eq!(scan(b"puts(__TIME__);").gap, Some("__TIME__"));
         assert_eq!(scan(b"// No __TIME__ here.\n/* It's not\n__has_include(X) */ int a;").gap, None);
         assert_eq!(scan(b"puts(\"\\\"/*\"); puts(__DATE__); /* */").gap, Some("__DATE__"));
+        assert_eq!(scan(b"#\t embed <a.bin>").gap, Some("#embed"));
+        assert_eq!(scan(b"asm(R\"(.include \"a.s\")\");").gap, Some(".include \""));
         assert_eq!(scan(b"R\"(\n/*)\"; asm(\".incbin x\"); /* */").gap, Some(".incbin"));
     }
 }

@@ -8,7 +8,7 @@ pub(crate) struct Verbose {
     pub(crate) search_path: Vec<String>,
     /// How many of those folders `#include <…>` passes over.
     pub(crate) quote_only: usize,
-    /// Folders that were asked for but are missing or repeated, and the files of the driver's settings.
+    /// Folders that were asked for but are missing or repeated, and the files that steer the driver.
     pub(crate) other_paths: Vec<String>,
     /// The options as gcc's driver understood them, with those of any wrapper script.
     pub(crate) driver_options: Vec<String>,
@@ -43,6 +43,12 @@ impl Verbose {
                 line.strip_prefix("Reading specs from ").or(line.strip_prefix("Configuration file: "))
             {
                 verbose.other_paths.push(file.to_owned());
+            } else if let Some(folder) = line.strip_prefix("Selected GCC installation: ") {
+                // clang takes the C++ library of the newest gcc that is installed.
+                let (above, version) = folder.rsplit_once('/').unwrap_or_default();
+                for major in version.parse::<u16>().into_iter().flat_map(|own| own..own.saturating_add(8)) {
+                    verbose.other_paths.push(format!("{above}/{major}/crtbegin.o"));
+                }
             } else if let Some(options) = line.strip_prefix("COLLECT_GCC_OPTIONS=") {
                 verbose.driver_options = words(options);
             } else if let Some(gcc) = line.strip_prefix("COLLECT_GCC=") {

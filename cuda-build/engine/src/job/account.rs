@@ -16,8 +16,9 @@ use crate::inputs::{Account, host_flags, programs};
 use crate::nvcc::dry_run::Command;
 
 /// Stands in for the host code that nvcc generates, in which the user's headers are already expanded.
+/// That code includes `host_runtime.h` twice, and gets another half of it each time.
 const GENERATED_CODE: &str = "#define __CUDA_INCLUDE_COMPILER_INTERNAL_HEADERS__\n#include \"crt/host_runtime.h\"\n\
-                              #include \"fatbinary_section.h\"\n";
+                              #include \"crt/host_runtime.h\"\n#include \"fatbinary_section.h\"\n";
 const GENERATED_FATBIN: &str = "#include \"fatbinary_section.h\"\n";
 
 /// The generated files that a command of the host compiler reads, each with a text that includes the same headers.
@@ -97,7 +98,14 @@ impl Task<'_> {
     fn run_preprocessor(self, command: &Command, more: &[&str]) -> Result<Message> {
         let arch = command.arguments.iter().find_map(|argument| argument.strip_prefix("-D__CUDA_ARCH__="));
         let arch = arch.filter(|_| !command.has("-c")).and_then(|number| number.strip_suffix('0')?.parse().ok());
-        self.execute(Tool::Preprocess, arch, self.step_command(command, true).args(more))
+        self.execute(Tool::Preprocess, arch, self.untranslated(command).args(more))
+    }
+
+    /// gcc would translate the headings of its account into the user's language.
+    fn untranslated(self, command: &Command) -> std::process::Command {
+        let mut step = self.step_command(command, true);
+        step.env("LANGUAGE", "C");
+        step
     }
 
     /// `None` if the compiler gives no account.
@@ -139,7 +147,7 @@ impl Task<'_> {
         };
         // The answers were taken after the preprocessor asked. If it gives the same text now, they are its answers.
         if inputs.may_have_changed_since(started, folder) {
-            let again = self.job.context.children.run(self.step_command(command, true).args(["-v", "-dI"]))?;
+            let again = self.job.context.children.run(self.untranslated(command).args(["-v", "-dI"]))?;
             if !again.status.success() || Digest::of_file(output).ok() != Some(as_printed) {
                 account.note_gap("a file changed during the last build".to_owned());
             }
@@ -166,7 +174,7 @@ impl Task<'_> {
         }
         let mut question = command.clone();
         question.arguments.retain(|argument| argument != command.source());
-        Ok(self.job.context.children.run(self.step_command(&question, true).arg("-print-search-dirs"))?.stdout)
+        Ok(self.job.context.children.run(self.untranslated(&question).arg("-print-search-dirs"))?.stdout)
     }
 
     /// How much of a text is the project's own. It says more of cicc's time than the headers' share does.

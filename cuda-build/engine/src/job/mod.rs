@@ -128,6 +128,8 @@ pub(crate) struct State {
     /// Whether programs run in the request's folder. If they can, they run in the scratch folder with relative
     /// names, so that no output depends on where either is.
     in_folder: bool,
+    /// When nvcc was called whole, if it was.
+    called_at: Option<std::time::SystemTime>,
     /// These three are by command.
     texts: Vec<Option<Text>>,
     messages: Vec<Vec<Message>>,

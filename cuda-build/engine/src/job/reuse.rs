@@ -105,8 +105,14 @@ impl Task<'_> {
         let is_full = files::is_nearly_full(setup.scratch.as_ref());
         inputs.gap = changed.or(inputs.gap).or_else(|| is_full.then(|| "the disk was nearly full".to_owned()));
 
-        job.deliver(&setup.invocation, &inputs, &output, &log)?;
-        if inputs.gap.is_none() && !cfg!(windows) {
+        // A whole call reads the headers again, and may have met one that came and went. A folder's new time is too
+        // weak a sign to have the caller build again, but enough never to reuse the output.
+        let (mut kept, called_at) = (inputs.clone(), job.state().called_at);
+        if called_at.is_some_and(|time| inputs.may_have_changed_since(time, folder)) {
+            kept.gap.get_or_insert_with(|| "a folder changed during the last build".to_owned());
+        }
+        job.deliver(&setup.invocation, &kept, &output, &log)?;
+        if kept.gap.is_none() && !cfg!(windows) {
             self.store(&inputs, &output, &log);
         }
         job.state().work = None;

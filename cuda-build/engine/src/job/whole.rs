@@ -21,6 +21,7 @@ pub(super) fn ptxas(request: &Request) -> PathBuf {
 impl Task<'_> {
     pub(super) fn whole_call(self, threads: &mut dyn Threads) -> Result<()> {
         let (request, failed) = (self.request, &self.job.context.wrapper_failed);
+        self.job.state().called_at = Some(std::time::SystemTime::now());
         let message = match (&request.call, &request.mode) {
             (Call::Assemble { .. }, _) => {
                 self.execute(Tool::Ptxas, None, &mut self.call(&ptxas(request), None, false)?)?
