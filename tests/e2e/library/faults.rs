@@ -1,6 +1,5 @@
 //! Whatever goes wrong, the next build is right or the error names the cause.
 
-use std::collections::BTreeMap;
 use std::fs;
 use std::ops::RangeInclusive;
 use std::os::unix::process::CommandExt;
@@ -11,17 +10,7 @@ use std::time::Instant;
 use cuda_build::manifest::BuildRecord;
 use cuda_tests::{FileOption, Headers, Project, Run, Script, Spec, processes_in, shell_script, wait_until};
 
-use super::{kernel, read};
-
-/// The same numbers on every run.
-struct Seeded(u64);
-
-impl Seeded {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
-        (self.0 >> 33) as usize % limit
-    }
-}
+use super::{Seeded, kernel};
 
 fn files_below(folder: &Path) -> Vec<PathBuf> {
     let entries = walkdir::WalkDir::new(folder).sort_by_file_name().into_iter().flatten();
@@ -234,64 +223,4 @@ fn eight_builds_share_a_cache_that_is_being_evicted() {
         }
     }
     assert!(size(&script.cache) <= limit_kib << 10);
-}
-
-#[test]
-fn a_random_walk_of_changes_always_equals_plain_nvcc() {
-    let project = Project::new(r#"Build::new().dir("cuda").includes(["first", "second"]).compile_fatbin("k")"#)
-        .with_headers(Headers::None);
-    let mut random = Seeded(std::env::var("CUDA_TESTS_SEED").map_or(3, |seed| seed.parse().unwrap()));
-    let source = |value: usize| format!("#include \"value.h\"\n{}", kernel("k", &format!("VALUE + FLAG + {value}")));
-    let mut sources = BTreeMap::from([("k0".to_owned(), source(0))]);
-    project.write("cuda/k0.cu", source(0)).write("second/value.h", "#define VALUE 1\n");
-    let (mut archs, mut flag) = (vec![80], "-DFLAG=0".to_owned());
-    for step in 1..=20 {
-        let name = sources.keys().nth(random.below(sources.len())).unwrap().clone();
-        let (path, new_name) = (|name: &str| project.path(format!("cuda/{name}.cu")), format!("k{step}"));
-        let header = project.path(["cuda/value.h", "first/value.h", "second/value.h"][random.below(3)]);
-        let change = random.below(9);
-        match change {
-            0 => drop(sources.insert(name, source(random.below(3)))),
-            1 => drop(sources.insert(name.clone(), format!("// A comment that moves every line.\n{}", sources[&name]))),
-            2 if sources.len() < 2 => drop(sources.insert(new_name, source(random.below(3)))),
-            2 => drop((sources.remove(&name), fs::remove_file(path(&name)))),
-            3 => {
-                fs::rename(path(&name), path(&new_name)).unwrap();
-                sources.remove(&name).map(|text| sources.insert(new_name, text));
-            }
-            4 if header.exists() && !header.ends_with("second/value.h") => fs::remove_file(header).unwrap(),
-            4 | 5 => drop(project.write(header, format!("#define VALUE {}\n", 100 * random.below(3)))),
-            6 => flag = format!("-DFLAG={}", 10 * random.below(3)),
-            7 => archs = [vec![80], vec![86], vec![80, 86], vec![75, 89]][random.below(4)].clone(),
-            _ => drop(project.cargo("clean -p demo").ok()),
-        }
-        sources
-            .iter()
-            .filter(|(name, text)| !path(name).exists() || read(&path(name)) != **text)
-            .for_each(|(name, text)| _ = project.write(path(name), text));
-
-        let list: Vec<String> = archs.iter().map(|arch| format!("{arch}+PTX")).collect();
-        let build = project.build(&[("CUDA_ARCHS", &list.join(",")), ("NVCC_APPEND_FLAGS", &flag)]);
-        assert_eq!(build.files.len(), sources.len());
-        for (name, ours) in sources.keys().zip(&build.files) {
-            let mut nvcc = project.nvcc();
-            nvcc.args([
-                "-fatbin",
-                "-lineinfo",
-                "-Xptxas=-v",
-                "--compress-mode=size",
-                "-Ifirst",
-                "-Isecond",
-                &flag,
-                "-o",
-                "../plain.fatbin",
-            ]);
-            for (arch, kind) in archs.iter().flat_map(|arch| [(arch, "sm"), (arch, "compute")]) {
-                nvcc.arg(format!("-gencode=arch=compute_{arch},code={kind}_{arch}"));
-            }
-            nvcc.arg(path(name)).current_dir(&project.root).ok();
-            let code = |file: &Path| (project.cuda.code_words(file), project.cuda.dump("-ptx", file));
-            assert_eq!(code(ours), code(&project.outside("plain.fatbin")), "step {step}, change {change}");
-        }
-    }
 }

@@ -10,6 +10,7 @@ mod messages;
 mod outputs;
 mod platforms;
 mod resources;
+mod staleness;
 mod third_party;
 mod threads;
 mod toolkits;
@@ -25,4 +26,18 @@ fn kernel(name: &str, value: &str) -> String {
 
 fn read(path: &std::path::Path) -> String {
     std::fs::read_to_string(path).unwrap()
+}
+
+/// The same numbers on every run.
+struct Seeded(u64);
+
+impl Seeded {
+    fn below(&mut self, limit: usize) -> usize {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) as usize % limit
+    }
+
+    fn pick<T: Clone>(&mut self, choices: &[T]) -> T {
+        choices[self.below(choices.len())].clone()
+    }
 }

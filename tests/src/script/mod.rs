@@ -142,6 +142,13 @@ impl DerefMut for Script {
 }
 
 impl Project {
+    /// An empty library whose build script hands over to the prebuilt one: the cheapest crate that Cargo can build.
+    pub fn prebuilt(calls: &[Call]) -> Self {
+        let project = Self::without_cargo().with_prebuilt_script(calls);
+        project.write("src/lib.rs", "");
+        project
+    }
+
     /// Makes the root package's build script hand over to the prebuilt one, so that Cargo has no cuda-build to compile.
     /// This serves where a test's flags would have Cargo compile it again.
     pub fn with_prebuilt_script(self, calls: &[Call]) -> Self {
