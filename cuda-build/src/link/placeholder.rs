@@ -6,6 +6,7 @@
 use std::path::Path;
 use std::process::Command;
 
+use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::{Env, Platform, files, process};
 
 use crate::directive::Directive;
@@ -13,8 +14,10 @@ use crate::manifest::PLACEHOLDER_MARK;
 
 /// The link lines for it. There are none if it cannot be made: `cargo check` must pass whatever is missing.
 pub(crate) fn notice(env: &Env, platform: &Platform, out_dir: &Path, package: &str, variable: &str) -> Vec<Directive> {
-    let (folder, name) =
-        (out_dir.join("cuda-build").join("placeholder"), format!("no_device_code_because_{variable}_was_set"));
+    let folder = out_dir.join("cuda-build").join("placeholder");
+    // Under one name, the linker would find the same archive for every skipped crate, and define its symbols twice.
+    let name =
+        format!("no_device_code_because_{variable}_was_set_{}", Key::new("notice").path(out_dir).finish().short());
     let text = format!(
         "warning: {PLACEHOLDER_MARK} {package} has no device code, because {variable} was set when it was built\n"
     );
