@@ -135,3 +135,37 @@ fn mistakes_in_the_script_come_with_help() {
         assert!(is_refused, "{call:?}: {answer:?}");
     }
 }
+
+#[test]
+fn many_warnings_fold_to_twenty_lines_that_lead_to_the_rest() {
+    let spec = Spec::new().dir("cuda").archs("80-real,90-real").report(Report::Off);
+    let script = Script::new([spec.compile_fatbin("k")]).with_headers(Headers::None);
+    let idle = |number| format!("inline __device__ void f{number}() {{ int idle{number}; }}\n");
+    for name in ["a", "b"] {
+        script.write(format!("cuda/{name}.cu"), format!("#include \"all.h\"\n{}", kernel(name, "1")));
+    }
+    let ran = script.write("cuda/all.h", (0..50).map(idle).collect::<String>()).invoke().ok();
+    let lines: Vec<_> = ran.stdout.lines().filter(|line| line.starts_with("cargo:warning=")).collect();
+    assert_eq!((lines.len(), ran.stdout.matches("\"idle0\"").count()), (20, 1), "{}", ran.stdout);
+    let (_, path) = lines[19].split_once("and 31 more warnings; the compilers' full text is in ").unwrap();
+    assert_eq!(super::read(path.as_ref()).matches("\"idle49\" was declared").count(), 1);
+}
+
+#[test]
+fn a_utf16_source_or_header_gets_one_line() {
+    let script = Script::new([Spec::new().file("k.cu").compile_ptx("k")]).with_headers(Headers::None);
+    let (source, header) = (format!("#include \"n.h\"\r\n{}", kernel("k", "N")), "#define N 1\r\n");
+    let orders: [fn(u16) -> [u8; 2]; 2] = [u16::to_le_bytes, u16::to_be_bytes];
+    for (name, text) in [("k.cu", &*source), ("n.h", header)] {
+        for (order, mark) in orders.into_iter().flat_map(|order| [(order, "\u{feff}"), (order, "")]) {
+            script.write("k.cu", &source).write("n.h", header);
+            script.write(name, format!("{mark}{text}").encode_utf16().flat_map(order).collect::<Vec<_>>());
+            let ran = script.invoke().envs(ONE).run();
+            let said: Vec<_> = ran.stdout.lines().filter(|line| line.starts_with("cargo:warning=")).collect();
+            let lines = [said, ran.stderr.lines().collect()].concat();
+            let is_named = lines.len() == 1 && lines[0].contains(&format!("{name} is UTF-16"));
+            assert!(is_named && ran.code == Some(1), "{name} {mark:?} {:?}: {lines:#?}", order(1));
+        }
+    }
+    script.write("k.cu", format!("\u{feff}{source}")).write("n.h", format!("\u{feff}{header}")).invoke().envs(ONE).ok();
+}

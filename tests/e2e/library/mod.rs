@@ -7,6 +7,7 @@ mod faults;
 mod freshness;
 mod linking;
 mod messages;
+mod omissions;
 mod outputs;
 mod platforms;
 mod resources;
