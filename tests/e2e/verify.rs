@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::time::{Duration, SystemTime};
 
 use cuda_build::manifest::Manifest;
-use cuda_tests::{Call, Headers, Project, Ran, Run, Spec};
+use cuda_tests::{Call, Cuda, Headers, Project, Ran, Run, Spec};
 use serde_json::json;
 
 fn project(headers: Headers, calls: &[Call]) -> Project {
@@ -99,4 +99,18 @@ fn what_cannot_be_compared_is_no_pass() {
         .says("does not record nvcc's calls")
         .says("nothing could be verified");
     project.write("build.rs", "fn main() {}").cargo_cuda("build --verify").exits(3).says("nothing was verified");
+}
+
+#[test]
+fn lto_ir_is_checked_through_its_link() {
+    let mut project = project(Headers::Few, &[Spec::new().file("cuda/k.cu").archs("80-real").lto(true).compile("k")]);
+    project.cuda = Cuda::conda("13.2", &[]);
+    let source = "__global__ void k(int* p) { *p = 1; }\n";
+    project.write("cuda/k.cu", source).cargo_cuda("build --verify").ok().says("2 files the same");
+    project.write("cuda/k.cu", source.replace('1', "2"));
+    File::open(project.path("cuda/k.cu"))
+        .unwrap()
+        .set_modified(SystemTime::now() - Duration::from_secs(86_400))
+        .unwrap();
+    project.cargo_cuda("build --verify").exits(1).says("kernel k (sm_80)");
 }

@@ -10,13 +10,16 @@ use std::path::{Path, PathBuf};
 
 use cuda_build::manifest::{BuildRecord, CallRecord};
 
-use self::plain::Plain;
+use self::plain::{Plain, Substitutes};
 use self::verdict::{Status, Verdict};
-use crate::binary::{Fingerprint, fingerprint};
+use crate::binary::{Fingerprint, PartKind, fingerprint};
 use crate::cargo::{Built, Script};
 use crate::failure::{Exit, Failure, Result};
 use crate::process::{self, parallel};
 use crate::ui::{self, Format, words::count};
+
+/// What plain nvcc made, or the verdict on a call that gave nothing to compare with.
+type Remade = std::result::Result<(Fingerprint, Vec<u8>), (Status, String)>;
 
 /// One nvcc call to repeat.
 struct Job<'a> {
@@ -45,18 +48,40 @@ pub fn run(built: &Built, job_count: usize, format: Format, workspace: &Path) ->
     if !jobs.is_empty() {
         ui::status("Verifying", format_args!("{} against plain nvcc", count(jobs.len(), "file")));
     }
-    let bar = ui::progress("Verifying", Some(jobs.len() as u64));
-    let checked = parallel::map_on(job_count, &jobs, |job| {
-        process::stop_if_interrupted()?;
-        job.check().inspect(|_| bar.inc(1))
-    });
-    drop(bar);
-    verdicts.splice(..0, checked.into_iter().collect::<Result<Vec<_>>>()?);
+    verdicts.splice(..0, check_all(&jobs, job_count)?);
     match format {
         Format::Human => render::human(&verdicts, workspace),
         Format::Json => verdicts.iter().for_each(|verdict| ui::json("verify", verdict)),
     }
     conclude(&verdicts)
+}
+
+/// LTO IR cannot be read, and holds the folder that it was compiled in. So the links come second, and are made from
+/// plain nvcc's IR: if that gives the machine code of the build, the sources are right too.
+fn check_all<'a>(jobs: &[Job<'a>], job_count: usize) -> Result<Vec<Verdict<'a>>> {
+    let bar = ui::progress("Verifying", Some(jobs.len() as u64));
+    let check_each = |jobs: &[&Job<'a>], substitutes: &Substitutes<'_>| {
+        let check = |job: &&Job<'a>| {
+            process::stop_if_interrupted()?;
+            job.check(substitutes).inspect(|_| bar.inc(1))
+        };
+        parallel::map_on(job_count, jobs, check).into_iter().collect::<Result<Vec<_>>>()
+    };
+    let (sources, links): (Vec<_>, Vec<_>) = jobs.iter().partition(|job| job.call.inputs.is_empty());
+    let (mut verdicts, objects): (Vec<_>, Vec<_>) = check_each(&sources, &Substitutes::new())?.into_iter().unzip();
+    let objects = sources.iter().zip(objects).filter_map(|(job, object)| Some((&*job.call.output, object?)));
+    let substitutes: Substitutes<'_> = objects.collect();
+    for (link, (linked, _)) in links.iter().zip(check_each(&links, &substitutes)?) {
+        for (job, verdict) in sources.iter().zip(&mut verdicts).filter(|(job, _)| std::ptr::eq(job.build, link.build)) {
+            let output = &job.call.output;
+            if linked.status == Status::Same && substitutes.contains_key(&**output) && link.call.inputs.contains(output)
+            {
+                (verdict.status, verdict.detail) = (Status::Same, None);
+            }
+        }
+        verdicts.push(linked);
+    }
+    Ok(verdicts)
 }
 
 /// Why none of a build's calls can be repeated.
@@ -89,42 +114,45 @@ fn conclude(verdicts: &[Verdict<'_>]) -> Result<Exit> {
 }
 
 impl<'a> Job<'a> {
-    fn check(&self) -> Result<Verdict<'a>> {
+    /// Also gives plain nvcc's object, if that differs from the build's in its LTO IR alone.
+    fn check(&self, substitutes: &Substitutes<'_>) -> Result<(Verdict<'a>, Option<Vec<u8>>)> {
         let verdict = |status, detail| Verdict::new(self.script, self.build, self.source, status, detail);
+        let ended = |status, cause: String| Ok((verdict(status, Some(cause)), None));
         let copies = match shipped::copies(self.build, self.call) {
             Ok(copies) => copies,
-            Err(cause) => return Ok(verdict(Status::Differs, Some(cause))),
+            Err(cause) => return ended(Status::Differs, cause),
         };
-        let plain = match self.plain()? {
+        let (plain, object) = match self.plain(substitutes)? {
             Ok(plain) => plain,
-            Err((status, cause)) => return Ok(verdict(status, Some(cause))),
+            Err((status, cause)) => return ended(status, cause),
         };
         let mut changed = compare::changed(&copies, &plain);
         if changed.is_empty() {
-            return Ok(verdict(Status::Same, None));
+            return Ok((verdict(Status::Same, None), None));
         }
-        // What nvcc makes differently each time, such as `__TIME__`, is no evidence against the build.
-        let again = match self.plain()? {
-            Ok(again) => again,
-            Err((status, cause)) => return Ok(verdict(status, Some(cause))),
-        };
-        changed.retain(|part| again == plain || again.get(part).is_some_and(|hash| plain.get(part) == Some(hash)));
-        if changed.is_empty() {
-            return Ok(verdict(Status::Unverified, Some("nvcc gives another result each time".into())));
-        }
-        let differences = compare::differences(changed);
-        if differences.is_empty() {
+        if changed.iter().all(|part| part.kind == PartKind::Opaque) {
             let cause =
                 "its LTO IR or non-ELF object has other bytes, and cannot be read to see whether the code differs";
-            return Ok(verdict(Status::Unverified, Some(cause.into())));
+            let is_device_code = changed.iter().all(|part| part.image.is_some());
+            return Ok((verdict(Status::Unverified, Some(cause.into())), is_device_code.then_some(object)));
         }
-        Ok(Verdict { differences, ..verdict(Status::Differs, None) })
+        // What nvcc makes differently each time, such as `__TIME__`, is no evidence against the build.
+        let again = match self.plain(substitutes)? {
+            Ok((again, _)) => again,
+            Err((status, cause)) => return ended(status, cause),
+        };
+        changed.retain(|part| again == plain || again.get(part).is_some_and(|hash| plain.get(part) == Some(hash)));
+        let differences = compare::differences(changed);
+        if differences.is_empty() {
+            return ended(Status::Unverified, "nvcc gives another result each time".into());
+        }
+        Ok((Verdict { differences, ..verdict(Status::Differs, None) }, None))
     }
 
-    /// The inner error is the verdict on a call that gave nothing to compare with.
-    fn plain(&self) -> Result<std::result::Result<Fingerprint, (Status, String)>> {
-        Ok(match plain::run(self.nvcc, self.call)? {
+    fn plain(&self, substitutes: &Substitutes<'_>) -> Result<Remade> {
+        Ok(match plain::run(self.nvcc, self.call, substitutes)? {
             Plain::Made(data) => fingerprint(&data)
+                .map(|fingerprint| (fingerprint, data))
                 .map_err(|cause| (Status::Unverified, format!("what plain nvcc made cannot be read: {cause}"))),
             Plain::Rejected(message) => Err((Status::Differs, format!("plain nvcc does not compile it: {message}"))),
             Plain::Failed(message) => Err((Status::Unverified, format!("plain nvcc failed: {message}"))),

@@ -1,5 +1,6 @@
 //! One recorded call, made again by nvcc alone.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 
@@ -9,6 +10,9 @@ use cuda_build_engine::variables;
 use crate::failure::{At, Result};
 use crate::{files, process};
 
+/// What a link gets in place of the build's objects at these paths.
+pub type Substitutes<'a> = HashMap<&'a Path, Vec<u8>>;
+
 pub enum Plain {
     Made(Vec<u8>),
     /// The source has an error, which the build did not see.
@@ -17,7 +21,7 @@ pub enum Plain {
     Failed(String),
 }
 
-pub fn run(nvcc: &Path, call: &CallRecord) -> Result<Plain> {
+pub fn run(nvcc: &Path, call: &CallRecord, substitutes: &Substitutes<'_>) -> Result<Plain> {
     let scratch = files::scratch()?;
     let named =
         |stem: &str, like: &Path| scratch.path().join(stem).with_extension(like.extension().unwrap_or_default());
@@ -31,7 +35,11 @@ pub fn run(nvcc: &Path, call: &CallRecord) -> Result<Plain> {
     // nvcc cannot quote every path, so the inputs of a link get plain names.
     for (number, input) in call.inputs.iter().enumerate() {
         let copy = named(&number.to_string(), input);
-        if let Err(cause) = std::fs::copy(input, &copy) {
+        let copied = match substitutes.get(&**input) {
+            Some(object) => std::fs::write(&copy, object),
+            None => std::fs::copy(input, &copy).map(drop),
+        };
+        if let Err(cause) = copied {
             return Ok(Plain::Failed(format!("could not copy {}: {cause}", input.display())));
         }
         command.arg(copy);
