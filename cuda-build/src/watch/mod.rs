@@ -85,8 +85,8 @@ impl Watch {
     /// Watches all below `folder`, or only its entries if that would take in the target folder or the whole package.
     pub(crate) fn folder(&mut self, folder: &Path) {
         // Links back to the package are looked for only near it: the system's folders take long to list.
-        let is_near = folder.starts_with(self.busy[0].parent().unwrap_or(&self.busy[0]));
-        match self.is_busy(folder) || is_shared(folder) || (is_near && self.links_to_a_busy_folder(folder)) {
+        match self.is_busy(folder) || is_shared(folder) || (self.is_near(folder) && self.links_to_a_busy_folder(folder))
+        {
             true => self.entries(folder),
             false => self.path(folder),
         }
@@ -94,6 +94,13 @@ impl Watch {
 
     fn is_busy(&self, folder: &Path) -> bool {
         self.busy.iter().chain([&self.package_dir, &self.out_dir]).any(|busy| busy.starts_with(folder))
+    }
+
+    /// Whether `folder` is in the package, or in a folder around it that is less than the user's home or the system's.
+    fn is_near(&self, folder: &Path) -> bool {
+        let around = self.busy[0].ancestors().skip(1);
+        let is_own = |above: &&Path| !is_shared(above) && !self.busy[2..].iter().any(|busy| busy.starts_with(above));
+        folder.starts_with(around.take_while(is_own).last().unwrap_or(&self.busy[0]))
     }
 
     /// Cargo follows a link such as `include/demo -> ..`, and would find the target folder changed after every build.
@@ -148,7 +155,7 @@ impl Watch {
     fn fact(&mut self, path: &Path, answer: &Answer) {
         // With `..` in its name, a folder that holds the package would not be known for one.
         let path = &files::tidy(path);
-        let (folder, package) = (path.parent().unwrap_or(path), &self.busy[0]);
+        let folder = path.parent().unwrap_or(path);
         match answer {
             Answer::Absent if !self.present.contains(folder) && !self.is_generated(path) => {
                 self.absent.insert(path.to_owned());
@@ -164,10 +171,8 @@ impl Watch {
             Answer::Link(_) if !self.package_dir.starts_with(path) && !self.out_dir.starts_with(path) => {
                 self.entries(folder)
             }
-            // The package's own folder is left out, or every file saved in it would run the script.
-            Answer::Folder if folder.starts_with(package) && !self.busy.iter().any(|busy| busy.starts_with(folder)) => {
-                self.entries(folder);
-            }
+            // The package's own folder and those above it are left out, or every file saved there would run the script.
+            Answer::Folder if self.is_near(folder) && !self.is_busy(folder) => self.entries(folder),
             _ => {}
         }
     }

@@ -49,8 +49,10 @@ pub(crate) fn account_for(snapshot: &mut Snapshot, account: &mut Account, run: &
     for path in verbose.search_path.iter().chain(&verbose.other_paths) {
         let walk = snapshot.walk(path);
         let is_asked_for = || run.options.iter().any(|option| option.ends_with(path));
+        // Only a walk names the place where the target of a dangling link would appear, for the caller to watch.
+        let is_direct = || !walk.facts.iter().any(|&fact| matches!(snapshot.fact(fact).answer, Answer::Link(_)));
         match walk.facts.last().map(|&last| snapshot.fact(last).answer == Answer::Absent) {
-            Some(true) if missing.len() < MOST_MISSING && is_asked_for() => missing.push(path.clone()),
+            Some(true) if missing.len() < MOST_MISSING && is_asked_for() && is_direct() => missing.push(path.clone()),
             _ => account.add(&walk.facts),
         }
     }

@@ -91,6 +91,14 @@ pub(crate) fn toolkit_command(snapshot: &mut Snapshot, account: &mut Account, co
         }
     }
     if command.name() == "nvlink" {
+        // Under LTO this library generates the code. The second place is the wheels'.
+        for folder in
+            flags::values(&command.arguments, &["-nvvmpath", "--nvvmpath"]).iter().filter(|_| command.has("-dlto"))
+        {
+            ["lib64/libnvvm.so", "../lib/libnvvm.so.4"]
+                .iter()
+                .find_map(|name| snapshot.file(account, &join(folder, name)));
+        }
         let mut folders = flags::values(&command.arguments, &["-L"]);
         let more = snapshot.env.unwatched("LIBRARY_PATH").unwrap_or_default().to_string_lossy();
         folders.extend(more.split_terminator(':').map(str::to_owned));

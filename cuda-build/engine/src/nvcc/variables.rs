@@ -10,7 +10,7 @@ const OF_NVCC: &str = "NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS NVCC_CCBIN compiler-
 
 /// Read by cudafe++, cicc, ptxas or nvlink.
 const OF_STEPS: &str = "EDG_BASE EDG_MODULES_PATH USR_INCLUDE LLVM_OVERRIDE_PRODUCER NVVMCCWIZ NVVM_IR_VER_CHK \
-                        NV_NVVM_VERSION CAN_FINALIZE_DEBUG";
+                        NV_NVVM_VERSION LIBNVVM_NVVM_VERSION CAN_FINALIZE_DEBUG";
 
 /// Read by gcc or clang, besides those that decide which compiler is found.
 const OF_HOST: &str = "LIBRARY_PATH LPATH GCC_ROOT G++_ROOT BINUTILS_ROOT GCC_COMPARE_DEBUG CCC_OVERRIDE_OPTIONS";

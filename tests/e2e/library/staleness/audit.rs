@@ -20,9 +20,9 @@ const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 fn is_exempt(access: &Access, package: &Path) -> bool {
     let (path, program) = (access.path.to_str().unwrap(), access.program.as_str());
     let name = path.rsplit('/').next().unwrap();
-    // The tools' shared libraries and the shell, which compile nothing themselves, and the search for them.
-    let is_loader =
-        name.ends_with(".so") || name.contains(".so.") || path.ends_with("/nvvm/lib64") || path == "/bin/sh";
+    // The shell, and the shared libraries that are upgraded with the tools. libnvvm is a compiler in its own right.
+    let is_library = (name.ends_with(".so") || name.contains(".so.")) && !path.ends_with("/nvvm/lib64/libnvvm.so");
+    let is_loader = is_library || path.ends_with("/nvvm/lib64") || path == "/bin/sh";
     let is_hwcaps = ["glibc-hwcaps", "tls", "haswell", "xeon_phi", "avx512_1", "x86_64"].contains(&name)
         || path.contains("/glibc-hwcaps/");
     // The process's own state, the language of messages, the time zone and the allocator's settings.
@@ -31,6 +31,8 @@ fn is_exempt(access: &Access, package: &Path) -> bool {
         .any(|start| path.starts_with(start));
     // The toolkit's layout, which changes only with its programs.
     let is_layout = program == "nvcc" && name == "targets";
+    // Under LTO nvlink puts the source's time in the line table, and a cached result keeps the first such time.
+    let is_time = program == "nvlink" && name.ends_with(".cu");
     // gcc's folders for the linker, which never runs.
     let is_for_linker = ["g++", "gcc"].contains(&program) && path.starts_with("/lib/");
     // clang's driver surveys the system for its distribution, gcc, CUDA and ROCm. Lookups of headers still count.
@@ -38,7 +40,7 @@ fn is_exempt(access: &Access, package: &Path) -> bool {
         !access.path.starts_with(package.parent().unwrap()) || access.path.starts_with(package.join("root"));
     let is_survey =
         program.starts_with("clang") && is_system && (!path.contains("/include/") || name.ends_with("-gnu"));
-    is_loader || is_hwcaps || is_machine || is_layout || is_for_linker || is_survey
+    is_loader || is_hwcaps || is_machine || is_layout || is_time || is_for_linker || is_survey
 }
 
 /// Variables that cannot change an output, by kind.
@@ -214,8 +216,8 @@ fn every_kind_of_output_is_covered() {
     }
 }
 
-fn audit_library(cuda: Cuda, compiler: &str, headers: Headers, modes: &[Mode]) {
-    let common = format!("-arch=sm_80 -ccbin={compiler} -Iearly -Ialias");
+fn audit_library(cuda: Cuda, flags: &str, headers: Headers, modes: &[Mode]) {
+    let common = format!("-arch=sm_80 {flags} -Iearly -Ialias");
     let mut audit = Audit::new(headers, &format!("-dc -O3 -lineinfo {common} src/k.cu"), &[]);
     audit.package.cuda = cuda;
     audit.check(modes);
@@ -229,14 +231,14 @@ fn audit_library(cuda: Cuda, compiler: &str, headers: Headers, modes: &[Mode]) {
 
 #[test]
 fn a_library_and_its_device_link_are_covered() {
-    audit_library(Cuda::standard(), "g++", Headers::All, &[Mode::Steps, Mode::Whole]);
-    audit_library(Cuda::standard(), "clang++", Headers::Few, &[Mode::Steps]);
+    audit_library(Cuda::standard(), "-ccbin=g++", Headers::All, &[Mode::Steps, Mode::Whole]);
+    audit_library(Cuda::standard(), "-ccbin=clang++ -dlto", Headers::Few, &[Mode::Steps]);
 }
 
 #[test]
 fn other_toolkits_are_covered() {
     let [old, _, new] = Cuda::generations();
-    [old, new].into_iter().for_each(|cuda| audit_library(cuda, "g++", Headers::Few, &[Mode::Steps]));
+    [old, new].into_iter().for_each(|cuda| audit_library(cuda, "-ccbin=g++", Headers::Few, &[Mode::Steps]));
 }
 
 #[test]

@@ -69,6 +69,19 @@ fn older_files_and_folders_are_moved_into_place() {
 }
 
 #[test]
+fn older_folders_are_moved_into_place_beside_the_package() {
+    let case = Case::new(Spec::new().includes(["cuda/sdk", "../vendor/one"]));
+    link(&case.project, "../../installed/sdk", "cuda/sdk");
+    case.header("../vendor/one/n.h", 1001).header("../vendor/two/n.h", 1002).header("../download/n.h", 1003);
+    fs::create_dir(case.project.outside("installed")).unwrap();
+    case.gives(1001);
+    swap(&case.project, "../vendor/one", "../vendor/two");
+    case.gives(1002);
+    fs::rename(case.project.outside("download"), case.project.outside("installed/sdk")).unwrap();
+    case.gives(1003);
+}
+
+#[test]
 fn a_relative_folder_in_a_variable_starts_at_the_package() {
     // The last holds the target folder, which must not be watched.
     for (name, value, folder) in [("CXXFLAGS", "-Iinc", "inc"), ("CPATH", "inc", "inc"), ("CPATH", "..", "..")] {
