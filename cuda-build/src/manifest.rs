@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use cuda_build_engine::Event;
 pub use cuda_build_engine::Outcome;
-use cuda_build_toolkit::arch::Archs;
+use cuda_build_engine::{Event, Run, Tool};
+use cuda_build_toolkit::arch::{Arch, Archs};
 use cuda_build_toolkit::files;
 use cuda_build_toolkit::usage::Kernel;
 use cuda_build_toolkit::{Error, Result};
@@ -132,11 +132,17 @@ record! {
         /// Such as "preprocess", "cicc", "ptxas" or "nvcc".
         pub tool: String,
         /// Its architecture, if it has one.
-        pub arch: Option<cuda_build_toolkit::arch::Arch>,
+        pub arch: Option<Arch>,
         /// Whether it ran. If not, its result came from the cache.
         pub ran: bool,
         /// How long it ran, in milliseconds.
         pub ms: u64,
+        /// When it started, in milliseconds since 1970.
+        pub started_ms: Option<u64>,
+        /// The processor time of all its threads, in milliseconds.
+        pub cpu_ms: Option<u64>,
+        /// The most memory that it held.
+        pub peak_bytes: Option<u64>,
     }
 }
 
@@ -161,6 +167,21 @@ impl BuildRecord {
     }
 }
 
+impl StepRecord {
+    fn new(tool: Tool, arch: Option<Arch>, run: Option<Run>) -> Self {
+        let millis = |time: std::time::Duration| time.as_millis() as u64;
+        Self {
+            tool: tool.to_string(),
+            arch,
+            ran: run.is_some(),
+            ms: run.map_or(0, |run| millis(run.time)),
+            started_ms: run.and_then(|run| run.started.duration_since(std::time::UNIX_EPOCH).ok()).map(millis),
+            cpu_ms: run.and_then(|run| run.cpu_time).map(millis),
+            peak_bytes: run.and_then(|run| run.peak_bytes),
+        }
+    }
+}
+
 impl SourceRecord {
     /// A source of which nothing is known yet.
     pub fn new(path: &Path, archs: Option<&Archs>) -> Self {
@@ -173,10 +194,7 @@ impl SourceRecord {
         match event {
             Event::Outdated(reason) => self.reason = Some(reason.clone()),
             Event::WholeCall(reason) => self.whole_call = Some(reason.clone()),
-            Event::StepFinished { tool, arch, time } => {
-                let ms = time.unwrap_or_default().as_millis() as u64;
-                self.steps.push(StepRecord { tool: tool.to_string(), arch: *arch, ran: time.is_some(), ms });
-            }
+            Event::StepFinished { tool, arch, run } => self.steps.push(StepRecord::new(*tool, *arch, *run)),
             Event::Finished(outcome) => self.outcome = *outcome,
             Event::StepStarted { .. } | Event::Notice(_) => {}
         }

@@ -2,17 +2,21 @@
 //!
 //! Arguments name the sections to run; without any, all run.
 
+mod candle;
 mod peers;
 mod workload;
 
-use cuda_tests::{Project, Run};
+use cuda_build_toolkit::digest::Digest;
+use cuda_tests::{Headers, Project, Run, Script, Spec};
 use workload::{ARCHS, Case, FATBINS, Workload, seconds};
 
-const SECTIONS: [(&str, fn()); 7] = [
+const SECTIONS: [(&str, fn()); 9] = [
     ("fatbins", fatbins),
     ("one-file", one_file),
     ("library", peers::library),
     ("cudaforge", peers::cudaforge),
+    ("candle", candle::candle),
+    ("large-cache", large_cache),
     ("compile-time", peers::compile_time),
     ("scale", scale),
     ("matrix", matrix),
@@ -81,6 +85,23 @@ fn scale() {
             per_file()
         );
     }
+}
+
+fn large_cache() {
+    let time = |entries: u32| {
+        let script = Script::new([Spec::new().file("k.cu").archs("80").compile_ptx("k")]).with_headers(Headers::None);
+        for at in 0..entries {
+            let name = Digest::of(&at.to_le_bytes()).to_string();
+            script.write(script.cache.join("cuda-build-v1").join(&name[..2]).join(name + ".cicc"), "entry");
+        }
+        let once = |value| {
+            script.write("k.cu", format!("__global__ void k(int* out) {{ *out = {value}; }}"));
+            seconds(|| drop(script.invoke().ok()))
+        };
+        (0..10).map(once).fold(f64::MAX, f64::min) * 1e3
+    };
+    let (empty, full) = (time(0), time(100_000));
+    println!("a one-file build takes {empty:.0} ms, and {full:.0} ms beside 100,000 entries (the best of ten each)");
 }
 
 fn matrix() {

@@ -54,6 +54,15 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 }
 
 impl Cuda {
+    /// The name and machine code of each kernel and function in `file`.
+    pub fn machine_code(&self, file: &Path) -> BTreeSet<String> {
+        let sass = self.tool("cuobjdump").arg("-sass").arg(file).ok().stdout;
+        sass.split("Function : ")
+            .skip(1)
+            .map(|function| function.split("..........").next().unwrap().to_owned())
+            .collect()
+    }
+
     /// What cuobjdump prints for `file` with `flag`, without the lines that name files.
     pub fn dump(&self, flag: &str, file: &Path) -> String {
         let text = self.tool("cuobjdump").args(["-all", flag]).arg(file).ok().stdout;

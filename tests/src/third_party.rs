@@ -20,8 +20,10 @@ pub fn crate_source(name: &str, version: &str) -> PathBuf {
 }
 
 /// candle-kernels, by the Hugging Face candle contributors (MIT OR Apache-2.0).
+///
+/// On a machine without Cargo, `CUDA_TESTS_CANDLE` names a copy.
 pub fn candle() -> PathBuf {
-    crate_source("candle-kernels", "0.11.1")
+    std::env::var_os("CUDA_TESTS_CANDLE").map_or_else(|| crate_source("candle-kernels", "0.11.1"), PathBuf::from)
 }
 
 /// boojum-cuda, by Matter Labs (MIT OR Apache-2.0).

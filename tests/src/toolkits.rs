@@ -26,9 +26,10 @@ fn conda() -> PathBuf {
 }
 
 impl Cuda {
-    /// CUDA 13.2, from conda-forge or else the wheels.
+    /// CUDA 13.2, from conda-forge or else the wheels. On a machine without either, `CUDA_TESTS_TOOLKIT` names one.
     pub fn standard() -> Self {
-        Self::set_up(&["--version", "13.2"])
+        let named = std::env::var_os("CUDA_TESTS_TOOLKIT").map(|root| Self { root: root.into() });
+        named.unwrap_or_else(|| Self::set_up(&["--version", "13.2"]))
     }
 
     /// A release from conda-forge, with the parts that `setup --with` names.

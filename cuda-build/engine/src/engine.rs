@@ -12,7 +12,7 @@ use crate::inputs::snapshot::Snapshot;
 use crate::job::{Action, Context, Job};
 use crate::process::{Children, interrupt};
 use crate::request::Request;
-use crate::scheduler::{Runner, Scheduler, Threads};
+use crate::scheduler::{Allowance, Ended, Runner, Scheduler, memory};
 use crate::store::Store;
 
 /// Carries out requests. A process should have one, since it counts on the process's own job token.
@@ -25,15 +25,19 @@ pub struct Engine {
 struct Batch(Vec<Job>);
 
 impl Runner<Action> for Batch {
-    fn run(&self, action: Action, threads: &mut dyn Threads) -> Option<Graph<Action>> {
-        self.0[action.request].run(action.step, threads)
+    fn run(&self, action: Action, allowance: &mut dyn Allowance) -> Ended<Action> {
+        self.0[action.request].run(action.step, allowance)
     }
 }
 
 impl Engine {
     /// At most `jobs` programs run at once. With a `jobserver`, each but the first also needs a token of it.
     pub fn new(store: Store, jobs: usize, jobserver: Option<Client>) -> Self {
-        Self { scheduler: Scheduler::new(jobs, jobserver), store: Arc::new(store), children: Arc::new(Children::new()) }
+        Self {
+            scheduler: Scheduler::new(jobs, jobserver, memory::available),
+            store: Arc::new(store),
+            children: Arc::new(Children::new()),
+        }
     }
 
     /// The cache.

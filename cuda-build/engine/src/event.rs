@@ -2,7 +2,7 @@
 
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use cuda_build_toolkit::Error;
 use cuda_build_toolkit::arch::Arch;
@@ -69,13 +69,26 @@ pub enum Event {
         tool: Tool,
         /// Its architecture, if it has one.
         arch: Option<Arch>,
-        /// How long it ran; `None` if its result came from the cache.
-        time: Option<Duration>,
+        /// What it took; `None` if its result came from the cache.
+        run: Option<Run>,
     },
     /// Something that the user should know, though the build goes on.
     Notice(String),
     /// The output is in place.
     Finished(Outcome),
+}
+
+/// What one run of a program took.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    /// When it started.
+    pub started: SystemTime,
+    /// How long it ran.
+    pub time: Duration,
+    /// The processor time of all its threads and children, where that is known.
+    pub cpu_time: Option<Duration>,
+    /// The most memory that it or one of its children held, where that is known.
+    pub peak_bytes: Option<u64>,
 }
 
 /// What one program printed.
@@ -127,6 +140,21 @@ pub struct Failure {
     pub status: ExitStatus,
     /// What it printed.
     pub message: Message,
+}
+
+impl Failure {
+    /// Whether it, or a program that it started, was killed as the kernel kills for memory, or was refused memory.
+    pub fn is_for_memory(&self) -> bool {
+        #[cfg(unix)]
+        let by_signal = std::os::unix::process::ExitStatusExt::signal(&self.status) == Some(libc::SIGKILL);
+        #[cfg(not(unix))]
+        let by_signal = false;
+        let signs =
+            ["due to signal 9", "Killed", "out of memory", "Memory allocation failure", "virtual memory exhausted"];
+        // An indented line quotes the source.
+        let says = |line: &str| !line.starts_with(' ') && signs.iter().any(|sign| line.contains(sign));
+        by_signal || self.status.code() == Some(137) || self.message.text().lines().any(says)
+    }
 }
 
 impl From<Error> for Stop {

@@ -1,20 +1,22 @@
 //! Work as plain data: steps, and what each waits for.
 
-/// How long a step is expected to take.
+/// What a step is expected to take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Cost {
-    /// A long step, with its milliseconds.
-    Long(u64),
-    /// A short step, with the milliseconds of the chain that it will add to the graph. Short steps go first, so
-    /// that the long ones are known when they are chosen among.
-    Short(u64),
+pub(crate) struct Cost {
+    /// Short steps go first, so that the long ones are known when they are chosen among.
+    pub(crate) is_short: bool,
+    /// For a short step, the time of the chain that it will add to the graph.
+    pub(crate) millis: u64,
+    pub(crate) bytes: u64,
 }
 
 impl Cost {
-    pub(crate) fn millis(self) -> u64 {
-        match self {
-            Self::Long(millis) | Self::Short(millis) => millis,
-        }
+    pub(crate) fn short(millis: u64) -> Self {
+        Self { is_short: true, millis, bytes: 0 }
+    }
+
+    pub(crate) fn long(millis: u64, bytes: u64) -> Self {
+        Self { is_short: false, millis, bytes }
     }
 }
 
@@ -49,7 +51,7 @@ impl<A> Graph<A> {
         let mut chains = vec![0; self.steps.len()];
         for at in (0..self.steps.len()).rev() {
             for &earlier in &self.steps[at].after {
-                chains[earlier] = u64::max(chains[earlier], chains[at] + self.steps[at].cost.millis());
+                chains[earlier] = u64::max(chains[earlier], chains[at] + self.steps[at].cost.millis);
             }
         }
         chains

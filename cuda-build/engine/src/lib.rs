@@ -46,7 +46,7 @@ mod seeded;
 mod store;
 
 pub use engine::Engine;
-pub use event::{Done, Event, Failure, Message, Observer, Outcome, Stop, Tool};
+pub use event::{Done, Event, Failure, Message, Observer, Outcome, Run, Stop, Tool};
 pub use inputs::included::Included;
 pub use inputs::recheck::Recheck;
 pub use inputs::{Answer, Fact, Inputs, Query};

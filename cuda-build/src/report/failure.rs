@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cuda_build_engine::{Failure, Message, Stop, Tool};
+use cuda_build_engine::{Message, Stop, Tool};
 use cuda_build_toolkit::usage::split_target;
 use cuda_build_toolkit::{Error, ErrorKind, FULL_DISK, TargetFolders, files, order};
 
@@ -41,7 +41,7 @@ pub(crate) fn explain(tools: &Tools, plan: &Plan, stops: Vec<(&Path, Stop)>) -> 
     let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
     let mut error = Error::new(ErrorKind::Compile, headline).note(&text);
 
-    if let Some(failure) = failures.iter().find(|failure| was_killed(failure)) {
+    if let Some(failure) = failures.iter().find(|failure| failure.is_for_memory()) {
         error = error.note(format!("{} was killed or ran out of memory ({})", failure.message.tool, failure.status));
         error =
             error.help("run fewer compilers at once with CUDA_BUILD_JOBS=1, or give the machine more memory or swap");
@@ -85,15 +85,6 @@ pub(crate) fn explain(tools: &Tools, plan: &Plan, stops: Vec<(&Path, Stop)>) -> 
         );
     }
     error
-}
-
-fn was_killed(failure: &Failure) -> bool {
-    #[cfg(unix)]
-    let by_signal = std::os::unix::process::ExitStatusExt::signal(&failure.status) == Some(libc::SIGKILL);
-    #[cfg(not(unix))]
-    let by_signal = false;
-    let signs = ["due to signal 9", "Killed", "out of memory", "Memory allocation failure", "virtual memory exhausted"];
-    by_signal || failure.status.code() == Some(137) || signs.iter().any(|sign| failure.message.text().contains(sign))
 }
 
 /// Compilers take such a file for garbage, and say so in hundreds of lines.

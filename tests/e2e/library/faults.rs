@@ -112,27 +112,28 @@ fn an_interrupt_leaves_no_process_and_no_temporary_file() {
 }
 
 #[test]
-fn a_compiler_killed_for_memory_comes_with_help() {
+fn a_compiler_killed_for_memory_runs_again_and_then_comes_with_help() {
     let script = script_with_value(Headers::None);
-    for steps in ["on", "off"] {
+    let slow = "template <int N> __device__ int f(int x) { if constexpr (N) return f<N - 1>(x) * f<N - 1>(x + N); return x; }\n";
+    for (steps, kills, depth) in [("on", 2, 16), ("off", 2, 16), ("on", 1, 9)] {
+        script.write("cuda/value.h", format!("{slow}#define VALUE f<{depth}>(*out)"));
+        let mut command = script.invoke();
+        let child =
+            command.env("CUDA_BUILD_STEPS", steps).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut killed = Vec::new();
         // What the kernel does when memory runs out: SIGKILL, to the largest process.
-        let slow = "template <int N> __device__ int f(int x) { if constexpr (N) return f<N - 1>(x) * f<N - 1>(x + N); return x; }\n";
-        script.write("cuda/value.h", format!("{slow}#define VALUE f<16>(*out)"));
-        let child = script
-            .invoke()
-            .env("CUDA_BUILD_STEPS", steps)
-            .stdout(Stdio::null())
-            .stderr(Stdio::piped())
-            .spawn()
-            .unwrap();
         wait_until("cicc is killed", || {
-            let cicc = processes_in(&script.target).into_iter().find(|(_, name)| name == "cicc");
-            cicc.is_some_and(|(process, _)| {
-                Command::new("kill").arg("-9").arg(process.file_name().unwrap()).run().code == Some(0)
-            })
+            let is_new = |(process, name): &(PathBuf, String)| name == "cicc" && !killed.contains(process);
+            if let Some((process, _)) = processes_in(&script.target).into_iter().find(is_new) {
+                Command::new("kill").arg("-9").arg(process.file_name().unwrap()).run();
+                killed.push(process);
+            }
+            killed.len() == kills
         });
-        let said = String::from_utf8(child.wait_with_output().unwrap().stderr).unwrap();
-        assert!(said.contains("was killed or ran out of memory") && said.contains("CUDA_BUILD_JOBS=1"), "{said}");
+        let ended = child.wait_with_output().unwrap();
+        let said = String::from_utf8([ended.stdout, ended.stderr].concat()).unwrap();
+        assert!(said.contains("was killed or ran out of memory on k.cu, and ran again alone"), "{said}");
+        assert_eq!((ended.status.success(), said.contains("CUDA_BUILD_JOBS=1")), (kills == 1, kills == 2), "{said}");
     }
     assert_stores(&script, &script.write("cuda/value.h", "#define VALUE 1001").build(&[]).files[0], 1001);
 }

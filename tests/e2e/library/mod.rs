@@ -11,6 +11,7 @@ mod omissions;
 mod outputs;
 mod platforms;
 mod resources;
+mod scheduling;
 mod staleness;
 mod third_party;
 mod threads;

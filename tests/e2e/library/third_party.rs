@@ -67,12 +67,6 @@ fn migrated(source: &Path, name: &str) -> Project {
     project
 }
 
-/// The machine code of each kernel and function in `file`, by name.
-fn machine_code(project: &Project, file: &Path) -> BTreeSet<String> {
-    let sass = project.cuda.tool("cuobjdump").arg("-sass").arg(file).ok().stdout;
-    sass.split("Function : ").skip(1).map(|function| function.split("..........").next().unwrap().to_owned()).collect()
-}
-
 fn plain_nvcc(project: &Project, flags: &str, inputs: &[PathBuf], output: &str) -> PathBuf {
     let output = project.outside(output);
     let shared = "-std=c++17 --expt-relaxed-constexpr -O3 -gencode=arch=compute_80,code=sm_80";
@@ -101,7 +95,7 @@ fn candle_migrates() {
     }
     let sources: Vec<PathBuf> = library.sources.iter().map(|source| source.path.clone()).collect();
     let plain = plain_nvcc(&project, "-lib -t2 --default-stream per-thread -Xcompiler -fPIC", &sources, "plain.a");
-    assert!(machine_code(&project, &library.files[0]) == machine_code(&project, &plain));
+    assert!(project.cuda.machine_code(&library.files[0]) == project.cuda.machine_code(&plain));
     println!("candle: {} kernels in the library", library.kernels.len());
 }
 
@@ -123,7 +117,7 @@ fn boojum_migrates() {
         names(build.kernels.iter().map(|kernel| kernel.symbol.clone()).collect()),
         names(project.cuda.kernels(&objects))
     );
-    let (ours, plain) = (machine_code(&project, &build.files[0]), machine_code(&project, &objects));
+    let (ours, plain) = (project.cuda.machine_code(&build.files[0]), project.cuda.machine_code(&objects));
     let code = |function: &String| function.split_once('\n').unwrap().1.to_owned();
     assert!(BTreeSet::from_iter(plain.iter().map(code)).is_subset(&ours.iter().map(code).collect()));
     println!("boojum: {} sources, {} kernels", sources.len(), build.kernels.len());

@@ -1,20 +1,29 @@
 //! The steps that compile: cudafe++, cicc, ptxas and the host compiler.
 
+use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::{Error, files, flags};
 
 use super::account::includes_only_the_usual;
 use super::run::Cached;
 use super::{Action, Result, Step, Task};
-use crate::event::Tool;
-use crate::graph::{Cost, Graph};
+use crate::event::{Message, Tool};
+use crate::graph::Graph;
 use crate::inputs::{Account, headers};
+use crate::nvcc::dry_run::Command;
 use crate::nvcc::steps::{MAKES_MODULE_ID, Pass, Steps};
-use crate::nvcc::variables;
+use crate::nvcc::{cubin, variables};
+use crate::scheduler::Allowance;
 
 const MODULE_ID: &str = "--module_id_file_name";
 const STUB: &str = "--stub_file_name";
 const HOST_CODE: &str = "--gen_c_file_name";
+
+/// How fast ptxas goes, for a source that has no history.
+const PTX_BYTES_PER_MILLI: u64 = 500;
+/// PTX smaller than this takes ptxas a fraction of a second.
+const WORTH_THREADS: u64 = 100_000;
+const MOST_THREADS: usize = 16;
 
 pub(super) fn digest_of(path: &str) -> Result<Digest> {
     Ok(Digest::of_file(path.as_ref()).map_err(|cause| Error::io("read", path.as_ref(), &cause))?)
@@ -27,7 +36,7 @@ impl Task<'_> {
     }
 
     fn run_cached(self, at: usize, step: Cached<'_>) -> Result<()> {
-        let message = self.cached(step)?;
+        let message = self.cached(step, None)?;
         self.job.state().messages[at] = vec![message];
         Ok(())
     }
@@ -85,7 +94,8 @@ impl Task<'_> {
 
     pub(super) fn plan_ptxas(self, steps: &Steps, pass: usize, graph: &mut Graph<Action>) -> Result<()> {
         let ptx = self.setup.dry_run.commands[steps.passes[pass].cicc].output();
-        let cost = Cost::Long(std::fs::metadata(ptx).map_or(0, |data| data.len() / 1000));
+        let (size, arch) = (std::fs::metadata(ptx).map_or(0, |data| data.len()), Some(steps.passes[pass].arch));
+        let cost = self.job.state().history.cost(Tool::Ptxas, arch, size / PTX_BYTES_PER_MILLI);
         let mut after = Vec::new();
         if steps.passes.len() > 1 && files::read(self.module_id_file(pass).as_ref())? != self.agreed_module_id(steps)? {
             after.push(self.job.add(graph, Step::Cicc { pass, agrees: true }, cost, &[]));
@@ -96,7 +106,7 @@ impl Task<'_> {
         Ok(())
     }
 
-    pub(super) fn ptxas(self, pass: &Pass, at: usize) -> Result<()> {
+    pub(super) fn ptxas(self, pass: &Pass, at: usize, allowance: &mut dyn Allowance) -> Result<()> {
         let commands = &self.setup.dry_run.commands;
         let (command, ptx) = (&commands[at], commands[pass.cicc].output());
         let mut key = self.key(command, &[ptx, command.output()]);
@@ -104,7 +114,34 @@ impl Task<'_> {
         // For a target that is PTX alone, ptxas only checks it, and has no output.
         let (outputs, reads) = (command.value("-o"), Account::default());
         let outputs = outputs.as_slice();
-        self.run_cached(at, Cached { tool: Tool::Ptxas, arch: Some(pass.arch), command, key, reads, outputs })
+        // In relocatable code a hash of the command line names a section, and debug builds gain nothing.
+        let can_split =
+            self.is_tested_release() && !outputs.is_empty() && !command.has("--compile-only") && !command.has("-g");
+        let is_large = std::fs::metadata(ptx).is_ok_and(|data| data.len() >= WORTH_THREADS);
+        let step = Cached { tool: Tool::Ptxas, arch: Some(pass.arch), command, key, reads, outputs };
+        let message = self.cached(step, (can_split && is_large).then_some(allowance))?;
+        self.job.state().messages[at] = vec![message];
+        Ok(())
+    }
+
+    /// Runs ptxas on the tokens that would idle. The cubin is the same, to the byte, whatever their number.
+    pub(super) fn ptxas_on_threads(
+        self,
+        arch: Option<Arch>,
+        command: &Command,
+        allowance: &mut dyn Allowance,
+    ) -> Result<Message> {
+        let threads = allowance.threads(MOST_THREADS);
+        if threads > 1 {
+            let (mut split, cubin) = (self.step_command(command, false), command.output().as_ref());
+            let message = self.execute(Tool::Ptxas, arch, split.args(["--split-compile", &threads.to_string()]))?;
+            let option = format!("-split-compile {threads} ");
+            if let Some(plain) = cubin::without_option(&self.read_complete(cubin)?, &option) {
+                files::write(cubin, &plain)?;
+                return Ok(message);
+            }
+        }
+        self.execute(Tool::Ptxas, arch, &mut self.step_command(command, false))
     }
 
     /// Its source is cudafe++'s output, which includes the stub, and the stub the fatbin's C form.

@@ -8,6 +8,7 @@
 mod account;
 mod complete;
 mod device;
+mod history;
 mod pack;
 mod plan;
 mod record;
@@ -22,6 +23,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use cuda_build_toolkit::digest::Digest;
 use cuda_build_toolkit::files::WorkDir;
 use cuda_build_toolkit::sync::lock;
+use history::History;
 use record::Invocation;
 
 use crate::event::{Done, Event, Message, Observer, Stop};
@@ -33,7 +35,7 @@ use crate::nvcc::dry_run::DryRun;
 use crate::nvcc::steps::Steps;
 use crate::process::Children;
 use crate::request::Request;
-use crate::scheduler::Threads;
+use crate::scheduler::{Allowance, Ended};
 use crate::store::Store;
 
 type Result<T> = std::result::Result<T, Stop>;
@@ -134,6 +136,7 @@ pub(crate) struct State {
     texts: Vec<Option<Text>>,
     messages: Vec<Vec<Message>>,
     included: Vec<Included>,
+    history: History,
     result: Option<Result<Done>>,
 }
 
@@ -162,20 +165,41 @@ impl Job {
     pub(crate) fn add_to(&self, graph: &mut Graph<Action>) {
         let source = self.request.call.source().and_then(|source| self.request.folder.join(source).metadata().ok());
         let after: Vec<usize> = self.request.after.iter().copied().filter(|&earlier| earlier < self.index).collect();
-        self.add(graph, Step::Begin, Cost::Short(source.map_or(0, |data| data.len() / 5)), &after);
+        let history = History::read(&self.context.store, &self.request);
+        self.add(
+            graph,
+            Step::Begin,
+            Cost::short(history.chain_millis(source.map_or(0, |data| data.len() / 5))),
+            &after,
+        );
+        self.state().history = history;
     }
 
     fn add(&self, graph: &mut Graph<Action>, step: Step, cost: Cost, after: &[usize]) -> usize {
         graph.add(Action { request: self.index, step }, cost, after)
     }
 
-    pub(crate) fn run(&self, step: Step, threads: &mut dyn Threads) -> Option<Graph<Action>> {
+    pub(crate) fn run(&self, step: Step, allowance: &mut dyn Allowance) -> Ended<Action> {
         let mut more = Graph::new();
         let result = match (step, self.setup.get()) {
             (Step::Begin, _) | (_, None) => self.begin(&mut more),
-            (step, Some(setup)) => Task { job: self, request: &self.request, setup }.run(step, &mut more, threads),
+            (step, Some(setup)) => Task { job: self, request: &self.request, setup }.run(step, &mut more, allowance),
         };
-        result.map(|()| more).map_err(|stop| self.state().stop(stop)).ok()
+        match result {
+            Ok(()) => Ended::Done(more),
+            Err(Stop::Failed(failures)) if failures[0].is_for_memory() && !allowance.is_last_try() => {
+                let name = self.request.call.source().unwrap_or(&self.request.output).file_name().unwrap_or_default();
+                let (tool, name) = (failures[0].message.tool, name.to_string_lossy());
+                self.tell(Event::Notice(format!(
+                    "{tool} was killed or ran out of memory on {name}, and ran again alone"
+                )));
+                Ended::OutOfMemory
+            }
+            Err(stop) => {
+                self.state().stop(stop);
+                Ended::Failed
+            }
+        }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -196,7 +220,7 @@ struct Task<'a> {
 }
 
 impl Task<'_> {
-    fn run(self, step: Step, more: &mut Graph<Action>, threads: &mut dyn Threads) -> Result<()> {
+    fn run(self, step: Step, more: &mut Graph<Action>, allowance: &mut dyn Allowance) -> Result<()> {
         match (step, &self.setup.steps) {
             (Step::Preprocess { command }, _) => self.preprocess(command),
             (Step::Plan, _) => {
@@ -204,11 +228,11 @@ impl Task<'_> {
                 Ok(())
             }
             (Step::Finish, _) => self.finish(),
-            (Step::Begin | Step::WholeCall, _) | (_, Err(_)) => self.whole_call(threads),
+            (Step::Begin | Step::WholeCall, _) | (_, Err(_)) => self.whole_call(allowance),
             (Step::Cudafe, Ok(steps)) => self.cudafe(steps),
             (Step::Cicc { pass, agrees }, Ok(steps)) => self.cicc(steps, pass, agrees),
             (Step::Assemble { pass }, Ok(steps)) => self.plan_ptxas(steps, pass, more),
-            (Step::Ptxas { pass, command }, Ok(steps)) => self.ptxas(&steps.passes[pass], command),
+            (Step::Ptxas { pass, command }, Ok(steps)) => self.ptxas(&steps.passes[pass], command, allowance),
             (Step::Pack { image }, Ok(steps)) => self.pack(steps, image),
             (Step::Join, Ok(steps)) => self.join(steps),
             (Step::HostCompile, Ok(steps)) => self.host_compile(steps),
@@ -218,6 +242,12 @@ impl Task<'_> {
     /// The path of a file in the scratch folder.
     fn in_scratch(self, name: &str) -> String {
         format!("{}/{name}", self.setup.scratch)
+    }
+
+    /// Whether the differential tests hold joined fatbins, and cubins from several threads, equal to nvcc's.
+    fn is_tested_release(self) -> bool {
+        let version = self.request.toolkit.version();
+        matches!((version.major, version.minor), (12, 9) | (13, 0 | 2 | 5))
     }
 
     /// Where the programs write the output.

@@ -14,8 +14,6 @@ use crate::inputs::Account;
 use crate::nvcc::dry_run::Command;
 use crate::nvcc::steps::Steps;
 
-/// The releases on which the differential tests hold a joined fatbin equal to nvcc's.
-const TESTED: [(u64, u64); 4] = [(12, 9), (13, 0), (13, 2), (13, 5)];
 const IMAGE: &str = "--image3=";
 const CREATE: &str = "--create=";
 
@@ -27,9 +25,7 @@ pub(super) fn images(fatbinary: &Command) -> Vec<(&str, &str)> {
 
 impl Task<'_> {
     pub(super) fn packs_apart(self, fatbinary: &Command) -> bool {
-        let version = self.request.toolkit.version();
-        fatbinary.has(&format!("{CREATE}{}", self.made_output().display()))
-            && TESTED.contains(&(version.major, version.minor))
+        fatbinary.has(&format!("{CREATE}{}", self.made_output().display())) && self.is_tested_release()
     }
 
     fn image_file(self, image: usize) -> String {
@@ -57,7 +53,7 @@ impl Task<'_> {
         let output = last("--embedded-fatbin").or_else(|| last("--create")).unwrap_or_default();
         let (outputs, reads) = (&[output.as_str()], Account::default());
         let message =
-            self.cached(Cached { tool: Tool::Fatbinary, arch: None, command: &command, key, reads, outputs })?;
+            self.cached(Cached { tool: Tool::Fatbinary, arch: None, command: &command, key, reads, outputs }, None)?;
         self.job.state().messages[at].push(message);
         Ok(())
     }

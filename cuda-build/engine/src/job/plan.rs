@@ -86,11 +86,11 @@ impl Job {
                 dry_run.variable("PATH").unwrap_or_default(),
             );
             match command.is_host_compiler() {
-                true => preprocessors.push(self.add(more, Step::Preprocess { command: at }, Cost::Short(0), &[])),
+                true => preprocessors.push(self.add(more, Step::Preprocess { command: at }, Cost::short(0), &[])),
                 false => programs::toolkit_command(&mut snapshot, &mut account, command, &scratch),
             }
         }
-        self.add(more, Step::Plan, Cost::Short(0), &preprocessors);
+        self.add(more, Step::Plan, Cost::short(0), &preprocessors);
 
         let mut state = self.state();
         // The first place holds nvcc's own messages where there is no command.
@@ -167,23 +167,25 @@ impl Task<'_> {
                 if self.request.call.source().is_some() {
                     job.tell(Event::WholeCall(reason.clone()));
                 }
-                vec![job.add(graph, Step::WholeCall, Cost::Long(2 * millis.iter().sum::<u64>()), &[])]
+                let cost = job.state().history.cost(Tool::Nvcc, None, 2 * millis.iter().sum::<u64>());
+                vec![job.add(graph, Step::WholeCall, cost, &[])]
             }
         };
-        job.add(graph, Step::Finish, Cost::Short(0), &last);
+        job.add(graph, Step::Finish, Cost::short(0), &last);
     }
 
     /// Returns the steps that nothing waits for yet. `millis` has cicc's estimates, by preprocessor.
     fn plan_steps(self, steps: &Steps, millis: &[u64], graph: &mut Graph<Action>) -> Vec<usize> {
         let (job, commands) = (self.job, &self.setup.dry_run.commands);
+        let history = job.state().history.clone();
         let cudafe: Vec<usize> =
-            steps.host_pass.map(|_| job.add(graph, Step::Cudafe, Cost::Short(0), &[])).into_iter().collect();
+            steps.host_pass.map(|_| job.add(graph, Step::Cudafe, Cost::short(0), &[])).into_iter().collect();
         let first_cicc = graph.steps.len();
         for (pass, own) in steps.passes.iter().enumerate() {
             job.add(
                 graph,
                 Step::Cicc { pass, agrees: !cudafe.is_empty() },
-                Cost::Long(millis[own.preprocess]),
+                history.cost(Tool::Cicc, Some(own.arch), millis[own.preprocess]),
                 &cudafe,
             );
         }
@@ -191,12 +193,14 @@ impl Task<'_> {
         let mut last = Vec::new();
         for (pass, own) in steps.passes.iter().enumerate() {
             let after = [first_cicc + pass, first_cicc + maker.unwrap_or(pass)];
-            last.push(job.add(graph, Step::Assemble { pass }, Cost::Short(millis[own.preprocess]), &after));
+            let ptxas =
+                own.ptxas.len() as u64 * history.cost(Tool::Ptxas, Some(own.arch), millis[own.preprocess]).millis;
+            last.push(job.add(graph, Step::Assemble { pass }, Cost::short(ptxas), &after));
         }
 
         if let Some(fatbinary) = steps.fatbinary.map(|at| &commands[at]) {
             last = match self.packs_apart(fatbinary) {
-                false => vec![job.add(graph, Step::Pack { image: None }, Cost::Long(0), &last)],
+                false => vec![job.add(graph, Step::Pack { image: None }, Cost::long(0, 0), &last)],
                 true => {
                     let mut packs = Vec::new();
                     for (image, (_, file)) in pack::images(fatbinary).into_iter().enumerate() {
@@ -204,15 +208,15 @@ impl Task<'_> {
                         let pass =
                             steps.passes.iter().position(|pass| makes(&pass.cicc) || pass.ptxas.iter().any(makes));
                         let after = pass.map_or(&last[..], |pass| &last[pass..=pass]);
-                        packs.push(job.add(graph, Step::Pack { image: Some(image) }, Cost::Long(0), after));
+                        packs.push(job.add(graph, Step::Pack { image: Some(image) }, Cost::long(0, 0), after));
                     }
                     packs.extend(last);
-                    vec![job.add(graph, Step::Join, Cost::Short(0), &packs)]
+                    vec![job.add(graph, Step::Join, Cost::short(0), &packs)]
                 }
             };
         }
         if steps.host_compile.is_some() {
-            last = vec![job.add(graph, Step::HostCompile, Cost::Long(300), &last)];
+            last = vec![job.add(graph, Step::HostCompile, history.cost(Tool::HostCompiler, None, 300), &last)];
         }
         last
     }

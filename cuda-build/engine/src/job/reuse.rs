@@ -116,6 +116,7 @@ impl Task<'_> {
             self.store(&inputs, &output, &log);
         }
         job.state().work = None;
+        job.state().history.write(&job.context.store, self.request);
         job.succeed(Outcome::Compiled, inputs, &setup.given, log);
         Ok(())
     }

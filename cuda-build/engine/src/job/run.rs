@@ -2,19 +2,20 @@
 
 use std::path::Path;
 use std::process;
-use std::time::Instant;
 
 use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::files::{self, find};
 use cuda_build_toolkit::sync::lock;
 
+use super::history::Measurement;
 use super::record::text;
 use super::{Job, Result, Task};
 use crate::event::{Event, Failure, Message, Stop, Tool};
 use crate::inputs::{Account, Inputs, programs};
 use crate::nvcc::dry_run::Command;
 use crate::nvcc::{ptx_lines, variables};
+use crate::scheduler::Allowance;
 use crate::store::Kind;
 
 /// Stands for a stub's own name in the store, since that name depends on the list of architectures.
@@ -75,9 +76,11 @@ impl Task<'_> {
 
     pub(super) fn execute(self, tool: Tool, arch: Option<Arch>, command: &mut process::Command) -> Result<Message> {
         self.job.tell(Event::StepStarted { tool, arch });
-        let started = Instant::now();
-        let finished = self.job.context.children.run(command)?;
-        self.job.tell(Event::StepFinished { tool, arch, time: Some(started.elapsed()) });
+        let (finished, run) = self.job.context.children.measure(command)?;
+        self.job.tell(Event::StepFinished { tool, arch, run: Some(run) });
+        // Processor time does not depend on the threads that a step got, or on what ran beside it.
+        let (millis, peak_bytes) = (run.cpu_time.unwrap_or(run.time).as_millis() as u64, run.peak_bytes.unwrap_or(0));
+        self.job.state().history.add(Measurement { tool, arch, millis, peak_bytes });
         let stderr = ptx_lines::with_source_lines(finished.stderr, self.setup.scratch.as_ref());
         let message = Message { tool, arch, stdout: finished.stdout, stderr };
         match finished.status {
@@ -101,8 +104,8 @@ impl Task<'_> {
         key
     }
 
-    /// Puts the step's outputs in the scratch folder, from the store or by running it.
-    pub(super) fn cached(self, step: Cached<'_>) -> Result<Message> {
+    /// Puts the step's outputs in the scratch folder, from the store or by running it. An `allowance` is for ptxas.
+    pub(super) fn cached(self, step: Cached<'_>, allowance: Option<&mut dyn Allowance>) -> Result<Message> {
         let Cached { tool, arch, command, mut key, mut reads, outputs } = step;
         let (kind, in_folder) = match tool {
             Tool::Cudafe => (Kind::Cudafe, self.job.state().in_folder),
@@ -131,10 +134,13 @@ impl Task<'_> {
             for (name, content) in outputs.iter().zip(contents) {
                 write(name, content)?;
             }
-            self.job.tell(Event::StepFinished { tool, arch, time: None });
+            self.job.tell(Event::StepFinished { tool, arch, run: None });
             return Ok(Message { tool, arch, stdout: text(stdout), stderr: text(stderr) });
         }
-        let message = self.execute(tool, arch, &mut self.step_command(command, in_folder))?;
+        let message = match allowance {
+            Some(allowance) => self.ptxas_on_threads(arch, command, allowance)?,
+            None => self.execute(tool, arch, &mut self.step_command(command, in_folder))?,
+        };
         let mut contents = Vec::new();
         for name in outputs {
             let mut content = self.read_complete(name.as_ref())?;

@@ -12,21 +12,23 @@ use crate::event::{Event, Message, Stop, Tool};
 use crate::inputs::depfile;
 use crate::nvcc::long_command::shortened;
 use crate::request::{Call, Mode, Request};
-use crate::scheduler::Threads;
+use crate::scheduler::Allowance;
 
 pub(super) fn ptxas(request: &Request) -> PathBuf {
     request.toolkit.tool("ptxas").unwrap_or_else(|| "ptxas".into())
 }
 
 impl Task<'_> {
-    pub(super) fn whole_call(self, threads: &mut dyn Threads) -> Result<()> {
+    pub(super) fn whole_call(self, allowance: &mut dyn Allowance) -> Result<()> {
         let (request, failed) = (self.request, &self.job.context.wrapper_failed);
         self.job.state().called_at = Some(std::time::SystemTime::now());
+        // nvlink appends to this file, which a try that was killed may have left.
+        let _ = std::fs::remove_file(self.in_scratch("output.reg.c"));
         let message = match (&request.call, &request.mode) {
             (Call::Assemble { .. }, _) => {
                 self.execute(Tool::Ptxas, None, &mut self.call(&ptxas(request), None, false)?)?
             }
-            (Call::Link { .. }, _) => self.nvcc(Tool::DeviceLink, &self.linking_nvcc()?, threads)?,
+            (Call::Link { .. }, _) => self.nvcc(Tool::DeviceLink, &self.linking_nvcc()?, allowance)?,
             (Call::Compile { source }, Mode::Wrapper(wrapper)) if !failed.load(Ordering::Relaxed) => {
                 let mut command = self.call(wrapper, Some(request.toolkit.nvcc()), false)?;
                 // A server that the launcher starts outlives the scratch folder, so it must not keep its files there.
@@ -34,7 +36,7 @@ impl Task<'_> {
                     Ok(message) if self.read_complete(&self.made_output()).is_ok() => message,
                     Err(Stop::Cancelled) => return Err(Stop::Cancelled),
                     _ => {
-                        let message = self.nvcc(Tool::Nvcc, request.toolkit.nvcc(), threads)?;
+                        let message = self.nvcc(Tool::Nvcc, request.toolkit.nvcc(), allowance)?;
                         if !failed.swap(true, Ordering::Relaxed) {
                             let (wrapper, source) =
                                 (wrapper.display(), source.file_name().unwrap_or_default().to_string_lossy());
@@ -46,7 +48,7 @@ impl Task<'_> {
                     }
                 }
             }
-            (Call::Compile { .. }, _) => self.nvcc(Tool::Nvcc, request.toolkit.nvcc(), threads)?,
+            (Call::Compile { .. }, _) => self.nvcc(Tool::Nvcc, request.toolkit.nvcc(), allowance)?,
         };
         // A cut image is packed like any other, and no longer shows in the output.
         for path in files::children(self.setup.scratch.as_ref()) {
@@ -78,14 +80,14 @@ impl Task<'_> {
         Ok(command)
     }
 
-    fn nvcc(self, tool: Tool, nvcc: &Path, threads: &mut dyn Threads) -> Result<Message> {
+    fn nvcc(self, tool: Tool, nvcc: &Path, allowance: &mut dyn Allowance) -> Result<Message> {
         let mut command = self.call(nvcc, None, true)?;
         if !cfg!(windows) {
             command.arg(format!("-Xcompiler=-fdebug-prefix-map={}=.", self.setup.scratch));
         }
         let commands = &self.setup.dry_run.commands;
         let count =
-            threads.up_to(commands.iter().filter(|command| ["cicc", "nvlink"].contains(&command.name())).count());
+            allowance.threads(commands.iter().filter(|command| ["cicc", "nvlink"].contains(&command.name())).count());
         self.execute(tool, None, command.args((count > 1).then(|| format!("--threads={count}"))))
     }
 

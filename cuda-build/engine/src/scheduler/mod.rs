@@ -1,7 +1,9 @@
 //! Running graphs under a job limit. The scheduler knows nothing of what a step does.
 //!
 //! Each running step has a thread and a token. The process owns one token, and gets the others from the jobserver.
+//! A step also waits until its memory is free, unless nothing else runs.
 
+pub(crate) mod memory;
 mod queue;
 #[cfg(test)]
 mod tests;
@@ -14,27 +16,40 @@ use cuda_build_toolkit::sync::lock;
 use jobserver::{Acquired, Client, HelperThread};
 use queue::Queue;
 
-use crate::graph::Graph;
+use crate::graph::{Cost, Graph};
 
 /// How long a step that could use further threads waits for the jobserver's answer.
 const PATIENCE: Duration = Duration::from_millis(30);
 
 /// Carries out the steps of one batch.
 pub(crate) trait Runner<A>: Send + Sync {
-    /// Returns the further work that the step found, or `None` if it failed.
-    fn run(&self, action: A, threads: &mut dyn Threads) -> Option<Graph<A>>;
+    fn run(&self, action: A, allowance: &mut dyn Allowance) -> Ended<A>;
 }
 
-/// The tokens of a running step.
-pub(crate) trait Threads {
-    /// Takes tokens that no step wants, for up to `most` threads in all. Returns how many the step may now run.
-    fn up_to(&mut self, most: usize) -> usize;
+/// How a step ended.
+pub(crate) enum Ended<A> {
+    /// With the further work that it found.
+    Done(Graph<A>),
+    /// It is run once more, alone.
+    OutOfMemory,
+    Failed,
+}
+
+/// What a running step may use.
+pub(crate) trait Allowance {
+    /// Takes its share of the tokens that no step wants, for up to `most` threads in all. Returns how many the step
+    /// may now run.
+    fn threads(&mut self, most: usize) -> usize;
+
+    /// Whether the step has run out of memory before, and gets no further try.
+    fn is_last_try(&self) -> bool;
 }
 
 pub(crate) struct Scheduler<A>(Arc<Shared<A>>);
 
 struct Shared<A> {
     limit: usize,
+    free_memory: fn() -> Option<u64>,
     state: Mutex<State<A>>,
     changed: Condvar,
 }
@@ -49,6 +64,11 @@ struct State<A> {
     batches: Vec<Option<Batch<A>>>,
     /// Tokens in use.
     busy: usize,
+    /// The memory that was free when nothing ran, and how much of it the running steps are expected to take.
+    budget: Option<u64>,
+    reserved: u64,
+    /// Whether a step runs that must have nothing beside it.
+    is_exclusive: bool,
     /// Tokens that running steps would like on top of their own.
     spares_wanted: usize,
     /// `None` if the limit alone decides.
@@ -58,10 +78,20 @@ struct State<A> {
 }
 
 impl<A: Copy + Send + 'static> Scheduler<A> {
-    pub(crate) fn new(limit: usize, jobserver: Option<Client>) -> Self {
-        let state =
-            State { batches: Vec::new(), busy: 0, spares_wanted: 0, jobserver: None, held: Vec::new(), requested: 0 };
-        let shared = Arc::new(Shared { limit: limit.max(1), state: Mutex::new(state), changed: Condvar::new() });
+    pub(crate) fn new(limit: usize, jobserver: Option<Client>, free_memory: fn() -> Option<u64>) -> Self {
+        let state = State {
+            batches: Vec::new(),
+            busy: 0,
+            budget: None,
+            reserved: 0,
+            is_exclusive: false,
+            spares_wanted: 0,
+            jobserver: None,
+            held: Vec::new(),
+            requested: 0,
+        };
+        let shared =
+            Arc::new(Shared { limit: limit.max(1), free_memory, state: Mutex::new(state), changed: Condvar::new() });
         let weak = Arc::downgrade(&shared);
         let receive = move |token: std::io::Result<Acquired>| {
             // After an error the request stays counted, so that it is not made again and again.
@@ -114,9 +144,25 @@ impl<A: Copy + Send + 'static> Shared<A> {
         owned.saturating_sub(state.busy)
     }
 
+    fn has_room(&self, state: &mut State<A>, batch: usize, step: usize) -> bool {
+        let Some(Batch { queue, .. }) = &state.batches[batch] else { return false };
+        let bytes = queue.cost(step).bytes;
+        if state.busy > 0 && (state.is_exclusive || queue.runs_alone(step)) {
+            return false;
+        }
+        // A step takes its memory bit by bit, so what is free now counts only the other processes for sure.
+        let free = if bytes > 0 { (self.free_memory)() } else { None };
+        if state.reserved == 0 {
+            state.budget = free;
+        }
+        let fits = |room: Option<u64>, needed| room.is_none_or(|room| needed <= room);
+        bytes == 0 || state.reserved == 0 || (fits(free, bytes) && fits(state.budget, state.reserved + bytes))
+    }
+
     /// Starts what can start, asks for the tokens that are missing, and gives back those that nothing wants.
     fn dispatch(self: &Arc<Self>, state: &mut MutexGuard<'_, State<A>>) {
-        while self.free_tokens(state) > 0 {
+        let mut is_held_back = false;
+        loop {
             let mut best = None;
             for (batch, entry) in state.batches.iter().enumerate() {
                 match (entry.as_ref().and_then(|entry| entry.queue.next()), best) {
@@ -126,10 +172,15 @@ impl<A: Copy + Send + 'static> Shared<A> {
                 }
             }
             let Some((_, batch, step)) = best else { break };
+            // Nothing overtakes the most urgent step, or smaller ones could keep it waiting to the end.
+            is_held_back = !self.has_room(state, batch, step);
+            if is_held_back || self.free_tokens(state) == 0 {
+                break;
+            }
             self.start(state, batch, step);
         }
         let startable: usize = state.batches.iter().flatten().map(|batch| batch.queue.startable()).sum();
-        let wanted = self.limit.min(state.busy + startable + state.spares_wanted);
+        let wanted = self.limit.min(state.busy + state.spares_wanted + if is_held_back { 0 } else { startable });
         while let Some(helper) = state.jobserver.as_ref().filter(|_| 1 + state.held.len() + state.requested < wanted) {
             helper.request_token();
             state.requested += 1;
@@ -141,35 +192,57 @@ impl<A: Copy + Send + 'static> Shared<A> {
     fn start(self: &Arc<Self>, state: &mut State<A>, batch: usize, step: usize) {
         let Some(Batch { queue, runner }) = &mut state.batches[batch] else { return };
         let (action, runner) = (queue.start(step), Arc::clone(runner));
-        let mut slot = Slot { shared: Arc::clone(self), tokens: 1 };
+        let (cost, is_alone) = (queue.cost(step), queue.runs_alone(step));
+        let mut slot = Slot { shared: Arc::clone(self), batch, step, tokens: 1, cost, is_alone };
         let work = move || {
             // A panic must not leave the batch waiting for ever.
-            let result = catch_unwind(AssertUnwindSafe(|| runner.run(action, &mut slot))).unwrap_or(None);
+            let result = catch_unwind(AssertUnwindSafe(|| runner.run(action, &mut slot))).unwrap_or(Ended::Failed);
             drop(runner);
             let mut state = lock(&slot.shared.state);
             state.busy -= slot.tokens;
+            state.reserved -= cost.bytes;
+            state.is_exclusive = false;
             if let Some(batch) = &mut state.batches[batch] {
                 batch.queue.finish(step, result);
             }
             slot.shared.dispatch(&mut state);
         };
         match std::thread::Builder::new().spawn(work) {
-            Ok(_) => state.busy += 1,
-            Err(_) => queue.finish(step, None),
+            Ok(_) => {
+                (state.busy, state.reserved, state.is_exclusive) =
+                    (state.busy + 1, state.reserved + cost.bytes, is_alone)
+            }
+            Err(_) => queue.finish(step, Ended::Failed),
         }
     }
 }
 
 struct Slot<A> {
     shared: Arc<Shared<A>>,
+    batch: usize,
+    step: usize,
     tokens: usize,
+    cost: Cost,
+    is_alone: bool,
 }
 
-impl<A: Copy + Send + 'static> Threads for Slot<A> {
-    fn up_to(&mut self, most: usize) -> usize {
+impl<A: Copy + Send + 'static> Allowance for Slot<A> {
+    fn is_last_try(&self) -> bool {
+        self.is_alone
+    }
+
+    fn threads(&mut self, most: usize) -> usize {
         let (shared, deadline) = (&self.shared, Instant::now() + PATIENCE);
         let mut state = lock(&shared.state);
-        let wanted = most.saturating_sub(self.tokens).min(shared.limit - state.busy);
+        if let Some(batch) = &mut state.batches[self.batch] {
+            batch.queue.has_threads(self.step);
+        }
+        // A token is kept to the step's end, so the long steps that are yet to come must be left their share.
+        let coming: u64 = state.batches.iter().flatten().map(|batch| batch.queue.work_to_come()).sum();
+        let (idle, own) =
+            ((shared.limit - state.busy).saturating_sub(state.spares_wanted) as u64, self.cost.millis.max(1));
+        let share = if self.is_alone { 0 } else { (idle * own).div_ceil(own + coming) as usize };
+        let wanted = most.saturating_sub(self.tokens).min(share);
         state.spares_wanted += wanted;
         shared.dispatch(&mut state);
         while let Some(left) = deadline.checked_duration_since(Instant::now()) {
@@ -178,7 +251,7 @@ impl<A: Copy + Send + 'static> Threads for Slot<A> {
             }
             state = shared.changed.wait_timeout(state, left).unwrap_or_else(PoisonError::into_inner).0;
         }
-        // `dispatch` leaves a token free only if no step can use it.
+        // `dispatch` leaves a token free only if no step can start.
         let taken = shared.free_tokens(&state).min(wanted);
         self.tokens += taken;
         state.busy += taken;

@@ -1,5 +1,6 @@
 //! The state of one batch's steps, and which to start next. It starts no thread and no program.
 
+use super::Ended;
 use crate::graph::{Cost, Graph};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +22,8 @@ struct Node<A> {
     state: State,
     dependents: Vec<usize>,
     parent: Option<usize>,
+    /// Whether it ran out of memory, and is to run once more with nothing beside it.
+    runs_alone: bool,
 }
 
 /// Higher goes first: short steps, then the step at the head of the longest chain.
@@ -57,12 +60,21 @@ impl<A: Copy> Queue<A> {
             }
             let chain_after = chains[at] + after_parent;
             let (action, cost) = (step.action, step.cost);
-            self.nodes.push(Node { action, cost, chain_after, state, dependents: Vec::new(), parent });
+            self.nodes.push(Node {
+                action,
+                cost,
+                chain_after,
+                state,
+                dependents: Vec::new(),
+                parent,
+                runs_alone: false,
+            });
         }
     }
 
     fn may_start(&self, id: usize) -> bool {
-        !self.is_cancelled && (self.nodes[id].parent.is_some() || self.open < self.most_open)
+        !self.is_cancelled
+            && (self.nodes[id].parent.is_some() || self.nodes[id].runs_alone || self.open < self.most_open)
     }
 
     pub(super) fn startable(&self) -> usize {
@@ -74,7 +86,7 @@ impl<A: Copy> Queue<A> {
         let mut best: Option<(Priority, usize)> = None;
         for &id in &self.ready {
             let node = &self.nodes[id];
-            let priority = (matches!(node.cost, Cost::Short(_)), node.cost.millis() + node.chain_after);
+            let priority = (node.cost.is_short, node.cost.millis + node.chain_after);
             if self.may_start(id) && best.is_none_or(|(most, _)| priority > most) {
                 best = Some((priority, id));
             }
@@ -82,21 +94,43 @@ impl<A: Copy> Queue<A> {
         best
     }
 
+    pub(super) fn cost(&self, id: usize) -> Cost {
+        self.nodes[id].cost
+    }
+
+    pub(super) fn runs_alone(&self, id: usize) -> bool {
+        self.nodes[id].runs_alone
+    }
+
+    /// Notes that a running step has taken its threads, and needs none kept for it.
+    pub(super) fn has_threads(&mut self, id: usize) {
+        self.nodes[id].cost.millis = 0;
+    }
+
+    /// The milliseconds of work, in the running steps and after them, that has not got its threads yet.
+    pub(super) fn work_to_come(&self) -> u64 {
+        let running = self.nodes.iter().filter(|node| node.state == State::Running);
+        running.fold(0, |sum, node| sum + node.cost.millis + node.chain_after)
+    }
+
     pub(super) fn start(&mut self, id: usize) -> A {
         self.ready.retain(|&other| other != id);
         self.running += 1;
-        self.open += usize::from(self.nodes[id].parent.is_none());
+        self.open += usize::from(self.nodes[id].parent.is_none() && !self.nodes[id].runs_alone);
         self.nodes[id].state = State::Running;
         self.nodes[id].action
     }
 
-    /// `result` is the further work that the step gave, or `None` if it failed.
-    pub(super) fn finish(&mut self, id: usize, result: Option<Graph<A>>) {
+    pub(super) fn finish(&mut self, id: usize, result: Ended<A>) {
         self.running -= 1;
         match result {
-            None => self.cancel(),
-            Some(graph) if graph.steps.is_empty() => self.complete(id),
-            Some(graph) => {
+            Ended::OutOfMemory if !self.nodes[id].runs_alone => {
+                (self.nodes[id].runs_alone, self.nodes[id].state) = (true, State::Ready);
+                self.ready.push(id);
+            }
+            Ended::Failed | Ended::OutOfMemory => self.cancel(),
+            Ended::Done(graph) if graph.steps.is_empty() => self.complete(id),
+            Ended::Done(graph) => {
                 self.nodes[id].state = State::Expanded(graph.steps.len());
                 self.insert(graph, Some(id));
             }

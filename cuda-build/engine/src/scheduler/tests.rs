@@ -6,12 +6,11 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use proptest::prelude::*;
 
 use super::*;
-use crate::graph::Cost::{self, Long, Short};
 
 struct Closure<F>(F);
 
-impl<F: Fn(usize, &mut dyn Threads) -> Option<Graph<usize>> + Send + Sync> Runner<usize> for Closure<F> {
-    fn run(&self, action: usize, threads: &mut dyn Threads) -> Option<Graph<usize>> {
+impl<F: Fn(usize, &mut dyn Allowance) -> Ended<usize> + Send + Sync> Runner<usize> for Closure<F> {
+    fn run(&self, action: usize, threads: &mut dyn Allowance) -> Ended<usize> {
         self.0(action, threads)
     }
 }
@@ -24,22 +23,26 @@ fn graph(steps: &[(usize, Cost, &[usize])]) -> Graph<usize> {
 }
 
 fn independent(count: usize) -> Graph<usize> {
-    graph(&(0..count).map(|action| (action, Long(1), &[][..])).collect::<Vec<_>>())
+    graph(&(0..count).map(|action| (action, long(1), &[][..])).collect::<Vec<_>>())
 }
 
-fn done() -> Option<Graph<usize>> {
-    Some(Graph::new())
+fn long(millis: u64) -> Cost {
+    Cost::long(millis, 0)
+}
+
+fn done() -> Ended<usize> {
+    Ended::Done(Graph::new())
 }
 
 /// Runs `graph`, and returns its actions in the order that they ended.
 fn order(
     scheduler: &Scheduler<usize>,
     graph: Graph<usize>,
-    step: impl Fn(usize, &mut dyn Threads) -> Option<Graph<usize>> + Send + Sync + 'static,
+    step: impl Fn(usize, &mut dyn Allowance) -> Ended<usize> + Send + Sync + 'static,
 ) -> Vec<usize> {
     let ended = Arc::new(Mutex::new(Vec::new()));
     let log = Arc::clone(&ended);
-    let run = move |action, threads: &mut dyn Threads| {
+    let run = move |action, threads: &mut dyn Allowance| {
         let result = step(action, threads);
         lock(&log).push(action);
         result
@@ -51,29 +54,29 @@ fn order(
 #[test]
 fn short_steps_go_first_and_then_the_longest_chain() {
     let steps =
-        graph(&[(0, Long(5), &[]), (1, Long(1), &[]), (2, Long(9), &[1]), (3, Short(0), &[]), (4, Long(7), &[])]);
-    assert_eq!(order(&Scheduler::new(1, None), steps, |_, _| done()), [3, 1, 2, 4, 0]);
+        graph(&[(0, long(5), &[]), (1, long(1), &[]), (2, long(9), &[1]), (3, Cost::short(0), &[]), (4, long(7), &[])]);
+    assert_eq!(order(&Scheduler::new(1, None, || None), steps, |_, _| done()), [3, 1, 2, 4, 0]);
 }
 
 #[test]
 fn a_step_is_done_when_the_graph_that_it_gave_is() {
-    let steps = graph(&[(0, Short(0), &[]), (1, Long(100), &[0]), (2, Long(50), &[])]);
-    let expand = |action, _: &mut dyn Threads| match action {
-        0 => Some(graph(&[(10, Long(1), &[]), (11, Long(1), &[0])])),
-        11 => Some(graph(&[(20, Long(1), &[])])),
+    let steps = graph(&[(0, Cost::short(0), &[]), (1, long(100), &[0]), (2, long(50), &[])]);
+    let expand = |action, _: &mut dyn Allowance| match action {
+        0 => Ended::Done(graph(&[(10, long(1), &[]), (11, long(1), &[0])])),
+        11 => Ended::Done(graph(&[(20, long(1), &[])])),
         _ => done(),
     };
-    assert_eq!(order(&Scheduler::new(1, None), steps, expand), [0, 10, 11, 20, 1, 2]);
+    assert_eq!(order(&Scheduler::new(1, None, || None), steps, expand), [0, 10, 11, 20, 1, 2]);
 }
 
 #[test]
 fn a_failure_cancels_its_dependents_and_waits_for_what_runs() {
-    let steps = graph(&[(0, Long(9), &[]), (1, Long(9), &[]), (2, Long(1), &[0]), (3, Long(1), &[2])]);
-    let (scheduler, both_run) = (Scheduler::new(2, None), Barrier::new(2));
-    let step = move |action, _: &mut dyn Threads| {
+    let steps = graph(&[(0, long(9), &[]), (1, long(9), &[]), (2, long(1), &[0]), (3, long(1), &[2])]);
+    let (scheduler, both_run) = (Scheduler::new(2, None, || None), Barrier::new(2));
+    let step = move |action, _: &mut dyn Allowance| {
         both_run.wait();
         std::thread::sleep(Duration::from_millis(50 * action as u64));
-        done().filter(|_| action != 0)
+        if action == 0 { Ended::Failed } else { done() }
     };
     let mut ended = order(&scheduler, steps, step);
     ended.sort();
@@ -83,21 +86,21 @@ fn a_failure_cancels_its_dependents_and_waits_for_what_runs() {
 
 #[test]
 fn a_panic_is_a_failure() {
-    let steps = graph(&[(0, Long(1), &[]), (1, Long(1), &[0])]);
-    let step = |action, _: &mut dyn Threads| if action == 0 { panic!("on purpose") } else { done() };
-    assert_eq!(order(&Scheduler::new(2, None), steps, step), [0; 0]);
+    let steps = graph(&[(0, long(1), &[]), (1, long(1), &[0])]);
+    let step = |action, _: &mut dyn Allowance| if action == 0 { panic!("on purpose") } else { done() };
+    assert_eq!(order(&Scheduler::new(2, None, || None), steps, step), [0; 0]);
 }
 
 #[test]
 fn the_batches_of_two_threads_overlap_and_fail_apart() {
-    let (scheduler, both_run) = (Scheduler::new(2, Some(Client::new(1).unwrap())), Arc::new(Barrier::new(2)));
+    let (scheduler, both_run) = (Scheduler::new(2, Some(Client::new(1).unwrap()), || None), Arc::new(Barrier::new(2)));
     let batch = |fails: bool| {
         let both_run = Arc::clone(&both_run);
-        order(&scheduler, graph(&[(0, Long(1), &[]), (1, Long(1), &[0])]), move |action, _| {
+        order(&scheduler, graph(&[(0, long(1), &[]), (1, long(1), &[0])]), move |action, _| {
             if action == 0 {
                 both_run.wait();
             }
-            done().filter(|_| !fails)
+            if fails { Ended::Failed } else { done() }
         })
     };
     std::thread::scope(|scope| {
@@ -110,7 +113,7 @@ fn the_batches_of_two_threads_overlap_and_fail_apart() {
 fn the_jobserver_and_the_limit_both_hold_and_every_token_goes_back() {
     for (limit, tokens, expected) in [(8, 2, 3), (2, 5, 2), (4, 0, 1)] {
         let client = Client::new(tokens).unwrap();
-        let scheduler = Scheduler::new(limit, Some(client.clone()));
+        let scheduler = Scheduler::new(limit, Some(client.clone()), || None);
         let (running, most, full) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)), Barrier::new(expected));
         let seen = Arc::clone(&most);
         order(&scheduler, independent(12), move |_, _| {
@@ -131,9 +134,11 @@ fn a_step_gets_only_the_threads_that_no_step_wants() {
     let threads_of_first = |others: usize| {
         let (got, all_run) = (Arc::new(AtomicUsize::new(0)), Barrier::new((1 + others).min(4)));
         let (seen, started) = (Arc::clone(&got), AtomicUsize::new(0));
-        order(&Scheduler::new(4, None), independent(1 + others), move |action, threads| {
+        let mut steps = independent(1 + others);
+        steps.steps[0].cost = long(1000);
+        order(&Scheduler::new(4, None, || None), steps, move |action, threads| {
             if action == 0 {
-                seen.store(threads.up_to(16), SeqCst);
+                seen.store(threads.threads(16), SeqCst);
             }
             if action < 4 && started.fetch_add(1, SeqCst) < 4 {
                 all_run.wait();
@@ -146,13 +151,60 @@ fn a_step_gets_only_the_threads_that_no_step_wants() {
 }
 
 #[test]
+fn threads_are_left_for_a_longer_step_that_is_yet_to_come() {
+    let steps = graph(&[(0, long(1000), &[]), (1, long(1), &[]), (2, long(5999), &[1])]);
+    let (got, both_run) = (Arc::new(AtomicUsize::new(0)), Barrier::new(2));
+    let seen = Arc::clone(&got);
+    order(&Scheduler::new(16, None, || None), steps, move |action, allowance| {
+        if action == 0 {
+            seen.store(allowance.threads(16), SeqCst);
+        }
+        if action < 2 {
+            both_run.wait();
+        }
+        done()
+    });
+    assert_eq!(got.load(SeqCst), 1 + 14 / 7);
+}
+
+/// The most steps that ran beside each run of each action, itself included.
+fn crowds(graph: Graph<usize>, result: fn(usize, bool) -> Ended<usize>) -> Vec<(usize, usize)> {
+    let (running, seen) = (AtomicUsize::new(0), Arc::new(Mutex::new(Vec::new())));
+    let log = Arc::clone(&seen);
+    order(&Scheduler::new(4, None, || Some(1000)), graph, move |action, allowance| {
+        let before = running.fetch_add(1, SeqCst) + 1;
+        std::thread::sleep(Duration::from_millis(10));
+        lock(&log).push((action, before.max(running.fetch_sub(1, SeqCst))));
+        result(action, allowance.is_last_try())
+    });
+    lock(&seen).clone()
+}
+
+#[test]
+fn steps_wait_for_memory_and_one_that_can_never_fit_runs_alone() {
+    let sizes = [400, 400, 400, 400, 400, 5000].into_iter().enumerate();
+    let steps = graph(&sizes.map(|(action, bytes)| (action, Cost::long(1, bytes), &[][..])).collect::<Vec<_>>());
+    let crowds = crowds(steps, |_, _| done());
+    assert!(crowds.len() == 6 && crowds.contains(&(5, 1)) && crowds.iter().all(|run| run.1 <= 2), "{crowds:?}");
+}
+
+#[test]
+fn a_step_that_ran_out_of_memory_gets_one_more_try_alone() {
+    let tries = |result| crowds(independent(12), result).into_iter().filter(|run| run.0 == 0).collect::<Vec<_>>();
+    let once = tries(|action, is_last| if action == 0 && !is_last { Ended::OutOfMemory } else { done() });
+    let always = tries(|action, _| if action == 0 { Ended::OutOfMemory } else { done() });
+    assert_eq!((&once[1..], &always[1..]), (&[(0, 1)][..], &[(0, 1)][..]));
+}
+
+#[test]
 fn only_so_many_top_level_steps_are_open() {
-    let mut queue = Queue::new(graph(&[(0, Short(0), &[]), (1, Short(0), &[]), (2, Short(0), &[])]), 2);
+    let mut queue =
+        Queue::new(graph(&[(0, Cost::short(0), &[]), (1, Cost::short(0), &[]), (2, Cost::short(0), &[])]), 2);
     let mut started = Vec::new();
     while let Some((_, id)) = queue.next() {
         let action = queue.start(id);
         started.push(action);
-        queue.finish(id, if action < 10 { Some(graph(&[(action + 10, Long(1), &[])])) } else { done() });
+        queue.finish(id, if action < 10 { Ended::Done(graph(&[(action + 10, long(1), &[])])) } else { done() });
     }
     assert_eq!((started, queue.is_over()), (vec![0, 1, 10, 2, 11, 12], true));
 }
@@ -167,9 +219,9 @@ proptest! {
     ) {
         let mut graph = Graph::new();
         for (at, (cost, after)) in steps.iter().enumerate() {
-            graph.add(at, Long(*cost), &after.iter().filter_map(|pick| pick.checked_rem(at)).collect::<Vec<_>>());
+            graph.add(at, long(*cost), &after.iter().filter_map(|pick| pick.checked_rem(at)).collect::<Vec<_>>());
         }
-        let ended = order(&Scheduler::new(limit, None), graph.clone(), |_, _| done());
+        let ended = order(&Scheduler::new(limit, None, || None), graph.clone(), |_, _| done());
         let place = |action| ended.iter().position(|&other| other == action).unwrap();
         prop_assert_eq!(ended.len(), steps.len());
         for step in &graph.steps {

@@ -8,7 +8,7 @@ mod upkeep;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
 pub use upkeep::{Stats, Usage};
@@ -43,6 +43,8 @@ keywords! {
         Fatbinary = "fatbinary",
         /// The object that the host compiler made of the other steps' results.
         Host = "host-compiler",
+        /// The time and memory that a source's steps took.
+        History = "history",
     }
 }
 
@@ -51,7 +53,8 @@ keywords! {
 pub struct Store {
     root: Option<PathBuf>,
     limit: u64,
-    has_grown: AtomicBool,
+    /// Since the last trim.
+    writes: AtomicUsize,
     /// Why the first write that failed did so.
     trouble: OnceLock<String>,
 }
@@ -74,7 +77,7 @@ impl Store {
         Ok(Self {
             root: folder.map(|folder| folder.join(FORMAT)),
             limit: limit.unwrap_or(DEFAULT_LIMIT),
-            has_grown: AtomicBool::new(false),
+            writes: AtomicUsize::new(0),
             trouble: OnceLock::new(),
         })
     }
@@ -109,7 +112,7 @@ impl Store {
 
     pub(crate) fn put(&self, kind: Kind, key: Digest, parts: &[&[u8]]) {
         let Some(path) = self.path(kind, key) else { return };
-        self.has_grown.store(true, Ordering::Relaxed);
+        self.writes.fetch_add(1, Ordering::Relaxed);
         if let Err(cause) = files::replace(&path, &mut |file| entry::write(file, key, parts)) {
             self.trouble.get_or_init(|| cause.to_string());
         }

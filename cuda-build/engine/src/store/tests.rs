@@ -42,6 +42,21 @@ fn eviction_keeps_what_was_used_last() {
 }
 
 #[test]
+fn a_large_cache_is_trimmed_a_part_at_a_time() {
+    let folder = tempfile::tempdir().unwrap();
+    let cache = cache_in(folder.path(), "300000");
+    (0..6000u32).for_each(|at| cache.put(Kind::Cicc, Digest::of(&at.to_le_bytes()), &[&[0; 60]]));
+    let bytes_after_a_build = || {
+        let build = cache_in(folder.path(), "300000");
+        build.put(Kind::Cicc, Digest::of(b"new"), &[&[0; 60]]);
+        build.trim();
+        build.stats().total.bytes
+    };
+    assert!((500_000..550_000).contains(&bytes_after_a_build()), "a quarter of 600,000 is halved");
+    assert!((0..100).any(|_| bytes_after_a_build() <= 300_100));
+}
+
+#[test]
 fn clear_leaves_other_files() {
     let folder = tempfile::tempdir().unwrap();
     let (cache, key) = (cache_in(folder.path(), "1M"), Digest::of(b"key"));

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
@@ -12,6 +12,10 @@ use cuda_build_toolkit::{Error, Result, order};
 
 /// A half-written entry this old belongs to a build that was killed.
 const ABANDONED: Duration = Duration::from_secs(600);
+
+/// How many entries one trim looks at, at least.
+const LOOKED_AT: usize = 1500;
+const LOOKED_AT_PER_WRITE: usize = 20;
 
 /// A number of entries and their size.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,7 +68,10 @@ impl Store {
     }
 
     fn items(&self) -> Vec<Item> {
-        self.shards().flat_map(|shard| files::children(&shard)).filter_map(Item::at).collect()
+        self.shards().fold(Vec::new(), |mut items, shard| {
+            items.append(&mut items_in(&shard));
+            items
+        })
     }
 
     /// Counts what is stored.
@@ -96,20 +103,44 @@ impl Store {
         Ok(removed)
     }
 
-    /// If anything was written since the last time, evicts the least recently used entries until the cache fits its limit.
+    /// If anything was written since the last time, evicts the least recently used entries until the cache fits.
+    ///
+    /// Keys spread evenly over the folders. So of a large cache only some folders are looked at, from a random one
+    /// on, and held to their share of the limit. The more was written, the more are looked at.
     pub(crate) fn trim(&self) {
-        if !self.has_grown.swap(false, Ordering::Relaxed) {
+        let writes = self.writes.swap(0, Ordering::Relaxed);
+        if writes == 0 {
             return;
         }
-        let (mut items, partial): (Vec<_>, Vec<_>) = self.items().into_iter().partition(|item| item.kind.is_some());
-        for item in partial.iter().filter(|item| item.used.elapsed().is_ok_and(|age| age > ABANDONED)) {
-            let _ = fs::remove_file(&item.path);
+        let shards: Vec<PathBuf> = self.shards().collect();
+        let first = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros() as usize;
+        let (mut items, mut seen, mut total) = (Vec::new(), 0, 0);
+        while seen < shards.len() && items.len() < LOOKED_AT + LOOKED_AT_PER_WRITE * writes {
+            for item in items_in(&shards[(first + seen) % shards.len()]) {
+                if item.kind.is_some() {
+                    total += item.bytes;
+                    items.push(item);
+                } else if item.used.elapsed().is_ok_and(|age| age > ABANDONED) {
+                    let _ = fs::remove_file(&item.path);
+                }
+            }
+            seen += 1;
         }
-        let mut total: u64 = items.iter().map(|item| item.bytes).sum();
-        order::sort_by(&mut items, &|one, other| other.used.cmp(&one.used));
-        while let Some(oldest) = items.pop().filter(|_| total > self.limit) {
+        let share = (u128::from(self.limit) * seen as u128 / shards.len().max(1) as u128) as u64;
+        if total > share {
+            order::sort_by(&mut items, &|one, other| other.used.cmp(&one.used));
+        }
+        while let Some(oldest) = items.pop().filter(|_| total > share) {
             let _ = fs::remove_file(&oldest.path);
             total -= oldest.bytes;
         }
     }
+}
+
+fn items_in(shard: &Path) -> Vec<Item> {
+    let mut items = Vec::new();
+    for entry in fs::read_dir(shard).into_iter().flatten().flatten() {
+        items.extend(Item::at(entry.path()));
+    }
+    items
 }

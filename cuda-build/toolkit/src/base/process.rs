@@ -1,7 +1,7 @@
 //! Running one program and collecting what it said.
 
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 
 use super::error::{Error, Result};
 
@@ -22,25 +22,25 @@ impl Finished {
     }
 }
 
-/// Runs `command` to its end. Its output is captured, so it can never be read as a Cargo directive.
-pub fn run(command: &mut Command) -> Result<Finished> {
-    wait(start(command)?, command)
+impl From<Output> for Finished {
+    fn from(output: Output) -> Self {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        Self { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) }
+    }
 }
 
-/// The first half of [`run`].
+/// Runs `command` to its end. Its output is captured, so it can never be read as a Cargo directive.
+pub fn run(command: &mut Command) -> Result<Finished> {
+    let output = start(command)?.wait_with_output();
+    Ok(output.map_err(|cause| Error::io("run", Path::new(command.get_program()), &cause))?.into())
+}
+
+/// Starts `command` as [`run`] does, for a caller that waits in its own way.
 pub fn start(command: &mut Command) -> Result<Child> {
     // Messages are parsed, so they must not be translated.
     command.env("LC_ALL", "C").env("VSLANG", "1033");
     die_with_us(command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()));
     command.spawn().map_err(|cause| Error::io("run", Path::new(command.get_program()), &cause))
-}
-
-/// The second half of [`run`]. `child` was started from `command`.
-pub fn wait(child: Child, command: &Command) -> Result<Finished> {
-    let output =
-        child.wait_with_output().map_err(|cause| Error::io("run", Path::new(command.get_program()), &cause))?;
-    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
-    Ok(Finished { status: output.status, stdout: text(&output.stdout), stderr: text(&output.stderr) })
 }
 
 /// The program of this name or path, as a shell would find it.

@@ -1,0 +1,137 @@
+//! Threads inside a step, the order of steps, and memory.
+
+use std::fs;
+use std::path::PathBuf;
+
+use cuda_build::manifest::{BuildRecord, StepRecord};
+use cuda_tests::{Cuda, Headers, Run, Script, Spec, ran};
+
+use super::{ONE, kernel, read};
+
+/// A kernel that is slow to compile for its size. Each step of `depth` doubles its PTX.
+fn unrolled(name: &str, depth: u32) -> String {
+    format!(
+        "template <int N> __device__ int {name}_of(int x) {{\n\
+         if constexpr (N) return {name}_of<N - 1>(x) * {name}_of<N - 1>(x + N); else return x; }}\n{}",
+        kernel(name, &format!("{name}_of<{depth}>(*out)"))
+    )
+}
+
+fn steps<'a>(build: &'a BuildRecord, tool: &'a str) -> impl Iterator<Item = &'a StepRecord> {
+    build.sources.iter().flat_map(|source| &source.steps).filter(move |step| step.tool == tool)
+}
+
+#[test]
+fn ptxas_gets_the_idle_tokens_and_its_output_is_nvccs_to_the_byte() {
+    let source = "__constant__ short table[5] = {1, 2}; __device__ char flags[3] = {1};\n\
+                  template <int N> __global__ void k(int* out) {\n\
+                  __shared__ int tile[33]; tile[*out] = table[*out] + flags[N]; __syncthreads(); *out = tile[N]; }\n\
+                  template __global__ void k<1>(int*); template __global__ void k<22>(int*);\n";
+    // A table makes the PTX large, and costs no time.
+    let padding = format!("__device__ char padding[] = {{{}}};\n", "111,".repeat(25_000));
+    for cuda in Cuda::generations() {
+        let mut script =
+            Script::new([Spec::new().file("k.cu").archs("80-real,120-real").compile_fatbin("k")]).with_jobs(12);
+        script = script.with_headers(Headers::Few);
+        script.cuda = cuda;
+        script.write("k.cu", format!("{source}{padding}"));
+        let mut traced =
+            script.invoke_under(&["strace", "-f", "--seccomp-bpf", "-e", "trace=execve", "-o", "../trace"]);
+        traced.env("CUDA_BUILD_CACHE", "off").ok();
+        assert_eq!(
+            read(&script.outside("trace"))
+                .lines()
+                .filter(|line| line.contains("--split-compile") && !line.contains("ENOENT"))
+                .count(),
+            2
+        );
+        let on_threads = script.records().remove(0);
+        assert_eq!(ran(&on_threads, "ptxas"), [80, 120], "no cubin had to be made again");
+
+        let call = on_threads.sources[0].call.as_ref().unwrap();
+        script.nvcc().args(&call.arguments).arg("-o").arg(script.outside("plain.fatbin")).ok();
+        assert!(
+            fs::read(&call.output).unwrap() == fs::read(script.outside("plain.fatbin")).unwrap(),
+            "{:?}",
+            script.cuda
+        );
+    }
+}
+
+#[test]
+fn the_source_that_took_longest_last_time_goes_first() {
+    let script = Script::new([Spec::new().dir("cuda").compile_ptx("k")]).with_jobs(1).with_headers(Headers::None);
+    let first_compiled = |value: &str| {
+        let filler: String = (0..400).map(|at| format!("typedef int unused_{at};\n")).collect();
+        script.write("cuda/large.cu", filler + &kernel("large", value));
+        script.write("cuda/slow.cu", unrolled("slow", 11) + &kernel("other", value));
+        let build = script.build(&ONE);
+        let starts: Vec<_> = steps(&build, "cicc").map(|step| step.started_ms.unwrap()).collect();
+        assert!(steps(&build, "cicc").all(|step| step.peak_bytes > Some(10 << 20) && step.cpu_ms.is_some()));
+        if starts[0] < starts[1] { "large" } else { "slow" }
+    };
+    assert_eq!([first_compiled("1"), first_compiled("2")], ["large", "slow"]);
+}
+
+/// A control group below this process's own, with a limit on memory.
+struct MemoryLimit(PathBuf);
+
+impl MemoryLimit {
+    fn new(bytes: u64) -> Self {
+        let groups = read("/proc/self/cgroup".as_ref());
+        let own = |start: &str| groups.lines().find_map(|line| line.split_once(':')?.1.strip_prefix(start));
+        let (parent, file) = match own("memory:") {
+            Some(group) => (format!("/sys/fs/cgroup/memory{group}"), "memory.limit_in_bytes"),
+            None => (format!("/sys/fs/cgroup{}", own(":").unwrap()), "memory.max"),
+        };
+        let group = Self(PathBuf::from(parent).join(format!("cuda-test-{}", std::process::id())));
+        fs::create_dir(&group.0).expect("this test needs the right to make a control group");
+        fs::write(group.0.join(file), bytes.to_string()).expect("this test needs the memory controller");
+        group
+    }
+}
+
+impl Drop for MemoryLimit {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(&self.0);
+    }
+}
+
+#[test]
+#[ignore = "slow, and needs the right to make a control group with a limit on memory"]
+fn a_build_fits_a_limit_that_holds_one_compiler_and_not_two() {
+    let script = Script::new([Spec::new().dir("cuda").compile_ptx("k")]).with_jobs(4).with_headers(Headers::None);
+    let write = |value: u32| {
+        for name in ["a", "b"] {
+            // Nothing in so short a text tells that cicc will need hundreds of megabytes.
+            script.write(format!("cuda/{name}.cu"), format!("__device__ char {name}[14000000] = {{{value}}};"));
+        }
+    };
+    write(1);
+    let peak = steps(&script.build(&[ONE[0], ("CUDA_BUILD_CACHE", "off")]), "cicc").map(|step| step.peak_bytes).max();
+    let limit = MemoryLimit::new(peak.flatten().unwrap() * 3 / 2);
+    let join = format!("echo $$ > {:?} && exec \"$@\"", limit.0.join("cgroup.procs"));
+    let limited = |value| {
+        write(value);
+        script
+            .invoke_under(&["sh", "-c", &join, "sh"])
+            .envs(ONE)
+            .ok()
+            .says("cargo:")
+            .stdout
+            .matches("ran again alone")
+            .count()
+    };
+    let (unknown, recorded) = (limited(2), limited(3));
+    println!("each cicc holds {peak:?} bytes; {unknown} were killed at first, and {recorded} once that was known");
+    let build = script.records().remove(0);
+    let mut spans: Vec<_> = steps(&build, "cicc").map(|step| (step.started_ms.unwrap(), step.ms)).collect();
+    spans.sort();
+    assert!(
+        unknown > 0
+            && recorded == 0
+            && spans.len() == 2
+            && spans.windows(2).all(|pair| pair[0].0 + pair[0].1 <= pair[1].0),
+        "{spans:?}"
+    );
+}
