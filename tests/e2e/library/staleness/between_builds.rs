@@ -3,7 +3,7 @@
 use std::fs;
 
 use cuda_build::manifest::Outcome;
-use cuda_tests::{Headers, Run, Script, Spec};
+use cuda_tests::{Headers, Run, Script, Spec, shell_script};
 
 use super::super::{ONE, kernel, read};
 use super::{Case, link, move_old_file, swap};
@@ -138,9 +138,11 @@ fn a_gcc_that_speaks_another_language_is_understood() {
     for name in ["cpplib".to_owned(), "gcc".to_owned(), format!("gcc-{}", version.trim())] {
         script.write(format!("../messages/de/LC_MESSAGES/{name}.mo"), &catalogue);
     }
-    let shell = r#"mount --bind ../messages /usr/share/locale && g++ -E -v -x c++ /dev/null && exec "$@""#;
+    // The `cc` crate sets `LC_ALL=C`, which the engine's other callers do not, so the compiler sets it back.
+    let compiler = shell_script(&script.outside("bin/g++"), "LC_ALL=de_DE exec g++ \"$@\"");
+    let shell = r#"mount --bind ../messages /usr/share/locale && "$CXX" -E -v -x c++ /dev/null && exec "$@""#;
     let mut command = script.invoke_under(&["unshare", "--map-root-user", "--mount", "sh", "-c", shell, "sh"]);
-    command.envs(ONE).env("LOCPATH", script.outside("")).env("LC_ALL", "de_DE").env("LANGUAGE", "de").ok().says(german);
+    command.envs(ONE).env("LOCPATH", script.outside("")).env("CXX", compiler).env("LANGUAGE", "de").ok().says(german);
     assert_eq!(script.records()[0].sources[0].not_cached, None);
 }
 
