@@ -20,7 +20,7 @@ record! {
         pub build: String,
         /// Sources that are finished.
         pub done: usize,
-        /// All of the build's sources.
+        /// All of the build's sources; 0 from the launcher, which sees one call at a time.
         pub total: usize,
         /// The step that has just started, such as "ptxas sm_90 gemm.cu".
         pub started: Option<String>,

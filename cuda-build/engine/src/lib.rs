@@ -47,6 +47,7 @@ mod store;
 
 pub use engine::Engine;
 pub use event::{Done, Event, Failure, Message, Observer, Outcome, Run, Stop, Tool};
+pub use inputs::depfile::prerequisites;
 pub use inputs::included::Included;
 pub use inputs::recheck::Recheck;
 pub use inputs::{Answer, Fact, Inputs, Query};

@@ -3,7 +3,7 @@
 /// The prerequisites of the first rule.
 ///
 /// gcc and clang escape spaces, `#` and `$`; nvcc escapes only spaces. `exists` settles what `$$` means.
-pub(crate) fn prerequisites(text: &str, exists: &dyn Fn(&str) -> bool) -> Vec<String> {
+pub fn prerequisites(text: &str, exists: &dyn Fn(&str) -> bool) -> Vec<String> {
     // No path holds a NUL, so it can stand for an escaped space while the rule is split.
     let joined = text.replace("\r\n", "\n").replace("\\\n", " ").replace("\\ ", "\0").replace("\\#", "#");
     let rule = joined.lines().next().unwrap_or_default();

@@ -2,9 +2,10 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use super::snapshot::Snapshot;
-use super::{Inputs, Query, SEPARATOR};
+use super::{Account, Answer, Inputs, Query, SEPARATOR};
 use crate::store::Store;
 
 impl Inputs {
@@ -32,13 +33,23 @@ impl Recheck {
         Self(Snapshot::new(folder, Arc::default(), store))
     }
 
-    /// The inputs of a program that read `paths`, as they are now.
-    pub fn inputs_of(&mut self, paths: &[String]) -> Inputs {
-        let mut account = super::Account::default();
+    /// Like [`Inputs::saved_paths`], for a program that read `paths` after it `started`. A file that has been written
+    /// since then may have been read in either state, and is saved as one that differs from any.
+    pub fn save(&mut self, paths: &[String], started: SystemTime) -> String {
+        let mut account = Account::default();
         for path in paths {
             self.0.file(&mut account, path);
         }
-        self.0.inputs(&account)
+        let mut inputs = self.0.inputs(&account);
+        let mut unsure = String::new();
+        inputs.facts.retain(|fact| {
+            let is_new = matches!(fact.answer, Answer::File(_)) && fact.stamp.is_some_and(|it| it.changed >= started);
+            if is_new {
+                unsure.push_str(&format!("{}{SEPARATOR}?{SEPARATOR}", fact.encoded.0));
+            }
+            !is_new
+        });
+        unsure + &inputs.saved_paths()
     }
 
     /// In words, the first path of [`Inputs::saved_paths`] that has changed and is not to be skipped.

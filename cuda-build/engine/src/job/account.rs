@@ -160,7 +160,10 @@ impl Task<'_> {
             files::write(output, &text)?;
         }
         if !source.starts_with(scratch) {
-            self.job.state().included[at] = Included::of(&directives);
+            // In a dependency file, nvcc lists the host pass after the others.
+            let is_device = command.arguments.iter().any(|argument| argument.starts_with("-D__CUDA_ARCH__="));
+            let place = if is_device { at } else { self.setup.dry_run.commands.len() - 1 };
+            self.job.state().included[place].0.push_str(&Included::of(&directives).0);
         }
         message.stderr = verbose.messages;
         let millis = self.own_bytes(&directives, text.len()) / 10 + text.len() as u64 / 2000;

@@ -44,6 +44,18 @@ record! {
 }
 
 impl Archs {
+    /// The list that a build turned out to have. `None` if it has no image.
+    pub fn of_images(machine_code: &[Arch], ptx: &[Arch], origin: &str) -> Option<Self> {
+        let mut targets = Vec::<Target>::new();
+        for &arch in machine_code.iter().chain(ptx) {
+            if let Err(at) = targets.binary_search_by_key(&arch, |target| target.arch) {
+                targets
+                    .insert(at, Target { arch, machine_code: machine_code.contains(&arch), ptx: ptx.contains(&arch) });
+            }
+        }
+        (!targets.is_empty()).then(|| Self { targets, origin: origin.to_owned() })
+    }
+
     /// Each architecture, with the kinds of code built for it.
     pub fn targets(&self) -> &[Target] {
         &self.targets
