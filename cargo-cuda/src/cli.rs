@@ -5,7 +5,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::cargo::runner;
 use crate::failure::{Exit, Result};
 use crate::sanitize::monitor::wrapper;
-use crate::{build, cache, debug, doctor, matrix, objdump, profile, prune, report, sanitize, setup, ui};
+use crate::{build, cache, debug, doctor, env, matrix, objdump, profile, prune, report, run, sanitize, setup, ui};
 
 /// Build, sanitize, profile, inspect and prune the CUDA code in Rust programs
 #[derive(Parser)]
@@ -20,6 +20,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     Build(build::Args),
+    Run(run::RunArgs),
+    Test(run::TestArgs),
     Sanitize(sanitize::Args),
     Debug(debug::Args),
     Report(report::Args),
@@ -30,6 +32,7 @@ enum Verb {
     Doctor(doctor::Args),
     Profile(profile::Args),
     Setup(setup::Args),
+    Env(env::Args),
     Cache(cache::Args),
     /// Print a completion script for a shell
     #[command(
@@ -56,6 +59,8 @@ pub fn run() -> Result<Exit> {
     ui::init(cli.common);
     match cli.verb {
         Verb::Build(args) => build::run(&args),
+        Verb::Run(args) => run::run(&args),
+        Verb::Test(args) => run::test(&args),
         Verb::Sanitize(args) => sanitize::run(&args),
         Verb::Debug(args) => debug::run(&args),
         Verb::Report(args) => report::run(&args),
@@ -66,6 +71,7 @@ pub fn run() -> Result<Exit> {
         Verb::Doctor(args) => doctor::run(&args),
         Verb::Profile(args) => profile::run(&args),
         Verb::Setup(args) => setup::run(&args),
+        Verb::Env(args) => env::run(&args),
         Verb::Cache(args) => cache::run(&args),
         Verb::Runner { command } => runner::record_call(command),
         Verb::Wrapper { folder } => wrapper::run(&folder),

@@ -12,6 +12,7 @@ mod cargo;
 mod device_code;
 mod failure;
 mod files;
+mod launcher;
 mod nvidia;
 mod process;
 mod source;
@@ -23,11 +24,13 @@ mod build;
 mod cache;
 mod debug;
 mod doctor;
+mod env;
 mod matrix;
 mod objdump;
 mod profile;
 mod prune;
 mod report;
+mod run;
 mod sanitize;
 mod setup;
 
@@ -36,6 +39,9 @@ mod cli;
 /// Runs the command line of this process.
 #[doc(hidden)]
 pub fn main() -> std::process::ExitCode {
+    if let Some(nvcc) = launcher::stand_in::real_nvcc() {
+        return launcher::stand_in::main(&nvcc);
+    }
     let exit = cli::run().unwrap_or_else(|failure| {
         ui::failure(&failure);
         failure.exit

@@ -3,6 +3,7 @@
 //! Arguments name the sections to run; without any, all run.
 
 mod candle;
+mod launcher;
 mod peers;
 mod workload;
 
@@ -10,7 +11,7 @@ use cuda_build_toolkit::digest::Digest;
 use cuda_tests::{Headers, Project, Run, Script, Spec};
 use workload::{ARCHS, Case, FATBINS, Workload, seconds};
 
-const SECTIONS: [(&str, fn()); 9] = [
+const SECTIONS: [(&str, fn()); 10] = [
     ("fatbins", fatbins),
     ("one-file", one_file),
     ("library", peers::library),
@@ -20,6 +21,7 @@ const SECTIONS: [(&str, fn()); 9] = [
     ("compile-time", peers::compile_time),
     ("scale", scale),
     ("matrix", matrix),
+    ("launcher", launcher::run),
 ];
 
 fn main() {

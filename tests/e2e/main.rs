@@ -2,6 +2,7 @@
 
 mod debug;
 mod device_code;
+mod launcher;
 mod library;
 mod manifests;
 mod manual;

@@ -17,9 +17,6 @@ use crate::ui::Format;
 #[command(after_help = "Examples:\n  cargo cuda build --setup\n  cargo cuda build --release --archs 80,90a\n  \
                         cargo cuda build -v    # why each file was rebuilt, and where the time went")]
 pub struct Args {
-    /// The architectures to build, as in CUDA_ARCHS
-    #[arg(long, value_name = "LIST")]
-    archs: Option<String>,
     /// Install a toolkit first if none is found
     #[arg(long)]
     setup: bool,
@@ -34,15 +31,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    args.archs.as_deref().map(str::parse::<ArchList>).transpose()?;
+    args.selection.arch_lists.iter().try_for_each(|list| list.parse::<ArchList>().map(drop))?;
     let metadata = args.selection.metadata()?;
     if args.setup && Toolkit::find_in(&Env::current()).is_err_and(|error| error.kind() == ErrorKind::ToolkitNotFound) {
         install::install(&install::Request::default())?;
     }
 
-    let built = cargo::run_build("build", &args.selection, |cargo| {
-        cargo.envs(args.archs.iter().map(|archs| ("CUDA_ARCHS", archs)));
-    })?;
+    let built = cargo::build(&args.selection)?;
     let workspace = metadata.workspace_root.as_std_path();
     match args.message_format {
         Format::Human => render::human(&built, workspace),

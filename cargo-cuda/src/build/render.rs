@@ -31,7 +31,9 @@ pub fn json(built: &Built) {
 pub fn human(built: &Built, workspace: &Path) {
     let is_verbose = ui::common().verbose > 0;
     // Cargo has shown the warnings of the workspace's own packages, and hides those of the rest.
-    for (script, build) in built.builds().filter(|(script, _)| !script.is_local() && (script.has_run || is_verbose)) {
+    for (script, build) in
+        built.builds().filter(|(script, _)| !script.is_shown_by_cargo() && (script.has_run || is_verbose))
+    {
         build.report.iter().for_each(|line| outln!("{}: {}", script.package(), ui::plain(line)));
     }
     if is_verbose {
@@ -147,7 +149,8 @@ mod tests {
         build["sources"] = (0..300).map(source).collect();
         let build: BuildRecord = serde_json::from_value(build).unwrap();
         let package_id = cargo_metadata::PackageId { repr: "path+file:///w#0.1.0".into() };
-        let script = Script { package_id, out_dir: "/out".into(), builds: Vec::new(), has_run: true };
+        let script =
+            Script { package_id, out_dir: "/out".into(), builds: Vec::new(), has_run: true, is_foreign: false };
 
         let page = explanation(vec![(&script, &build); 100], Path::new("/w"), false).join("\n");
         assert!(page.lines().count() <= 40, "{page}");

@@ -4,15 +4,22 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::SystemTime;
 
-use cargo_metadata::{Message, TargetKind};
+use cargo_metadata::{BuildScript, Message, TargetKind};
 use cuda_build::manifest::BuildRecord;
 
+use super::environment::Environment;
+use super::foreign::Foreign;
 use super::progress::ProgressWatcher;
 use super::replay::HeldWarnings;
 use super::script::Script;
 use super::selection::Selection;
 use crate::failure::{Exit, Failure, Result};
-use crate::process;
+use crate::launcher::errors;
+use crate::launcher::log::{Entry, Log};
+use crate::{process, ui};
+
+/// The hidden verb under which Cargo calls us back as its runner.
+pub const RUNNER_VERB: &str = "__runner";
 
 pub type Artifact = cargo_metadata::Artifact;
 
@@ -21,7 +28,7 @@ pub type Artifact = cargo_metadata::Artifact;
 pub struct Built {
     /// Every artifact but the build scripts, dependencies included, in the order that Cargo finished them.
     pub artifacts: Vec<Artifact>,
-    /// Every build script that used cuda-build, whether it ran now or earlier.
+    /// Every build script that used cuda-build or the launcher, whether it ran now or earlier.
     pub scripts: Vec<Script>,
     /// The native library folders that any build script named.
     pub link_dirs: Vec<PathBuf>,
@@ -43,27 +50,42 @@ pub fn build(selection: &Selection) -> Result<Built> {
     run_build("build", selection, |_| {})
 }
 
-/// Runs a subcommand that builds and starts nothing, such as `test --no-run` or `rustc`.
-/// `adjust` adds variables and further arguments. A build that made placeholders is an error.
-pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&mut Command)) -> Result<Built> {
+/// `cargo <subcommand>` for the selection, with its list of architectures and the launcher.
+pub fn command(subcommand: &str, selection: &Selection) -> Result<Command> {
     let mut command = selection.command(subcommand)?;
+    Environment::of(selection)?.apply(&mut command);
+    Ok(command)
+}
+
+/// Runs a subcommand that builds and starts nothing, such as `test --no-run` or `rustc`.
+/// `adjust` adds variables and further arguments.
+///
+/// A build that made placeholders is an error, and so is one that lacks an architecture which was asked for.
+pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&mut Command)) -> Result<Built> {
+    let (mut command, environment) = (command(subcommand, selection)?, Environment::of(selection)?);
     // Cargo's output passes through us so as to stay above the progress bars; colour is dropped there if it is off.
     command.args(["--message-format=json-render-diagnostics", "--color=always"]);
     adjust(&mut command);
-    let progress = ProgressWatcher::start(&mut command);
-    let started = SystemTime::now();
-    let (status, messages, warnings) = process::with_readers(
-        &mut command,
-        |stdout| Message::parse_stream(stdout).map_while(|message| message.ok()).collect::<Vec<_>>(),
-        HeldWarnings::filter,
-    )?;
-    drop(progress);
-
-    let built = collect(messages, started);
-    let scripts = built.as_ref().map_or(&[][..], |built| &built.scripts);
-    warnings.release(scripts);
-    match (status.success(), scripts.iter().find_map(Script::placeholders)) {
-        (true, None) => built,
+    let (mut foreign, started) = (Foreign::new(selection, &environment, &mut command), SystemTime::now());
+    let mut cleaned = Vec::new();
+    let (succeeded, mut built) = loop {
+        let (succeeded, built, runs) = run_once(&mut command, started)?;
+        // Stale code can be what made a build fail, so a failed one is examined too.
+        let stale = foreign.examine(&runs, &built.scripts)?;
+        let (again, stale): (Vec<_>, Vec<_>) = stale.into_iter().partition(|it| cleaned.contains(&it.package_id));
+        if stale.is_empty() {
+            again.iter().for_each(Foreign::warn_still_stale);
+            break (succeeded, built);
+        }
+        foreign.clean(&stale, subcommand, &command)?;
+        cleaned.extend(stale.into_iter().map(|stale| stale.package_id));
+    };
+    match (succeeded, built.scripts.iter().find_map(Script::placeholders)) {
+        (true, None) => {
+            built.scripts.extend(foreign.conclude()?);
+            built.scripts.sort_by(|a, b| a.package().cmp(b.package()));
+            Ok(built)
+        }
         (true, Some(failure)) => Err(failure),
         (false, None) => Err(Failure::new(Exit::BuildFailed, "the build failed")),
         (false, Some(cause)) => Err(Failure {
@@ -74,7 +96,34 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
     }
 }
 
-fn collect(messages: Vec<Message>, started: SystemTime) -> Result<Built> {
+/// Whether Cargo succeeded, what it made, and its message for each build script.
+fn run_once(command: &mut Command, started: SystemTime) -> Result<(bool, Built, Vec<BuildScript>)> {
+    let (progress, log) = (ProgressWatcher::start(command), Log::start(command)?);
+    let (status, messages, warnings) = process::with_readers(
+        command,
+        |stdout| Message::parse_stream(stdout).map_while(|message| message.ok()).collect::<Vec<_>>(),
+        |stderr| HeldWarnings::filter(errors::nvcc_first(process::lines(stderr).map(without_runner), &log)),
+    )?;
+    drop(progress);
+    if ui::common().verbose > 0 {
+        log.entries().iter().for_each(Entry::show);
+    }
+    let collected = collect(messages, started);
+    warnings.release(collected.as_ref().map_or(&[][..], |(built, _)| &built.scripts));
+    let (built, runs) = if status.success() { collected? } else { collected.unwrap_or_default() };
+    Ok((status.success(), built, runs))
+}
+
+/// Cargo's "Running" line, without the hidden verb that only notes how the program would be started.
+fn without_runner(line: String) -> String {
+    let parts = line.split_once('`').and_then(|(start, rest)| Some((start, rest.split_once(' ')?.1)));
+    match parts.and_then(|(start, rest)| Some((start, rest.strip_prefix(RUNNER_VERB)?))) {
+        Some((start, program)) => format!("{start}`{}", program.trim_start()),
+        None => line,
+    }
+}
+
+fn collect(messages: Vec<Message>, started: SystemTime) -> Result<(Built, Vec<BuildScript>)> {
     let (mut built, mut runs) = (Built::default(), Vec::new());
     for message in messages {
         match message {
@@ -89,6 +138,5 @@ fn collect(messages: Vec<Message>, started: SystemTime) -> Result<Built> {
         built.scripts.extend(Script::read(run, &built.artifacts, started)?);
     }
     built.artifacts.retain(|artifact| !artifact.target.is_kind(TargetKind::CustomBuild));
-    built.scripts.sort_by(|a, b| a.package().cmp(b.package()));
-    Ok(built)
+    Ok((built, runs))
 }

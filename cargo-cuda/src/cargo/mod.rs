@@ -1,7 +1,9 @@
 //! Everything that talks to Cargo. Cargo selects and builds; we read what it says it made.
 
 mod build;
+mod environment;
 mod executable;
+mod foreign;
 pub mod input;
 pub mod libtest;
 mod products;
@@ -12,7 +14,8 @@ mod runner_config;
 mod script;
 mod selection;
 
-pub use build::{Artifact, Built, build, run_build};
+pub use build::{Artifact, Built, build, command, run_build};
+pub use environment::{Environment, scripts_env};
 pub use products::{Product, ProductKind};
 pub use script::Script;
 pub use selection::Selection;

@@ -51,22 +51,40 @@ impl Drop for ProgressWatcher {
     }
 }
 
-/// The bar of each running build, and when it last got a line.
-type Builds = HashMap<String, (ProgressBar, Option<Instant>)>;
+/// One running build.
+#[derive(Default)]
+struct Build {
+    bar: Option<ProgressBar>,
+    last_line: Option<Instant>,
+    /// These two count the calls of a script that goes through the launcher.
+    running: usize,
+    finished: usize,
+}
+
+type Builds = HashMap<String, Build>;
 
 fn show(builds: &mut Builds, progress: Progress) {
     let name = ui::plain(&format!("{}/{}", progress.package, progress.build));
-    if progress.done == progress.total && progress.started.is_none() {
-        builds.remove(&name);
-        return;
+    let build = builds.entry(name.clone()).or_default();
+    // The launcher tells of one call at a time, with a total of 0: as it begins, at each step, and as it ends.
+    let total = Some(progress.total as u64).filter(|&total| total > 0);
+    match (total, &progress.started, progress.done) {
+        (Some(_), None, done) if done == progress.total => return drop(builds.remove(&name)),
+        (Some(_), _, done) => build.finished = done,
+        (None, Some(_), _) => {}
+        (None, None, 0) => build.running += 1,
+        (None, None, _) => {
+            (build.running, build.finished) = (build.running.saturating_sub(1), build.finished + 1);
+            build.bar.take_if(|_| build.running == 0);
+        }
     }
     let Some(step) = progress.started.as_deref().map(ui::plain) else { return };
-    let (bar, last_line) =
-        builds.entry(name.clone()).or_insert_with(|| (ui::progress("Kernels", Some(progress.total as u64)), None));
-    bar.set_position(progress.done as u64);
-    bar.set_message(format!("{name}: {step}"));
-    if bar.is_hidden() && last_line.is_none_or(|at| at.elapsed() > LINE_INTERVAL) {
-        ui::status("Kernels", format_args!("{name} {}/{}: {step}", progress.done, progress.total));
-        *last_line = Some(Instant::now());
+    let count = total.map_or(format!("{} done", build.finished), |total| format!("{}/{total}", build.finished));
+    let bar = build.bar.get_or_insert_with(|| ui::progress("Kernels", total));
+    bar.set_position(build.finished as u64);
+    bar.set_message(if total.is_some() { format!("{name}: {step}") } else { format!("{name} {count}: {step}") });
+    if bar.is_hidden() && build.last_line.is_none_or(|at| at.elapsed() > LINE_INTERVAL) {
+        ui::status("Kernels", format_args!("{name} {count}: {step}"));
+        build.last_line = Some(Instant::now());
     }
 }

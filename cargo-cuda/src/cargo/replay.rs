@@ -1,19 +1,18 @@
 //! Keeping Cargo from repeating the warnings of kernels that were not compiled this time.
 
 use std::collections::HashSet;
-use std::io::BufRead;
 
 use super::script::Script;
-use crate::{process, ui};
+use crate::ui;
 
 /// Warnings of build scripts that may not have run, each with its package.
 pub struct HeldWarnings(Vec<(String, String)>);
 
 impl HeldWarnings {
     /// Passes on the rest of Cargo's stderr as it comes. Cargo prints "Compiling" before it runs a script.
-    pub fn filter(stderr: &mut dyn BufRead) -> Self {
+    pub fn filter(stderr: impl Iterator<Item = String>) -> Self {
         let (mut compiling, mut held) = (HashSet::new(), Vec::new());
-        for line in process::lines(stderr) {
+        for line in stderr {
             let text = anstream::adapter::strip_str(&line).to_string();
             if let Some(rest) = text.trim_start().strip_prefix("Compiling ") {
                 compiling.extend(rest.split(' ').next().map(str::to_owned));

@@ -13,6 +13,7 @@ use cargo_metadata::TargetKind;
 use cuda_build::progress::PROGRESS_VARIABLE;
 use serde::{Deserialize, Serialize};
 
+pub use super::build::RUNNER_VERB as VERB;
 use super::build::{Artifact, Built, run_build};
 use super::executable;
 use super::runner_config::RunnerConfig;
@@ -20,8 +21,6 @@ use super::selection::Selection;
 use crate::binary::placeholder;
 use crate::failure::{At, Exit, Failure, Result};
 
-/// The hidden verb under which Cargo calls us back.
-pub const VERB: &str = "__runner";
 /// Names the folder that the runner writes to.
 const FOLDER_VARIABLE: &str = "CARGO_CUDA_LAUNCHES";
 
@@ -201,9 +200,15 @@ impl<'a> Recorder<'a> {
             command.envs(self.variables.iter().copied()).env(FOLDER_VARIABLE, folder.path());
             self.config.replace(command, &ourselves, VERB);
         })?;
+        let mut calls = Vec::<Call>::new();
         for number in 0.. {
             let Ok(text) = fs::read(folder.path().join(number.to_string())) else { break };
-            let call = serde_json::from_slice(&text).map_err(std::io::Error::other).at("read", folder.path())?;
+            let call: Call = serde_json::from_slice(&text).map_err(std::io::Error::other).at("read", folder.path())?;
+            // Cargo has run twice if a package was stale.
+            calls.retain(|earlier| earlier.command != call.command);
+            calls.push(call);
+        }
+        for call in calls {
             self.launches.extend(self.launch(call, &built));
         }
         self.built.artifacts.extend(built.artifacts);

@@ -8,7 +8,7 @@ use cuda_build::manifest::{ANNOUNCEMENT, BuildRecord, Manifest, Product};
 
 use crate::failure::{Failure, Result};
 
-/// What one package's build script built with cuda-build.
+/// What one package's build script built with cuda-build, or through the launcher.
 #[derive(Debug)]
 pub struct Script {
     pub package_id: PackageId,
@@ -16,6 +16,8 @@ pub struct Script {
     pub builds: Vec<BuildRecord>,
     /// Whether it ran in this build. If not, `builds` is from its last run.
     pub has_run: bool,
+    /// Whether it called nvcc through the launcher, and not through cuda-build.
+    pub is_foreign: bool,
 }
 
 impl Script {
@@ -34,19 +36,17 @@ impl Script {
             out_dir: out_dir.to_owned(),
             builds: manifest.builds,
             has_run: written >= Some(started),
+            is_foreign: false,
         }))
     }
 
-    /// The package's name, from an ID such as `path+file:///a/b#name@1.0.0` or `path+file:///a/name#1.0.0`.
     pub fn package(&self) -> &str {
-        let (url, fragment) = self.package_id.repr.rsplit_once('#').unwrap_or((&self.package_id.repr, ""));
-        let last_segment = || url.split('?').next().unwrap_or(url).rsplit('/').next().unwrap_or(url);
-        fragment.split_once('@').map_or_else(last_segment, |(name, _)| name)
+        package_name(&self.package_id)
     }
 
-    /// Whether Cargo shows this package's warnings itself.
-    pub fn is_local(&self) -> bool {
-        self.package_id.repr.starts_with("path+")
+    /// Whether Cargo shows its report, as warnings of the package.
+    pub fn is_shown_by_cargo(&self) -> bool {
+        !self.is_foreign && self.package_id.repr.starts_with("path+")
     }
 
     /// The error for a script that compiled nothing, because it was told to skip.
@@ -56,6 +56,13 @@ impl Script {
         let variable = Failure::SKIP_VARIABLES.into_iter().find(is_named);
         Some(Failure::placeholders(self.package(), variable.unwrap_or(Failure::EITHER_SKIP_VARIABLE)))
     }
+}
+
+/// From an ID such as `path+file:///a/b#name@1.0.0` or `path+file:///a/name#1.0.0`.
+pub(super) fn package_name(id: &PackageId) -> &str {
+    let (url, fragment) = id.repr.rsplit_once('#').unwrap_or((&id.repr, ""));
+    let last_segment = || url.split('?').next().unwrap_or(url).rsplit('/').next().unwrap_or(url);
+    fragment.split_once('@').map_or_else(last_segment, |(name, _)| name)
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

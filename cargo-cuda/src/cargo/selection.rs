@@ -14,6 +14,15 @@ use crate::{process, ui};
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Cargo's options")]
 pub struct Selection {
+    /// The GPU architectures to build, as in CUDA_ARCHS
+    #[arg(long = "archs", value_name = "LIST", help_heading = "CUDA's options")]
+    pub arch_lists: Vec<String>,
+    /// Leave build scripts that call nvcc themselves alone
+    #[arg(long, help_heading = "CUDA's options")]
+    pub no_launcher: bool,
+    /// For an entry of the matrix, the files and kernels that may lack code.
+    #[arg(skip)]
+    pub matrix_except: Option<Vec<String>>,
     /// The package to build
     #[arg(short, long, value_name = "SPEC")]
     pub package: Vec<String>,
@@ -133,8 +142,43 @@ impl Selection {
         flags.switch("--locked", self.locked).switch("--offline", self.offline).switch("--frozen", self.frozen)
     }
 
-    /// `cargo <subcommand>` with all of these flags.
-    pub fn command(&self, subcommand: &str) -> Result<Command> {
+    /// The flags that decide which packages are in the graph.
+    pub(super) fn graph_flags(&self) -> Vec<OsString> {
+        let flags = self.general_flags().each("--features=", &self.features);
+        flags.switch("--all-features", self.all_features).switch("--no-default-features", self.no_default_features).0
+    }
+
+    /// The workspace with the dependencies that these features give it. `None` if Cargo cannot tell.
+    pub(super) fn graph(&self) -> Result<Option<Metadata>> {
+        let config = cargo_config2::Config::load().ok();
+        let host = config.as_ref().and_then(|config| config.host_triple().ok()).map(str::to_owned);
+        let targets = config.and_then(|config| config.build_target_for_cli(self.target.as_deref()).ok());
+        let platforms = Flags::default().each("--filter-platform=", host.iter().chain(targets.iter().flatten()));
+        let mut command = executable::command()?;
+        command.args(["metadata", "--format-version=1", "--color=always"]).args(self.graph_flags()).args(platforms.0);
+        command.envs(self.target_dir.iter().map(|folder| ("CARGO_TARGET_DIR", folder)));
+        // Cargo may download now, which the user should see. The build that follows repeats any warning or error.
+        let is_progress =
+            |line: &String| anstream::adapter::strip_str(line).to_string().starts_with(' ') && line.starts_with('\x1b');
+        let (_, text, ()) = process::with_readers(
+            &mut command,
+            |stdout| process::lines(stdout).collect::<String>(),
+            |stderr| process::lines(stderr).filter(|line| is_progress(line) && !ui::common().quiet).for_each(ui::err),
+        )?;
+        Ok(cargo_metadata::MetadataCommand::parse(text).ok())
+    }
+
+    /// `cargo clean` for the folder that `subcommand` builds in, with no package named yet.
+    pub(super) fn clean_command(&self, subcommand: &str) -> Result<Command> {
+        let profile = self.profile.as_deref().or(self.release.then_some("release"));
+        let flags = self.general_flags().each("--profile=", profile.or((subcommand == "bench").then_some("bench")));
+        let mut command = executable::command()?;
+        command.arg("clean").args(flags.each("--target=", &self.target).each("--target-dir=", &self.target_dir).0);
+        Ok(command)
+    }
+
+    /// `cargo <subcommand>` with all of these flags, and none of our variables.
+    pub(super) fn command(&self, subcommand: &str) -> Result<Command> {
         let flags = (self.general_flags())
             .each("--package=", &self.package)
             .switch("--workspace", self.workspace)

@@ -83,7 +83,9 @@ fn build(args: &Args) -> Result<(Vec<Launch>, PathBuf)> {
     let variables = [("CUDA_BUILD_DEBUG", "full"), ("CARGO_BUILD_BUILD_DIR", folder.as_str())];
     let (launches, built) = runner::launches(&selection, Benches::AsTests, &variables)?;
     if built.scripts.is_empty() {
-        ui::warning("no build script here uses cuda-build, so `-G` was not added to any kernel");
+        ui::warning(
+            "no build script here uses cuda-build or calls nvcc through the launcher, so `-G` was not added to any kernel",
+        );
     }
     Ok((launches, workspace.workspace_root.into()))
 }

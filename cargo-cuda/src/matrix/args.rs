@@ -11,10 +11,10 @@ use crate::ui::Format;
     after_help = "Examples:\n  cargo cuda matrix --release --archs 80 --archs 90 --archs 80,90 --out-dir dist\n  \
                         cargo cuda matrix --list\n  cargo cuda matrix --release --only hopper --out-dir dist"
 )]
+#[command(mut_arg("arch_lists", |arg| {
+    arg.help("One entry's architectures; repeat it for each entry [default: the entries in Cargo.toml]")
+}))]
 pub struct Args {
-    /// One entry's architectures; repeat it for each entry [default: the entries in Cargo.toml]
-    #[arg(long, value_name = "LIST")]
-    pub archs: Vec<String>,
     /// Where the artifacts go [default: cuda-matrix/dist in the target folder]
     #[arg(long, value_name = "DIR")]
     pub out_dir: Option<PathBuf>,

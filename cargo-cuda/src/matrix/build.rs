@@ -18,6 +18,7 @@ use crate::device_code::gather::gather;
 use crate::device_code::inventory::Filter;
 use crate::failure::{Exit, Failure, Result};
 use crate::ui;
+use crate::ui::columns::joined;
 
 /// What all the entries have in common.
 pub struct Context<'a> {
@@ -42,10 +43,11 @@ impl Context<'_> {
         selection.no_default_features |= entry.no_default_features;
         selection.target = entry.target.clone().or(selection.target);
         selection.target_dir = Some(self.target_dir.to_owned());
+        (selection.arch_lists, selection.matrix_except) = (vec![entry.archs.clone()], Some(entry.except.clone()));
         (record.features, record.target) = (selection.features.clone(), selection.target.clone());
 
         let built = cargo::run_build("build", &selection, |cargo| {
-            cargo.env("CUDA_ARCHS", &entry.archs).env("CARGO_BUILD_BUILD_DIR", self.target_dir);
+            cargo.env("CARGO_BUILD_BUILD_DIR", self.target_dir);
         })?;
         let toolkit = built.builds().find_map(|(_, build)| Some(build.toolkit.as_ref()?.version.clone()));
         record.toolkit = Some(toolkit.unwrap_or_else(|| self.toolkit.version().to_string()));
@@ -65,6 +67,7 @@ impl Context<'_> {
             files.push((FileRecord { path, role, bytes, device_bytes, sha256, runs_on }, file));
         }
         check.whole_entry()?;
+        record.images = check.image_names();
         record.least_driver = json!(check.found.iter().filter_map(|coverage| coverage.least_driver).max());
 
         let gathered = gather(&built, &artifacts, &Filter::default())?;
@@ -164,6 +167,14 @@ impl Check<'_> {
         Ok(&self.found[first..])
     }
 
+    /// The entry's images that its files have. PTX holds only the lowest architecture, and cudaforge builds `90a` for 90.
+    fn image_names(&self) -> Vec<String> {
+        let is_listed = |image: &&Target| self.archs.iter().any(|arch| arch.number() == image.arch.number());
+        let found: Vec<String> = self.images.iter().filter(is_listed).map(Target::to_string).collect();
+        let asked = image_names(self.archs);
+        if asked.iter().all(|name| found.contains(name)) { asked } else { found }
+    }
+
     /// A build that ignored the entry can pass the check of each module through older architectures, so the exact
     /// ones are looked for here.
     fn whole_entry(&self) -> Result<()> {
@@ -172,9 +183,16 @@ impl Check<'_> {
                 .help("select a program that uses its kernels, with the features that turn them on"));
         }
         for target in self.archs.targets().iter().filter(|target| target.machine_code && self.has_fatbins) {
-            if !self.images.contains(&Target { kind: Kind::Sass, arch: target.arch }) {
+            let is_it = |image: &Target| {
+                let is_plain_twin = Arch::new(image.arch.number()) == target.arch;
+                image.kind == Kind::Sass && (image.arch == target.arch || is_plain_twin)
+            };
+            if !self.images.iter().any(is_it) {
                 return Err(uncovered(format!("nothing in the build has machine code for {}", target.arch)));
             }
+        }
+        if self.image_names().is_empty() {
+            return Err(uncovered(format!("the build has only {}", joined(&self.images, " "))));
         }
         Ok(())
     }
@@ -182,5 +200,5 @@ impl Check<'_> {
 
 fn uncovered(message: String) -> Failure {
     Failure::new(Exit::Findings, message)
-        .help("a build script that does not use cuda-build must follow, and watch, CUDA_ARCHS")
+        .help("code that is prebuilt, or compiled without the launcher, does not follow the entry's list")
 }

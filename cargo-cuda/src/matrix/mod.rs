@@ -22,7 +22,7 @@ pub use args::Args;
 
 pub fn run(args: &Args) -> Result<Exit> {
     let metadata = args.selection.metadata();
-    let all = match &args.archs[..] {
+    let all = match &args.selection.arch_lists[..] {
         [] => {
             let metadata = metadata.as_ref().map_err(Clone::clone)?;
             entries::of_manifest(metadata, &args.selection.packages(metadata))?

@@ -7,10 +7,25 @@ pub mod supervisor;
 pub mod termination;
 pub mod tree;
 
+use std::process::Command;
 use std::time::Duration;
+
+use crate::failure::Failure;
 
 pub use capture::{lines, output, stdout_of, with_readers};
 pub use interrupt::{interrupted, stop_if_interrupted};
+
+/// Becomes `command`, and returns only if that fails. Windows cannot, so there this waits and exits as it did.
+pub fn exec(command: &mut Command) -> Failure {
+    #[cfg(unix)]
+    let cause = std::os::unix::process::CommandExt::exec(command);
+    #[cfg(not(unix))]
+    let cause = match command.status() {
+        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
+        Err(cause) => cause,
+    };
+    Failure::io("run", command.get_program().as_ref(), &cause)
+}
 
 /// Reads `--timeout`.
 pub fn parse_timeout(text: &str) -> Result<Duration, String> {

@@ -11,6 +11,7 @@ use crate::ui;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cargo cuda prune --release --bin app --archs 90 -o app-h100\n  \
                         cargo cuda prune --file libkernels.a --archs 80,86 --keep-ptx -o libkernels-ampere.a")]
+#[command(mut_arg("arch_lists", |arg| arg.long("build-archs")))]
 pub struct Args {
     /// The GPUs to serve, such as 86,90 or native
     #[arg(long, value_name = "LIST")]

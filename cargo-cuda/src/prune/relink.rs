@@ -12,7 +12,7 @@ use cargo_metadata::Metadata;
 use tempfile::TempDir;
 
 use super::link_line::{Inputs, LinkLine};
-use crate::cargo::{Artifact, Selection};
+use crate::cargo::{self, Artifact, Selection};
 use crate::failure::{At, Exit, Failure, Result};
 use crate::{files, process, ui};
 
@@ -31,7 +31,7 @@ impl Relink {
         let line_file = scratch.path().join("link-line");
         let mut print = OsString::from("--print=link-args=");
         print.push(&line_file);
-        let mut command = only_this_target(selection, artifact).command("rustc")?;
+        let mut command = cargo::command("rustc", &only_this_target(selection, artifact))?;
         command.args(["--message-format=json-render-diagnostics", "--", "-Csave-temps", "-o"]);
         command.arg(scratch.path().join("program")).arg(print);
 
@@ -90,7 +90,7 @@ fn restore_build(selection: &Selection, artifact: &Artifact) -> Result<()> {
         // After an interrupt that compilation is left to the user's next build.
         process::stop_if_interrupted()?;
     }
-    process::output(&mut selection.command("build")?).map(drop)
+    process::output(&mut cargo::command("build", selection)?).map(drop)
 }
 
 /// `selection`, narrowed to the one target that `cargo rustc` insists on.

@@ -32,7 +32,7 @@ struct Job<'a> {
 
 pub fn run(built: &Built, job_count: usize, format: Format, workspace: &Path) -> Result<Exit> {
     let (mut jobs, mut verdicts) = (Vec::new(), Vec::new());
-    for (script, build) in built.builds() {
+    for (script, build) in built.builds().filter(|(script, _)| !script.is_foreign) {
         let Some(toolkit) = &build.toolkit else { continue };
         if let Some(obstacle) = obstacle(script, build) {
             let file = build.files.first().unwrap_or(&script.out_dir);

@@ -1,0 +1,133 @@
+//! The variables that lead build scripts to the stand-in, to the toolkit and to the architectures.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use cuda_build::{ArchList, Archs};
+use cuda_build_engine::variables;
+use cuda_build_toolkit::digest::Key;
+use cuda_build_toolkit::{Env, REAL_NVCC, Toolkit};
+
+use super::tree::Tree;
+use crate::failure::{Failure, Result};
+
+const ROOT_VARIABLES: [&str; 4] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
+
+/// What happens to one variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Change {
+    Set(OsString),
+    /// These folders go in front of a search path.
+    Prepend(Vec<PathBuf>),
+}
+
+impl Change {
+    /// The variable's new value. Making a change twice gives the same as making it once.
+    pub fn value(&self, name: &str, env: &Env) -> OsString {
+        match self {
+            Self::Set(value) => value.clone(),
+            Self::Prepend(folders) => {
+                let old = env.unwatched(name).map(std::env::split_paths).into_iter().flatten();
+                let all = folders.iter().cloned().chain(old.filter(|folder| !folders.contains(folder)));
+                std::env::join_paths(all).unwrap_or_default()
+            }
+        }
+    }
+}
+
+/// The launcher for one toolkit and one list.
+#[derive(Clone, Debug)]
+pub struct Launcher {
+    pub toolkit: Toolkit,
+    /// From `CUDA_ARCHS`. Without it, each script's own choice stands.
+    pub archs: Option<Archs>,
+    tree: Tree,
+}
+
+impl Launcher {
+    /// `fallback` is a folder for the tree of links, should the user's data folder be read-only.
+    pub fn new(env: &Env, toolkit: Toolkit, fallback: Option<&Path>) -> Result<Self> {
+        let resolve = |list: ArchList| toolkit.resolve(&list, &archs_origin(env));
+        let archs = env.parsed("CUDA_ARCHS")?.map(resolve).transpose()?;
+        Ok(Self { archs, ..Self::without_list(env, toolkit, fallback)? })
+    }
+
+    pub fn without_list(env: &Env, toolkit: Toolkit, fallback: Option<&Path>) -> Result<Self> {
+        if !cfg!(unix) {
+            return Err(Failure::unavailable("the launcher runs only on Linux"));
+        }
+        let tree = Tree::make(env, &toolkit, fallback)?;
+        if std::env::join_paths([tree.root()]).is_err() {
+            return Err(Failure::bad_input(format!("{} cannot be put on PATH", tree.root().display()))
+                .help("set CARGO_CUDA_HOME to a folder with no colon in its path"));
+        }
+        Ok(Self { toolkit, archs: None, tree })
+    }
+
+    pub fn changes(&self, env: &Env) -> Vec<(&'static str, Change)> {
+        let (root, nvcc, libraries) = (self.tree.root(), self.tree.nvcc(), self.tree.libraries());
+        let mut changes = Vec::from(ROOT_VARIABLES.map(|name| (name, Change::Set(root.into()))));
+        changes.push(("NVCC", Change::Set(nvcc.clone().into())));
+        if env.path("CUDACXX").is_none_or(|chosen| self.is_nvcc(&chosen)) {
+            changes.push(("CUDACXX", Change::Set(nvcc.into())));
+        }
+        changes.push(("PATH", Change::Prepend(vec![root.join("bin")])));
+        // The stub of the driver lets a program link where there is no GPU. It must never be found at run time.
+        let stubs = Some(libraries.join("stubs")).filter(|folder| folder.exists());
+        changes.push(("LIBRARY_PATH", Change::Prepend([libraries].into_iter().chain(stubs).collect())));
+        changes.push(self.library_path());
+        let lists = self.archs.iter().flat_map(lists_for_scripts);
+        changes.extend(lists.map(|(name, value)| (name, Change::Set(value.into()))));
+        changes
+    }
+
+    /// A `CUDACXX` that names another compiler, such as clang, is the user's choice and stays.
+    fn is_nvcc(&self, path: &Path) -> bool {
+        let real = |path: &Path| which::which(path).ok()?.canonicalize().ok();
+        path.with_file_name(REAL_NVCC).is_symlink() || real(path) == real(self.toolkit.nvcc())
+    }
+
+    /// The change that lets a program find the toolkit's shared libraries.
+    pub fn library_path(&self) -> (&'static str, Change) {
+        ("LD_LIBRARY_PATH", Change::Prepend(vec![self.tree.libraries()]))
+    }
+
+    pub fn apply(&self, command: &mut Command, env: &Env) {
+        command.envs(self.changes(env).into_iter().map(|(name, change)| (name, change.value(name, env))));
+    }
+
+    /// A hash of what decides the code of every call, in a Cargo that has this environment.
+    pub fn settings(&self, env: &Env) -> String {
+        let mut key = Key::new("launcher settings");
+        key.path(self.tree.root()).text(&self.archs.as_ref().map(Archs::to_string).unwrap_or_default());
+        for name in variables::all().into_iter().chain(["CUDA_BUILD_DEBUG", "CUDA_COMPUTE_CAP", "CUDAARCHS"]) {
+            key.text(name).bytes(env.unwatched(name).unwrap_or_default().as_encoded_bytes());
+        }
+        key.finish().short()
+    }
+}
+
+/// Who asked for the list, for errors.
+pub fn archs_origin(env: &Env) -> String {
+    format!("CUDA_ARCHS={}", env.text("CUDA_ARCHS").unwrap_or_default().trim())
+}
+
+/// The list in the words of cudaforge and bindgen_cuda, of CMake, and of PyTorch.
+///
+/// The first two take one number. It is the lowest, since scripts choose features by it and PTX runs on later GPUs.
+fn lists_for_scripts(archs: &Archs) -> [(&'static str, String); 3] {
+    let (mut cmake, mut torch) = (Vec::new(), Vec::new());
+    for target in archs.targets() {
+        let (arch, name) = (target.arch, target.arch.short_name());
+        cmake.push(match (target.machine_code, target.ptx) {
+            (true, true) => name.clone(),
+            (true, false) => format!("{name}-real"),
+            (false, _) => format!("{name}-virtual"),
+        });
+        let (suffix, ptx) = (name.trim_start_matches(char::is_numeric), if target.ptx { "+PTX" } else { "" });
+        torch.push(format!("{}.{}{suffix}{ptx}", arch.major(), arch.minor()));
+    }
+    let lowest = archs.iter().next().map(|arch| arch.number().to_string()).unwrap_or_default();
+    [("CUDA_COMPUTE_CAP", lowest), ("CUDAARCHS", cmake.join(";")), ("TORCH_CUDA_ARCH_LIST", torch.join(";"))]
+}

@@ -1,0 +1,68 @@
+//! The calls of one build, as the stand-in tells them to the verb that started Cargo.
+
+use std::fs::File;
+use std::io::Write;
+use std::process::Command;
+
+use cuda_build_toolkit::{Env, shell};
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use crate::failure::{At, Result};
+use crate::ui::{self, BOLD};
+
+/// Names a file, made by the reader, to which the stand-in appends one [`Entry`] a line.
+pub const LOG_VARIABLE: &str = "CARGO_CUDA_CALLS";
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Entry {
+    pub package: String,
+    pub given: Vec<String>,
+    pub run: Vec<String>,
+    /// The flags that were taken out of nvcc's own variables.
+    pub dropped: Vec<String>,
+    /// Such as "cached", or why the call went to nvcc.
+    pub how: String,
+    /// What nvcc printed, if it failed.
+    pub error: Option<String>,
+}
+
+impl Entry {
+    pub(super) fn append(&self, env: &Env) {
+        let file = env.unwatched(LOG_VARIABLE).and_then(|path| File::options().append(true).open(path).ok());
+        if let (Some(mut file), Ok(line)) = (file, serde_json::to_string(self)) {
+            // One write, so that the lines of several calls do not mix.
+            let _ = file.write_all(format!("{line}\n").as_bytes());
+        }
+    }
+
+    /// The call as given and as run.
+    pub fn show(&self) {
+        let line = |words: &[String]| ui::plain(&Vec::from_iter(words.iter().map(|word| shell::quote(word))).join(" "));
+        ui::err(format_args!("{BOLD}{}{BOLD:#}: {}", ui::plain(&self.package), ui::plain(&self.how)));
+        ui::err(format_args!("  as given: nvcc {}", line(&self.given)));
+        match self.given == self.run {
+            true => ui::err("  as run:   the same"),
+            false => ui::err(format_args!("  as run:   nvcc {}", line(&self.run))),
+        }
+        if !self.dropped.is_empty() {
+            ui::err(format_args!("  left out of nvcc's variables: {}", line(&self.dropped)));
+        }
+    }
+}
+
+/// The reader's end.
+pub struct Log(NamedTempFile);
+
+impl Log {
+    pub fn start(cargo: &mut Command) -> Result<Self> {
+        let file = NamedTempFile::with_prefix("cargo-cuda-calls").at("write to", &std::env::temp_dir())?;
+        cargo.env(LOG_VARIABLE, file.path());
+        Ok(Self(file))
+    }
+
+    pub fn entries(&self) -> Vec<Entry> {
+        let text = std::fs::read_to_string(self.0.path()).unwrap_or_default();
+        text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+    }
+}

@@ -1,0 +1,79 @@
+//! The device code in one file, in a form that is quick to read again.
+
+use std::path::Path;
+
+use cuda_build::{Arch, Kernel};
+use serde::{Deserialize, Serialize};
+
+use crate::binary::{Binary, Cubin, Form, Kind, Linkage, Malformed, Module};
+use crate::failure::Result;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Code {
+    /// Of the file that this was read from.
+    pub stamp: String,
+    pub units: Vec<Unit>,
+}
+
+/// One module.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unit {
+    /// The name of its source, or else of its file.
+    pub name: String,
+    pub symbols: Vec<String>,
+    pub machine_code: Vec<Arch>,
+    pub ptx: Vec<Arch>,
+    /// A bare cubin or PTX file, which can hold only one architecture.
+    pub is_bare: bool,
+    /// Whether a device link still has to settle its kernels' figures.
+    pub is_relocatable: bool,
+    pub kernels: Vec<Kernel>,
+}
+
+impl Code {
+    pub fn read(path: &Path, stamp: String) -> Result<Self> {
+        let file = Binary::open(path)?;
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        let modules = file.modules()?;
+        let units = modules.iter().filter_map(|module| unit(module, &name).transpose());
+        Ok(Self { stamp, units: units.collect::<std::result::Result<_, _>>().map_err(|cause| file.malformed(cause))? })
+    }
+}
+
+/// `None` for a module with nothing in it, such as nvcc makes for a source that has only host code.
+fn unit(module: &Module<'_>, file: &str) -> std::result::Result<Option<Unit>, Malformed> {
+    let sample = module.sample()?;
+    // An empty device link is kept, since that is what one for the wrong architecture looks like.
+    if sample.as_ref().is_some_and(|contents| contents.exports_nothing()) && module.linkage != Linkage::Linked {
+        return Ok(None);
+    }
+    let sample = sample.unwrap_or_default();
+    let source = module.identifier().or(sample.source.as_deref()).filter(|_| module.linkage != Linkage::Linked);
+    let mut kernels = Vec::new();
+    for image in module.images.iter().filter(|image| image.target.kind == Kind::Sass) {
+        let small = |bytes: u64| u32::try_from(bytes).unwrap_or(u32::MAX);
+        for used in Cubin::parse(&image.data()?)?.resources() {
+            let mut kernel = Kernel::new(&used.symbol, image.target.arch);
+            (kernel.source, kernel.registers) = (source.map(Into::into), used.registers);
+            (kernel.shared_bytes, kernel.stack_bytes) = (small(used.shared_bytes), small(used.stack_bytes));
+            kernel.constant_bytes = Some(small(used.constant_bytes));
+            kernel.spill_store_bytes = used.spills.map(|spills| small(spills.store_bytes));
+            kernel.spill_load_bytes = used.spills.map(|spills| small(spills.load_bytes));
+            kernels.push(kernel);
+        }
+    }
+    let archs = |kinds: &[Kind]| {
+        let targets = module.images.iter().map(|image| image.target);
+        targets.filter(|target| kinds.contains(&target.kind)).map(|target| target.arch).collect()
+    };
+    let name = source.and_then(|path| path.rsplit('/').next()).or(module.member.as_deref()).unwrap_or(file).to_owned();
+    Ok(Some(Unit {
+        name,
+        machine_code: archs(&[Kind::Sass, Kind::Lto]),
+        ptx: archs(&[Kind::Ptx]),
+        is_bare: module.form != Form::Fatbin,
+        is_relocatable: module.linkage == Linkage::Relocatable,
+        symbols: sample.kernels,
+        kernels,
+    }))
+}

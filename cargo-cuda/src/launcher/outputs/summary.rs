@@ -1,0 +1,120 @@
+//! A foreign script's build, in the form in which cuda-build records its own.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use cuda_build::manifest::{BuildRecord, Outcome, Product, SourceRecord, ToolkitRecord};
+use cuda_build::{Arch, Archs, DebugInfo, Kernel, Report, kernel_lines};
+
+use super::script::Outputs;
+use crate::launcher::environment::Launcher;
+use crate::launcher::record::Record;
+use crate::ui::columns::joined;
+use crate::ui::words::count;
+
+/// How many files a warning names.
+const MOST_NAMED: usize = 3;
+
+impl Outputs {
+    /// `None` if the script made no device code.
+    pub fn build_record(&self, launcher: &Launcher, report: Report) -> Option<BuildRecord> {
+        let machine_code: Vec<Arch> = self.units().flat_map(|unit| unit.machine_code.clone()).collect();
+        let ptx: Vec<Arch> = self.units().flat_map(|unit| unit.ptx.clone()).collect();
+        let origin = launcher.archs.as_ref().map_or("its build script", Archs::origin);
+        let archs = Archs::of_images(&machine_code, &ptx, origin)?;
+        let (version, kernels, sources) = (launcher.toolkit.version().to_string(), self.kernels(), self.sources());
+
+        let (total, lines) = kernel_lines(&kernels, report);
+        let mut figures = count(total, "kernel");
+        if self.units().any(|unit| unit.machine_code.is_empty()) {
+            figures.push_str(", and PTX that has no resource usage until `cargo cuda report`");
+        }
+        let title = format!("CUDA {version} for {archs} (from {origin}); {figures}");
+        let levels: Vec<_> = self.records().filter(|it| it.source.is_some()).map(|it| it.debug_info).collect();
+        Some(BuildRecord {
+            name: "nvcc".to_owned(),
+            product: Product::Library,
+            toolkit: Some(ToolkitRecord { version, nvcc: launcher.toolkit.nvcc().to_owned() }),
+            archs,
+            debug_info: [DebugInfo::Full, DebugInfo::None, DebugInfo::Lines].into_iter().find(|it| levels.contains(it)),
+            rdc: self.units().any(|unit| unit.is_relocatable),
+            files: self.final_files(),
+            kernels,
+            report: [title].into_iter().chain(lines).filter(|_| report != Report::Off).collect(),
+            runtime_dirs: Vec::new(),
+            compile_commands: None,
+            wall_ms: self.wall_ms(),
+            sources,
+        })
+    }
+
+    /// The script's own choices that the user should know of.
+    pub fn warnings(&self) -> Vec<String> {
+        let names = |is_meant: fn(&Record) -> bool| {
+            let sources = self.records().filter(|record| is_meant(record)).filter_map(|it| it.source.as_ref());
+            let names: BTreeSet<_> = sources.filter_map(|it| Some(it.path.file_name()?.to_string_lossy())).collect();
+            let first = joined(names.iter().take(MOST_NAMED), ", ");
+            match names.len() {
+                0 => None,
+                1..=MOST_NAMED => Some(first),
+                all => Some(format!("{first} and {} more", all - MOST_NAMED)),
+            }
+        };
+        let debug = names(|record| record.keeps_device_debug).map(|files| {
+            format!(
+                "its script compiles {files} with `-G`, so those kernels are not optimised and run many times slower; \
+                 CUDA_BUILD_DEBUG=lines builds without it"
+            )
+        });
+        let pins = Vec::from_iter(self.records().flat_map(|record| &record.pins).collect::<BTreeSet<_>>());
+        let pinned = names(|record| !record.pins.is_empty())
+            .map(|files| format!("its script pins {} for {files}, and that is kept", joined(&pins, " ")));
+        debug.into_iter().chain(pinned).collect()
+    }
+
+    fn sources(&self) -> Vec<SourceRecord> {
+        let mut sources = Vec::new();
+        for call in self.calls.iter().flatten() {
+            let Some(mut source) = call.record.source.clone() else { continue };
+            if self.has_run() && !self.is_new(call.path()) {
+                (source.outcome, source.steps) = (Outcome::Fresh, Vec::new());
+            }
+            source.reason = Some("its script asked for it".to_owned());
+            sources.push(source);
+        }
+        sources.sort_by(|one, other| one.path.cmp(&other.path));
+        sources
+    }
+
+    /// From the start of the first call to the end of the last.
+    fn wall_ms(&self) -> u64 {
+        let has_run = self.has_run();
+        let calls = self.calls.iter().flatten().filter(|call| !has_run || self.is_new(call.path()));
+        let times: Vec<_> = calls.flat_map(|call| call.record.time).collect();
+        let span = || times.iter().max()?.duration_since(*times.iter().min()?).ok();
+        span().unwrap_or_default().as_millis() as u64
+    }
+
+    /// Each kernel once for each architecture, with the figures of the device link if there is one.
+    fn kernels(&self) -> Vec<Kernel> {
+        let mut units = Vec::from_iter(self.units());
+        units.sort_by_key(|unit| unit.is_relocatable);
+        let mut kernels = BTreeMap::new();
+        for kernel in units.into_iter().flat_map(|unit| &unit.kernels) {
+            kernels.entry((&kernel.symbol, kernel.arch)).or_insert(kernel);
+        }
+        kernels.into_values().cloned().collect()
+    }
+
+    /// The files with device code. Objects count only where no library holds them.
+    fn final_files(&self) -> Vec<PathBuf> {
+        let has =
+            |path: &PathBuf, names: [&str; 2]| path.extension().is_some_and(|own| names.iter().any(|it| own == *it));
+        let files = self.files.iter().filter(|(_, code)| !code.units.is_empty()).map(|(path, _)| path.clone());
+        let mut files: Vec<PathBuf> = files.collect();
+        if files.iter().any(|path| has(path, ["a", "so"])) {
+            files.retain(|path| !has(path, ["o", "obj"]));
+        }
+        files
+    }
+}

@@ -1,0 +1,64 @@
+//! Who is calling: a build script, or anything else.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use cuda_build::progress::{PROGRESS_VARIABLE, Progress};
+use cuda_build_toolkit::Env;
+
+#[derive(Clone)]
+pub struct Caller {
+    /// Empty outside Cargo.
+    pub package: String,
+    /// `None` outside a build script.
+    pub out_dir: Option<PathBuf>,
+    /// The working folder of the call.
+    pub folder: PathBuf,
+    progress: Option<Arc<File>>,
+}
+
+/// Tells the verb that the call has ended, when it is dropped.
+pub struct Running<'a>(&'a Caller);
+
+impl Caller {
+    pub fn new(env: &Env, folder: PathBuf) -> Self {
+        // Cargo also gives `OUT_DIR` to the programs that it runs, but `NUM_JOBS` only to build scripts.
+        let out_dir = env.path("OUT_DIR").filter(|_| env.os("NUM_JOBS").is_some());
+        let progress = env.os(PROGRESS_VARIABLE).and_then(|path| File::options().append(true).open(path).ok());
+        let package = env.text("CARGO_PKG_NAME").unwrap_or_default();
+        Self { package, out_dir, folder, progress: progress.map(Arc::new) }
+    }
+
+    /// The first release of cuda-build takes the stand-in for nvcc. It has its own cache and lists, and runs every
+    /// compiler in a folder of its own.
+    pub fn is_cuda_build(&self) -> bool {
+        let own_folder = self.out_dir.as_ref().and_then(|out_dir| out_dir.join("cuda-build").canonicalize().ok());
+        own_folder.is_some_and(|own| self.folder.starts_with(own))
+    }
+
+    pub fn begin(&self) -> Running<'_> {
+        self.tell(0, None);
+        Running(self)
+    }
+
+    /// One call's view of the progress. Nobody knows how many calls a script will make, so the total is 0.
+    pub fn progress(&self) -> Progress {
+        Progress { package: self.package.clone(), build: "nvcc".to_owned(), done: 0, total: 0, started: None }
+    }
+
+    pub fn tell(&self, done: usize, started: Option<String>) {
+        let line = serde_json::to_string(&Progress { done, started, ..self.progress() });
+        if let (Some(mut file), Ok(line)) = (self.progress.as_deref(), line) {
+            // One write, so that the lines of several calls do not mix.
+            let _ = file.write_all(format!("{line}\n").as_bytes());
+        }
+    }
+}
+
+impl Drop for Running<'_> {
+    fn drop(&mut self) {
+        self.0.tell(1, None);
+    }
+}

@@ -1,0 +1,89 @@
+//! `cargo cuda run` and `cargo cuda test`
+
+use std::ffi::OsString;
+use std::process::Command;
+
+use cuda_build::progress::PROGRESS_VARIABLE;
+
+use crate::cargo::runner::{self, Benches};
+use crate::cargo::{self, Environment, Selection};
+use crate::failure::{Exit, Failure, Result};
+use crate::launcher::log::LOG_VARIABLE;
+use crate::{process, ui};
+
+/// Build and run a program, as `cargo run` does, with the launcher and the toolkit's libraries
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  cargo cuda run --release --features cuda -- --prompt hello\n  \
+                        cargo cuda run --archs 90 --example gemm")]
+pub struct RunArgs {
+    /// The program's arguments
+    #[arg(trailing_var_arg = true)]
+    args: Vec<OsString>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+/// Build and run the tests, as `cargo test` does, with the launcher and the toolkit's libraries
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  cargo cuda test --features cuda\n  cargo cuda test gemm -- --nocapture")]
+pub struct TestArgs {
+    /// Run only the tests whose names contain this
+    #[arg(value_name = "TESTNAME")]
+    name: Option<OsString>,
+    /// Arguments for the test programs
+    #[arg(last = true)]
+    args: Vec<OsString>,
+    /// Only the library's documentation
+    #[arg(long)]
+    doc: bool,
+    /// Compile the tests, and run none
+    #[arg(long)]
+    no_run: bool,
+    /// Run every test program, whatever fails
+    #[arg(long)]
+    no_fail_fast: bool,
+    /// Cargo's format for its messages
+    #[arg(long, value_name = "FORMAT")]
+    message_format: Vec<String>,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub fn run(args: &RunArgs) -> Result<Exit> {
+    let Selection { lib, tests, benches, all_targets, test, bench, .. } = &args.selection;
+    if *lib || *tests || *benches || *all_targets || !test.is_empty() || !bench.is_empty() {
+        return Err(Failure::bad_input("`run` starts a binary or an example").help("use `cargo cuda test` for tests"));
+    }
+    let (launches, _) = runner::launches(&args.selection, Benches::AsTests, &[])?;
+    let [launch] = &launches[..] else {
+        return Err(Failure::bad_input(format!("`run` starts one program, and {} are selected", launches.len()))
+            .help("choose one with `--bin` or `--example`"));
+    };
+    let line = launch.command_line();
+    let mut command = launch.command_for(&line[0]);
+    command.args(&line[1..]).args(&args.args);
+    hand_over(command, &args.selection)
+}
+
+pub fn test(args: &TestArgs) -> Result<Exit> {
+    // The tests are built first, so that nothing stale or lacking an architecture is run.
+    let to_build = Selection { lib: args.selection.lib || args.doc, ..args.selection.clone() };
+    cargo::run_build("test", &to_build, |cargo| _ = cargo.arg("--no-run"))?;
+    if args.no_run && args.message_format.is_empty() {
+        return Ok(Exit::Clean);
+    }
+    let mut command = cargo::command("test", &args.selection)?;
+    let switches = [(args.doc, "--doc"), (args.no_run, "--no-run"), (args.no_fail_fast, "--no-fail-fast")];
+    command.args(switches.into_iter().filter_map(|(is_on, flag)| is_on.then_some(flag)));
+    command.args(args.message_format.iter().map(|format| format!("--message-format={format}")));
+    command.args(ui::common().color.map(|when| format!("--color={when}")));
+    command.args(&args.name).arg("--").args(&args.args);
+    hand_over(command, &args.selection)
+}
+
+/// The program takes this process's place, so its input, output, signals and exit code are the caller's.
+fn hand_over(mut command: Command, selection: &Selection) -> Result<Exit> {
+    Environment::of(selection)?.add_library_path(&mut command);
+    command.env_remove(PROGRESS_VARIABLE).env_remove(LOG_VARIABLE);
+    Err(process::exec(&mut command))
+}

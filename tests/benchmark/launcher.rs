@@ -1,0 +1,48 @@
+//! candle-kernels as it is published, with and without the launcher.
+
+use cuda_tests::{Project, Run};
+
+use crate::workload::seconds;
+
+const PROBES: u32 = 200;
+
+/// The processor time of the children that have ended, in seconds. Linux counts it in hundredths.
+fn processor_time() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/stat").unwrap();
+    let fields = status.rsplit_once(") ").unwrap().1.split(' ').skip(13).take(2);
+    fields.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+}
+
+/// Wall time and processor time.
+fn time(command: &mut std::process::Command) -> [f64; 2] {
+    let before = processor_time();
+    [seconds(|| drop(command.ok())), processor_time() - before]
+}
+
+pub fn run() {
+    let project = Project::new("");
+    let manifest =
+        "[package]\nname = \"demo\"\nedition = \"2021\"\n[workspace]\n[dependencies]\ncandle-kernels = \"=0.11.1\"\n";
+    project.write("Cargo.toml", manifest).cargo("build -p cudaforge").ok();
+    let path = format!("{}/bin:{}", project.cuda.root.display(), std::env::var("PATH").unwrap());
+    let build = |flags: &str| {
+        project.cargo("clean -p candle-kernels").ok();
+        let mut command = project.cargo_cuda(&format!("build -p candle-kernels {flags}"));
+        // cudaforge uses half the cores unless it is told otherwise.
+        let threads = std::thread::available_parallelism().unwrap().to_string();
+        time(command.env("PATH", &path).env("CUDA_COMPUTE_CAP", "80").env("CUDAFORGE_THREADS", threads))
+    };
+    let plain = build("--no-launcher");
+    println!("{:24} {:7.2} s ({:.1} s of CPU)", "without the launcher", plain[0], plain[1]);
+    for case in ["cold", "after cargo clean -p"] {
+        let [wall, processor] = build("");
+        println!("{case:24} {wall:7.2} s ({processor:.1} s of CPU)   {:.2} times as fast", plain[0] / wall);
+    }
+
+    let exports = project.cargo_cuda("env").ok().stdout;
+    let probes = |exports: &str| {
+        let script = format!("{exports}for _ in $(seq {PROBES}); do nvcc --version; done");
+        time(project.command("sh").arg("-c").arg(script).env("PATH", &path))[0] * 1000.0 / f64::from(PROBES)
+    };
+    println!("nvcc --version: {:.1} ms, and {:.1} ms through the launcher", probes(""), probes(&exports));
+}

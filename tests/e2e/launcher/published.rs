@@ -1,0 +1,62 @@
+//! Published crates, unchanged, and the first release of cuda-build.
+
+use cuda_tests::{Cuda, Project, Run, lasting_dir, repository};
+
+use super::{foreign, kernel, package};
+
+/// A program that depends on `dependency`, and has no script.
+fn user_of(name: &str, dependency: &str) -> Project {
+    let mut project = Project::new("");
+    (project.target, project.cache) = (lasting_dir(&format!("published-{name}")), lasting_dir("cache"));
+    std::fs::remove_file(project.path("Cargo.lock")).unwrap();
+    let manifest = "[package]\nname = \"demo\"\nedition = \"2021\"\n[workspace]\n[dependencies]\n";
+    project.write("Cargo.toml", format!("{manifest}{dependency}\n"));
+    project
+}
+
+fn builds_for_80(project: &Project, package: &str) {
+    let builds = project.cargo_cuda("build --archs 80-real --message-format=json").ok().messages("build");
+    let build = builds.iter().find(|build| build["package"] == package).unwrap();
+    let mut files = build["files"].as_array().unwrap().iter().filter_map(|file| file.as_str());
+    assert_eq!(project.cuda.images(files.find(|file| file.ends_with(".a")).unwrap().as_ref()), ["sm_80"]);
+    assert!(!build["kernels"].as_array().unwrap().is_empty());
+    project.cargo_cuda("run --archs 80-real").ok().never_says("Compiling");
+}
+
+#[test]
+#[ignore = "slow: compiles all of candle's kernels"]
+fn candle_builds_for_a_list() {
+    let mut project = user_of("candle", r#"candle-core = { version = "=0.11.1", features = ["cuda"] }"#);
+    project.cuda = Cuda::conda("13.2", &["cublas", "curand", "nvrtc"]);
+    builds_for_80(&project, "candle-kernels");
+}
+
+#[test]
+#[ignore = "slow: compiles a prover's kernels"]
+fn a_cc_crate_builds_for_a_list() {
+    builds_for_80(&user_of("cc", r#"pasta-msm = "=0.1.5""#), "pasta-msm");
+}
+
+#[test]
+#[ignore = "slow: compiles the first release from the repository's history"]
+fn the_first_release_works_beside_a_foreign_crate() {
+    let project = foreign("");
+    let (archive, released) = (project.outside("released.tar"), project.outside("released"));
+    std::fs::create_dir(&released).unwrap();
+    project.command("git").args(["archive", "2290dcd", "-o"]).arg(&archive).current_dir(repository()).ok();
+    project.command("tar").arg("-xf").arg(&archive).current_dir(&released).ok();
+    let library = released.join("cuda-build");
+    let manifest = format!(
+        "[dependencies]\ntheirs.path = \"theirs\"\n[build-dependencies]\ncuda-build.path = {library:?}\n[workspace]\n"
+    );
+    let own =
+        r#"cuda_build::Build::new().file("k.cu").file_with("k.cu", |file| file.archs("90")).compile_fatbin("own")"#;
+    package(&project, "", "demo", &manifest, own);
+    package(&project, "theirs", "theirs", "", r#"nvcc("-fatbin k.cu -o OUT/k.fatbin")"#);
+    project.write("theirs/k.cu", kernel("k", "2")).write("theirs/src/lib.rs", "");
+    let ran = project.cargo_cuda("build -v --archs 80 --message-format=json").env("CUDA_BUILD_STEPS", "off").ok();
+    let images =
+        |build: &serde_json::Value| project.cuda.images(build["files"][0].as_str().unwrap().as_ref()).join(" ");
+    assert_eq!(Vec::from_iter(ran.messages("build").iter().map(images)), ["compute_90 sm_90", "compute_80 sm_80"]);
+    ran.never_says("demo: compiled").never_says("demo: passed to nvcc, because");
+}
