@@ -127,14 +127,16 @@ pub(crate) fn host_compiler(
     }
 }
 
-/// Accounts for where gcc looks for its parts, from the output of `-print-search-dirs`.
+/// Accounts for where gcc looks for its parts, from the output of `-print-search-dirs`. Returns whether
+/// the assembler is among them, and so is not looked for on `PATH`.
 pub(crate) fn gcc_parts(
     snapshot: &mut Snapshot,
     account: &mut Account,
     search_dirs: &str,
     verbose: &Verbose,
     assembles: bool,
-) {
+) -> bool {
+    let mut has_assembler = false;
     let proper = verbose.compiler_proper.first().and_then(|path| path.rsplit('/').next()).unwrap_or("cc1plus");
     let mut parts = vec![("libraries: =", "specs"), ("programs: =", proper)];
     parts.extend(assembles.then_some(("programs: =", "as")));
@@ -142,8 +144,9 @@ pub(crate) fn gcc_parts(
         let folders = search_dirs.lines().find_map(|line| line.strip_prefix(list)).unwrap_or_default();
         for folder in folders.split_terminator(':') {
             // These are prefixes: `-Bx86-` gives `x86-as`.
-            snapshot.file(account, &format!("{folder}{name}"));
+            let part = snapshot.file(account, &format!("{folder}{name}"));
             if name == "as" {
+                has_assembler |= part.is_some();
                 snapshot.file(account, &format!("{folder}{}-as", verbose.target));
             }
             if name == proper {
@@ -155,4 +158,5 @@ pub(crate) fn gcc_parts(
             }
         }
     }
+    has_assembler
 }

@@ -139,8 +139,8 @@ impl Task<'_> {
             host_flags::account_for(snapshot, account, &verbose.driver_options, source);
             programs::program(snapshot, account, &command.program, path);
             programs::host_compiler(snapshot, account, &command.program, &verbose, path);
-            programs::gcc_parts(snapshot, account, &search_dirs, &verbose, compiles);
-            if compiles && verbose.gcc.is_some() {
+            let has_assembler = programs::gcc_parts(snapshot, account, &search_dirs, &verbose, compiles);
+            if compiles && verbose.gcc.is_some() && !has_assembler {
                 programs::program(snapshot, account, "as", path);
             }
             snapshot.inputs(account)

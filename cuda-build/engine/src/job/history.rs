@@ -68,8 +68,8 @@ impl History {
 
     /// What was measured for this architecture, or else for another, or else a guess from `millis`.
     pub(super) fn cost(&self, tool: Tool, arch: Option<Arch>, millis: u64) -> Cost {
-        // On candle's kernels a compiler takes about 200 MB, and 30 MB more for each second that it runs.
-        let mut cost = Cost::long(millis, 200_000_000 + 30_000 * millis.min(60_000));
+        // A small file takes cicc about 140 MB, and one that takes a minute about ten times as much.
+        let mut cost = Cost::long(millis, 200_000_000 + 20_000 * millis.min(60_000));
         for measured in self.0.iter().filter(|measured| measured.tool == tool) {
             cost = Cost::long(measured.millis, measured.peak_bytes);
             if measured.arch == arch {

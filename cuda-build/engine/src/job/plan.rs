@@ -178,8 +178,11 @@ impl Task<'_> {
     fn plan_steps(self, steps: &Steps, millis: &[u64], graph: &mut Graph<Action>) -> Vec<usize> {
         let (job, commands) = (self.job, &self.setup.dry_run.commands);
         let history = job.state().history.clone();
-        let cudafe: Vec<usize> =
-            steps.host_pass.map(|_| job.add(graph, Step::Cudafe, Cost::short(0), &[])).into_iter().collect();
+        let cudafe: Vec<usize> = steps
+            .host_pass
+            .map(|(text, _)| job.add(graph, Step::Cudafe, history.cost(Tool::Cudafe, None, millis[text] / 4), &[]))
+            .into_iter()
+            .collect();
         let first_cicc = graph.steps.len();
         for (pass, own) in steps.passes.iter().enumerate() {
             job.add(
