@@ -48,6 +48,8 @@ fn entries(project: &Project) -> Vec<Value> {
 #[test]
 fn each_entry_gets_its_own_artifact_and_the_ordinary_build_stays_fresh() {
     let (project, _turn) = project("");
+    // The sources lie in the package's own folder, so a new entry there would run the script again.
+    fs::create_dir(project.path("dist")).unwrap();
     project.cargo("build").ok();
     let ran = matrix(&project, "--archs 80-real --archs 90 --archs 80,90").ok();
     assert_eq!(ran.stderr.matches("Compiling demo").count(), 3);
