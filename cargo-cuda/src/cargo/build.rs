@@ -108,10 +108,30 @@ fn run_once(command: &mut Command, started: SystemTime) -> Result<(bool, Built, 
     if ui::common().verbose > 0 {
         log.entries().iter().for_each(Entry::show);
     }
+    let failed = if status.success() { Vec::new() } else { failed_scripts(&messages, &log) };
     let collected = collect(messages, started);
     warnings.release(collected.as_ref().map_or(&[][..], |(built, _)| &built.scripts));
     let (built, runs) = if status.success() { collected? } else { collected.unwrap_or_default() };
-    Ok((status.success(), built, runs))
+    Ok((status.success(), built, [runs, failed].concat()))
+}
+
+/// The messages that Cargo would have sent for the scripts that called nvcc and did not end well.
+fn failed_scripts(messages: &[Message], log: &Log) -> Vec<BuildScript> {
+    let message = |(folder, out_dir): (PathBuf, PathBuf)| {
+        let has_ended =
+            |message: &Message| matches!(message, Message::BuildScriptExecuted(run) if run.out_dir == out_dir);
+        let package_id = messages.iter().find_map(|message| match message {
+            Message::CompilerArtifact(it) if it.manifest_path.parent().is_some_and(|own| own == folder) => {
+                Some(&it.package_id)
+            }
+            _ => None,
+        })?;
+        let fields = serde_json::json!({
+            "package_id": package_id, "out_dir": out_dir.to_str()?, "linked_libs": [], "linked_paths": [], "cfgs": [], "env": [],
+        });
+        serde_json::from_value(fields).ok().filter(|_| !messages.iter().any(has_ended))
+    };
+    log.scripts_without_compile_errors().into_iter().filter_map(message).collect()
 }
 
 /// Cargo's "Running" line, without the hidden verb that only notes how the program would be started.

@@ -1,7 +1,9 @@
 //! The calls of one build, as the stand-in tells them to the verb that started Cargo.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::Write;
+use std::path::PathBuf;
 use std::process::Command;
 
 use cuda_build_toolkit::{Env, shell};
@@ -17,6 +19,9 @@ pub const LOG_VARIABLE: &str = "CARGO_CUDA_CALLS";
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub package: String,
+    /// Of the script that made the call: its package's folder, and its `OUT_DIR`.
+    pub script: Option<(PathBuf, PathBuf)>,
+    pub compiles: bool,
     pub given: Vec<String>,
     pub run: Vec<String>,
     /// The flags that were taken out of nvcc's own variables.
@@ -59,6 +64,15 @@ impl Log {
         let file = NamedTempFile::with_prefix("cargo-cuda-calls").at("write to", &std::env::temp_dir())?;
         cargo.env(LOG_VARIABLE, file.path());
         Ok(Self(file))
+    }
+
+    /// Cargo does not say where a script that failed has its `OUT_DIR`, and stale objects there can be the cause, as
+    /// in a device link. Gives the folders of the scripts that called nvcc, and in which every source compiled.
+    pub fn scripts_without_compile_errors(&self) -> BTreeSet<(PathBuf, PathBuf)> {
+        let (failed, others): (Vec<_>, Vec<_>) =
+            self.entries().into_iter().partition(|it| it.compiles && it.error.is_some());
+        let others = others.into_iter().filter(|entry| failed.iter().all(|failed| failed.script != entry.script));
+        others.filter_map(|entry| entry.script).collect()
     }
 
     pub fn entries(&self) -> Vec<Entry> {

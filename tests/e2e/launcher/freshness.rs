@@ -45,6 +45,16 @@ fn a_call_that_nvcc_runs_itself_has_its_headers_watched_too() {
 }
 
 #[test]
+fn a_script_that_fails_on_its_own_stale_object_starts_over() {
+    let script = r#"if !std::path::Path::new(&(std::env::var("OUT_DIR").unwrap() + "/k.o")).exists() { nvcc("-dc k.cu -o OUT/k.o") }
+                    nvcc("-dlink OUT/k.o -o OUT/link.o")"#;
+    let project = foreign(script).with_headers(Headers::Few);
+    project.write("k.cu", format!("#include \"f.h\"\n{}", kernel("k", "f()"))).write("f.h", "__device__ int f();");
+    project.cargo_cuda("build").exits(101).says("nvcc failed in demo\nnvlink error").never_says("Stale");
+    project.write("f.h", "__device__ int f() { return 1; }").cargo_cuda("build").ok().says("f.h changed");
+}
+
+#[test]
 fn a_source_that_the_script_removes_is_no_change() {
     let script = r#"std::fs::copy("k.cu", "made.cu").unwrap(); nvcc("-ptx made.cu -o OUT/k.ptx");
                     std::fs::remove_file("made.cu").unwrap()"#;

@@ -1,6 +1,6 @@
 //! Published crates, unchanged, and the first release of cuda-build.
 
-use cuda_tests::{Cuda, Project, Run, lasting_dir, repository};
+use cuda_tests::{Cuda, Project, Run, conda_package, lasting_dir, repository};
 
 use super::{foreign, kernel, package};
 
@@ -35,6 +35,18 @@ fn candle_builds_for_a_list() {
 #[ignore = "slow: compiles a prover's kernels"]
 fn a_cc_crate_builds_for_a_list() {
     builds_for_80(&user_of("cc", r#"pasta-msm = "=0.1.5""#), "pasta-msm");
+}
+
+/// boojum needs features that a later Rust has dropped.
+#[test]
+#[ignore = "slow: compiles all of boojum's kernels"]
+fn boojum_builds_for_a_list() {
+    let project = user_of("boojum", r#"boojum-cuda = "=0.156.2""#);
+    let rust = conda_package("rust-1.88", &["rust=1.88"]).join("bin");
+    let mut build = project.cargo_cuda("build --archs 90-real --message-format=json");
+    build.env("CARGO", rust.join("cargo")).env("RUSTC", rust.join("rustc")).env("RUSTC_BOOTSTRAP", "1");
+    let ran = build.env("CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS", "fallback").ok();
+    assert!(super::files(&ran).iter().all(|file| project.cuda.images(file) == ["sm_90"]));
 }
 
 #[test]

@@ -60,7 +60,17 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
     };
     let call = Call::parse(&given, &|path| std::fs::read_to_string(path).ok());
     let (package, purpose) = (caller.package.clone(), call.purpose(&caller.folder));
-    let mut entry = Entry { package, run: given.clone(), given, dropped: vec![], how: String::new(), error: None };
+    let (script, compiles) = (env.path("CARGO_MANIFEST_DIR").zip(caller.out_dir.clone()), purpose == Purpose::Compile);
+    let mut entry = Entry {
+        package,
+        script,
+        compiles,
+        run: given.clone(),
+        given,
+        dropped: vec![],
+        how: String::new(),
+        error: None,
+    };
     if let Purpose::Other(what) = purpose {
         entry.how = format!("passed to nvcc, as {what}");
         entry.append(&env);
