@@ -1,5 +1,6 @@
 //! What the end-to-end tests and the benchmark share: real toolkits, scratch crates, and running programs.
 
+mod browser;
 pub mod faults;
 mod gpu;
 mod headers;
@@ -15,6 +16,7 @@ mod toolkits;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub use browser::in_browser;
 pub use gpu::{GpuStep, export_for_gpu, local_gpu, passes_on_gpu, require_gpu};
 pub use headers::Headers;
 pub use inspect::{processes_in, ptx_entries, ran, shell_script, wait_until, with_outcome};

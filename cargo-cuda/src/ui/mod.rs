@@ -1,6 +1,7 @@
 //! The terminal: results go to stdout, progress and errors to stderr.
 
 pub mod columns;
+pub mod page;
 pub mod suggestions;
 pub mod words;
 

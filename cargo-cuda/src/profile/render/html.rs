@@ -1,41 +1,26 @@
 //! A profile as one web page that needs nothing else. `maud` escapes every name and source line.
 
-use maud::{DOCTYPE, Markup, PreEscaped, html};
+use maud::{Markup, html};
 
 use super::advice::{self, Advice};
 use super::tables::{self, Table};
 use super::{roofline_chart, timeline_chart, units};
 use crate::profile::analysis::baseline::Comparison;
 use crate::profile::analysis::{Counters, HotLines, Kernel, Profile};
+use crate::ui::page;
 
 const ROWS: usize = 200;
-/// Forbids all network access, as a second defence behind the escaping of names.
-const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'";
 
 pub fn page(profiles: &[Profile], comparison: Option<&Comparison>) -> String {
     let programs: Vec<_> = profiles.iter().map(|profile| profile.program.as_str()).collect();
-    let page = html! {
-        (DOCTYPE)
-        html lang="en" {
-            head {
-                meta charset="utf-8";
-                meta http-equiv="Content-Security-Policy" content=(POLICY);
-                meta name="viewport" content="width=device-width, initial-scale=1";
-                title { (programs.join(", ")) ": CUDA profile" }
-                style { (PreEscaped(include_str!("page.css"))) }
-            }
-            body {
-                @for (number, profile) in profiles.iter().enumerate() { (program(number, profile)) }
-                @if let Some(comparison) = comparison {
-                    @if let Some(warning) = tables::other_gpus(comparison) { p.problem { (warning) } }
-                    (table(&tables::changes(comparison), |_| None))
-                }
-                footer { "Made by cargo cuda " (env!("CARGO_PKG_VERSION")) }
-                script { (PreEscaped(include_str!("page.js"))) }
-            }
+    let body = html! {
+        @for (number, profile) in profiles.iter().enumerate() { (program(number, profile)) }
+        @if let Some(comparison) = comparison {
+            @if let Some(warning) = tables::other_gpus(comparison) { p.problem { (warning) } }
+            (table(&tables::changes(comparison), |_| None))
         }
     };
-    page.into_string()
+    page::document(&format!("{}: CUDA profile", programs.join(", ")), body)
 }
 
 fn program(number: usize, profile: &Profile) -> Markup {

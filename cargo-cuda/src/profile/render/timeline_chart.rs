@@ -9,6 +9,7 @@ use super::tables;
 use super::units::{count, whole_time};
 use crate::profile::analysis::Kernel;
 use crate::profile::analysis::chart::{Activity, Chart, LaneKind, Mark};
+use crate::ui::page::{self, Lane};
 
 /// As many as page.css has.
 const COLOURS: usize = 10;
@@ -34,22 +35,15 @@ pub fn chart(chart: &Chart, kernels: &[Kernel]) -> Markup {
         LaneKind::Ranges { .. } => "NVTX".into(),
         LaneKind::Calls { .. } => "CUDA API".into(),
     };
-    html! {
-        section.timeline data-ns=(chart.span.ns()) {
-            h2 {
-                "Timeline"
-                label.dim { "zoom " input type="range" min="0" max="10" step="0.1" value="0"; }
-            }
-            div.frame {
-                div.labels { div {} @for lane in &chart.lanes { div { (label(lane.kind)) } } }
-                div.scroller { div.lanes {
-                    div.axis {}
-                    @for lane in &chart.lanes { div { @for own in &lane.marks { (mark(chart, own, kernels, &ranks)) } } }
-                } }
-            }
-            @if chart.hidden_lanes > 0 { p.dim { "The " (chart.hidden_lanes) " least busy lanes are left out." } }
-        }
-    }
+    let lanes = chart.lanes.iter().map(|lane| Lane {
+        label: label(lane.kind),
+        is_graph: false,
+        content: html! { @for own in &lane.marks { (mark(chart, own, kernels, &ranks)) } },
+    });
+    let notes = html! {
+        @if chart.hidden_lanes > 0 { p.dim { "The " (chart.hidden_lanes) " least busy lanes are left out." } }
+    };
+    page::timeline(chart.span.ns(), &lanes.collect::<Vec<_>>(), notes)
 }
 
 fn mark(chart: &Chart, mark: &Mark, kernels: &[Kernel], ranks: &HashMap<&str, usize>) -> Markup {
