@@ -6,7 +6,7 @@ pub use cuda_build_engine::Outcome;
 use cuda_build_engine::{Event, Run, Tool};
 use cuda_build_toolkit::arch::{Arch, Archs};
 use cuda_build_toolkit::files;
-use cuda_build_toolkit::usage::Kernel;
+use cuda_build_toolkit::usage::{Kernel, KernelTime};
 use cuda_build_toolkit::{Error, Result};
 
 const VERSION: u64 = 1;
@@ -105,6 +105,8 @@ record! {
         pub not_cached: Option<String>,
         /// The plain nvcc call that gives the same output. The first release did not record it.
         pub call: Option<CallRecord>,
+        /// What ptxas took over each kernel when it last ran. Only a source that was compiled has it.
+        pub kernel_times: Option<Vec<KernelTime>>,
     }
 }
 
@@ -186,7 +188,17 @@ impl SourceRecord {
     /// A source of which nothing is known yet.
     pub fn new(path: &Path, archs: Option<&Archs>) -> Self {
         let (path, archs, outcome, steps) = (path.to_owned(), archs.cloned(), Outcome::Compiled, Vec::new());
-        Self { path, archs, outcome, reason: None, whole_call: None, not_cached: None, steps, call: None }
+        Self {
+            path,
+            archs,
+            outcome,
+            reason: None,
+            whole_call: None,
+            not_cached: None,
+            steps,
+            call: None,
+            kernel_times: None,
+        }
     }
 
     /// Notes one of the engine's events about this source.

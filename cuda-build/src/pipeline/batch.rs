@@ -4,9 +4,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use cuda_build_engine::{Call, Done, Event, Mode, Request, Stop, variables};
+use cuda_build_engine::{Call, Done, Event, Mode, Outcome, Request, Stop, variables};
 use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::sync::lock;
+use cuda_build_toolkit::usage::read_kernel_times;
 use cuda_build_toolkit::{Env, Result};
 
 use super::Pipeline;
@@ -129,6 +130,11 @@ impl<'a> Batch<'a> {
                 Ok(own) => {
                     pipeline.watch.inputs(&own.inputs, pipeline.env);
                     source.not_cached.clone_from(&own.inputs.gap);
+                    if source.outcome == Outcome::Compiled {
+                        for message in &own.messages {
+                            read_kernel_times(&message.text(), source.kernel_times.get_or_insert_default());
+                        }
+                    }
                     done.push(own);
                 }
                 Err(stop) => stops.push((&source.path, stop)),

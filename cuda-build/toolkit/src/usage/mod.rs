@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use nvlink::is_call_graph_line;
 pub use nvlink::linked_kernels;
-pub use ptxas::{Assembled, Function, parse_ptxas};
+pub use ptxas::{Assembled, Function, KernelTime, parse_ptxas, read_kernel_times};
 
 use crate::arch::Arch;
 use crate::base::order;

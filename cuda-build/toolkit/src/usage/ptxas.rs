@@ -18,6 +18,19 @@ record! {
     }
 }
 
+record! {
+    /// How long ptxas took over one kernel. It differs from run to run, and so is no part of [`Kernel`].
+    #[derive(Clone, Debug, PartialEq, Eq)]
+    pub struct KernelTime {
+        /// The kernel's symbol.
+        pub symbol: String,
+        /// The architecture of the machine code.
+        pub arch: Arch,
+        /// In milliseconds.
+        pub ms: u64,
+    }
+}
+
 /// What ptxas said of the code that it assembled.
 #[derive(Debug, Default)]
 pub struct Assembled {
@@ -51,7 +64,7 @@ impl Assembled {
                 }
                 Some(text) => {
                     function = text.strip_prefix("Function properties for ").unwrap_or(function);
-                    if let Some(kernel) = entry(text) {
+                    if let Some(kernel) = entry(text).map(|(symbol, arch)| Kernel::new(symbol, arch)) {
                         found.functions[first_function..]
                             .iter_mut()
                             .for_each(|function| function.arch = Some(kernel.arch));
@@ -84,9 +97,23 @@ impl Assembled {
     }
 }
 
-fn entry(text: &str) -> Option<Kernel> {
+/// Adds the times in the output of `ptxas -v` to `times`. Older releases print none.
+pub fn read_kernel_times(log: &str, times: &mut Vec<KernelTime>) {
+    let mut kernel = None;
+    for line in log.lines() {
+        let text = info(split_target(line).0, "ptxas").unwrap_or_default();
+        kernel = entry(text).or(kernel);
+        // A further time, before the next kernel, is that of a device function.
+        let Some(time) = text.strip_prefix("Compile time = ") else { continue };
+        if let (Some((symbol, arch)), Ok(ms)) = (kernel.take(), time.trim_end_matches(" ms").parse::<f64>()) {
+            times.push(KernelTime { symbol: symbol.to_owned(), arch, ms: ms.round() as u64 });
+        }
+    }
+}
+
+fn entry(text: &str) -> Option<(&str, Arch)> {
     let (symbol, arch) = text.strip_prefix("Compiling entry function '")?.strip_suffix('\'')?.split_once("' for '")?;
-    Some(Kernel::new(symbol, arch.parse().ok()?))
+    Some((symbol, arch.parse().ok()?))
 }
 
 #[cfg(test)]
@@ -114,6 +141,13 @@ ptxas info    : Function properties for _Z5heavyPf
         assert_eq!((kernel.constant_bytes, kernel.spill_bytes()), (Some(360), 68));
         let apart = Assembled::parse(CALLER, true);
         assert_eq!((apart.kernels[0].spill_bytes(), apart.functions[0].spill_load_bytes), (0, 68));
+    }
+
+    #[test]
+    fn a_kernel_has_its_own_time_and_not_a_functions() {
+        let mut times = Vec::new();
+        read_kernel_times(&format!("{CALLER}ptxas info    : Compile time = 5.000 ms\n"), &mut times);
+        assert_eq!(times, [KernelTime { symbol: "k1".into(), arch: "80".parse().unwrap(), ms: 22 }]);
     }
 
     proptest! {
