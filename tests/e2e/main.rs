@@ -17,4 +17,5 @@ mod report;
 mod runs_on;
 mod sanitize;
 mod setup;
+mod timings;
 mod verify;

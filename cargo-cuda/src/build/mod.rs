@@ -2,6 +2,7 @@
 
 mod compile_commands;
 mod render;
+mod timings;
 mod verify;
 
 use cuda_build::{ArchList, ErrorKind, Toolkit};
@@ -23,6 +24,9 @@ pub struct Args {
     /// Compile each file again with plain nvcc and no cache; exits 1 if any code differs
     #[arg(long)]
     verify: bool,
+    /// Write a web page of where the kernels' build time went
+    #[arg(long)]
+    timings: bool,
     /// How to print the result
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     message_format: Format,
@@ -44,6 +48,9 @@ pub fn run(args: &Args) -> Result<Exit> {
         Format::Json => render::json(&built),
     }
     compile_commands::gather(&built, metadata.target_directory.as_std_path())?;
+    if args.timings {
+        timings::write(&built, &metadata, args.selection.job_count(), args.message_format)?;
+    }
     if !args.verify {
         return Ok(Exit::Clean);
     }

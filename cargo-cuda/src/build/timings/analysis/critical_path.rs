@@ -1,0 +1,82 @@
+//! The longest chain of steps in which each needs the one before.
+//!
+//! A manifest has no edges. They follow from the order of nvcc's stages, and from what had ended when a step began.
+
+use cuda_build_engine::Tool;
+
+use super::steps::{File, ScriptRun, Step};
+
+pub type Chain<'a> = Vec<Step<'a>>;
+
+pub fn length_ms(chain: &[Step<'_>]) -> u64 {
+    chain.iter().map(|step| step.record.ms).sum()
+}
+
+fn longest<'a>(chains: impl Iterator<Item = Chain<'a>>) -> Chain<'a> {
+    chains.max_by_key(|chain| length_ms(chain)).unwrap_or_default()
+}
+
+/// Which scripts waited for each other is known to Cargo alone, so each is taken by itself.
+pub fn of_scripts<'a>(scripts: &[ScriptRun<'a>]) -> Chain<'a> {
+    longest(scripts.iter().map(of_script))
+}
+
+/// A build waits for those that the script had finished, and not for those on other threads.
+fn of_script<'a>(script: &ScriptRun<'a>) -> Chain<'a> {
+    let mut builds: Vec<(Option<u64>, Chain<'a>)> = Vec::new();
+    for build in script.builds {
+        let files: Vec<_> = script.files_of(build).collect();
+        let steps = || files.iter().flat_map(|file| file.steps());
+        let start = steps().filter_map(|step| step.record.started_ms).min();
+        let earlier = builds.iter().filter(|(end, _)| is_before(*end, start)).map(|(_, chain)| chain.clone());
+        let chain = [longest(earlier), of_build(&files)].concat();
+        builds.extend(steps().next().map(|_| (steps().filter_map(|step| step.end_ms()).max(), chain)));
+    }
+    longest(builds.into_iter().map(|(_, chain)| chain))
+}
+
+/// Without times, the order of the records holds.
+fn is_before(end: Option<u64>, start: Option<u64>) -> bool {
+    end.zip(start).is_none_or(|(end, start)| end <= start)
+}
+
+fn of_build<'a>(files: &[File<'a>]) -> Chain<'a> {
+    let is_link = |chain: &Chain<'_>| chain.iter().any(|step| step.tool == Some(Tool::DeviceLink));
+    let (links, sources): (Vec<_>, Vec<_>) = files.iter().map(|file| of_file(*file)).partition(is_link);
+    let linked = links.into_iter().map(|link| {
+        let is_input = |chain: &&Chain<'_>| is_before(chain.last().and_then(Step::end_ms), link[0].record.started_ms);
+        [longest(sources.iter().filter(is_input).cloned()), link].concat()
+    });
+    longest(linked.chain(sources.iter().cloned()))
+}
+
+fn stage(step: &Step<'_>) -> u8 {
+    match step.tool {
+        Some(Tool::Preprocess) => 0,
+        Some(Tool::Cudafe) => 1,
+        Some(Tool::Cicc) => 2,
+        Some(Tool::Ptxas) => 3,
+        Some(Tool::Fatbinary) => 4,
+        _ => 5,
+    }
+}
+
+fn of_file(file: File<'_>) -> Chain<'_> {
+    let mut steps: Vec<_> = file.steps().collect();
+    steps.sort_by_key(stage);
+    let needs = |step: &Step<'_>, earlier: &Step<'_>| {
+        let is_other_pass = (earlier.tool, step.tool) == (Some(Tool::Cicc), Some(Tool::Ptxas))
+            && earlier.record.arch != step.record.arch;
+        stage(earlier) < stage(step) && !is_other_pass && is_before(earlier.end_ms(), step.record.started_ms)
+    };
+    // For each step, the longest chain that ends with it.
+    let mut chains: Vec<Chain<'_>> = Vec::new();
+    for step in &steps {
+        let before = steps.iter().zip(&chains).filter(|(earlier, _)| needs(step, earlier));
+        let mut chain =
+            before.map(|(_, chain)| chain).max_by_key(|chain| length_ms(chain)).cloned().unwrap_or_default();
+        chain.push(*step);
+        chains.push(chain);
+    }
+    longest(chains.into_iter())
+}
