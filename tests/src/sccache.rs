@@ -1,5 +1,6 @@
 //! The real sccache, with a server of its own.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 
 use crate::{Project, Run, conda_package};
@@ -15,11 +16,16 @@ pub struct Sccache {
 impl Sccache {
     /// Starts the server.
     pub fn start(project: &Project) -> Self {
+        Self::start_with(project, &[])
+    }
+
+    /// Starts the server with further variables, such as those that name a shared store.
+    pub fn start_with(project: &Project, settings: &[(&'static str, String)]) -> Self {
         let installed = |_| conda_package("sccache", &["sccache"]).join("bin/sccache").display().to_string();
         let program = std::env::var("CUDA_TESTS_SCCACHE").unwrap_or_else(installed);
         let path = |name| project.outside(name).display().to_string();
-        let sccache =
-            Self { program, variables: vec![("SCCACHE_DIR", path("sccache")), ("SCCACHE_SERVER_UDS", path("socket"))] };
+        let own = [("SCCACHE_DIR", path("sccache")), ("SCCACHE_SERVER_UDS", path("socket"))];
+        let sccache = Self { program, variables: [&own, settings].concat() };
         sccache.command("--start-server").ok();
         sccache
     }
@@ -38,9 +44,14 @@ impl Sccache {
 
     /// Cache hits so far.
     pub fn hits(&self) -> u64 {
-        let stats: serde_json::Value =
+        self.counts("cache_hits").values().sum()
+    }
+
+    /// The counter `cache_hits` or `cache_misses`, by kind of output: cicc's is `PTX`, and ptxas's `CUBIN`.
+    pub fn counts(&self, counter: &str) -> BTreeMap<String, u64> {
+        let mut stats: serde_json::Value =
             serde_json::from_str(&self.command("--show-stats").arg("--stats-format=json").ok().stdout).unwrap();
-        stats["stats"]["cache_hits"]["counts"].as_object().unwrap().values().map(|count| count.as_u64().unwrap()).sum()
+        serde_json::from_value(stats["stats"][counter]["counts"].take()).unwrap()
     }
 }
 

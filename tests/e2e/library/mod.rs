@@ -12,6 +12,7 @@ mod outputs;
 mod platforms;
 mod resources;
 mod scheduling;
+mod shared_store;
 mod staleness;
 mod third_party;
 mod threads;
