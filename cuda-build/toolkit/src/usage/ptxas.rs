@@ -26,8 +26,8 @@ record! {
         pub symbol: String,
         /// The architecture of the machine code.
         pub arch: Arch,
-        /// In milliseconds.
-        pub ms: u64,
+        /// In microseconds. With `--split-compile` it leaves out what ran on ptxas's other threads.
+        pub micros: u64,
     }
 }
 
@@ -106,7 +106,7 @@ pub fn read_kernel_times(log: &str, times: &mut Vec<KernelTime>) {
         // A further time, before the next kernel, is that of a device function.
         let Some(time) = text.strip_prefix("Compile time = ") else { continue };
         if let (Some((symbol, arch)), Ok(ms)) = (kernel.take(), time.trim_end_matches(" ms").parse::<f64>()) {
-            times.push(KernelTime { symbol: symbol.to_owned(), arch, ms: ms.round() as u64 });
+            times.push(KernelTime { symbol: symbol.to_owned(), arch, micros: (ms * 1e3).round() as u64 });
         }
     }
 }
@@ -147,7 +147,7 @@ ptxas info    : Function properties for _Z5heavyPf
     fn a_kernel_has_its_own_time_and_not_a_functions() {
         let mut times = Vec::new();
         read_kernel_times(&format!("{CALLER}ptxas info    : Compile time = 5.000 ms\n"), &mut times);
-        assert_eq!(times, [KernelTime { symbol: "k1".into(), arch: "80".parse().unwrap(), ms: 22 }]);
+        assert_eq!(times, [KernelTime { symbol: "k1".into(), arch: "80".parse().unwrap(), micros: 21_598 }]);
     }
 
     proptest! {

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 
 use cuda_build_engine::Tool;
 
-use super::steps::File;
+use super::steps::{File, Step};
+
+/// More than ptxas needs for a file without kernels.
+const PTXAS_START_MS: u64 = 200;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct ToolCost<'a> {
@@ -49,22 +52,25 @@ pub fn tools<'a>(files: &[File<'a>]) -> Vec<ToolCost<'a>> {
 pub fn kernels<'a>(files: &[File<'a>]) -> Vec<KernelCost<'a>> {
     let mut kernels = Vec::new();
     for &file in files {
-        let steps: Vec<_> = file.steps().collect();
-        let mut own = BTreeMap::new();
-        for time in file.source.kernel_times.iter().flatten() {
-            let has_run = steps.iter().any(|step| match step.tool {
-                Some(Tool::Ptxas) => step.record.arch.is_none_or(|arch| arch == time.arch),
-                tool => matches!(tool, Some(Tool::Nvcc | Tool::DeviceLink)),
-            });
-            if has_run {
-                let cost =
-                    own.entry(&time.symbol).or_insert(KernelCost { file, symbol: &time.symbol, archs: 0, ms: 0 });
-                cost.archs += 1;
-                cost.ms += time.ms;
-            }
+        let is_whole_call = file.steps().any(|step| matches!(step.tool, Some(Tool::Nvcc | Tool::DeviceLink)));
+        let timed = file.steps().filter(|step| step.tool == Some(Tool::Ptxas) && !has_partial_times(step));
+        let archs: Vec<_> = timed.filter_map(|step| step.record.arch).collect();
+        let mut own = BTreeMap::<&str, (usize, u64)>::new();
+        for time in file.source.kernel_times.iter().flatten().filter(|it| is_whole_call || archs.contains(&it.arch)) {
+            let (archs, micros) = own.entry(&time.symbol).or_default();
+            (*archs, *micros) = (*archs + 1, *micros + time.micros);
         }
-        kernels.extend(own.into_values());
+        let cost = |(symbol, (archs, micros)): (_, (_, u64))| KernelCost { file, symbol, archs, ms: micros / 1_000 };
+        kernels.extend(own.into_iter().map(cost));
     }
     kernels.sort_by_key(|cost| Reverse(cost.ms));
     kernels
+}
+
+/// On several threads ptxas prints only the serial part of each kernel's time, which does not even rank the kernels.
+/// The manifest does not say when it had threads, but the shortfall against its CPU time does.
+pub fn has_partial_times(step: &Step<'_>) -> bool {
+    let times = step.file.source.kernel_times.iter().flatten().filter(|time| Some(time.arch) == step.record.arch);
+    let printed_micros: u64 = times.map(|time| time.micros).sum();
+    step.tool == Some(Tool::Ptxas) && printed_micros > 0 && step.cpu_ms() > 3 * printed_micros / 1_000 + PTXAS_START_MS
 }

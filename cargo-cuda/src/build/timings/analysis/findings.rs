@@ -71,7 +71,7 @@ pub fn findings<'a>(timings: &'a Timings<'a>) -> Vec<Finding<'a>> {
         let over = |percent: u64, ms: u64| (ms >= cpu_ms / 100 * percent).then_some(ms);
         found.extend(limit(timings));
         found.extend(many_archs(timings));
-        found.extend(costly_kernel(&timings.kernels));
+        found.extend(costly_kernel(&timings.kernels, of_tool(Tool::Ptxas)));
         found.extend(over(35, of_tool(Tool::Preprocess)).map(|ms| Finding::Preprocessing { ms }));
         found.extend(over(10, of_tool(Tool::Fatbinary)).map(|ms| Finding::Packing { ms }));
     }
@@ -119,9 +119,10 @@ fn many_archs<'a>(timings: &Timings<'a>) -> Option<Finding<'a>> {
     (spare_ms >= timings.cpu_ms() / 4).then_some(Finding::ManyArchs { archs: archs.len(), spare_ms })
 }
 
-fn costly_kernel<'a>(kernels: &'a [KernelCost<'a>]) -> Option<Finding<'a>> {
+fn costly_kernel<'a>(kernels: &'a [KernelCost<'a>], ptxas_ms: u64) -> Option<Finding<'a>> {
     let (kernel, others) = kernels.split_first()?;
-    let of_ms: u64 = kernels.iter().map(|kernel| kernel.ms).sum();
+    // Some runs of ptxas give no kernel times, and a whole call has no such step.
+    let of_ms = ptxas_ms.max(kernels.iter().map(|kernel| kernel.ms).sum());
     let shares_file = others.iter().any(|other| std::ptr::eq(other.file.source, kernel.file.source));
     (shares_file && kernel.ms >= (of_ms / 4).max(WORTH_CHANGING_MS / 2))
         .then_some(Finding::CostlyKernel { kernel, of_ms })

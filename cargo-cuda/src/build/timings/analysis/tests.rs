@@ -95,7 +95,7 @@ fn steps_without_times_have_costs_and_a_path_but_no_schedule() {
 
 #[test]
 fn a_time_that_the_cache_replayed_is_no_cost() {
-    let time = |symbol, arch, ms| json!({ "symbol": symbol, "arch": arch, "ms": ms });
+    let time = |symbol, arch, ms: u64| json!({ "symbol": symbol, "arch": arch, "micros": 1_000 * ms });
     let steps =
         [step("ptxas", Some("sm_80"), 0, 3_000), json!({ "tool": "ptxas", "arch": "sm_90", "ran": false, "ms": 0 })];
     let times = vec![time("light", "sm_80", 100), time("heavy", "sm_80", 2_500), time("light", "sm_90", 9_000)];
@@ -142,4 +142,15 @@ fn only_a_whole_call_that_was_not_asked_for_is_a_finding() {
 fn idle_cores_are_not_called_the_limit() {
     let one_by_one: Vec<_> = (0..8).map(|at| source("a.cu", &[step("cicc", None, at * 1_000, 1_000)])).collect();
     assert_eq!(kinds(&on(4, &[build(&one_by_one)])), ["Waiting"]);
+}
+
+#[test]
+fn the_partial_times_of_a_threaded_ptxas_are_left_out() {
+    let time = |arch, micros| json!({ "symbol": "k", "arch": arch, "micros": micros });
+    let steps = [step("ptxas", Some("sm_80"), 0, 2_000), with(step("ptxas", Some("sm_90"), 0, 700), "cpu_ms", 2_100)];
+    let times = vec![time("sm_80", 1_900_000), time("sm_90", 20_000)];
+    let builds = [build(&[with(source("a.cu", &steps), "kernel_times", times)])];
+    let timings = on(4, &builds);
+    assert_eq!((timings.kernels[0].archs, timings.kernels[0].ms), (1, 1_900));
+    assert_eq!(timings.steps_without_kernel_times().iter().map(Step::cpu_ms).collect::<Vec<_>>(), [2_100]);
 }

@@ -7,7 +7,7 @@ use cuda_build::manifest::Outcome;
 use super::costs::{self, KernelCost, ToolCost};
 use super::critical_path::{self, Chain};
 use super::schedule::Schedule;
-use super::steps::{File, ScriptRun};
+use super::steps::{File, ScriptRun, Step};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Machine {
@@ -71,6 +71,11 @@ impl<'a> Timings<'a> {
     /// The least time in which any schedule could run these steps on these cores.
     pub fn floor_ms(&self) -> u64 {
         self.critical_path_ms().max(self.cpu_ms_per_core())
+    }
+
+    /// The runs of ptxas whose time is in no kernel's cost, those of the costliest file first.
+    pub fn steps_without_kernel_times(&self) -> Vec<Step<'a>> {
+        self.files.iter().flat_map(|file| file.steps()).filter(costs::has_partial_times).collect()
     }
 
     pub fn files_that_were(&self, outcome: Outcome) -> usize {

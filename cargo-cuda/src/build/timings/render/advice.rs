@@ -52,7 +52,7 @@ pub fn advice(finding: &Finding<'_>, timings: &Timings<'_>, workspace: &Path) ->
         ),
         Finding::CostlyKernel { kernel, of_ms } => (
             format!(
-                "{} in {} has {} of the time that ptxas spent on kernels.",
+                "{} in {} has {} of ptxas's time.",
                 demangle(kernel.symbol),
                 name(kernel.file),
                 percent(kernel.ms, *of_ms)
