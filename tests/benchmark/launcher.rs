@@ -23,7 +23,8 @@ pub fn run() {
     let project = Project::new("");
     let manifest =
         "[package]\nname = \"demo\"\nedition = \"2021\"\n[workspace]\n[dependencies]\ncandle-kernels = \"=0.11.1\"\n";
-    project.write("Cargo.toml", manifest).cargo("build -p cudaforge").ok();
+    // This compiles the script's dependencies, and then fails before any kernel.
+    project.write("Cargo.toml", manifest).cargo("build").env("CUDA_COMPUTE_CAP", "none").exits(101);
     let path = format!("{}/bin:{}", project.cuda.root.display(), std::env::var("PATH").unwrap());
     let build = |flags: &str| {
         project.cargo("clean -p candle-kernels").ok();

@@ -73,6 +73,8 @@ impl Launcher {
             changes.push(("CUDACXX", Change::Set(nvcc.into())));
         }
         changes.push(("PATH", Change::Prepend(vec![root.join("bin")])));
+        // FindCUDAToolkit looks in the real toolkit, where the wheels have no `libcudart.so`.
+        changes.push(("CMAKE_LIBRARY_PATH", Change::Prepend(vec![libraries.clone()])));
         // The stub of the driver lets a program link where there is no GPU. It must never be found at run time.
         let stubs = Some(libraries.join("stubs")).filter(|folder| folder.exists());
         changes.push(("LIBRARY_PATH", Change::Prepend([libraries].into_iter().chain(stubs).collect())));

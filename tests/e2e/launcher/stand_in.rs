@@ -63,6 +63,16 @@ fn an_output_that_has_not_changed_still_gets_a_new_time() {
 }
 
 #[test]
+fn cmake_outside_cargo_finds_the_wheels_and_follows_the_list() {
+    let mut project = foreign("").with_headers(Headers::Few);
+    project.cuda = Cuda::wheels("13.2", &[]);
+    let lists = "cmake_minimum_required(VERSION 3.24)\nproject(k CUDA)\nfind_package(CUDAToolkit REQUIRED)\n\
+                 add_library(k SHARED k.cu)\ntarget_link_libraries(k CUDA::cudart)\n";
+    in_shell(project.write("CMakeLists.txt", lists), "--archs 86-real", "cmake -B b && cmake --build b").ok();
+    assert_eq!(project.cuda.images(&project.path("b/libk.so")), ["sm_86"]);
+}
+
+#[test]
 fn every_layout_looks_like_nvidias_installer() {
     for cuda in [Cuda::conda("13.2", &[]), Cuda::wheels("13.2", &[])] {
         let mut project = foreign("");
