@@ -22,6 +22,8 @@ pub struct Project {
     /// The kernel cache: new and empty for a scratch crate.
     pub cache: PathBuf,
     headers: Headers,
+    /// Whether its script uses cuda-build though its manifest does not say so.
+    pub(crate) hides_cuda_build: bool,
     scratch: TempDir,
     /// The lock on a target folder that is handed on.
     claim: Option<File>,
@@ -60,7 +62,16 @@ impl Project {
         seed_target_folder(&target);
         let scratch = TempDir::with_prefix("cuda-test-").unwrap();
         let (root, cache) = folders(scratch.path());
-        Self { root, target, cuda: Cuda::standard(), cache, headers: Headers::All, scratch, claim: Some(claim) }
+        Self {
+            root,
+            target,
+            cuda: Cuda::standard(),
+            cache,
+            headers: Headers::All,
+            hides_cuda_build: false,
+            scratch,
+            claim: Some(claim),
+        }
     }
 
     /// Empty folders, for a [`Script`](crate::Script).
@@ -68,7 +79,16 @@ impl Project {
         let scratch = TempDir::with_prefix("cuda-test-").unwrap();
         let [root, target, cache] = ["demo", "target", "cache"].map(|name| scratch.path().join(name));
         fs::create_dir(&root).unwrap();
-        Self { root, target, cuda: Cuda::standard(), cache, headers: Headers::All, scratch, claim: None }
+        Self {
+            root,
+            target,
+            cuda: Cuda::standard(),
+            cache,
+            headers: Headers::All,
+            hides_cuda_build: false,
+            scratch,
+            claim: None,
+        }
     }
 
     /// See [`Headers`].
@@ -123,6 +143,8 @@ impl Project {
         command.current_dir(&self.root).env("CUDA_PATH", &self.cuda.root).envs(self.headers.variable());
         command.env("CARGO_TARGET_DIR", &self.target).env("CUDA_BUILD_CACHE", &self.cache);
         command.envs(crate::seed::PROFILE);
+        // Such a package would be taken for one that calls nvcc itself.
+        command.envs(self.hides_cuda_build.then_some(("CUDA_BUILD_LAUNCHER", "off")));
         command
     }
 

@@ -151,7 +151,8 @@ impl Project {
 
     /// Makes the root package's build script hand over to the prebuilt one, so that Cargo has no cuda-build to compile.
     /// This serves where a test's flags would have Cargo compile it again.
-    pub fn with_prebuilt_script(self, calls: &[Call]) -> Self {
+    pub fn with_prebuilt_script(mut self, calls: &[Call]) -> Self {
+        self.hides_cuda_build = true;
         let (program, calls) = (program(), serde_json::to_string(calls).unwrap());
         let exec =
             format!("std::os::unix::process::CommandExt::exec(std::process::Command::new({program:?}).arg({calls:?}))");
