@@ -9,6 +9,8 @@ use cuda_tests::{Call, Run, Script, Spec, third_party};
 use crate::row;
 use crate::workload::{FLAGS, HOST_FLAGS, seconds};
 
+const THREADS: &str = "CUDA_BUILD_PTXAS_THREADS";
+
 fn steps(build: &BuildRecord) -> impl Iterator<Item = &StepRecord> {
     build.sources.iter().flat_map(|source| &source.steps)
 }
@@ -54,7 +56,8 @@ fn with_cmake(script: &Script, sources: &[&Path], jobs: usize) -> f64 {
     seconds(|| drop(script.command("ninja").args(["-C", "../cmake", &format!("-j{jobs}")]).ok()))
 }
 
-pub fn candle() {
+/// `threads` is `on` or `off`.
+pub fn candle(threads: &str) {
     let (source, jobs) = (third_party::candle().join("src"), std::thread::available_parallelism().unwrap().get());
     let common =
         Spec::new().std("c++17").flag("--expt-relaxed-constexpr").per_thread_default_stream(true).archs("90-real");
@@ -63,14 +66,14 @@ pub fn candle() {
     let ptx = common.dir(&source).exclude("moe").exclude("mmq_gguf").exclude("mmvq_gguf.cu").compile_ptx("ptx");
 
     let alone = Script::new([library.clone()]).with_jobs(jobs);
-    let ours = seconds(|| drop(alone.invoke().ok()));
+    let ours = seconds(|| drop(alone.invoke().env(THREADS, threads).ok()));
     let build = alone.records().remove(0);
     let sources: Vec<&Path> = build.sources.iter().map(|source| source.path.as_path()).collect();
     row("the library, cold", ("CMake", with_cmake(&alone, &sources, jobs)), ours);
     print_floor(&build, jobs);
 
     let both = Script::new([Call::Threads(vec![ptx, library])]).with_jobs(jobs);
-    let whole = seconds(|| drop(both.invoke().ok()));
+    let whole = seconds(|| drop(both.invoke().env(THREADS, threads).ok()));
     let mut builds = both.records();
     builds.sort_by(|one, other| one.name.cmp(&other.name));
     let origin = builds.iter().flat_map(steps).filter_map(|step| step.started_ms).min().unwrap();
@@ -78,12 +81,6 @@ pub fn candle() {
     println!(
         "with the PTX on a second thread: {whole:.1} s; the library from {of_library:.1?}, the PTX from {of_ptx:.1?}"
     );
-    if let Some(folder) = std::env::var_os("CUDA_TESTS_EXPORT") {
-        for (name, script) in [("library.json", &alone), ("both.json", &both)] {
-            fs::copy(cuda_build::manifest::Manifest::path(&script.out_dir), Path::new(&folder).join(name)).unwrap();
-        }
-    }
-
     std::thread::scope(|scope| {
         let code = [build.files[0].clone(), alone.outside("cmake/libk.a")].map(|file| {
             scope.spawn({
@@ -102,14 +99,7 @@ pub fn candle() {
         println!("{} of nvcc's {} functions have the same SASS", ours.intersection(&theirs).count(), theirs.len());
         assert!(ours == theirs);
     });
-    for (first, second) in build.sources.iter().zip(&builds[0].sources) {
-        let [one, other] = [first, second].map(|source| &source.call.as_ref().unwrap().output);
-        if fs::read(one).unwrap() != fs::read(other).unwrap() {
-            println!("{} did not repeat to the byte", first.path.display());
-            for (name, object) in [("one.o", one), ("other.o", other)] {
-                std::env::var_os("CUDA_TESTS_EXPORT").map(|folder| fs::copy(object, Path::new(&folder).join(name)));
-            }
-        }
-    }
+    let repeats = fs::read(&builds[0].files[0]).unwrap() == fs::read(&build.files[0]).unwrap();
+    assert!(repeats || threads == "on", "the library did not repeat to the byte");
     println!("all {} PTX files equal nvcc's", builds[1].files.len());
 }

@@ -11,12 +11,13 @@ use cuda_build_toolkit::digest::Digest;
 use cuda_tests::{Headers, Project, Run, Script, Spec};
 use workload::{ARCHS, Case, FATBINS, Workload, seconds};
 
-const SECTIONS: [(&str, fn()); 10] = [
+const SECTIONS: [(&str, fn()); 11] = [
     ("fatbins", fatbins),
     ("one-file", one_file),
     ("library", peers::library),
     ("cudaforge", peers::cudaforge),
-    ("candle", candle::candle),
+    ("candle", || candle::candle("off")),
+    ("candle-threads", || candle::candle("on")),
     ("large-cache", large_cache),
     ("compile-time", peers::compile_time),
     ("scale", scale),

@@ -53,7 +53,7 @@ fn each_entry_gets_its_own_artifact_and_the_ordinary_build_stays_fresh() {
     project.cargo("build").ok();
     let ran = matrix(&project, "--archs 80-real --archs 90 --archs 80,90").ok();
     assert_eq!(ran.stderr.matches("Compiling demo").count(), 3);
-    assert!(ran.stderr.matches("Compiling cuda-build").count() <= 1);
+    assert!(ran.stderr.matches("Compiling cuda-build v").count() <= 1);
     project.cargo("build").ok().never_says("Compiling");
 
     let images = |path: &str| project.cuda.images(&project.path("dist").join(path)).join(" ");

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cuda_build_engine::{Call, Done, Message};
+use cuda_build_engine::{Call, Done, Message, Mode};
 use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::files::{self, WorkDir};
@@ -47,6 +47,12 @@ impl Pipeline<'_> {
                 self.name,
                 flags.join(" ")
             ));
+        }
+        let is_wrapped = matches!(engine::mode(self.env)?, Mode::Wrapper(_));
+        if is_wrapped && debug_info != DebugInfo::None && self.env.unwatched("SCCACHE_BASEDIRS").is_some() {
+            let text = "with SCCACHE_BASEDIRS, line information can name another checkout's files; unset it, or set \
+                        CUDA_BUILD_WRAPPER=off";
+            self.warnings.push(text.to_owned());
         }
         let imports = Exports::import(self.env, &settings.imports)?;
         let mut record = BuildRecord::new(self.name, self.product, archs);

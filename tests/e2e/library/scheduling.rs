@@ -22,39 +22,35 @@ fn steps<'a>(build: &'a BuildRecord, tool: &'a str) -> impl Iterator<Item = &'a 
 }
 
 #[test]
-fn ptxas_gets_the_idle_tokens_and_its_output_is_nvccs_to_the_byte() {
-    let source = "__constant__ short table[5] = {1, 2}; __device__ char flags[3] = {1};\n\
-                  template <int N> __global__ void k(int* out) {\n\
-                  __shared__ int tile[33]; tile[*out] = table[*out] + flags[N]; __syncthreads(); *out = tile[N]; }\n\
-                  template __global__ void k<1>(int*); template __global__ void k<22>(int*);\n";
-    // A table makes the PTX large, and costs no time.
-    let padding = format!("__device__ char padding[] = {{{}}};\n", "111,".repeat(25_000));
+fn ptxas_gets_the_idle_tokens_only_if_asked() {
+    // A division calls a function of ptxas's own, and a table makes the PTX large at no cost in time.
+    let source = format!(
+        "template <int N> __global__ void k(float* out) {{ *out = out[N] / out[1]; }}\n\
+         template __global__ void k<2>(float*); template __global__ void k<3>(float*);\n\
+         __device__ char padding[] = {{{}}};\n",
+        "111,".repeat(25_000)
+    );
     for cuda in Cuda::generations() {
-        let mut script =
-            Script::new([Spec::new().file("k.cu").archs("80-real,120-real").compile_fatbin("k")]).with_jobs(12);
-        script = script.with_headers(Headers::Few);
+        let calls = [Spec::new().file("k.cu").archs("80-real,120-real").compile_fatbin("k")];
+        let mut script = Script::new(calls).with_jobs(12).with_headers(Headers::None);
         script.cuda = cuda;
-        script.write("k.cu", format!("{source}{padding}"));
-        let mut traced =
-            script.invoke_under(&["strace", "-f", "--seccomp-bpf", "-e", "trace=execve", "-o", "../trace"]);
-        traced.env("CUDA_BUILD_CACHE", "off").ok();
-        assert_eq!(
-            read(&script.outside("trace"))
-                .lines()
-                .filter(|line| line.contains("--split-compile") && !line.contains("ENOENT"))
-                .count(),
-            2
-        );
-        let on_threads = script.records().remove(0);
-        assert_eq!(ran(&on_threads, "ptxas"), [80, 120], "no cubin had to be made again");
+        script.write("k.cu", &source);
+        let runs_on_threads = |setting: &str| {
+            let strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=execve", "-o", "../trace"];
+            script.invoke_under(&strace).env("CUDA_BUILD_PTXAS_THREADS", setting).ok();
+            let trace = read(&script.outside("trace"));
+            trace.lines().filter(|line| line.contains("--split-compile") && !line.contains("ENOENT")).count()
+        };
+        assert_eq!(runs_on_threads("on"), 2);
+        let (call, plain) =
+            (script.records().remove(0).sources.remove(0).call.unwrap(), script.outside("plain.fatbin"));
+        script.nvcc().args(&call.arguments).arg("-o").arg(&plain).ok();
+        assert!(script.cuda.machine_code(&call.output) == script.cuda.machine_code(&plain), "{:?}", script.cuda);
 
-        let call = on_threads.sources[0].call.as_ref().unwrap();
-        script.nvcc().args(&call.arguments).arg("-o").arg(script.outside("plain.fatbin")).ok();
-        assert!(
-            fs::read(&call.output).unwrap() == fs::read(script.outside("plain.fatbin")).unwrap(),
-            "{:?}",
-            script.cuda
-        );
+        // The cache now holds what the threads made, and must not serve it.
+        assert_eq!((runs_on_threads(""), ran(&script.records()[0], "ptxas")), (0, vec![80, 120]));
+        assert!(fs::read(&call.output).unwrap() == fs::read(&plain).unwrap(), "{:?}", script.cuda);
+        script.invoke().env("CUDA_BUILD_PTXAS_THREADS", "4").exits(1).says("give `on` or `off`");
     }
 }
 

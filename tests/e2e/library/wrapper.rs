@@ -33,6 +33,10 @@ fn sccache_serves_whole_calls_and_is_dropped_where_it_fails() {
     let fatbins = build(&script, &sccache);
     assert!(fatbins.files.iter().all(|file| script.cuda.images(file) == ["compute_90", "sm_80", "sm_90"]));
 
+    sccache.variables.push(("SCCACHE_BASEDIRS", script.root.display().to_string()));
+    assert!(build(&script, &sccache).report.iter().any(|line| line.contains("another checkout's files")));
+    sccache.variables.pop();
+
     script.write("sccache.toml", "[cache");
     sccache.variables.push(("SCCACHE_CONF", script.path("sccache.toml").display().to_string()));
     let unwrapped = build(&script, &sccache);

@@ -1,18 +1,16 @@
 //! The steps that compile: cudafe++, cicc, ptxas and the host compiler.
 
-use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::{Error, files, flags};
 
 use super::account::includes_only_the_usual;
 use super::run::Cached;
 use super::{Action, Result, Step, Task};
-use crate::event::{Message, Tool};
+use crate::event::Tool;
 use crate::graph::Graph;
 use crate::inputs::{Account, headers};
-use crate::nvcc::dry_run::Command;
 use crate::nvcc::steps::{MAKES_MODULE_ID, Pass, Steps};
-use crate::nvcc::{cubin, variables};
+use crate::nvcc::variables;
 use crate::scheduler::Allowance;
 
 const MODULE_ID: &str = "--module_id_file_name";
@@ -23,7 +21,6 @@ const HOST_CODE: &str = "--gen_c_file_name";
 const PTX_BYTES_PER_MILLI: u64 = 500;
 /// PTX smaller than this takes ptxas a fraction of a second.
 const WORTH_THREADS: u64 = 100_000;
-const MOST_THREADS: usize = 16;
 
 pub(super) fn digest_of(path: &str) -> Result<Digest> {
     Ok(Digest::of_file(path.as_ref()).map_err(|cause| Error::io("read", path.as_ref(), &cause))?)
@@ -114,34 +111,12 @@ impl Task<'_> {
         // For a target that is PTX alone, ptxas only checks it, and has no output.
         let (outputs, reads) = (command.value("-o"), Account::default());
         let outputs = outputs.as_slice();
-        // In relocatable code a hash of the command line names a section, and debug builds gain nothing.
-        let can_split =
-            self.is_tested_release() && !outputs.is_empty() && !command.has("--compile-only") && !command.has("-g");
+        let can_split = variables::ptxas_may_use_threads(&self.request.env)? && self.is_tested_release();
         let is_large = std::fs::metadata(ptx).is_ok_and(|data| data.len() >= WORTH_THREADS);
         let step = Cached { tool: Tool::Ptxas, arch: Some(pass.arch), command, key, reads, outputs };
         let message = self.cached(step, (can_split && is_large).then_some(allowance))?;
         self.job.state().messages[at] = vec![message];
         Ok(())
-    }
-
-    /// Runs ptxas on the tokens that would idle. The cubin is the same, to the byte, whatever their number.
-    pub(super) fn ptxas_on_threads(
-        self,
-        arch: Option<Arch>,
-        command: &Command,
-        allowance: &mut dyn Allowance,
-    ) -> Result<Message> {
-        let threads = allowance.threads(MOST_THREADS);
-        if threads > 1 {
-            let (mut split, cubin) = (self.step_command(command, false), command.output().as_ref());
-            let message = self.execute(Tool::Ptxas, arch, split.args(["--split-compile", &threads.to_string()]))?;
-            let option = format!("-split-compile {threads} ");
-            if let Some(plain) = cubin::without_option(&self.read_complete(cubin)?, &option) {
-                files::write(cubin, &plain)?;
-                return Ok(message);
-            }
-        }
-        self.execute(Tool::Ptxas, arch, &mut self.step_command(command, false))
     }
 
     /// Its source is cudafe++'s output, which includes the stub, and the stub the fatbin's C form.

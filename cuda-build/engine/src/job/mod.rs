@@ -244,7 +244,7 @@ impl Task<'_> {
         format!("{}/{name}", self.setup.scratch)
     }
 
-    /// Whether the differential tests hold joined fatbins, and cubins from several threads, equal to nvcc's.
+    /// Whether the differential tests hold joined fatbins, and machine code from several threads, equal to nvcc's.
     fn is_tested_release(self) -> bool {
         let version = self.request.toolkit.version();
         matches!((version.major, version.minor), (12, 9) | (13, 0 | 2 | 5))

@@ -21,6 +21,8 @@ use crate::store::Kind;
 /// Stands for a stub's own name in the store, since that name depends on the list of architectures.
 const OWN_NAME: &[u8] = b"\0own name\0";
 
+const MOST_PTXAS_THREADS: usize = 16;
+
 /// A step whose outputs follow from its key.
 pub(super) struct Cached<'a> {
     pub(super) tool: Tool,
@@ -104,7 +106,7 @@ impl Task<'_> {
         key
     }
 
-    /// Puts the step's outputs in the scratch folder, from the store or by running it. An `allowance` is for ptxas.
+    /// Puts the step's outputs in the scratch folder, from the store or by running it. With an `allowance`, ptxas takes the tokens that would idle.
     pub(super) fn cached(self, step: Cached<'_>, allowance: Option<&mut dyn Allowance>) -> Result<Message> {
         let Cached { tool, arch, command, mut key, mut reads, outputs } = step;
         let (kind, in_folder) = match tool {
@@ -137,10 +139,9 @@ impl Task<'_> {
             self.job.tell(Event::StepFinished { tool, arch, run: None });
             return Ok(Message { tool, arch, stdout: text(stdout), stderr: text(stderr) });
         }
-        let message = match allowance {
-            Some(allowance) => self.ptxas_on_threads(arch, command, allowance)?,
-            None => self.execute(tool, arch, &mut self.step_command(command, in_folder))?,
-        };
+        let threads = allowance.map_or(1, |allowance| allowance.threads(MOST_PTXAS_THREADS));
+        let split = (threads > 1).then(|| format!("--split-compile={threads}"));
+        let message = self.execute(tool, arch, self.step_command(command, in_folder).args(split))?;
         let mut contents = Vec::new();
         for name in outputs {
             let mut content = self.read_complete(name.as_ref())?;

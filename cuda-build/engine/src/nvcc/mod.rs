@@ -1,6 +1,5 @@
 //! What is known of nvcc: its options, its variables, and the commands that it runs. Nothing here starts a program.
 
-pub(crate) mod cubin;
 pub(crate) mod dry_run;
 pub(crate) mod long_command;
 pub mod options;

@@ -1,7 +1,7 @@
 //! The environment variables that can change an output. A test holds these lists against what the tools ask for.
 
 use cuda_build_toolkit::digest::{Digest, Key};
-use cuda_build_toolkit::{Env, HOST_VARIABLES};
+use cuda_build_toolkit::{Env, Error, HOST_VARIABLES, Result};
 
 /// Read by nvcc itself. Their effect shows in the commands that it runs.
 const OF_NVCC: &str = "NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS NVCC_CCBIN compiler-bindir INCLUDES SYSTEM_INCLUDES \
@@ -12,6 +12,10 @@ const OF_NVCC: &str = "NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS NVCC_CCBIN compiler-
 const OF_STEPS: &str = "EDG_BASE EDG_MODULES_PATH USR_INCLUDE LLVM_OVERRIDE_PRODUCER NVVMCCWIZ NVVM_IR_VER_CHK \
                         NV_NVVM_VERSION LIBNVVM_NVVM_VERSION CAN_FINALIZE_DEBUG";
 
+/// Threads leave the machine code as it is, but not the cubin's notes and symbol table. So they are opt-in, and what
+/// was made with them is never served to a build that did not ask.
+const PTXAS_THREADS: &str = "CUDA_BUILD_PTXAS_THREADS";
+
 /// Read by gcc or clang, besides those that decide which compiler is found.
 const OF_HOST: &str = "LIBRARY_PATH LPATH GCC_ROOT G++_ROOT BINUTILS_ROOT GCC_COMPARE_DEBUG CCC_OVERRIDE_OPTIONS";
 
@@ -20,14 +24,22 @@ const OF_HOST: &str = "LIBRARY_PATH LPATH GCC_ROOT G++_ROOT BINUTILS_ROOT GCC_CO
 /// [`Query`]: crate::Query
 pub fn all() -> Vec<&'static str> {
     let mut names = HOST_VARIABLES.to_vec();
-    for list in [OF_NVCC, OF_STEPS, OF_HOST] {
+    for list in [OF_NVCC, OF_STEPS, OF_HOST, PTXAS_THREADS] {
         names.extend(list.split_whitespace());
     }
     names
 }
 
 pub(crate) fn of_steps() -> Vec<&'static str> {
-    OF_STEPS.split_whitespace().collect()
+    OF_STEPS.split_whitespace().chain([PTXAS_THREADS]).collect()
+}
+
+pub(crate) fn ptxas_may_use_threads(env: &Env) -> Result<bool> {
+    match env.unwatched(PTXAS_THREADS).map(|value| value.to_string_lossy().trim().to_lowercase()).as_deref() {
+        None | Some("off") => Ok(false),
+        Some("on") => Ok(true),
+        Some(other) => Err(Error::setting(format!("{PTXAS_THREADS}={other} is not known")).help("give `on` or `off`")),
+    }
 }
 
 /// A hash of their values. To a compiler an empty variable is not an unset one.

@@ -90,7 +90,7 @@ pub fn kernels(timings: &Timings<'_>, workspace: &Path) -> Markup {
     let note = match left_out.first() {
         Some(first) => format!(
             "Left out: {} of ptxas with {} of CPU time, as for {}. On several threads ptxas does not time its kernels. \
-             To time them all, compile anew with CUDA_BUILD_JOBS=1 and CUDA_BUILD_CACHE=off.",
+             To time them all, compile anew with CUDA_BUILD_PTXAS_THREADS=off and CUDA_BUILD_CACHE=off.",
             count(left_out.len(), "run"),
             time(left_out.iter().map(Step::cpu_ms).sum()),
             file_name(first.file, workspace),
