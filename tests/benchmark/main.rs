@@ -48,14 +48,20 @@ fn row(case: &str, other: (&str, f64), ours: f64) {
 
 fn fatbins() {
     let workload = Workload::ours(&FATBINS, "compile_fatbin");
-    let plain = [false, true].map(|added| workload.plain_nvcc("-fatbin", &FATBINS, &workload::archs(added), &[]));
+    let time_plain = |added| workload.plain_nvcc("-fatbin", &FATBINS, &workload::archs(added), &[]);
+    // A shared machine's speed drifts, so nvcc is timed on both sides of the cold build, and just before the last case.
+    let (before, cold) = (time_plain(false), workload.time(Case::Cold));
+    let (peak, after) = (workload.peak_megabytes(), time_plain(false));
+    let plain = (before + after) / 2.0;
+    println!("nvcc took {before:.2} s before the cold build, and {after:.2} s after it");
     for case in Case::ALL {
-        row(case.name(), ("nvcc", plain[usize::from(case == Case::Architecture)]), workload.time(case));
+        let other = if case == Case::Architecture { time_plain(true) } else { plain };
+        row(case.name(), ("nvcc", other), if case == Case::Cold { cold } else { workload.time(case) });
         if case == Case::Cold {
-            println!("{:24} {} MB", "the script's peak memory", workload.peak_megabytes());
+            println!("{:24} {peak} MB", "the script's peak memory");
         }
         if case == Case::Clean {
-            row("another profile", ("nvcc", plain[0]), workload.time_release());
+            row("another profile", ("nvcc", plain), workload.time_release());
         }
     }
 }

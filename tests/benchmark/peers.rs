@@ -69,17 +69,20 @@ pub fn cudaforge() {
 }
 
 pub fn compile_time() {
-    let time = |dependency: &str| {
+    let projects = [CUDAFORGE, &format!("cuda-build.path = {:?}", repository().join("cuda-build"))].map(|dependency| {
         let project = Project::new("");
         project.write("Cargo.toml", manifest(dependency)).write("build.rs", "fn main() {}").cargo("fetch").ok();
-        let once = |at| {
-            seconds(|| {
-                drop(project.cargo("build -j2").env("CARGO_TARGET_DIR", project.outside(format!("target-{at}"))).ok())
-            })
-        };
-        (0..3).map(once).fold(f64::MAX, f64::min)
-    };
-    let (theirs, ours) = (time(CUDAFORGE), time(&format!("cuda-build.path = {:?}", repository().join("cuda-build"))));
+        project
+    });
+    // They take turns, since a shared machine's speed drifts.
+    let mut best = [f64::MAX; 2];
+    for round in 0..3 {
+        for (project, best) in projects.iter().zip(&mut best) {
+            let target = project.outside(format!("target-{round}"));
+            *best = best.min(seconds(|| drop(project.cargo("build -j2").env("CARGO_TARGET_DIR", target).ok())));
+        }
+    }
+    let [theirs, ours] = best;
     println!(
         "cudaforge {theirs:.2} s, cuda-build {ours:.2} s, which is {:.2} of it (the best of three each)",
         ours / theirs
