@@ -100,12 +100,12 @@ fn a_build_fits_a_limit_that_holds_one_compiler_and_not_two() {
     let write = |value: u32| {
         for name in ["a", "b"] {
             // Nothing in so short a text tells that cicc will need hundreds of megabytes.
-            script.write(format!("cuda/{name}.cu"), format!("__device__ char {name}[14000000] = {{{value}}};"));
+            script.write(format!("cuda/{name}.cu"), format!("__device__ char {name}[30000000] = {{{value}}};"));
         }
     };
     write(1);
     let peak = steps(&script.build(&[ONE[0], ("CUDA_BUILD_CACHE", "off")]), "cicc").map(|step| step.peak_bytes).max();
-    let limit = MemoryLimit::new(peak.flatten().unwrap() * 3 / 2);
+    let limit = MemoryLimit::new(peak.flatten().unwrap() * 5 / 4);
     let join = format!("echo $$ > {:?} && exec \"$@\"", limit.0.join("cgroup.procs"));
     let limited = |value| {
         write(value);
