@@ -226,8 +226,9 @@ fn host_arguments(context: &Context<'_>, raw_flags: &[String]) -> Result<Vec<Str
     }
     let is_ours = |flag: &&String| flag.starts_with("-std=") || (is_msvc && matches!(flag.as_str(), "-MD" | "-MT"));
     host.extend(compiler.host_flags.iter().filter(|flag| !is_ours(flag)).cloned());
-    for flag in host.iter().chain(&own_host_flags(context)) {
-        arguments.push(shell.forward("-Xcompiler", flag)?);
+    host.extend(own_host_flags(context));
+    for flag in if is_msvc { host } else { flags::without_depfile_flags(host) } {
+        arguments.push(shell.forward("-Xcompiler", &flag)?);
     }
     Ok(arguments)
 }

@@ -132,3 +132,10 @@ fn the_generated_modules_are_safe() {
         assert_eq!(length, expected.to_string());
     }
 }
+
+#[test]
+fn asking_the_host_compiler_for_dependency_files_leaves_none_in_the_package() {
+    let script = Script::new([Spec::new().file("k.cu").compile_ptx("k")]).with_headers(Headers::None);
+    script.write("k.cu", "__global__ void k() {}").build(&[("CUDA_ARCHS", "80"), ("CXXFLAGS", "-MMD -MP")]);
+    assert_eq!(cuda_build_toolkit::files::children(&script.root), [script.path("k.cu")]);
+}

@@ -24,6 +24,20 @@ pub fn values(flags: &[String], names: &[&str]) -> Vec<String> {
     flags.iter().enumerate().filter_map(value).collect()
 }
 
+/// A host compiler's flags without those for dependency files, with which each probe leaves a file in the package.
+pub fn without_depfile_flags(mut host_flags: Vec<String>) -> Vec<String> {
+    const WITH_VALUE: [&str; 3] = ["-MF", "-MT", "-MQ"];
+    let mut is_value = false;
+    host_flags.retain(|flag| {
+        let is_dropped = is_value
+            || ["-MD", "-MMD", "-MP"].contains(&flag.as_str())
+            || WITH_VALUE.iter().any(|name| flag.starts_with(name));
+        is_value = !is_value && WITH_VALUE.contains(&flag.as_str());
+        !is_dropped
+    });
+    host_flags
+}
+
 /// A program's options: names separated by spaces, each ending in `=` if it takes a value.
 pub struct Known(pub &'static str);
 
@@ -50,6 +64,11 @@ impl Known {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_host_compiler_is_asked_for_no_dependency_file() {
+        assert_eq!(without_depfile_flags(shell::quoted_words("-MMD -O2 -MF a.d -MTb -MP -DX")), ["-O2", "-DX"]);
+    }
 
     #[test]
     fn values_are_found_in_each_spelling() {

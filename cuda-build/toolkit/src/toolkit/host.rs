@@ -181,7 +181,7 @@ fn ask(env: &Env, platform: &Platform, named: Option<&str>) -> Result<Host> {
     let mut host = Host {
         family,
         major: None,
-        flags,
+        flags: if family == Family::Msvc { flags } else { flags::without_depfile_flags(flags) },
         env: tool.get_envs().map(|(name, value)| (text(name), text(value))).collect(),
         search_dirs: Vec::new(),
         archiver: [archiver.get_program()].into_iter().chain(archiver.get_args()).map(text).collect(),

@@ -185,7 +185,10 @@ impl Walk {
     fn plain_nvcc(&self, source: &Path) -> PathBuf {
         let (mut nvcc, output) = (self.project.nvcc(), self.project.outside("plain.fatbin"));
         nvcc.args(["-fatbin", "-lineinfo", "-Xptxas=-v", "--compress-mode=size"]);
-        nvcc.args(self.variables.get("CXXFLAGS").map(|flag| format!("-Xcompiler={flag}")));
+        // With `-MMD` plain nvcc leaves a file in the package, which would run the script again.
+        nvcc.args(
+            self.variables.get("CXXFLAGS").filter(|flag| **flag != "-MMD").map(|flag| format!("-Xcompiler={flag}")),
+        );
         for (arch, kind) in self.archs.iter().flat_map(|arch| [(arch, "sm"), (arch, "compute")]) {
             nvcc.arg(format!("-gencode=arch=compute_{arch},code={kind}_{arch}"));
         }
