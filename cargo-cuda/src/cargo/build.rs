@@ -43,6 +43,19 @@ impl Built {
     pub fn builds(&self) -> impl Iterator<Item = (&Script, &BuildRecord)> {
         self.scripts.iter().flat_map(|script| script.builds.iter().map(move |build| (script, build)))
     }
+
+    /// What was built, and the manifests and main sources that it was built from. No output may replace these.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let of_cargo = self.artifacts.iter().flat_map(artifact_files);
+        let of_scripts = self
+            .builds()
+            .flat_map(|(_, build)| build.files.iter().chain(build.sources.iter().map(|source| &source.path)));
+        of_cargo.chain(of_scripts.cloned())
+    }
+}
+
+pub(super) fn artifact_files(artifact: &Artifact) -> impl Iterator<Item = PathBuf> {
+    artifact.filenames.iter().chain([&artifact.manifest_path, &artifact.target.src_path]).map(PathBuf::from)
 }
 
 /// `cargo build`.
@@ -102,7 +115,9 @@ fn run_once(command: &mut Command, started: SystemTime) -> Result<(bool, Built, 
     let (status, messages, warnings) = process::with_readers(
         command,
         |stdout| Message::parse_stream(stdout).map_while(|message| message.ok()).collect::<Vec<_>>(),
-        |stderr| HeldWarnings::filter(errors::nvcc_first(process::lines(stderr).map(without_runner), &log)),
+        |stderr| {
+            HeldWarnings::filter(errors::nvcc_first(process::lines(stderr).filter(|line| !is_about_runner(line)), &log))
+        },
     )?;
     drop(progress);
     if ui::common().verbose > 0 {
@@ -134,13 +149,10 @@ fn failed_scripts(messages: &[Message], log: &Log) -> Vec<BuildScript> {
     log.scripts_without_compile_errors().into_iter().filter_map(message).collect()
 }
 
-/// Cargo's "Running" line, without the hidden verb that only notes how the program would be started.
-fn without_runner(line: String) -> String {
-    let parts = line.split_once('`').and_then(|(start, rest)| Some((start, rest.split_once(' ')?.1)));
-    match parts.and_then(|(start, rest)| Some((start, rest.strip_prefix(RUNNER_VERB)?))) {
-        Some((start, program)) => format!("{start}`{}", program.trim_start()),
-        None => line,
-    }
+/// Cargo's "Running" line for the hidden verb, which starts nothing and only notes how the program would be started.
+fn is_about_runner(line: &str) -> bool {
+    let line = anstream::adapter::strip_str(line).to_string();
+    line.trim_start().starts_with("Running `") && line.contains(&format!(" {RUNNER_VERB} "))
 }
 
 fn collect(messages: Vec<Message>, started: SystemTime) -> Result<(Built, Vec<BuildScript>)> {

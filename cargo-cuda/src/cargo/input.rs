@@ -28,6 +28,13 @@ pub struct Found {
     pub root: PathBuf,
 }
 
+impl Found {
+    /// Every file that no output may replace.
+    pub fn inputs(&self) -> Vec<PathBuf> {
+        self.files.iter().cloned().chain(self.built.files()).collect()
+    }
+}
+
 impl Input {
     pub fn find(&self) -> Result<Found> {
         if !self.file.is_empty() {

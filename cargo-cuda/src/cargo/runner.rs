@@ -14,7 +14,7 @@ use cuda_build::progress::PROGRESS_VARIABLE;
 use serde::{Deserialize, Serialize};
 
 pub use super::build::RUNNER_VERB as VERB;
-use super::build::{Artifact, Built, run_build};
+use super::build::{Artifact, Built, artifact_files, run_build};
 use super::executable;
 use super::runner_config::RunnerConfig;
 use super::selection::Selection;
@@ -75,6 +75,14 @@ impl Launch {
     /// Whether Cargo would give it a test's name filter.
     pub fn is_test_target(&self) -> bool {
         self.artifact.as_ref().is_some_and(|it| it.profile.test || it.target.is_test() || it.target.is_bench())
+    }
+
+    /// The files that a run with `args` is known to use: the program, what it was built from, and any argument
+    /// that names a file.
+    pub fn inputs(&self, args: &[OsString]) -> Vec<PathBuf> {
+        let folder = self.folder.clone().unwrap_or_default();
+        let named = self.runner.iter().chain(args).map(|word| folder.join(word)).filter(|path| path.is_file());
+        named.chain([self.program.clone()]).chain(self.artifact.iter().flat_map(artifact_files)).collect()
     }
 
     /// The user's runner, the program, and Cargo's arguments: what goes after a tool's own flags.

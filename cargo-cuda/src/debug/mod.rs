@@ -28,6 +28,7 @@ use crate::ui::{self, Format};
 pub use args::Args;
 
 pub fn run(args: &Args) -> Result<Exit> {
+    files::check_outputs(&[("--transcript", args.transcript.as_deref())], &args.file)?;
     args.transcript.as_deref().map(files::check_writable).transpose()?;
     let debugger = Tool::Gdb.require()?;
     let (launches, root) = match &args.file {
@@ -36,6 +37,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     };
     let program_args: Vec<OsString> = args.test_name.iter().chain(&args.program_args).cloned().collect();
     let (launch, program_args) = choose(launches, program_args)?;
+    files::check_outputs(&[("--transcript", args.transcript.as_deref())], launch.inputs(&program_args))?;
     let no_gpu = gpu::why_no_gpu();
 
     let scratch = files::temp_dir()?;

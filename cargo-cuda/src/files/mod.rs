@@ -1,5 +1,6 @@
 //! Temporary folders, and outputs that appear whole or not at all.
 
+mod collisions;
 pub mod stored;
 
 use std::fs::{self, File, Permissions, TryLockError};
@@ -11,6 +12,8 @@ use tempfile::TempDir;
 
 use crate::failure::{At, Failure, Result};
 use crate::process;
+
+pub use collisions::{Output, check_outputs, is_same_file};
 
 const PREFIX: &str = ".cargo-cuda-";
 
@@ -76,16 +79,6 @@ pub fn check_replaceable(path: &Path) -> Result<()> {
         return Err(
             Failure::bad_input(format!("{} is not a regular file", path.display())).help("name a file to write")
         );
-    }
-    Ok(())
-}
-
-/// Refuses an output that would replace one of `inputs`.
-pub fn check_distinct<P: AsRef<Path>>(output: &Path, inputs: impl IntoIterator<Item = P>) -> Result<()> {
-    let Ok(real) = output.canonicalize() else { return Ok(()) };
-    if inputs.into_iter().any(|input| input.as_ref().canonicalize().is_ok_and(|input| input == real)) {
-        return Err(Failure::bad_input(format!("{} is an input, and inputs are never changed", output.display()))
-            .help("give another path to write to"));
     }
     Ok(())
 }

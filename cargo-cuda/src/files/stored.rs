@@ -39,7 +39,7 @@ impl Format {
     /// Saves, and says so. `protected` is a baseline that was not wholly met: saving over it would make the next
     /// run pass.
     pub fn save_unless_protected(&self, path: &Path, content: &impl Serialize, protected: Option<&Path>) -> Result<()> {
-        if files::check_distinct(path, protected).is_err() {
+        if protected.is_some_and(|protected| files::is_same_file(path, protected)) {
             crate::ui::warning(format_args!("{} was left as it is; use `--save` alone to replace it", path.display()));
             return Ok(());
         }

@@ -108,7 +108,7 @@ impl Output {
 
     pub fn copy(&self, file: &Binary, to: &str) -> Result<()> {
         let path = self.folder.join(to);
-        files::check_distinct(&path, [&file.path])?;
+        files::check_outputs(&[("--out-dir", Some(&path))], [&file.path])?;
         files::replace(&path, file.data(), Some(file.path.metadata().at("read", &file.path)?.permissions()))
     }
 

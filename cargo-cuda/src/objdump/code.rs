@@ -104,7 +104,6 @@ pub fn graph(args: &Args, mut listed: Vec<Listed<'_>>) -> Result<()> {
     let dot = nvdisasm::control_flow(&cubin.path, index)?;
     match &args.output {
         Some(path) => {
-            files::check_distinct(path, listed.iter().map(|listed| &listed.file.path))?;
             let is_svg = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
             let drawing = if is_svg { svg(&dot, cubin.folder.path())? } else { dot };
             files::replace(path, drawing.as_bytes(), None)?;

@@ -15,12 +15,16 @@ const MAX_STEM_CHARS: usize = 64;
 
 pub fn write(listed: &[Listed<'_>], folder: &Path, format: Format) -> Result<()> {
     let items = listed.iter().flat_map(|listed| listed.inventory.items.iter().map(move |item| (listed.file, item)));
+    let mut planned = Vec::new();
     for (index, (file, item)) in items.enumerate() {
         let fallback = file.path.file_name().unwrap_or_default().to_string_lossy();
         let origin = source_name(item.module, item.contents.as_ref()).or(item.module.member.as_deref());
+        let path = folder.join(file_name(index + 1, origin.unwrap_or(&fallback), item.image.target));
+        files::check_outputs(&[("--extract", Some(&path))], listed.iter().map(|listed| &listed.file.path))?;
+        planned.push((file, item, path));
+    }
+    for (file, item, path) in planned {
         let target = item.image.target;
-        let path = folder.join(file_name(index + 1, origin.unwrap_or(&fallback), target));
-        files::check_distinct(&path, listed.iter().map(|listed| &listed.file.path))?;
         files::replace(&path, &item.image.data().map_err(|cause| file.malformed(cause))?, None)?;
         match format {
             Format::Human => outln!("{}", path.display()),

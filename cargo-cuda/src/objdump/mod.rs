@@ -20,6 +20,7 @@ pub use args::Args;
 pub fn run(args: &Args) -> Result<Exit> {
     let gpus = args.runs_on.as_ref().map(crate::device_code::gpus::resolve).transpose()?;
     let found = args.input.find()?;
+    crate::files::check_outputs(&[("--output", args.output.as_deref())], found.inputs())?;
     let files =
         found.files.iter().chain(&found.dependencies).map(|path| Binary::open(path)).collect::<Result<Vec<_>>>()?;
     let mut read = files.iter().map(|file| Ok((file, file.modules()?))).collect::<Result<Vec<_>>>()?;

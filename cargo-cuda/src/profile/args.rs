@@ -98,6 +98,11 @@ pub enum Stages {
 }
 
 impl Args {
+    /// Every file that a flag asks for.
+    pub fn outputs(&self) -> Vec<crate::files::Output<'_>> {
+        vec![("--save", self.save.as_deref()), ("--html", self.html.as_deref())]
+    }
+
     pub fn replay_options(&self) -> ReplayOptions {
         ReplayOptions {
             top: self.top.map(usize::from),

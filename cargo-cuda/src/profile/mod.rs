@@ -10,8 +10,6 @@ mod render;
 mod results;
 mod tools;
 
-use std::path::Path;
-
 use self::analysis::Profile;
 use self::analysis::baseline::{Comparison, Outcome, Saved};
 use self::render::{html, json, terminal};
@@ -58,22 +56,14 @@ pub fn run(args: &Args) -> Result<Exit> {
 }
 
 fn check_outputs(args: &Args) -> Result<()> {
-    let same = |a: &Path, b: &Path| a == b || files::check_distinct(a, [b]).is_err();
+    let outputs = args.outputs();
+    files::check_outputs(&outputs, args.from.iter().chain(&args.file))?;
     // A baseline may be replaced by the profile that was just compared with it.
-    for (flag, path, protected) in
-        [("--save", &args.save, [&None, &None]), ("--html", &args.html, [&args.save, &args.baseline])]
-    {
-        let Some(path) = path else { continue };
-        if args.from.iter().chain(&args.file).chain(protected.into_iter().flatten()).any(|other| same(path, other)) {
-            return Err(Failure::bad_input(format!(
-                "{flag} would overwrite {}, which another flag names",
-                path.display()
-            ))
-            .help("give it a file of its own"));
-        }
-        files::check_writable(path)?;
-    }
-    Ok(())
+    files::check_outputs(
+        &Vec::from_iter(outputs.iter().copied().filter(|(flag, _)| *flag != "--save")),
+        &args.baseline,
+    )?;
+    outputs.into_iter().filter_map(|(_, path)| path).try_for_each(files::check_writable)
 }
 
 fn show(args: &Args, profiles: &[Profile], comparison: Option<&Comparison>) {

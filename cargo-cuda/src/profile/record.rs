@@ -16,8 +16,9 @@ use super::tools::nsys::{self, Nsys};
 use super::tools::run::{self, Program, RunStatus};
 use crate::failure::{At, Exit, Failure, Result};
 use crate::nvidia::tools::Tool;
-use crate::{process, ui};
+use crate::{files, process, ui};
 
+const REPORT_KINDS: [&str; 4] = ["nsys-rep", "ncu-rep", "qdstrm", "log"];
 const PARTIAL: &str = "any report covers only the run up to then";
 
 struct Profilers {
@@ -44,6 +45,12 @@ pub fn run(args: &Args) -> Result<Results> {
     }
     let profilers = Profilers::find(args)?;
     let Programs { launches, roots } = Programs::build(args)?;
+    for (launch, stem) in &launches {
+        let reports = REPORT_KINDS.map(|kind| stem.with_extension(kind));
+        let raw = Vec::from_iter(reports.iter().map(|path| ("--out-dir", Some(path.as_path()))));
+        files::check_outputs(&raw, &args.baseline)?;
+        files::check_outputs(&[raw, args.outputs()].concat(), launch.inputs(&args.args))?;
+    }
 
     let (mut results, mut nothing) = (Results::default(), Vec::new());
     for (launch, stem) in launches.iter().take_while(|_| !process::interrupted()) {
@@ -101,8 +108,7 @@ impl Profilers {
 
 impl Run<'_> {
     fn profile(&mut self, profilers: &Profilers, stem: &Path, roots: &[PathBuf]) -> Result<Option<Profile>> {
-        let [trace, report, stream, log] =
-            ["nsys-rep", "ncu-rep", "qdstrm", "log"].map(|kind| stem.with_extension(kind));
+        let [trace, report, stream, log] = REPORT_KINDS.map(|kind| stem.with_extension(kind));
         // An earlier run's report is removed, so that it cannot be mistaken for this one's.
         let stale = [(profilers.nsys.is_some(), [&trace, &stream]), (profilers.ncu.is_some(), [&report, &log])];
         for old in stale.into_iter().filter(|(runs, _)| *runs).flat_map(|(_, files)| files).filter(|old| old.exists()) {

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cuda_build::ArchList;
 
 use crate::cargo::Selection;
-use crate::ui;
+use crate::{files, ui};
 
 /// Write a smaller copy of a program or library, with device code for some GPUs only
 #[derive(Debug, clap::Args)]
@@ -30,4 +30,10 @@ pub struct Args {
     pub message_format: ui::Format,
     #[command(flatten)]
     pub selection: Selection,
+}
+
+impl Args {
+    pub fn outputs(&self) -> [files::Output<'_>; 1] {
+        [("--output", Some(&self.output))]
+    }
 }

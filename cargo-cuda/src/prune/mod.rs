@@ -35,7 +35,7 @@ pub fn run(args: &Args) -> Result<Exit> {
 }
 
 fn prune_file(args: &Args, policy: &Policy, path: &Path) -> Result<()> {
-    files::check_distinct(&args.output, [path])?;
+    files::check_outputs(&args.outputs(), [path])?;
     crate::binary::placeholder::refuse(path)?;
     let file = Binary::open(path)?;
     file.modules()?;
@@ -58,7 +58,7 @@ fn prune_file(args: &Args, policy: &Policy, path: &Path) -> Result<()> {
 fn prune_build(args: &Args, policy: &Policy) -> Result<()> {
     let metadata = args.selection.metadata()?;
     let built = cargo::build(&args.selection)?;
-    files::check_distinct(&args.output, built.artifacts.iter().flat_map(|artifact| &artifact.filenames))?;
+    files::check_outputs(&args.outputs(), built.files())?;
     let product = only_product(args.selection.products(&built, &metadata), &metadata)?;
     if product.kind != ProductKind::Linked {
         return prune_file(args, policy, &product.path);
@@ -68,7 +68,7 @@ fn prune_build(args: &Args, policy: &Policy) -> Result<()> {
     ui::status("Relinking", format_args!("{} from pruned inputs", product.artifact.target.name));
     let relink = Relink::capture(&args.selection, &metadata, product.artifact)?;
     let pruned = relink.run(&mut |input| {
-        files::check_distinct(&args.output, [input])?;
+        files::check_outputs(&args.outputs(), [input])?;
         // An input that cannot be pruned is linked unchanged; `warn_of_leftovers` reports its size.
         shrink(policy, &Binary::open(input)?).or_else(|failure| {
             ui::warning(format_args!("{} is linked as it is: {}", input.display(), failure.notes.join("; ")));

@@ -29,6 +29,7 @@ struct Baseline {
 pub fn run(args: &Args) -> Result<Exit> {
     let baseline = args.baseline.as_deref().map(|path| BASELINE.load::<Baseline>(path)).transpose()?;
     let found = args.input.find()?;
+    files::check_outputs(&[("--save", args.save.as_deref())], found.inputs())?;
     let inputs = [found.files, found.dependencies].concat();
     let gathered = gather(&found.built, &inputs, &args.filter)?;
     check_not_empty(&gathered, &args.filter)?;
@@ -61,7 +62,6 @@ pub fn run(args: &Args) -> Result<Exit> {
     let checked_nothing = comparison.is_some_and(|comparison| comparison.compared == 0);
     let is_narrowed = !args.filter.kernels.is_empty() || !args.filter.archs.is_empty();
     if let Some(path) = &args.save {
-        files::check_distinct(path, &inputs)?;
         let protected = args.baseline.as_deref().filter(|_| regressed || checked_nothing || is_narrowed);
         BASELINE.save_unless_protected(path, &Baseline { kernels: usage }, protected)?;
     }

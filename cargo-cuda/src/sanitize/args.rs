@@ -10,6 +10,7 @@ use super::render::Format;
 use super::sanitizer::{Options, Tool};
 use crate::cargo::Selection;
 use crate::failure::{At, Result};
+use crate::files::Output;
 use crate::process::parse_timeout;
 
 /// Find memory faults, races, uninitialised reads and bad barriers with compute-sanitizer
@@ -93,6 +94,15 @@ impl Args {
     /// Each once, with memcheck first.
     pub fn tools(&self) -> Vec<Tool> {
         Tool::ALL.into_iter().filter(|tool| self.tool.iter().any(|asked| asked.contains(tool))).collect()
+    }
+
+    pub fn outputs(&self) -> [Output<'_>; 1] {
+        [("--junit", self.junit.as_deref())]
+    }
+
+    /// The files that flags name to be read.
+    pub fn inputs(&self) -> impl Iterator<Item = &PathBuf> {
+        self.from.iter().chain(&self.file).chain(&self.suppressions).chain(&self.selection.manifest_path)
     }
 
     pub fn is_runner(&self) -> bool {

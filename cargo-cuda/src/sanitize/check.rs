@@ -89,7 +89,7 @@ pub fn saved(path: &Path, args: &Args) -> Result<Run> {
     let (log, xml, data) = if is_log {
         (Some(path.to_owned()), None, read(Some((path, input)), None, &OwnCrates::default())?)
     } else {
-        let log = Some(path.with_extension("log")).filter(|log| log != path && is_text_log(log));
+        let log = log_beside(path);
         let data = read(log.as_deref().map(open).transpose()?, Some((path, input)), &OwnCrates::default())?;
         (log, Some(path.to_owned()), data)
     };
@@ -106,6 +106,11 @@ pub fn saved(path: &Path, args: &Args) -> Result<Run> {
     }
     let program = path.display().to_string();
     Ok(Run { program, test: None, tool, report, time: Duration::ZERO, log, xml, output: None })
+}
+
+/// The text log that is read along with a saved XML report.
+pub fn log_beside(report: &Path) -> Option<PathBuf> {
+    Some(report.with_extension("log")).filter(|log| log != report && is_text_log(log))
 }
 
 fn is_text_log(path: &Path) -> bool {

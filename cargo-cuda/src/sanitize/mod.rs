@@ -31,13 +31,19 @@ pub fn run(args: &Args) -> Result<Exit> {
     if let Some(exit) = plan::pass_listing_through(args)? {
         return Ok(exit);
     }
-    if let Some(path) = args.junit.as_ref().filter(|path| !files::is_special(path)) {
-        // Writing now replaces an earlier run's passing report, and finds a bad path before the work is done.
-        write_junit(path, &[], Some("the run did not finish"), &mut Sources::default())?;
-    }
-    let mut session = Session { args, runs: Vec::new(), sources: Sources::of_workspace(None) };
-    let result = if args.from.is_empty() { session.check_programs() } else { session.read_saved() };
+    let saved_logs = args.from.iter().filter_map(|report| check::log_beside(report));
+    files::check_outputs(&args.outputs(), args.inputs().cloned().chain(saved_logs))?;
     if let Some(path) = &args.junit {
+        files::check_writable(path)?;
+        // An earlier run's passing report must not outlast a run that is killed. Another file may yet prove an input.
+        if junit::is_report(path) {
+            write_junit(path, &[], Some("the run did not finish"), &mut Sources::default())?;
+        }
+    }
+    let mut session =
+        Session { args, junit: args.junit.as_deref(), runs: Vec::new(), sources: Sources::of_workspace(None) };
+    let result = if args.from.is_empty() { session.check_programs() } else { session.read_saved() };
+    if let Some(path) = session.junit {
         let problem = result.as_ref().err().map(|failure| failure.message.as_str());
         write_junit(path, &session.runs, problem, &mut session.sources)?;
     }
@@ -50,6 +56,8 @@ fn write_junit(path: &Path, runs: &[Run], problem: Option<&str>, sources: &mut S
 
 struct Session<'a> {
     args: &'a Args,
+    /// `None` too if the file turned out to be an input.
+    junit: Option<&'a Path>,
     runs: Vec<Run>,
     sources: Sources,
 }
@@ -68,6 +76,7 @@ impl Session<'_> {
         tools::check_sanitizer(&program)?;
         options.check(&program)?;
         let plan = Plan::new(self.args)?;
+        files::check_outputs(&self.args.outputs(), plan.inputs()).inspect_err(|_| self.junit = None)?;
         (options.only, options.excluded) = (plan.kernels(&self.args.kernel)?, plan.kernels(&self.args.skip_kernel)?);
         if !options.only.is_empty() && options.only.iter().all(|kernel| options.excluded.contains(kernel)) {
             return Err(Failure::bad_input("`--skip-kernel` leaves none of the kernels that `--kernel` names")

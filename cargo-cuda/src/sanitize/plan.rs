@@ -23,6 +23,7 @@ pub struct Unit {
     pub args: Vec<OsString>,
 }
 
+#[derive(Default)]
 pub struct Plan {
     pub units: Vec<Unit>,
     /// Tests that match the filters, and are marked `#[ignore]`.
@@ -32,6 +33,7 @@ pub struct Plan {
     pub capture: bool,
     workspace: Option<Metadata>,
     symbols: BTreeSet<String>,
+    built_files: Vec<PathBuf>,
 }
 
 impl Unit {
@@ -42,8 +44,7 @@ impl Unit {
 
 impl Plan {
     pub fn new(args: &Args) -> Result<Self> {
-        let mut plan =
-            Self { units: vec![], ignored: 0, threads: 1, capture: false, workspace: None, symbols: BTreeSet::new() };
+        let mut plan = Self { threads: 1, ..Self::default() };
         let (launches, program_args) = match args.runner.split_first() {
             Some((program, rest)) => (vec![Launch::file(program.as_ref())?], rest),
             None if args.file.is_empty() => (plan.build(args)?, &args.program_args[..]),
@@ -69,6 +70,7 @@ impl Plan {
         let (launches, built) = runner::launches(&selection, Benches::AsTests, &[])?;
         self.symbols =
             built.builds().flat_map(|(_, build)| &build.kernels).map(|kernel| kernel.symbol.clone()).collect();
+        self.built_files = built.files().collect();
         Ok(launches)
     }
 
@@ -119,6 +121,10 @@ impl Plan {
             failure.help("for a kernel that is compiled or loaded at run time, pass `-X --kernel-name=kns=PART`")
         })?;
         Ok(symbols.into_iter().filter(|symbol| filter.wants_symbol(symbol)).collect())
+    }
+
+    pub fn inputs(&self) -> BTreeSet<PathBuf> {
+        self.units.iter().flat_map(|unit| unit.launch.inputs(&unit.args)).chain(self.built_files.clone()).collect()
     }
 
     /// rustc names a workspace's files from its root.

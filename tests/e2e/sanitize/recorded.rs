@@ -148,6 +148,20 @@ fn a_tool_that_cannot_follow_dynamic_parallelism_gives_no_all_clear() {
 }
 
 #[test]
+fn junit_never_replaces_a_report_that_is_read() {
+    let folder = tempfile::tempdir().unwrap();
+    let (report, at) = (unpack("odd-api", folder.path()), |name: &str| folder.path().join(name));
+    std::os::unix::fs::symlink(&report, at("soft")).unwrap();
+    std::fs::hard_link(&report, at("hard")).unwrap();
+    for name in ["odd-api.xml", "odd-api.log", "soft", "hard", "new/../odd-api.xml"] {
+        from(&report).arg("--junit").arg(at(name)).exits(2).says("is an input");
+    }
+    for name in ["odd-api.xml", "odd-api.log"] {
+        assert_eq!(std::fs::read_to_string(at(name)).ok(), recording(name));
+    }
+}
+
+#[test]
 fn an_excerpt_is_the_same_however_the_source_was_saved() {
     let folder = tempfile::tempdir().unwrap();
     let (report, file) = (unpack("linked-barrier", folder.path()), folder.path().join("é/faults/cuda/kernels.cu"));

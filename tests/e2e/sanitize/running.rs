@@ -23,6 +23,7 @@ fn programs_start_as_cargo_starts_them_and_the_build_stays_fresh() {
     let in_src = |arguments| replay.sanitize(arguments).current_dir(project.path("src")).ok();
     in_src("-- --flag $HOME").says(r#"demo in "src" of demo via [] with ["--flag", "$HOME"]"#).never_says("Compiling");
     in_src("--example show")
+        .never_says("Running")
         .says(r#"show in "src""#)
         .says("sanitize result: ok. 0 findings in 1 run (memcheck): 1 clean");
     in_src("--bench speed -q").says(r#"speed in "démo crate" of demo via [] with []"#);
@@ -125,6 +126,13 @@ fn junit_and_github_get_every_verdict() {
     for arguments in ["cpu_only", "absent"] {
         replay.sanitize(&format!("--junit out/junit.xml --test it {arguments}")).exits(3);
         assert!(junit().contains(r#"errors="1""#) && junit().contains("nothing was checked"), "{}", junit());
+    }
+
+    replay.project.write("data.xml", "<data/>");
+    for input in ["Cargo.toml", "src/main.rs", "data.xml"] {
+        let before = std::fs::read(replay.project.path(input)).unwrap();
+        replay.sanitize(&format!("--junit {input} -- data.xml")).exits(2).says("is an input");
+        assert_eq!(std::fs::read(replay.project.path(input)).unwrap(), before);
     }
 }
 

@@ -1,6 +1,7 @@
 //! `--junit`: a suite for each program, and a case for each test and tool.
 
-use std::io;
+use std::io::{self, Read};
+use std::path::Path;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
 
@@ -9,6 +10,14 @@ use crate::sanitize::analysis::{Outcome, Run};
 use crate::source::Sources;
 
 const NAME: &str = "cargo cuda sanitize";
+
+/// Whether the file at `path` starts as a JUnit report does.
+pub fn is_report(path: &Path) -> bool {
+    let mut start = Vec::new();
+    path.is_file()
+        && std::fs::File::open(path).and_then(|file| file.take(256).read_to_end(&mut start)).is_ok()
+        && memchr::memmem::find(&start, b"<testsuite").is_some()
+}
 
 /// `problem` is a failure of the whole that no single run shows. It becomes a case of its own, so that
 /// this file does not report success when the command failed.
