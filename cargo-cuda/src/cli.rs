@@ -5,7 +5,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::cargo::runner;
 use crate::failure::{Exit, Result};
 use crate::sanitize::monitor::wrapper;
-use crate::{build, cache, debug, doctor, env, matrix, objdump, profile, prune, report, run, sanitize, setup, ui};
+use crate::{
+    build, cache, check, debug, doctor, env, matrix, objdump, profile, prune, report, run, sanitize, setup, ui,
+};
 
 /// Build, sanitize, profile, inspect and prune the CUDA code in Rust programs
 #[derive(Parser)]
@@ -20,6 +22,7 @@ struct Cli {
 #[derive(Subcommand)]
 enum Verb {
     Build(build::Args),
+    Check(check::Args),
     Run(run::RunArgs),
     Test(run::TestArgs),
     Sanitize(sanitize::Args),
@@ -59,6 +62,7 @@ pub fn run() -> Result<Exit> {
     ui::init(cli.common);
     match cli.verb {
         Verb::Build(args) => build::run(&args),
+        Verb::Check(args) => check::run(&args),
         Verb::Run(args) => run::run(&args),
         Verb::Test(args) => run::test(&args),
         Verb::Sanitize(args) => sanitize::run(&args),

@@ -10,6 +10,7 @@ mod ui;
 mod binary;
 mod cargo;
 mod device_code;
+mod diagnostics;
 mod failure;
 mod files;
 mod launcher;
@@ -22,6 +23,7 @@ mod testing;
 // Features.
 mod build;
 mod cache;
+mod check;
 mod debug;
 mod doctor;
 mod env;

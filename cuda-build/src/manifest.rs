@@ -15,6 +15,10 @@ const VERSION: u64 = 1;
 /// script lacks it, a manifest that [`is_announced`](Manifest::is_announced) is left over from an earlier run.
 pub const ANNOUNCEMENT: &str = "CUDA_BUILD_MANIFEST";
 
+/// `cargo cuda check` names its own target folder in this variable. A script whose `OUT_DIR` is below that folder only
+/// checks its sources, so no placeholder gets anywhere else, whoever inherits the variable.
+pub const CHECK_VARIABLE: &str = "CARGO_CUDA_CHECK";
+
 /// Every placeholder file holds this text, and on Linux so does every program that links a skipped build.
 pub const PLACEHOLDER_MARK: &str = "cuda-build placeholder:";
 
@@ -65,6 +69,8 @@ record! {
         pub kernels: Vec<Kernel>,
         /// The lines that were printed as Cargo warnings.
         pub report: Vec<String>,
+        /// The compilers' warnings in full, each once. The first release has them only in `report`.
+        pub warnings: Option<Vec<String>>,
         /// Folders of the toolkit's shared libraries, if the program needs any when it runs.
         pub runtime_dirs: Vec<PathBuf>,
         /// This build's `compile_commands.json`.
@@ -162,6 +168,7 @@ impl BuildRecord {
             sources: Vec::new(),
             kernels: Vec::new(),
             report: Vec::new(),
+            warnings: None,
             runtime_dirs: Vec::new(),
             compile_commands: None,
             wall_ms: 0,

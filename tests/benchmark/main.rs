@@ -3,6 +3,7 @@
 //! Arguments name the sections to run; without any, all run.
 
 mod candle;
+mod check;
 mod launcher;
 mod peers;
 mod workload;
@@ -11,9 +12,10 @@ use cuda_build_toolkit::digest::Digest;
 use cuda_tests::{Headers, Project, Run, Script, Spec};
 use workload::{ARCHS, Case, FATBINS, Workload, seconds};
 
-const SECTIONS: [(&str, fn()); 11] = [
+const SECTIONS: [(&str, fn()); 12] = [
     ("fatbins", fatbins),
     ("one-file", one_file),
+    ("check", check::run),
     ("library", peers::library),
     ("cudaforge", peers::cudaforge),
     ("candle", || candle::candle("off")),

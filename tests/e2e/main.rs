@@ -1,5 +1,6 @@
 //! End-to-end tests, with the real Cargo and real toolkits. They are one program, which links once.
 
+mod check;
 mod debug;
 mod device_code;
 mod launcher;

@@ -169,6 +169,18 @@ impl Project {
         command
     }
 
+    /// `cargo cuda check` with `flags`. Its own target folder also starts with cuda-build compiled.
+    pub fn check(&self, flags: &str) -> Command {
+        fs::create_dir_all(self.check_target()).unwrap();
+        seed_target_folder(&self.check_target());
+        self.cargo_cuda(&format!("check {flags}"))
+    }
+
+    /// Where `cargo cuda check` builds.
+    pub fn check_target(&self) -> PathBuf {
+        self.target.join("cuda/check")
+    }
+
     /// Builds with these variables, and returns what every build script recorded.
     #[track_caller]
     pub fn builds(&self, variables: &[(&str, &str)]) -> Vec<BuildRecord> {
@@ -199,7 +211,9 @@ impl Project {
 impl Drop for Project {
     fn drop(&mut self) {
         if self.claim.is_some() && self.root.starts_with(self.scratch.path()) {
-            let _ = self.cargo("clean --workspace --offline").output();
+            for target in [self.target.clone(), self.check_target()].iter().filter(|target| target.exists()) {
+                let _ = self.cargo("clean --workspace --offline").env("CARGO_TARGET_DIR", target).output();
+            }
         }
     }
 }

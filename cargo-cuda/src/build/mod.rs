@@ -8,7 +8,7 @@ mod verify;
 use cuda_build::{ArchList, ErrorKind, Toolkit};
 use cuda_build_toolkit::Env;
 
-use crate::cargo::{self, Selection};
+use crate::cargo::{self, MessageFormat, Reporting, Selection};
 use crate::failure::{Exit, Result};
 use crate::setup::install;
 use crate::ui::Format;
@@ -27,9 +27,8 @@ pub struct Args {
     /// Write a web page of where the kernels' build time went
     #[arg(long)]
     timings: bool,
-    /// How to print the result
-    #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
-    message_format: Format,
+    #[command(flatten)]
+    message_format: MessageFormat,
     #[command(flatten)]
     selection: Selection,
 }
@@ -41,19 +40,21 @@ pub fn run(args: &Args) -> Result<Exit> {
         install::install(&install::Request::default())?;
     }
 
-    let built = cargo::build(&args.selection)?;
+    let reporting = Reporting::new(&args.message_format, false)?.with_readable_log();
+    let format = if reporting.is_json() { Format::Json } else { Format::Human };
+    let built = cargo::build(&Selection { reporting, ..args.selection.clone() })?;
     let workspace = metadata.workspace_root.as_std_path();
-    match args.message_format {
+    match format {
         Format::Human => render::human(&built, workspace),
         Format::Json => render::json(&built),
     }
     compile_commands::gather(&built, metadata.target_directory.as_std_path())?;
     if args.timings {
-        timings::write(&built, &metadata, args.selection.job_count(), args.message_format)?;
+        timings::write(&built, &metadata, args.selection.job_count(), format)?;
     }
     if !args.verify {
         return Ok(Exit::Clean);
     }
     let cap = std::env::var("CUDA_BUILD_JOBS").ok().and_then(|text| text.trim().parse().ok());
-    verify::run(&built, args.selection.job_count().min(cap.unwrap_or(usize::MAX)), args.message_format, workspace)
+    verify::run(&built, args.selection.job_count().min(cap.unwrap_or(usize::MAX)), format, workspace)
 }

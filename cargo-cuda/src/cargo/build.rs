@@ -9,12 +9,12 @@ use cuda_build::manifest::BuildRecord;
 
 use super::environment::Environment;
 use super::foreign::Foreign;
+use super::messages::Messages;
 use super::progress::ProgressWatcher;
-use super::replay::HeldWarnings;
 use super::script::Script;
 use super::selection::Selection;
+use super::stderr::Held;
 use crate::failure::{Exit, Failure, Result};
-use crate::launcher::errors;
 use crate::launcher::log::{Entry, Log};
 use crate::{process, ui};
 
@@ -77,28 +77,31 @@ pub fn command(subcommand: &str, selection: &Selection) -> Result<Command> {
 pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&mut Command)) -> Result<Built> {
     let (mut command, environment) = (command(subcommand, selection)?, Environment::of(selection)?);
     // Cargo's output passes through us so as to stay above the progress bars; colour is dropped there if it is off.
-    command.args(["--message-format=json-render-diagnostics", "--color=always"]);
+    command.args(selection.reporting.cargo_flags()).arg("--color=always");
     adjust(&mut command);
     let (mut foreign, started) = (Foreign::new(selection, &environment, &mut command), SystemTime::now());
-    let mut cleaned = Vec::new();
-    let (succeeded, mut built) = loop {
-        let (succeeded, built, runs) = run_once(&mut command, started)?;
+    let (messages, mut cleaned) = (Messages::new(selection), Vec::new());
+    let Attempt { succeeded, mut built, held, .. } = loop {
+        let attempt = run_once(&mut command, &messages, started)?;
         // Stale code can be what made a build fail, so a failed one is examined too.
-        let stale = foreign.examine(&runs, &built.scripts)?;
+        let stale = foreign.examine(&attempt.runs, &attempt.built.scripts)?;
         let (again, stale): (Vec<_>, Vec<_>) = stale.into_iter().partition(|it| cleaned.contains(&it.package_id));
         if stale.is_empty() {
             again.iter().for_each(Foreign::warn_still_stale);
-            break (succeeded, built);
+            break attempt;
         }
+        // What is held back is dropped, since the next run repeats all of it that still holds.
         foreign.clean(&stale, subcommand, &command)?;
         cleaned.extend(stale.into_iter().map(|stale| stale.package_id));
     };
-    match (succeeded, built.scripts.iter().find_map(Script::placeholders)) {
-        (true, None) => {
-            built.scripts.extend(foreign.conclude()?);
+    let own = built.scripts.iter().map(|script| (&script.package_id, script.compiler_messages()));
+    held.release(&messages, own.chain(foreign.compiler_messages()).collect(), &built.scripts);
+    let result = match (succeeded, built.scripts.iter().find_map(Script::placeholders)) {
+        (true, None) => foreign.conclude().map(|scripts| {
+            built.scripts.extend(scripts);
             built.scripts.sort_by(|a, b| a.package().cmp(b.package()));
-            Ok(built)
-        }
+            built
+        }),
         (true, Some(failure)) => Err(failure),
         (false, None) => Err(Failure::new(Exit::BuildFailed, "the build failed")),
         (false, Some(cause)) => Err(Failure {
@@ -106,28 +109,36 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
             message: format!("the build failed, and {}", cause.message),
             ..cause
         }),
-    }
+    };
+    messages.finish(result.is_ok());
+    result
 }
 
-/// Whether Cargo succeeded, what it made, and its message for each build script.
-fn run_once(command: &mut Command, started: SystemTime) -> Result<(bool, Built, Vec<BuildScript>)> {
+/// One run of Cargo.
+struct Attempt {
+    succeeded: bool,
+    built: Built,
+    /// Cargo's message for each build script.
+    runs: Vec<BuildScript>,
+    held: Held,
+}
+
+fn run_once(command: &mut Command, messages: &Messages<'_>, started: SystemTime) -> Result<Attempt> {
     let (progress, log) = (ProgressWatcher::start(command), Log::start(command)?);
-    let (status, messages, warnings) = process::with_readers(
+    let (status, from_cargo, held) = process::with_readers(
         command,
-        |stdout| Message::parse_stream(stdout).map_while(|message| message.ok()).collect::<Vec<_>>(),
-        |stderr| {
-            HeldWarnings::filter(errors::nvcc_first(process::lines(stderr).filter(|line| !is_about_runner(line)), &log))
-        },
+        |stdout| process::lines(stdout).filter_map(|line| messages.take_in(line)).collect::<Vec<_>>(),
+        |stderr| Held::filter(process::lines(stderr).filter(|line| !is_about_runner(line)), messages, &log),
     )?;
     drop(progress);
     if ui::common().verbose > 0 {
         log.entries().iter().for_each(Entry::show);
     }
-    let failed = if status.success() { Vec::new() } else { failed_scripts(&messages, &log) };
-    let collected = collect(messages, started);
-    warnings.release(collected.as_ref().map_or(&[][..], |(built, _)| &built.scripts));
-    let (built, runs) = if status.success() { collected? } else { collected.unwrap_or_default() };
-    Ok((status.success(), built, [runs, failed].concat()))
+    let succeeded = status.success();
+    let failed = if succeeded { Vec::new() } else { failed_scripts(&from_cargo, &log) };
+    let collected = collect(from_cargo, started);
+    let (built, runs) = if succeeded { collected? } else { collected.unwrap_or_default() };
+    Ok(Attempt { succeeded, built, runs: [runs, failed].concat(), held })
 }
 
 /// The messages that Cargo would have sent for the scripts that called nvcc and did not end well.

@@ -111,6 +111,11 @@ impl<'a> Foreign<'a> {
         ui::warning(format_args!("{package}: during its build, {reason}; the next build will start it over again"));
     }
 
+    /// What nvcc printed for each package.
+    pub fn compiler_messages(&self) -> impl Iterator<Item = (&PackageId, Vec<String>)> {
+        self.outputs.iter().map(|outputs| (&outputs.package_id, outputs.compiler_messages()))
+    }
+
     /// Their builds, in cuda-build's form. It is a finding if some crate lacks an architecture that was asked for.
     pub fn conclude(&self) -> Result<Vec<Script>> {
         // Some verbs run Cargo several times.

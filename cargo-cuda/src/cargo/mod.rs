@@ -3,19 +3,23 @@
 mod build;
 mod environment;
 mod executable;
+mod failed_script;
 mod foreign;
 pub mod input;
 pub mod libtest;
+mod message_format;
+mod messages;
 mod products;
 mod progress;
-mod replay;
 pub mod runner;
 mod runner_config;
 mod script;
 mod selection;
+mod stderr;
 
 pub use build::{Artifact, Built, build, command, run_build};
 pub use environment::{Environment, scripts_env};
+pub use message_format::{MessageFormat, Reporting};
 pub use products::{Product, ProductKind};
 pub use script::Script;
-pub use selection::Selection;
+pub use selection::{CargoReports, Selection};

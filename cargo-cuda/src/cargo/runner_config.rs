@@ -28,10 +28,12 @@ impl RunnerConfig {
                 .find_map(|table| path[1..].iter().try_fold(table.get(path[0])?, |value, key| value.get(key)))
         };
 
-        let asked = selection.target.as_deref().or_else(|| overridden(&["build", "target"])?.as_str());
+        let mut asked = Vec::from_iter(selection.target.iter().map(String::as_str));
+        asked.extend(overridden(&["build", "target"]).and_then(Value::as_str).filter(|_| selection.target.is_empty()));
         let targets = config.build_target_for_config(asked).map_err(unreadable)?;
         let [target] = &targets[..] else {
-            return Err(Failure::bad_input("`build.target` names several targets").help("choose one with `--target`"));
+            return Err(Failure::bad_input("`--target` or `build.target` names several targets")
+                .help("choose one with `--target`"));
         };
         let triple = target.triple().to_owned();
 

@@ -49,6 +49,11 @@ impl Script {
         !self.is_foreign && self.package_id.repr.starts_with("path+")
     }
 
+    /// The compilers' warnings. cuda-build 0.1.0 has them among the lines of its report.
+    pub(super) fn compiler_messages(&self) -> Vec<String> {
+        self.builds.iter().flat_map(|build| build.warnings.as_ref().unwrap_or(&build.report)).cloned().collect()
+    }
+
     /// The error for a script that compiled nothing, because it was told to skip.
     pub(super) fn placeholders(&self) -> Option<Failure> {
         let skipped = self.builds.iter().find(|build| build.toolkit.is_none())?;

@@ -7,6 +7,7 @@ use std::process::Command;
 use cargo_metadata::Metadata;
 
 use super::executable;
+use super::message_format::{MessageFormat, Reporting};
 use crate::failure::{Failure, Result};
 use crate::{process, ui};
 
@@ -23,11 +24,14 @@ pub struct Selection {
     /// For an entry of the matrix, the files and kernels that may lack code.
     #[arg(skip)]
     pub matrix_except: Option<Vec<String>>,
+    /// For the verbs that have such flags, what the build reports.
+    #[arg(skip)]
+    pub reporting: Reporting,
     /// The package to build
     #[arg(short, long, value_name = "SPEC")]
     pub package: Vec<String>,
     /// Every package of the workspace
-    #[arg(long)]
+    #[arg(long, alias = "all")]
     pub workspace: bool,
     /// A package to leave out
     #[arg(long, value_name = "SPEC")]
@@ -79,13 +83,19 @@ pub struct Selection {
     pub profile: Option<String>,
     /// Build for this target triple
     #[arg(long, value_name = "TRIPLE")]
-    pub target: Option<String>,
+    pub target: Vec<String>,
     /// The folder for everything that is built
     #[arg(long, value_name = "DIR")]
     pub target_dir: Option<PathBuf>,
     /// The number of parallel jobs
     #[arg(short, long, value_name = "N", allow_negative_numbers = true)]
     pub jobs: Option<String>,
+    /// Build as much as possible after an error
+    #[arg(long)]
+    pub keep_going: bool,
+    /// Report code that a later Rust will refuse
+    #[arg(long)]
+    pub future_incompat_report: bool,
     /// The path of Cargo.toml
     #[arg(long, value_name = "PATH")]
     pub manifest_path: Option<PathBuf>,
@@ -107,6 +117,22 @@ pub struct Selection {
     /// Both --locked and --offline
     #[arg(long)]
     pub frozen: bool,
+}
+
+/// The further flags of the verbs that stand for one of Cargo's.
+#[derive(Debug, clap::Args)]
+pub struct CargoReports {
+    #[command(flatten)]
+    message_format: MessageFormat,
+    /// Write Cargo's web page of where the build time went
+    #[arg(long)]
+    timings: bool,
+}
+
+impl CargoReports {
+    pub fn add_to(&self, selection: &Selection) -> Result<Selection> {
+        Ok(Selection { reporting: Reporting::new(&self.message_format, self.timings)?, ..selection.clone() })
+    }
 }
 
 #[derive(Default)]
@@ -152,7 +178,7 @@ impl Selection {
     pub(super) fn graph(&self) -> Result<Option<Metadata>> {
         let config = cargo_config2::Config::load().ok();
         let host = config.as_ref().and_then(|config| config.host_triple().ok()).map(str::to_owned);
-        let targets = config.and_then(|config| config.build_target_for_cli(self.target.as_deref()).ok());
+        let targets = config.and_then(|config| config.build_target_for_cli(&self.target).ok());
         let platforms = Flags::default().each("--filter-platform=", host.iter().chain(targets.iter().flatten()));
         let mut command = executable::command()?;
         command.args(["metadata", "--format-version=1", "--color=always"]).args(self.graph_flags()).args(platforms.0);
@@ -191,6 +217,9 @@ impl Selection {
             .each("--target=", &self.target)
             .each("--target-dir=", &self.target_dir)
             .each("--jobs=", &self.jobs)
+            // A verb may run several of Cargo's, and not each has these two.
+            .switch("--keep-going", self.keep_going && !["test", "bench"].contains(&subcommand))
+            .switch("--future-incompat-report", self.future_incompat_report && !["run", "bench"].contains(&subcommand))
             .switch("--ignore-rust-version", self.ignore_rust_version)
             .switch("--quiet", ui::common().quiet)
             .switch("--verbose", ui::common().verbose > 1);

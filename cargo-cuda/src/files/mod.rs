@@ -1,6 +1,7 @@
 //! Temporary folders, and outputs that appear whole or not at all.
 
 mod collisions;
+pub mod package;
 pub mod stored;
 
 use std::fs::{self, File, Permissions, TryLockError};

@@ -4,10 +4,11 @@
 //! launcher must not see its variables.
 
 use std::collections::{BTreeSet, HashMap};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cargo_metadata::{DependencyKind, Metadata, Node, Package, PackageId};
-use walkdir::{DirEntry, WalkDir};
+
+use crate::files::package::files;
 
 /// Crates that call nvcc on behalf of a build script.
 const COMPILING_HELPERS: [&str; 3] = ["cudaforge", "bindgen_cuda", "sppark"];
@@ -59,7 +60,7 @@ impl<'a> Graph<'a> {
             text.extend(libraries.map(|target| text_of(target.src_path.as_std_path(), root)));
         }
         let says = |marks: &[&str]| marks.iter().any(|mark| text.contains(mark));
-        let has_sources = || says(&NAMES_CUDA_SOURCES) || files(root, "cu").next().is_some();
+        let has_sources = || says(&NAMES_CUDA_SOURCES) || files(root, &["cu"]).next().is_some();
         Some(match uses("cuda-build") {
             _ if says(&CALLS_NVCC) || COMPILING_HELPERS.into_iter().any(uses) => Need::Compiler,
             true if uses("cmake") => Need::Compiler,
@@ -92,21 +93,8 @@ fn is_ours(package: &Package) -> bool {
 /// A crate's root file, with its modules if it has a folder of its own.
 fn text_of(main: &Path, package_root: &Path) -> String {
     let paths = match main.parent().filter(|folder| *folder != package_root) {
-        Some(folder) => files(folder, "rs").collect(),
+        Some(folder) => files(folder, &["rs"]).collect(),
         None => vec![main.to_owned()],
     };
     paths.iter().filter_map(|path| std::fs::read_to_string(path).ok()).collect()
-}
-
-/// The files below `root` that a build script may use: none of a target folder, of tests, or of another package.
-fn files(root: &Path, extension: &str) -> impl Iterator<Item = PathBuf> {
-    let is_apart = |entry: &DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        let is_marked = || ["Cargo.toml", "CACHEDIR.TAG"].iter().any(|mark| entry.path().join(mark).exists());
-        entry.depth() > 0
-            && entry.file_type().is_dir()
-            && (name.starts_with('.') || ["target", "examples", "tests", "benches"].contains(&&*name) || is_marked())
-    };
-    let entries = WalkDir::new(root).into_iter().filter_entry(move |entry| !is_apart(entry)).flatten();
-    entries.map(DirEntry::into_path).filter(move |path| path.extension().is_some_and(|own| own == extension))
 }

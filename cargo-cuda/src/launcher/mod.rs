@@ -6,7 +6,6 @@
 
 pub mod detect;
 mod environment;
-pub mod errors;
 pub mod log;
 pub mod outputs;
 mod record;

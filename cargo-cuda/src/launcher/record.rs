@@ -43,6 +43,8 @@ pub struct Record {
     pub output: Option<(PathBuf, String)>,
     /// `None` for a link.
     pub source: Option<SourceRecord>,
+    /// What the compilers printed.
+    pub messages: String,
     pub debug_info: DebugInfo,
     /// Whether the script asked for `-G` itself, and got it.
     pub keeps_device_debug: bool,

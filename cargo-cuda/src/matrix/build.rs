@@ -41,10 +41,13 @@ impl Context<'_> {
         let mut selection = self.selection.clone();
         selection.features.extend(entry.features.iter().cloned());
         selection.no_default_features |= entry.no_default_features;
-        selection.target = entry.target.clone().or(selection.target);
+        selection.target = entry.target.clone().map_or(selection.target, |target| vec![target]);
+        if selection.target.len() > 1 {
+            return Err(Failure::bad_input("an entry is built for one target").help("give each entry a `target`"));
+        }
         selection.target_dir = Some(self.target_dir.to_owned());
         (selection.arch_lists, selection.matrix_except) = (vec![entry.archs.clone()], Some(entry.except.clone()));
-        (record.features, record.target) = (selection.features.clone(), selection.target.clone());
+        (record.features, record.target) = (selection.features.clone(), selection.target.first().cloned());
 
         let built = cargo::run_build("build", &selection, |cargo| {
             cargo.env("CARGO_BUILD_BUILD_DIR", self.target_dir);

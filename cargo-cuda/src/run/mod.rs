@@ -6,7 +6,7 @@ use std::process::Command;
 use cuda_build::progress::PROGRESS_VARIABLE;
 
 use crate::cargo::runner::{self, Benches};
-use crate::cargo::{self, Environment, Selection};
+use crate::cargo::{self, CargoReports, Environment, Selection};
 use crate::failure::{Exit, Failure, Result};
 use crate::launcher::log::LOG_VARIABLE;
 use crate::{process, ui};
@@ -19,6 +19,8 @@ pub struct RunArgs {
     /// The program's arguments
     #[arg(trailing_var_arg = true)]
     args: Vec<OsString>,
+    #[command(flatten)]
+    reports: CargoReports,
     #[command(flatten)]
     selection: Selection,
 }
@@ -42,9 +44,8 @@ pub struct TestArgs {
     /// Run every test program, whatever fails
     #[arg(long)]
     no_fail_fast: bool,
-    /// Cargo's format for its messages
-    #[arg(long, value_name = "FORMAT")]
-    message_format: Vec<String>,
+    #[command(flatten)]
+    reports: CargoReports,
     #[command(flatten)]
     selection: Selection,
 }
@@ -54,7 +55,7 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     if *lib || *tests || *benches || *all_targets || !test.is_empty() || !bench.is_empty() {
         return Err(Failure::bad_input("`run` starts a binary or an example").help("use `cargo cuda test` for tests"));
     }
-    let (launches, _) = runner::launches(&args.selection, Benches::AsTests, &[])?;
+    let (launches, _) = runner::launches(&args.reports.add_to(&args.selection)?, Benches::AsTests, &[])?;
     let [launch] = &launches[..] else {
         return Err(Failure::bad_input(format!("`run` starts one program, and {} are selected", launches.len()))
             .help("choose one with `--bin` or `--example`"));
@@ -67,15 +68,14 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
 
 pub fn test(args: &TestArgs) -> Result<Exit> {
     // The tests are built first, so that nothing stale or lacking an architecture is run.
-    let to_build = Selection { lib: args.selection.lib || args.doc, ..args.selection.clone() };
+    let to_build = Selection { lib: args.selection.lib || args.doc, ..args.reports.add_to(&args.selection)? };
     cargo::run_build("test", &to_build, |cargo| _ = cargo.arg("--no-run"))?;
-    if args.no_run && args.message_format.is_empty() {
+    if args.no_run {
         return Ok(Exit::Clean);
     }
     let mut command = cargo::command("test", &args.selection)?;
-    let switches = [(args.doc, "--doc"), (args.no_run, "--no-run"), (args.no_fail_fast, "--no-fail-fast")];
+    let switches = [(args.doc, "--doc"), (args.no_fail_fast, "--no-fail-fast")];
     command.args(switches.into_iter().filter_map(|(is_on, flag)| is_on.then_some(flag)));
-    command.args(args.message_format.iter().map(|format| format!("--message-format={format}")));
     command.args(ui::common().color.map(|when| format!("--color={when}")));
     command.args(&args.name).arg("--").args(&args.args);
     hand_over(command, &args.selection)

@@ -67,9 +67,7 @@ impl Sources {
 
 impl SourceFile {
     fn read(path: PathBuf) -> Option<Self> {
-        // A report may name anything, and reading a pipe or a device would never end.
-        fs::metadata(&path).ok().filter(|meta| meta.is_file() && meta.len() <= MAX_FILE_BYTES)?;
-        let lines = decode(&fs::read(&path).ok()?);
+        let lines = decode(&read_bytes(&path)?);
         Some(Self { path, lines })
     }
 
@@ -82,6 +80,12 @@ impl SourceFile {
     pub fn line(&self, number: u32) -> Option<&str> {
         self.lines.get((number as usize).checked_sub(1)?).map(String::as_str)
     }
+}
+
+/// The content of a source file. A report may name anything, and reading a pipe or a device would never end.
+pub fn read_bytes(path: &Path) -> Option<Vec<u8>> {
+    fs::metadata(path).ok().filter(|meta| meta.is_file() && meta.len() <= MAX_FILE_BYTES)?;
+    fs::read(path).ok()
 }
 
 /// Where `path` may be: itself, then its ever shorter tails below each root. A bare file name is

@@ -4,8 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// Every other folder is a feature.
-const SHARED: [&str; 11] =
-    ["binary", "cargo", "device_code", "failure", "files", "launcher", "nvidia", "process", "source", "testing", "ui"];
+const SHARED: [&str; 12] = [
+    "binary",
+    "cargo",
+    "device_code",
+    "diagnostics",
+    "failure",
+    "files",
+    "launcher",
+    "nvidia",
+    "process",
+    "source",
+    "testing",
+    "ui",
+];
 /// The only imports of one feature by another: `build --setup` installs a toolkit.
 const BETWEEN_FEATURES: [(&str, &str); 1] = [("build", "setup")];
 

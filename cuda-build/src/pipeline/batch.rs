@@ -79,7 +79,11 @@ pub(super) fn environment(env: &Env, tools: &Tools) -> Env {
 impl<'a> Batch<'a> {
     pub(super) fn new(pipeline: &Pipeline<'_>, tools: &'a Tools, plan: &'a Plan) -> Result<Self> {
         let env = Arc::new(environment(pipeline.env, tools));
-        let (folder, mode) = (pipeline.package_dir.clone(), engine::mode(pipeline.env)?);
+        let (folder, mut mode) = (pipeline.package_dir.clone(), engine::mode(pipeline.env)?);
+        // Another program's cache must never get the chance to take a checked file for a compiled one.
+        if pipeline.is_check && mode != Mode::Whole {
+            mode = Mode::Steps;
+        }
         Ok(Self { tools, plan, folder, env, mode, requests: Vec::new(), sources: Vec::new() })
     }
 

@@ -65,7 +65,10 @@ impl Pipeline<'_> {
 
         let _work = WorkDir::new(plan.folder.join("work"))?;
         let lists: Vec<&Archs> = sources.iter().map(|(_, list)| list).collect();
-        let result = self.make(&tools, &plan, &lists, &imports, &mut record);
+        let result = match self.is_check {
+            true => self.check(&tools, &plan, &mut record).map(|()| None),
+            false => self.make(&tools, &plan, &lists, &imports, &mut record),
+        };
         if let (Some(trouble), Some(folder)) = (store.trouble(), store.folder()) {
             self.warnings.push(format!(
                 "going on without the cache in {}: {trouble}; set CUDA_BUILD_CACHE to move it or turn it off",
@@ -213,7 +216,7 @@ impl Pipeline<'_> {
             (&a.name, &a.symbol, &a.source, a.arch).cmp(&(&b.name, &b.symbol, &b.source, b.arch))
         });
 
-        self.pass_on_warnings(plan, &done[..plan.units.len() + usize::from(link.is_some())])?;
+        self.pass_on_warnings(plan, &done[..plan.units.len() + usize::from(link.is_some())], record)?;
         if self.product == Product::Ptx {
             self.warn_of_lost_kernels(tools, plan, lists, done)?;
         }
@@ -230,11 +233,12 @@ impl Pipeline<'_> {
         Ok(device_code)
     }
 
-    fn pass_on_warnings(&mut self, plan: &Plan, done: &[Done]) -> Result<()> {
+    pub(super) fn pass_on_warnings(&mut self, plan: &Plan, done: &[Done], record: &mut BuildRecord) -> Result<()> {
         let mut all = Vec::new();
         done.iter().for_each(|done| all.extend_from_slice(&done.messages));
         let (warnings, full_text) = (messages::distinct(&all), plan.folder.join("warnings.txt"));
         files::write(&full_text, warnings.iter().map(|warning| format!("{warning}\n")).collect::<String>().as_bytes())?;
+        record.warnings = Some(warnings.clone());
         self.warnings.extend(messages::shortened(warnings, &full_text));
         Ok(())
     }

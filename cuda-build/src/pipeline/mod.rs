@@ -1,6 +1,7 @@
 //! One build from end to end: settings → toolkit and architectures → plan → run → link → report → directives.
 
 mod batch;
+mod check;
 mod choose;
 mod compile;
 mod lost_kernels;
@@ -20,7 +21,7 @@ use crate::cargo::CargoVariables;
 use crate::directive::{self, Directive};
 use crate::link::exports::Exports;
 use crate::link::{module, placeholder};
-use crate::manifest::{ANNOUNCEMENT, BuildRecord, Manifest, Product};
+use crate::manifest::{ANNOUNCEMENT, BuildRecord, CHECK_VARIABLE, Manifest, Product};
 use crate::plan::{self, Module};
 use crate::report::{check_budgets, kernel_lines};
 use crate::settings::{DebugInfo, Report, Settings, Source};
@@ -58,6 +59,8 @@ struct Pipeline<'a> {
     out_dir: PathBuf,
     platform: Platform,
     watch: Watch,
+    /// Whether this is a build for `cargo cuda check`.
+    is_check: bool,
     /// Whether the toolkit and the architectures are settled. What would mend an earlier error is watched already.
     has_chosen: bool,
     /// Lines for the user. They are shown even if the build fails.
@@ -69,8 +72,10 @@ struct Pipeline<'a> {
 impl<'a> Pipeline<'a> {
     fn new(env: &'a Env, settings: &'a Settings, name: &'a str, product: Product) -> Result<Self> {
         plan::check_name(name)?;
+        let out_dir = PathBuf::from(env.cargo("OUT_DIR")?);
         Ok(Self {
-            out_dir: env.cargo("OUT_DIR")?.into(),
+            is_check: env.path(CHECK_VARIABLE).is_some_and(|folder| out_dir.starts_with(folder)),
+            out_dir,
             package_dir: env.cargo("CARGO_MANIFEST_DIR")?.into(),
             package_name: env.cargo("CARGO_PKG_NAME")?,
             platform: env.platform()?,
@@ -255,6 +260,9 @@ impl<'a> Pipeline<'a> {
                 .push(format!("{name}: not compiled, because {variable} is set; this build has only placeholders"));
             return Ok(());
         };
+        if self.is_check {
+            return Ok(());
+        }
         if report != Report::Off && !record.sources.is_empty() {
             let (count, lines) = kernel_lines(&record.kernels, report);
             let kernels = match count {

@@ -24,6 +24,7 @@ use cuda_build_toolkit::usage::Kernel;
 pub struct Output {
     record: BuildRecord,
     module: Option<PathBuf>,
+    is_check: bool,
 }
 
 impl Output {
@@ -47,9 +48,10 @@ impl Output {
         &self.record.kernels
     }
 
-    /// Whether the build was skipped for `DOCS_RS` or `CUDA_BUILD_SKIP`, and its files hold no device code.
+    /// Whether the build was skipped for `DOCS_RS` or `CUDA_BUILD_SKIP`, or is for `cargo cuda check`.
+    /// It then has no library and no kernels, and its files hold no device code.
     pub fn is_placeholder(&self) -> bool {
-        self.record.toolkit.is_none()
+        self.record.toolkit.is_none() || self.is_check
     }
 }
 
@@ -128,9 +130,9 @@ impl Build {
         let env = Env::current();
         let mut pipeline = Pipeline::new(&env, &self.0, name, product)?;
         let result = pipeline.run();
-        let module = pipeline.module_path();
+        let (module, is_check) = (pipeline.module_path(), pipeline.is_check);
         pipeline.finish(result.is_ok() || may_go_on);
-        result.map(|record| Output { record, module })
+        result.map(|record| Output { record, module, is_check })
     }
 
     fn run_or_exit(&self, name: &str, product: Product) -> Output {

@@ -50,7 +50,7 @@ fn a_script_that_fails_on_its_own_stale_object_starts_over() {
                     nvcc("-dlink OUT/k.o -o OUT/link.o")"#;
     let project = foreign(script).with_headers(Headers::Few);
     project.write("k.cu", format!("#include \"f.h\"\n{}", kernel("k", "f()"))).write("f.h", "__device__ int f();");
-    project.cargo_cuda("build").exits(101).says("nvcc failed in demo\nnvlink error").never_says("Stale");
+    project.cargo_cuda("build").exits(101).says("error: Undefined reference to 'f'").never_says("Stale");
     project.write("f.h", "__device__ int f() { return 1; }").cargo_cuda("build").ok().says("f.h changed");
 }
 

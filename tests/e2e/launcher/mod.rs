@@ -22,7 +22,7 @@ const PRELUDE: &str = r#"
     }"#;
 
 /// A program with `k.cu` in it as PTX, which it prints.
-const EMBEDS_PTX: &str = r#"nvcc("-ptx -arch=sm_75 -Iinclude k.cu -o OUT/k.ptx")"#;
+pub const EMBEDS_PTX: &str = r#"nvcc("-ptx -arch=sm_75 -Iinclude k.cu -o OUT/k.ptx")"#;
 const PRINTS_PTX: &str = r#"fn main() { print!("{}", include_str!(concat!(env!("OUT_DIR"), "/k.ptx"))) }"#;
 
 fn kernel(name: &str, value: &str) -> String {
@@ -42,7 +42,7 @@ fn package(project: &Project, folder: &str, name: &str, manifest: &str, script: 
 }
 
 /// A binary crate `demo` with such a script and `k.cu`.
-fn foreign(script: &str) -> Project {
+pub fn foreign(script: &str) -> Project {
     let project = Project::new("").with_headers(Headers::None);
     package(&project, "", "demo", "[workspace]\n", script);
     project.write("k.cu", kernel("k", "1001"));

@@ -27,7 +27,7 @@ fn a_failed_build_starts_with_nvccs_error() {
     let project = foreign(&format!(r#"println!("TARGET = Some(noise)"); {EMBEDS_PTX}"#));
     let ran = project.write("k.cu", kernel("k", "missing")).cargo_cuda("build").exits(101);
     let first = ran.stderr.split_once("error").unwrap().1;
-    assert!(first.starts_with(": nvcc failed in demo\nk.cu(1): error: identifier \"missing\""), "{}", ran.stderr);
+    assert!(first.starts_with(": identifier \"missing\" is undefined\n --> k.cu:1:"), "{}", ran.stderr);
     assert_eq!(ran.never_says("noise").says("the compiler failed").stderr.matches("is undefined").count(), 1);
     project.cargo_cuda("build -v").exits(101).says("noise");
 }

@@ -41,11 +41,17 @@ impl Outputs {
             files: self.final_files(),
             kernels,
             report: [title].into_iter().chain(lines).filter(|_| report != Report::Off).collect(),
+            warnings: Some(self.compiler_messages()),
             runtime_dirs: Vec::new(),
             compile_commands: None,
             wall_ms: self.wall_ms(),
             sources,
         })
+    }
+
+    /// What each call printed, if anything.
+    pub fn compiler_messages(&self) -> Vec<String> {
+        self.records().map(|record| record.messages.clone()).filter(|text| !text.is_empty()).collect()
     }
 
     /// The script's own choices that the user should know of.

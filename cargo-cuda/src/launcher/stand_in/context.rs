@@ -6,6 +6,7 @@ use std::time::SystemTime;
 
 use cuda_build::manifest::SourceRecord;
 use cuda_build_toolkit::digest::Key;
+use cuda_build_toolkit::usage::is_usage_line;
 use cuda_build_toolkit::{Env, Toolkit};
 
 use super::caller::Caller;
@@ -29,6 +30,8 @@ pub struct Made {
     pub source: Option<SourceRecord>,
     /// The files that it depends on, as the engine saves them.
     pub inputs: String,
+    /// What the compilers printed.
+    pub messages: String,
 }
 
 impl Context<'_> {
@@ -46,6 +49,7 @@ impl Context<'_> {
             folder: folder.clone(),
             output: made.output.and_then(|path| record::stamp(&path).map(|stamp| (path, stamp))),
             source: made.source,
+            messages: made.messages.lines().filter(|line| !is_usage_line(line)).flat_map(|line| [line, "\n"]).collect(),
             debug_info: self.rewritten.debug_info,
             keeps_device_debug: self.rewritten.keeps_device_debug,
             pins: self.rewritten.pins.clone(),

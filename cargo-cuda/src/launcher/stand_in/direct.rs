@@ -67,6 +67,7 @@ pub fn run(context: &Context<'_>, nvcc: &mut Command, reason: &str) -> Result<En
             output: call.output(source.unwrap_or_default()).map(|path| files::tidy(&folder.join(path))),
             source: source.map(|source| SourceRecord { not_cached: Some(reason.to_owned()), ..record(source) }),
             inputs: inputs.clone(),
+            messages: ended.stderr.clone(),
         }
     };
     ended.made = if sources.is_empty() { vec![made(None)] } else { sources.into_iter().map(Some).map(made).collect() };

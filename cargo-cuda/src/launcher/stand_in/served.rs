@@ -162,5 +162,6 @@ fn deliver(
         let _ = std::io::stderr().write_all(message.stderr.as_bytes());
     }
     source.not_cached.clone_from(&done.inputs.gap);
-    Ok(Made { output: Some(output), source: Some(source), inputs: done.inputs.saved_paths() })
+    let messages = done.messages.iter().map(|message| message.stderr.as_str()).collect();
+    Ok(Made { output: Some(output), source: Some(source), inputs: done.inputs.saved_paths(), messages })
 }

@@ -16,6 +16,7 @@ use crate::scheduler::Allowance;
 const MODULE_ID: &str = "--module_id_file_name";
 const STUB: &str = "--stub_file_name";
 const HOST_CODE: &str = "--gen_c_file_name";
+const SYNTAX_ONLY: &str = "--device-syntax-only";
 
 /// How fast ptxas goes, for a source that has no history.
 const PTX_BYTES_PER_MILLI: u64 = 500;
@@ -64,6 +65,15 @@ impl Task<'_> {
         Ok(files::read(file.as_ref())?)
     }
 
+    /// Whether a pass only checks a text that an earlier pass checks too. The host code needs the last pass's stub.
+    fn repeats_a_check(self, steps: &Steps, index: usize) -> bool {
+        let text = |pass: &Pass| self.job.state().texts[pass.preprocess].map(|text| text.digest);
+        let pass = &steps.passes[index];
+        self.setup.dry_run.commands[pass.cicc].has(SYNTAX_ONLY)
+            && (steps.host_pass.is_none() || index + 1 < steps.passes.len())
+            && steps.passes[..index].iter().any(|earlier| text(earlier) == text(pass))
+    }
+
     pub(super) fn cicc(self, steps: &Steps, index: usize, agrees: bool) -> Result<()> {
         let (commands, pass, id_file) =
             (&self.setup.dry_run.commands, &steps.passes[index], self.module_id_file(index));
@@ -77,7 +87,11 @@ impl Task<'_> {
         let mut places = values(&["-o", "-olto", STUB, MODULE_ID, HOST_CODE, "--gen_device_file_name"]);
         places.push(commands[pass.preprocess].output());
         let mut key = self.key(&command, &places);
-        self.add_text(&mut key, pass.preprocess)?;
+        match self.repeats_a_check(steps, index) {
+            // cicc still runs, since the later steps need the empty PTX that a check writes.
+            true => files::write(commands[pass.preprocess].output().as_ref(), b"")?,
+            false => self.add_text(&mut key, pass.preprocess)?,
+        }
         if agrees {
             let id = self.agreed_module_id(steps)?;
             key.bytes(&id);
@@ -94,7 +108,9 @@ impl Task<'_> {
         let (size, arch) = (std::fs::metadata(ptx).map_or(0, |data| data.len()), Some(steps.passes[pass].arch));
         let cost = self.job.state().history.cost(Tool::Ptxas, arch, size / PTX_BYTES_PER_MILLI);
         let mut after = Vec::new();
-        if steps.passes.len() > 1 && files::read(self.module_id_file(pass).as_ref())? != self.agreed_module_id(steps)? {
+        let must_agree =
+            steps.passes.len() > 1 && !self.setup.dry_run.commands[steps.passes[pass].cicc].has(SYNTAX_ONLY);
+        if must_agree && files::read(self.module_id_file(pass).as_ref())? != self.agreed_module_id(steps)? {
             after.push(self.job.add(graph, Step::Cicc { pass, agrees: true }, cost, &[]));
         }
         for &command in &steps.passes[pass].ptxas {

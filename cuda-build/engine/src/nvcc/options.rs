@@ -51,7 +51,7 @@ const TABLE: [(Role, &str); 8] = [
          --expt-extended-lambda|-expt-extended-lambda --use_fast_math|-use_fast_math --ftz|-ftz= --fmad|-fmad= \
          --prec-div|-prec-div= --prec-sqrt|-prec-sqrt= --maxrregcount|-maxrregcount= \
          --default-stream|-default-stream= --restrict|-restrict \
-         --extra-device-vectorization|-extra-device-vectorization \
+         --extra-device-vectorization|-extra-device-vectorization --fdevice-syntax-only|-fdevice-syntax-only \
          --allow-unsupported-compiler|-allow-unsupported-compiler --ftemplate-depth|-ftemplate-depth= \
          --ftemplate-backtrace-limit|-ftemplate-backtrace-limit= --no-exceptions|-noeh --resource-usage|-res-usage \
          --compress-mode|-compress-mode= --no-compress|-no-compress \

@@ -10,7 +10,7 @@ pub(crate) const MAKES_MODULE_ID: &str = "--gen_module_id_file";
 /// Options of cudafe++ and cicc that name no file but those we know of. Only then can a result be cached by content.
 const FRONT_END: Known = Known(
     "--c++03 --c++11 --c++14 --c++17 --c++20 --c++23 --allow_managed --context_limit= --debug_mode --device-c \
-     --device-hidden-visibility --diag_error= --diag_suppress= --diag_warn= --display_error_number --extended-lambda \
+     --device-hidden-visibility --device-syntax-only --diag_error= --diag_suppress= --diag_warn= --display_error_number --extended-lambda \
      --frandom-seed= --gnu_version= --clang --clang_version= --host-stub-linkage-explicit --m64 --parse_templates \
      --pending_instantiations= --promote_warnings --relaxed_constexpr --simt-only --static-host-stub --unicode_source_kind= \
      --unsigned_chars --unsigned_wchar_t --arm_cl -w --orig_src_file_name= --orig_src_path_name= --include_file_name= \

@@ -1,0 +1,80 @@
+//! Cargo's flags for what a build reports.
+
+use clap::ValueEnum;
+
+use crate::failure::{Failure, Result};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+enum Word {
+    Human,
+    Short,
+    Json,
+    JsonDiagnosticShort,
+    JsonDiagnosticRenderedAnsi,
+    JsonRenderDiagnostics,
+}
+
+#[derive(Debug, clap::Args)]
+pub struct MessageFormat {
+    /// How to print errors, warnings and results
+    #[arg(long, value_name = "FORMAT", value_delimiter = ',', ignore_case = true)]
+    message_format: Vec<Word>,
+}
+
+/// What the build of a verb reports. By default that is errors and warnings, for people.
+#[derive(Clone, Debug, Default)]
+pub struct Reporting {
+    words: Vec<Word>,
+    timings: bool,
+    /// Whether rustc's messages also go to stderr when they are JSON.
+    pub(super) has_readable_log: bool,
+}
+
+impl Reporting {
+    /// `timings` asks for Cargo's own page.
+    pub fn new(format: &MessageFormat, timings: bool) -> Result<Self> {
+        let reporting = Self { words: format.message_format.clone(), timings, has_readable_log: false };
+        if reporting.words.len() > 1 && (reporting.has(Word::Human) || reporting.has(Word::Short)) {
+            return Err(Failure::bad_input("`--message-format` names two kinds of format")
+                .help("give `human`, or `short`, or any of the `json` ones"));
+        }
+        Ok(reporting)
+    }
+
+    pub fn with_readable_log(self) -> Self {
+        Self { has_readable_log: true, ..self }
+    }
+
+    fn has(&self, word: Word) -> bool {
+        self.words.contains(&word)
+    }
+
+    pub fn is_json(&self) -> bool {
+        !matches!(self.words[..], [] | [Word::Human | Word::Short])
+    }
+
+    /// Whether errors and warnings are `compiler-message` objects.
+    pub(super) fn has_json_diagnostics(&self) -> bool {
+        self.is_json() && !self.has(Word::JsonRenderDiagnostics)
+    }
+
+    pub(super) fn is_short(&self) -> bool {
+        self.has(Word::Short) || self.has(Word::JsonDiagnosticShort)
+    }
+
+    pub(super) fn is_ansi(&self) -> bool {
+        self.has(Word::JsonDiagnosticRenderedAnsi)
+    }
+
+    /// Cargo always prints JSON, since that is how we learn what it made.
+    pub(super) fn cargo_flags(&self) -> impl Iterator<Item = &'static str> {
+        let flags = [
+            (self.has_json_diagnostics(), "--message-format=json"),
+            (!self.has_json_diagnostics(), "--message-format=json-render-diagnostics"),
+            (self.is_short(), "--message-format=json-diagnostic-short"),
+            (self.is_ansi(), "--message-format=json-diagnostic-rendered-ansi"),
+            (self.timings, "--timings"),
+        ];
+        flags.into_iter().filter_map(|(is_on, flag)| is_on.then_some(flag))
+    }
+}

@@ -1,0 +1,91 @@
+//! Passing on Cargo's JSON messages, and adding the CUDA compilers' errors and warnings in the same form.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+use std::sync::{Mutex, OnceLock};
+
+use cargo_metadata::{Artifact, Message};
+use cuda_build_toolkit::sync::lock;
+use serde_json::json;
+
+use super::selection::Selection;
+use crate::diagnostics::{Diagnostic, Package};
+use crate::ui;
+
+/// The messages of one build, in which Cargo may run more than once.
+pub struct Messages<'a> {
+    selection: &'a Selection,
+    workspace: OnceLock<PathBuf>,
+    /// Each compiled build script.
+    scripts: Mutex<Vec<Artifact>>,
+    /// The lines that have been passed on.
+    printed: Mutex<HashSet<String>>,
+}
+
+impl<'a> Messages<'a> {
+    pub fn new(selection: &'a Selection) -> Self {
+        Self { selection, workspace: OnceLock::new(), scripts: Mutex::default(), printed: Mutex::default() }
+    }
+
+    /// Reads a line of Cargo's stdout, and passes it on if JSON was asked for.
+    pub fn take_in(&self, line: String) -> Option<Message> {
+        let (message, reporting) = (serde_json::from_str(&line).ok()?, &self.selection.reporting);
+        match &message {
+            Message::CompilerArtifact(it) if it.target.is_custom_build() => lock(&self.scripts).push(it.clone()),
+            // It must follow our own messages.
+            Message::BuildFinished(_) => return None,
+            _ => {}
+        }
+        if reporting.is_json() && lock(&self.printed).insert(line.clone()) {
+            outln!("{line}");
+            if let (Message::CompilerMessage(it), true) = (&message, reporting.has_readable_log) {
+                it.message.rendered.iter().for_each(|text| ui::err(text.trim_end().to_owned() + "\n"));
+            }
+        }
+        Some(message)
+    }
+
+    pub fn script(&self, is_meant: impl Fn(&Artifact) -> bool) -> Option<Artifact> {
+        lock(&self.scripts).iter().rfind(|script| is_meant(script)).cloned()
+    }
+
+    fn package(&self, script: &Artifact) -> Package {
+        let root = || self.selection.metadata().map(|metadata| metadata.workspace_root.into()).unwrap_or_default();
+        Package {
+            workspace: self.workspace.get_or_init(root).clone(),
+            folder: script.manifest_path.parent().map(PathBuf::from).unwrap_or_default(),
+            script: script.target.src_path.clone().into(),
+        }
+    }
+
+    /// Prints for people, on stderr. Cargo does that with a build script's output whatever the format.
+    pub fn show(&self, script: &Artifact, diagnostics: &[Diagnostic]) {
+        let is_short = self.selection.reporting.is_short();
+        for diagnostic in diagnostics {
+            ui::err(self.package(script).locate(diagnostic).render(is_short));
+        }
+    }
+
+    /// Prints `compiler-message` objects, if those were asked for.
+    pub fn emit(&self, script: &Artifact, diagnostics: &[Diagnostic]) {
+        let reporting = &self.selection.reporting;
+        for diagnostic in diagnostics.iter().filter(|_| reporting.has_json_diagnostics()) {
+            let package = self.package(script);
+            let located = package.locate(diagnostic);
+            let styled = located.render(reporting.is_short()) + "\n";
+            let rendered = if reporting.is_ansi() { styled } else { anstream::adapter::strip_str(&styled).to_string() };
+            let Artifact { package_id, manifest_path, target, .. } = script;
+            let message = located.json(&package, rendered);
+            ui::json(
+                "compiler-message",
+                &json!({ "package_id": package_id, "manifest_path": manifest_path, "target": target, "message": message }),
+            );
+        }
+    }
+
+    pub fn finish(&self, success: bool) {
+        if self.selection.reporting.is_json() {
+            ui::json("build-finished", &json!({ "success": success }));
+        }
+    }
+}

@@ -1,0 +1,131 @@
+//! Passing on Cargo's stderr, with the CUDA compilers' messages in rustc's form and no report of an earlier build.
+
+use std::collections::{BTreeMap, HashSet};
+
+use cargo_metadata::{Artifact, PackageId};
+
+use super::failed_script::{Account, Explanation};
+use super::messages::Messages;
+use super::script::{Script, package_name};
+use crate::diagnostics::{self, Diagnostic, Level};
+use crate::launcher::log::Log;
+use crate::ui;
+
+/// How cuda-build ends a list of warnings that it has cut short.
+const CUT_SHORT: &str = "the compilers' full text is in ";
+
+/// A line that a build script printed with `cargo:warning`.
+struct Warning {
+    package: String,
+    text: String,
+    /// As Cargo printed it.
+    line: String,
+}
+
+impl Warning {
+    /// From `warning: name@1.0.0: text`. `text` is the line without its styles.
+    fn parse(line: &str, text: &str) -> Option<Self> {
+        let (package, text) = text.strip_prefix("warning: ")?.split_once(':')?;
+        let (name, version) = package.split_once('@')?;
+        let (package, text) = (name.to_owned(), text.strip_prefix(' ').unwrap_or(text).to_owned());
+        semver::Version::parse(version).is_ok().then(|| Self { package, text, line: line.to_owned() })
+    }
+}
+
+/// What cannot be printed until Cargo has ended.
+#[derive(Default)]
+pub struct Held {
+    /// Those of scripts that may not have run, and those from a compiler's first message on.
+    warnings: Vec<Warning>,
+    /// The lines from "Finished" on, which should stay the last.
+    ending: Vec<String>,
+    /// The errors of each script that failed, which people have been shown.
+    errors: Vec<(Artifact, Vec<Diagnostic>)>,
+}
+
+impl Held {
+    /// Passes on the rest of Cargo's stderr as it comes.
+    pub fn filter(stderr: impl Iterator<Item = String>, messages: &Messages<'_>, log: &Log) -> Self {
+        let (mut held, mut compiling, mut account) = (Self::default(), HashSet::new(), None::<Account>);
+        for line in stderr {
+            let text = anstream::adapter::strip_str(&line).to_string();
+            if account.as_mut().is_some_and(|account| account.take(&line, &text)) {
+                continue;
+            }
+            account.iter().for_each(|account| held.explain(account, messages, log));
+            account = Account::start(&line, &text);
+            // Cargo prints "Compiling" before it runs a script.
+            if let Some(rest) = text.trim_start().strip_prefix("Compiling ") {
+                compiling.extend(rest.split(' ').next().map(str::to_owned));
+            }
+            let must_wait = |warning: &Warning| {
+                (!compiling.contains(&warning.package) && ui::common().verbose == 0)
+                    || diagnostics::is_from_a_compiler(&warning.text)
+                    || held.warnings.iter().any(|earlier| earlier.package == warning.package)
+            };
+            match Warning::parse(&line, &text).filter(must_wait) {
+                Some(warning) => held.warnings.push(warning),
+                None if account.is_some() => {}
+                None if text.starts_with("    Finished ") || !held.ending.is_empty() => held.ending.push(line),
+                None => ui::err(line),
+            }
+        }
+        account.iter().for_each(|account| held.explain(account, messages, log));
+        held
+    }
+
+    fn explain(&mut self, account: &Account, messages: &Messages<'_>, log: &Log) {
+        let own: Vec<Warning> = self.warnings.extract_if(.., |warning| warning.package == account.package).collect();
+        let warnings: String = own.iter().flat_map(|warning| [&warning.text, "\n"]).collect();
+        let Explanation { mut diagnostics, summary } = account.explain(&warnings, log);
+        let others = diagnostics::parse(&warnings).1;
+        own.iter().filter(|warning| others.contains(&warning.text)).for_each(|warning| ui::err(&warning.line));
+
+        let is_its = |script: &Artifact| {
+            package_name(&script.package_id) == account.package && script.package_id.repr.ends_with(&account.version)
+        };
+        match messages.script(is_its) {
+            Some(script) => {
+                messages.show(&script, &diagnostics);
+                summary.iter().for_each(ui::err);
+                if diagnostics.iter().all(|diagnostic| diagnostic.level != Level::Error) {
+                    diagnostics.push(account.as_diagnostic());
+                }
+                self.errors.push((script, diagnostics));
+            }
+            None => account.lines.iter().for_each(ui::err),
+        }
+    }
+
+    /// Prints the compilers' messages, which `printed` has by package. Of the scripts' other warnings it prints those
+    /// that are new, or that come from a script which does not use cuda-build.
+    pub fn release(mut self, messages: &Messages<'_>, printed: Vec<(&PackageId, Vec<String>)>, scripts: &[Script]) {
+        let mut texts = BTreeMap::<&PackageId, Vec<String>>::new();
+        // Like rustc's, the warnings of a dependency from a registry or git are left out.
+        for (package, own) in
+            printed.into_iter().filter(|(id, _)| id.repr.starts_with("path+") || ui::common().verbose > 0)
+        {
+            texts.entry(package).or_default().extend(own);
+        }
+        for (package, text) in texts {
+            let Some(script) = messages.script(|script| script.package_id == *package) else { continue };
+            let text = text.join("\n");
+            let (diagnostics, others) = diagnostics::parse(&text);
+            messages.show(&script, &diagnostics);
+            messages.emit(&script, &diagnostics);
+            let shown: HashSet<&str> = text.lines().filter(|line| !others.iter().any(|other| other == line)).collect();
+            self.warnings.retain(|warning| {
+                let is_shown = shown.contains(&*warning.text) || warning.text.contains(CUT_SHORT);
+                warning.package != package_name(package) || !is_shown
+            });
+        }
+        for Warning { package, line, .. } in self.warnings {
+            let mut own = scripts.iter().filter(|script| script.package() == package).peekable();
+            if own.peek().is_none() || own.any(|script| script.has_run) || ui::common().verbose > 0 {
+                ui::err(line);
+            }
+        }
+        self.errors.iter().for_each(|(script, diagnostics)| messages.emit(script, diagnostics));
+        self.ending.iter().for_each(ui::err);
+    }
+}
