@@ -18,6 +18,8 @@ pub(crate) enum Directive {
     LinkSearch(PathBuf),
     /// `[KIND[:MODIFIERS]=]NAME`, as rustc's `-l` takes it.
     LinkLibrary(String),
+    /// For the linker of this package's own programs. It does not reach dependants.
+    LinkArgument(String),
     /// Reaches dependants as `DEP_<LINKS>_<KEY>`.
     Metadata {
         key: &'static str,
@@ -38,6 +40,7 @@ impl fmt::Display for Directive {
             Self::Variable(name) => ("rustc-env", format!("{name}=1")),
             Self::LinkSearch(path) => ("rustc-link-search", format!("native={}", path.display())),
             Self::LinkLibrary(library) => ("rustc-link-lib", library.clone()),
+            Self::LinkArgument(argument) => ("rustc-link-arg", argument.clone()),
             Self::Metadata { key, value } => (*key, value.clone()),
         };
         writeln!(f, "cargo:{key}={}", one_line(&value))

@@ -1,25 +1,30 @@
-//! The link lines for the CUDA runtime, the toolkit's libraries and the C++ runtime.
+//! The link lines for the CUDA runtime, NVIDIA's libraries and the C++ runtime.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::loader;
 use crate::directive::Directive;
+use crate::manifest::Product;
 use crate::settings::{Cudart, Settings};
 use crate::tools::Tools;
-use cuda_build_toolkit::Env;
-use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::{AddOn, AddOnFolders, Env};
+use cuda_build_toolkit::{Error, ErrorKind, Result};
 use cuda_build_toolkit::{Family, Platform, TargetFolders};
 use cuda_build_toolkit::{files, order, process};
 
-/// What static libraries need after them, where the toolkit has it.
-const NEEDS: [(&str, &[&str]); 6] = [
-    ("cublas_static", &["cublasLt_static", "culibos"]),
-    ("nvrtc_static", &["nvrtc-builtins_static", "nvptxcompiler_static"]),
-    ("nvJitLink_static", &["nvptxcompiler_static"]),
-    ("cufft_static", &["nvJitLink_static", "nvrtc_static", "nvrtc-builtins_static", "nvptxcompiler_static", "culibos"]),
-    ("cusparse_static", &["nvJitLink_static", "nvptxcompiler_static", "culibos"]),
-    ("", &["culibos"]),
+/// What static libraries need directly after them. A `?` marks those that only some releases have.
+const NEEDS: [(&str, &str); 6] = [
+    ("cublas_static", "cublasLt_static"),
+    ("nvrtc_static", "nvrtc-builtins_static? nvptxcompiler_static?"),
+    ("nvJitLink_static", "nvptxcompiler_static?"),
+    ("cufft_static", "nvJitLink_static? nvrtc_static?"),
+    ("cusparse_static", "nvJitLink_static?"),
+    ("cusolver_static", "cusolver_lapack_static cusolver_metis_static? metis_static? cusparse_static cublas_static"),
 ];
+
+/// The libraries that `cargo cuda setup --with` takes, shared and static.
+const INSTALLABLE: [&str; 6] = ["cublas", "cufft", "curand", "cusolver", "cusparse", "nvrtc"];
 
 #[derive(Default)]
 pub(crate) struct LinkLines {
@@ -28,55 +33,88 @@ pub(crate) struct LinkLines {
     pub(crate) runtime_dirs: Vec<PathBuf>,
 }
 
-/// Works out the link lines. Links to shared libraries are made in `folder`, which is below `OUT_DIR`.
+/// Finds the libraries that a build asks for.
 pub(crate) struct Libraries<'a> {
-    pub(crate) tools: &'a Tools,
-    pub(crate) platform: &'a Platform,
-    pub(crate) folder: PathBuf,
+    env: &'a Env,
+    settings: &'a Settings,
+    tools: &'a Tools,
+    platform: &'a Platform,
 }
 
-impl Libraries<'_> {
+impl<'a> Libraries<'a> {
+    pub(crate) fn new(env: &'a Env, settings: &'a Settings, tools: &'a Tools, platform: &'a Platform) -> Self {
+        Self { env, settings, tools, platform }
+    }
+
+    /// The folders of the add-ons' headers. A missing library is an error here, before its header's absence would be.
+    pub(crate) fn headers(&self, product: Product) -> Result<Vec<PathBuf>> {
+        let mut folders = Vec::new();
+        for name in self.settings.libraries.iter().filter(|name| *name != "cuda") {
+            if product == Product::Library {
+                self.find(name)?;
+            }
+            if let Some(Ok(add_on)) = AddOn::of_library(name).map(|add_on| self.add_on(add_on)) {
+                folders.extend(add_on.include_dirs);
+            }
+        }
+        if self.settings.cutlass {
+            folders.extend(self.add_on(AddOn::CUTLASS)?.include_dirs);
+        }
+        Ok(folders)
+    }
+
+    /// For a build that links nothing itself, the rpath of every library that a dependency could link.
+    pub(crate) fn rpath_for_dependencies(&self) -> Result<Vec<Directive>> {
+        if !self.settings.rpath {
+            return Ok(Vec::new());
+        }
+        let mut folders = self.tools.folders.lib_dirs.clone();
+        for path in ["nccl", "cudnn"].into_iter().flat_map(|name| self.find(name)) {
+            add_folder_of(&path, &mut folders);
+        }
+        loader::rpath(&folders, self.platform)
+    }
+
     /// Every library is named plainly, even the static ones. rustc then bundles none into an rlib, and accepts
     /// the same line from several builds of one script, which it refuses for a line with modifiers.
     ///
-    /// `own` is an archive of ours that follows the script's libraries, and `extra` are further ones of the toolkit.
-    pub(crate) fn lines(
-        &self,
-        env: &Env,
-        settings: &Settings,
-        own: Option<String>,
-        extra: &[&str],
-    ) -> Result<LinkLines> {
+    /// Links to libraries are made in `links`, which is below `OUT_DIR`. `own` is an archive of ours that follows the
+    /// script's libraries, and `extra` are further ones of the toolkit.
+    pub(crate) fn lines(&self, links: &Path, own: Option<String>, extra: &[&str]) -> Result<LinkLines> {
+        let (env, settings) = (self.env, self.settings);
         let cudart = match settings.cudart.unwrap_or(Cudart::Static) {
             Cudart::Static => Some("cudart_static"),
             Cudart::Shared => Some("cudart"),
             Cudart::None => None,
         };
-        files::reset_dir(&self.folder)?;
+        files::reset_dir(links)?;
         let (mut names, mut lines) = (Vec::<String>::new(), LinkLines::default());
         let mut search: Vec<PathBuf> = self.tools.folders.lib_dirs.clone();
         for name in settings.libraries.iter().map(String::as_str).chain(extra.iter().copied()).chain(cudart) {
             if name == "cuda" && !self.platform.is_msvc() {
-                names.push(self.driver(&mut search)?);
+                names.push(self.driver(links, &mut search)?);
                 continue;
             }
             let path = self.find(name)?;
-            names.push(name.to_owned());
-            if name.ends_with("_static") && name != "cudart_static" {
-                let needs = NEEDS
-                    .iter()
-                    .find(|(library, _)| *library == name || library.is_empty())
-                    .map_or(&[][..], |(_, needs)| needs);
-                names.extend(needs.iter().filter(|need| self.find(need).is_ok()).map(|need| need.to_string()));
-            } else if path.to_string_lossy().contains(".so") {
-                self.expose(&path, name)?;
-                lines.runtime_dirs.extend(path.parent().map(Path::to_owned));
+            self.add_with_needs(name, &mut names)?;
+            let file = file_name(&path);
+            if self.platform.is_msvc() {
+                add_folder_of(&path, &mut search);
+            } else if file.contains(".so") {
+                self.expose(&path, name, links, &mut lines.runtime_dirs)?;
+            } else if AddOn::of_library(name).is_some() {
+                files::link(&path, &links.join(file))?;
             }
         }
         let before_cudart = names.len() - usize::from(cudart.is_some());
         names.splice(before_cudart..before_cudart, own);
-        lines.runtime_dirs.dedup();
-        search.extend((!files::children(&self.folder).is_empty()).then(|| self.folder.clone()));
+        if !files::children(links).is_empty() {
+            search.push(links.to_owned());
+            search.extend(loader::spellings_for_cargo(links, env, self.platform));
+        }
+        if settings.rpath {
+            lines.directives = loader::rpath(&lines.runtime_dirs, self.platform)?;
+        }
 
         if !self.platform.is_msvc() {
             names.extend(
@@ -102,8 +140,66 @@ impl Libraries<'_> {
         Ok(lines)
     }
 
+    fn add_with_needs(&self, name: &str, names: &mut Vec<String>) -> Result<()> {
+        names.push(name.to_owned());
+        if !name.ends_with("_static") || name == "cudart_static" {
+            return Ok(());
+        }
+        let needs = NEEDS.iter().find(|(library, _)| *library == name).map_or("", |(_, needs)| needs);
+        for need in needs.split_whitespace().chain(["culibos?"]) {
+            match self.find(need.trim_end_matches('?')) {
+                Ok(_) => self.add_with_needs(need.trim_end_matches('?'), names)?,
+                Err(error) if !need.ends_with('?') => return Err(error.within(format!("needed by {name}"))),
+                Err(_) => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn add_on(&self, add_on: AddOn) -> Result<AddOnFolders> {
+        let processor = self.platform.target.split('-').next().unwrap_or_default();
+        add_on.find(&self.tools.toolkit, &self.tools.folders.lib_dirs, processor, self.env)
+    }
+
     fn find(&self, name: &str) -> Result<PathBuf> {
         let folders = &self.tools.folders;
+        let own = self.find_in(&folders.lib_dirs, name);
+        if let Some(add_on) = AddOn::of_library(name) {
+            let found = self.add_on(add_on).and_then(|add_on| {
+                self.find_in(&add_on.lib_dirs, name).ok_or_else(|| {
+                    Error::toolchain(format!("the library `{name}` is not installed with its headers"))
+                        .note(format!("looked in {:?}", add_on.lib_dirs))
+                        .help("check the name, or install that library")
+                })
+            });
+            // A script may bring the headers for a library that was copied into the toolkit.
+            return found.or_else(|error| own.filter(|_| error.kind() != ErrorKind::Setting).ok_or(error));
+        }
+        own.ok_or_else(|| {
+            let error = Error::toolchain(format!(
+                "{} has no library `{name}` for {}",
+                self.tools.toolkit, self.platform.target
+            ));
+            match name.trim_end_matches("_static") {
+                _ if folders.lib_dirs.is_empty() => error.help(TargetFolders::HELP),
+                "cutlass" => error.help("CUTLASS has only headers: call cutlass(true) instead"),
+                part if INSTALLABLE.contains(&part) => {
+                    error.help(format!("run `cargo cuda setup --with {}`", name.replace('_', "-")))
+                }
+                _ => {
+                    let stem =
+                        |path: PathBuf| Some(file_name(&path).trim_start_matches("lib").split_once('.')?.0.to_owned());
+                    let known = files_in(&folders.lib_dirs).into_iter().filter_map(stem);
+                    let known = known.filter(|name| name.starts_with("cu") || name.starts_with("nv")).collect();
+                    error
+                        .note(format!("it has: {}", order::distinct(known).join(" ")))
+                        .help("check the name, or install that library")
+                }
+            }
+        })
+    }
+
+    fn find_in(&self, folders: &[PathBuf], name: &str) -> Option<PathBuf> {
         let fits = |file: &str| match self.platform.is_msvc() {
             true => file == format!("{name}.lib"),
             false => file
@@ -111,45 +207,43 @@ impl Libraries<'_> {
                 .and_then(|rest| rest.strip_prefix(name))
                 .is_some_and(|rest| rest == ".a" || rest.starts_with(".so")),
         };
-        let all: Vec<PathBuf> =
-            folders.lib_dirs.iter().flat_map(|folder| files::children(folder)).filter(|path| path.is_file()).collect();
-        let file_name = |path: &PathBuf| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
         // A shared library is preferred, as the linker would.
-        let fitting = all.iter().filter(|path| fits(&file_name(path)));
-        fitting.min_by_key(|path| file_name(path).ends_with(".a")).cloned().ok_or_else(|| {
-            let stem = |path| Some(file_name(path).trim_start_matches("lib").split_once('.')?.0.to_owned());
-            let known =
-                all.iter().filter_map(stem).filter(|name| name.starts_with("cu") || name.starts_with("nv")).collect();
-            let error = Error::toolchain(format!(
-                "{} has no library `{name}` for {}",
-                self.tools.toolkit, self.platform.target
-            ));
-            match name.trim_end_matches("_static") {
-                _ if folders.lib_dirs.is_empty() => error.help(TargetFolders::HELP),
-                "cublas" | "cufft" | "curand" | "nvrtc" => {
-                    error.help(format!("run `cargo cuda setup --with {}`", name.replace('_', "-")))
-                }
-                _ => error
-                    .note(format!("it has: {}", order::distinct(known).join(" ")))
-                    .help("check the name, or install that library"),
-            }
-        })
+        let fitting = files_in(folders).into_iter().filter(|path| fits(&file_name(path)));
+        fitting.min_by_key(|path| file_name(path).ends_with(".a"))
     }
 
     /// Cargo puts link folders that are below its target folder on the loader's path for `cargo run` and `cargo test`.
-    /// So the library, and those beside it that it may load, get links there. The wheels also lack the plain name.
-    fn expose(&self, library: &Path, name: &str) -> Result<()> {
+    /// So the library, and those that it may load, get links there. The wheels also lack the plain name.
+    fn expose(&self, library: &Path, name: &str, links: &Path, runtime_dirs: &mut Vec<PathBuf>) -> Result<()> {
+        let link_all = |folder: &Path, prefix: &str| {
+            let paths = if folder.starts_with("/usr/lib") { Vec::new() } else { files::children(folder) };
+            let is_wanted = |file: &str| file.starts_with(prefix) && file.contains(".so.");
+            let mut wanted = paths.iter().filter(|path| is_wanted(&file_name(path)));
+            wanted.try_for_each(|path| files::link(path, &links.join(file_name(path))))
+        };
         let folder = library.parent().unwrap_or(library);
-        if !folder.starts_with("/usr/lib") {
-            for path in files::children(folder).iter().filter(|path| path.to_string_lossy().contains(".so.")) {
-                files::link(path, &self.folder.join(path.file_name().unwrap_or_default()))?;
+        add_folder_of(library, runtime_dirs);
+        match AddOn::of_library(name) {
+            // An add-on loads parts of the toolkit. Its own folder may hold a whole conda environment's libraries.
+            Some(add_on) => {
+                if let Ok(cudart) = self.find("cudart") {
+                    link_all(cudart.parent().unwrap_or(&cudart), "")?;
+                    add_folder_of(&cudart, runtime_dirs);
+                }
+                link_all(folder, &format!("lib{}", add_on.name))?;
+                if let Some(runtime) = loader::newer_cxx_runtime(folder, &self.tools.host) {
+                    ["libstdc++.so", "libstdc++.so.6"]
+                        .iter()
+                        .try_for_each(|name| files::link(&runtime, &links.join(name)))?;
+                }
             }
+            None => link_all(folder, "")?,
         }
-        files::link(library, &self.folder.join(format!("lib{name}.so")))
+        files::link(library, &links.join(format!("lib{name}.so")))
     }
 
     /// The name to link for the driver. A stub must never be where the loader would take it for the real one.
-    fn driver(&self, search: &mut Vec<PathBuf>) -> Result<String> {
+    fn driver(&self, links: &Path, search: &mut Vec<PathBuf>) -> Result<String> {
         let (folders, host) = (&self.tools.folders, &self.tools.host);
         if let Some(stub) = folders.find("stubs/libcuda.so") {
             search.extend(stub.parent().map(Path::to_owned));
@@ -166,10 +260,10 @@ impl Libraries<'_> {
         let words = header.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let define = |name| ["", "_ptds", "_ptsz"].map(|suffix| format!("int {name}{suffix}(void) {{ return 34; }}\n"));
         let definitions = order::distinct(words.filter(is_function).flat_map(define).collect());
-        let source = self.folder.join("stub.c");
+        let source = links.join("stub.c");
         files::write(&source, definitions.concat().as_bytes())?;
         let mut command = Command::new(&host.path);
-        command.current_dir(&self.folder).args(host.flags.iter().filter(|flag| *flag != "-static"));
+        command.current_dir(links).args(host.flags.iter().filter(|flag| *flag != "-static"));
         process::checked(command.args([
             "-xc",
             "-shared",
@@ -180,5 +274,20 @@ impl Libraries<'_> {
             "libcuda_stub.so",
         ]))?;
         Ok("cuda_stub".to_owned())
+    }
+}
+
+fn file_name(path: &Path) -> String {
+    path.file_name().unwrap_or_default().to_string_lossy().into_owned()
+}
+
+fn files_in(folders: &[PathBuf]) -> Vec<PathBuf> {
+    folders.iter().flat_map(|folder| files::children(folder)).filter(|path| path.is_file()).collect()
+}
+
+fn add_folder_of(file: &Path, folders: &mut Vec<PathBuf>) {
+    let folder = file.parent().unwrap_or(file).to_owned();
+    if !folders.contains(&folder) {
+        folders.push(folder);
     }
 }

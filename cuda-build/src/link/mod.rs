@@ -4,6 +4,7 @@ pub(crate) mod archive;
 pub(crate) mod device;
 pub(crate) mod exports;
 pub(crate) mod libraries;
+mod loader;
 pub(crate) mod module;
 pub(crate) mod placeholder;
 mod private;

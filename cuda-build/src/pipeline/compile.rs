@@ -88,6 +88,7 @@ impl Pipeline<'_> {
         sources: &[(Source, Archs)],
         imports: &Exports,
     ) -> Result<Plan> {
+        let add_on_includes = Libraries::new(self.env, self.settings, tools, &self.platform).headers(self.product)?;
         let context = Context {
             name: self.name,
             product: self.product,
@@ -106,7 +107,7 @@ impl Pipeline<'_> {
                 family: tools.host.family,
                 host_flags: &tools.host.flags,
             },
-            imported_includes: &imports.includes,
+            imported_includes: &[&imports.includes[..], &add_on_includes].concat(),
             variable_flags: &flags::with_nvcc_variables(&super::batch::environment(self.env, tools), &[]),
             is_file: &|path| path.is_file(),
         };
@@ -254,7 +255,9 @@ impl Pipeline<'_> {
             objects.extend(members);
             extra.extend(needs_runtime.then_some("cudadevrt"));
         }
+        let libraries = Libraries::new(self.env, self.settings, tools, &self.platform);
         if objects.is_empty() && self.settings.libraries.is_empty() {
+            self.directives.extend(libraries.rpath_for_dependencies()?);
             return Ok(());
         }
         if !objects.is_empty() {
@@ -278,8 +281,7 @@ impl Pipeline<'_> {
             archive::create(&tools.host, &self.platform, &plan.folder, objects, &library)?;
             self.directives.push(Directive::LinkSearch(self.out_dir.clone()));
         }
-        let libraries = Libraries { tools, platform: &self.platform, folder: plan.folder.join("lib") };
-        let lines = libraries.lines(self.env, self.settings, after, &extra)?;
+        let lines = libraries.lines(&plan.folder.join("lib"), after, &extra)?;
         self.directives.extend(lines.directives);
         record.runtime_dirs = lines.runtime_dirs;
         Ok(())

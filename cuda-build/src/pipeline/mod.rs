@@ -207,7 +207,8 @@ impl<'a> Pipeline<'a> {
         }
         let sources = listing.sources;
         // A crate of headers, or one that only links the toolkit's libraries, has no sources.
-        let has_other_purpose = !self.settings.exported_includes.is_empty() || !self.settings.libraries.is_empty();
+        let has_other_purpose =
+            !self.settings.exported_includes.is_empty() || !self.settings.libraries.is_empty() || self.settings.rpath;
         if sources.is_empty()
             && !(has_other_purpose && self.product == Product::Library && self.settings.sources.dirs.is_empty())
         {

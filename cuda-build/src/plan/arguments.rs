@@ -40,6 +40,7 @@ pub(super) fn unit(
         arguments.extend(gencodes(archs.targets(), settings.lto && relocatable));
         arguments.extend(relocatable.then(|| "-rdc=true".to_owned()));
         arguments.extend(settings.max_registers.map(|count| format!("-maxrregcount={count}")));
+        arguments.extend(settings.cutlass.then(|| "--expt-relaxed-constexpr".to_owned()));
         arguments.extend(device_arguments(context, &own_flags)?);
         if (context.compiler.has_option)("frandom-seed") {
             // Without a seed, a file that has no external symbol gets a new module name each time.

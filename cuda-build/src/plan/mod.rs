@@ -35,7 +35,7 @@ pub(crate) struct Context<'a> {
     pub(crate) platform: &'a Platform,
     pub(crate) folders: &'a TargetFolders,
     pub(crate) compiler: Compiler<'a>,
-    /// The folders that other crates export.
+    /// The folders that other crates export, and those of add-ons such as CUTLASS.
     pub(crate) imported_includes: &'a [PathBuf],
     /// The words of `NVCC_PREPEND_FLAGS` and `NVCC_APPEND_FLAGS`.
     pub(crate) variable_flags: &'a [String],

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::{Budget, Cudart, DebugInfo, FileOptions, Report, Settings};
+use super::{Budget, DebugInfo, FileOptions, Report, Settings};
 use cuda_build_toolkit::Error;
 use cuda_build_toolkit::arch::IntoArchList;
 
@@ -264,27 +264,6 @@ impl Build {
     /// ```
     pub fn ptxas_flag(&mut self, flag: impl AsRef<str>) -> &mut Self {
         self.0.ptxas_flags.push(flag.as_ref().to_owned());
-        self
-    }
-
-    /// Chooses the CUDA runtime to link. The default is [`Cudart::Static`].
-    ///
-    /// ```
-    /// cuda_build::Build::new().cudart(cuda_build::Cudart::Shared);
-    /// ```
-    pub fn cudart(&mut self, runtime: Cudart) -> &mut Self {
-        self.0.cudart = Some(runtime);
-        self
-    }
-
-    /// Links a library of the toolkit: `cublas` for the shared one, `cublas_static` for the static one and
-    /// what it needs, `cuda` for the driver.
-    ///
-    /// ```
-    /// cuda_build::Build::new().link("cublas").link("cuda");
-    /// ```
-    pub fn link(&mut self, library: &str) -> &mut Self {
-        self.0.libraries.push(library.to_owned());
         self
     }
 

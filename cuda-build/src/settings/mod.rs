@@ -3,6 +3,7 @@
 mod budget;
 mod builder;
 mod file;
+mod libraries;
 mod sources;
 
 use std::path::PathBuf;
@@ -70,6 +71,8 @@ pub(crate) struct Settings {
     pub(crate) ptxas_flags: Vec<String>,
     pub(crate) cudart: Option<Cudart>,
     pub(crate) libraries: Vec<String>,
+    pub(crate) cutlass: bool,
+    pub(crate) rpath: bool,
     pub(crate) device_libraries: Vec<PathBuf>,
     pub(crate) exported_includes: Vec<PathBuf>,
     pub(crate) export_device_code: bool,

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | What does `80,90a` mean, and where does its code run? | [`arch`] |
 //! | Where are nvcc and the host compiler, and what can they do? | [`Toolkit`], [`Host`] |
+//! | Where are NCCL, cuDNN and CUTLASS? | [`AddOn`] |
 //! | Which GPUs does this machine have? | [`gpu`] |
 //! | How many registers does a kernel use? | [`usage`] |
 //! | What is this symbol called in the source? | [`names`] |
@@ -28,6 +29,6 @@ pub use base::env::Env;
 pub use base::error::{Error, ErrorKind, FULL_DISK, Result};
 pub use base::{digest, files, flags, glob, order, process, record, shell, sync};
 pub use toolkit::{
-    Family, HOST_VARIABLES, Host, Layout, Managed, Memo, NoMemo, Platform, REAL_NVCC, TargetFolders, Toolkit,
-    named_host_compiler,
+    AddOn, AddOnFolders, Family, HOST_VARIABLES, Host, Layout, Managed, Memo, NoMemo, Platform, REAL_NVCC,
+    TargetFolders, Toolkit, named_host_compiler,
 };

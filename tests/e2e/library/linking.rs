@@ -90,8 +90,8 @@ fn shared_libraries_and_the_driver_link_and_load_on_conda_and_wheels() {
         project.build(&ONE);
         assert!(needed_libraries(&project, &project.binary("demo")).contains("[libcuda.so.1]"));
     }
-    project.script(r#"Build::new().file("k.cu").link("cusparse").compile("k")"#);
-    project.cargo("build").envs(ONE).exits(101).says("has no library `cusparse`").says("it has: cudadevrt cudart");
+    project.script(r#"Build::new().file("k.cu").link("cublast").compile("k")"#);
+    project.cargo("build").envs(ONE).exits(101).says("has no library `cublast`").says("it has: cudadevrt cudart");
 }
 
 #[test]

@@ -83,6 +83,8 @@ setters! {
     per_thread_default_stream: bool,
     compress: bool,
     openmp: bool,
+    cutlass: bool,
+    rpath: bool,
     export_device_code: bool,
     debug_info: DebugInfo,
     cudart: Cudart,

@@ -1,5 +1,6 @@
 //! The CUDA toolkit: finding one, and what it can do.
 
+mod add_on;
 mod host;
 mod locate;
 mod managed;
@@ -10,6 +11,7 @@ mod target;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+pub use add_on::{AddOn, AddOnFolders};
 pub use host::{Family, HOST_VARIABLES, Host, named_host_compiler};
 pub use managed::Managed;
 pub use memo::{Memo, NoMemo};

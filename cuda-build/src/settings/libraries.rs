@@ -1,0 +1,50 @@
+//! The builder's setters for NVIDIA's libraries.
+
+use super::{Build, Cudart};
+
+impl Build {
+    /// Chooses the CUDA runtime to link. The default is [`Cudart::Static`].
+    ///
+    /// ```
+    /// cuda_build::Build::new().cudart(cuda_build::Cudart::Shared);
+    /// ```
+    pub fn cudart(&mut self, runtime: Cudart) -> &mut Self {
+        self.0.cudart = Some(runtime);
+        self
+    }
+
+    /// Links a library of the toolkit: `cublas` for the shared one, `cublas_static` for the static one and
+    /// what it needs, `cuda` for the driver. `nccl` and `cudnn` are found beside the toolkit, with their headers.
+    ///
+    /// ```
+    /// cuda_build::Build::new().link("cublas").link("cuda");
+    /// ```
+    pub fn link(&mut self, library: &str) -> &mut Self {
+        self.0.libraries.push(library.to_owned());
+        self
+    }
+
+    /// Puts CUTLASS's headers on the search path, and gives nvcc the `--expt-relaxed-constexpr` that they need.
+    ///
+    /// They are those that `CUTLASS_ROOT` names, or that `cargo cuda setup --with cutlass` installed.
+    ///
+    /// ```
+    /// cuda_build::Build::new().cutlass(true).archs("90a");
+    /// ```
+    pub fn cutlass(&mut self, on: bool) -> &mut Self {
+        self.0.cutlass = on;
+        self
+    }
+
+    /// Records the folders of the shared libraries in this package's programs, so that they start outside Cargo.
+    ///
+    /// That does not reach dependants. Their scripts can ask too, in a build with no sources.
+    ///
+    /// ```
+    /// cuda_build::Build::new().link("cublas").rpath(true);
+    /// ```
+    pub fn rpath(&mut self, on: bool) -> &mut Self {
+        self.0.rpath = on;
+        self
+    }
+}
