@@ -1,9 +1,10 @@
 //! The command line: which verb runs.
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cargo::runner;
 use crate::failure::{Exit, Result};
+use crate::project;
 use crate::sanitize::monitor::wrapper;
 use crate::{
     build, cache, check, debug, doctor, env, matrix, objdump, profile, prune, report, run, sanitize, setup, ui,
@@ -58,8 +59,10 @@ enum Verb {
 pub fn run() -> Result<Exit> {
     // Cargo passes the subcommand's name on; a user on a machine without Cargo need not.
     let arguments = std::env::args_os().enumerate().filter(|(index, argument)| *index != 1 || argument != "cuda");
-    let cli = Cli::parse_from(arguments.map(|(_, argument)| argument));
-    ui::init(cli.common);
+    let matches = Cli::command().get_matches_from(arguments.map(|(_, argument)| argument));
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    project::init(matches.subcommand().map_or(&matches, |(_, flags)| flags));
+    ui::init(cli.common, project::config().text(&["term", "color"]).as_deref());
     match cli.verb {
         Verb::Build(args) => build::run(&args),
         Verb::Check(args) => check::run(&args),

@@ -16,6 +16,7 @@ mod files;
 mod launcher;
 mod nvidia;
 mod process;
+mod project;
 mod source;
 #[cfg(test)]
 mod testing;

@@ -1,5 +1,6 @@
 //! End-to-end tests, with the real Cargo and real toolkits. They are one program, which links once.
 
+mod cargo_config;
 mod check;
 mod debug;
 mod device_code;
@@ -11,6 +12,7 @@ mod matrix;
 mod objdump;
 mod occupancy;
 mod packaging;
+mod pins;
 mod profile;
 mod prune;
 mod released;

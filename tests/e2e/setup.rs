@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use cuda_tests::{Cuda, Project, Run, cargo_cuda, wait_until};
+use cuda_tests::{Cuda, Project, Run, cargo_cuda, shell_script, wait_until};
 
 #[test]
 fn each_generation_installs_with_its_tools() {
@@ -50,7 +50,7 @@ fn what_cannot_be_installed_is_explained() {
         command
     };
     setup("--version 11.8").exits(2).says("from 12.1 on");
-    setup("--with cudnn").exits(2).says("nsight");
+    setup("--with tensorrt").exits(2).says("nsight");
     setup("--from wheels --version 12.9").exits(3).says("hold no nvcc").says("--from conda");
     setup("--from wheels --with nsight").exits(3).says("wheels lack nsight-compute");
     setup("--version 13.2")
@@ -59,6 +59,19 @@ fn what_cannot_be_installed_is_explained() {
         .env_remove("CONDA_EXE")
         .exits(3)
         .says("neither conda nor Python");
+}
+
+/// The wheels have no CUDA 12, so the choice shows with nothing downloaded.
+#[test]
+fn a_gpu_that_cuda_13_dropped_gets_cuda_12() {
+    let home = tempfile::tempdir().unwrap();
+    let volta = "case $1 in --query-gpu=compute_cap) echo 7.0;; --query*) echo '580.65.06, 7.0, 0, 16384, 0, Tesla V100';; \
+                 *) echo 'CUDA Version: 13.0';; esac";
+    shell_script(&home.path().join("nvidia-smi"), volta);
+    let mut setup = cargo_cuda();
+    setup.args(["setup", "--from=wheels"]).current_dir(&home).env("CARGO_CUDA_HOME", home.path());
+    let ran = setup.env("PATH", home.path()).exits(3);
+    ran.says("CUDA 12.9, because CUDA 13 cannot build for this machine's sm_70 GPU").says("--from conda");
 }
 
 #[test]

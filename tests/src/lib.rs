@@ -25,7 +25,7 @@ pub use run::{Ran, Run};
 pub use sccache::Sccache;
 pub use script::{Answer, Call, FileOption, Limit, Script, Spec};
 pub use seed::seed_target_folder;
-pub use toolkits::{Cuda, conda_package};
+pub use toolkits::{Cuda, conda_package, toolkits_home};
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {
@@ -58,6 +58,7 @@ pub fn clean_command(program: impl AsRef<std::ffi::OsStr>) -> Command {
         ["CUDA_", "CUDAARCHS", "NVCC", "TORCH_CUDA", "CARGO_CUDA_", "CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_TERM_"];
     let names =
         ["CONDA_PREFIX", "VIRTUAL_ENV", "DOCS_RS", "RUSTC_WRAPPER", "CARGO_TARGET_DIR", "OUT_DIR", "LD_LIBRARY_PATH"];
+    let names = [&names[..], &["NCCL_ROOT", "CUDNN_ROOT", "CUTLASS_ROOT"]].concat();
     for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
         if (prefixes.iter().any(|prefix| name.starts_with(prefix)) && name != "CUDA_VISIBLE_DEVICES")
             || names.contains(&&*name)

@@ -16,8 +16,8 @@ pub struct Cuda {
     pub root: PathBuf,
 }
 
-/// Beside the user's own toolkits, so that the tests never change which one the user's builds get.
-fn home() -> PathBuf {
+/// The tests' `CARGO_CUDA_HOME`. It is beside the user's, so that they never change which toolkit the user's builds get.
+pub fn toolkits_home() -> PathBuf {
     Managed::from_env(&Env::current()).expect("a data folder").folder().with_file_name("tests")
 }
 
@@ -56,7 +56,7 @@ impl Cuda {
         static KNOWN: Mutex<BTreeMap<String, Cuda>> = Mutex::new(BTreeMap::new());
         let install = || {
             let ran = cargo_cuda()
-                .env("CARGO_CUDA_HOME", home())
+                .env("CARGO_CUDA_HOME", toolkits_home())
                 .args(["setup", "--message-format=json"])
                 .args(arguments)
                 .ok();
@@ -98,9 +98,9 @@ impl Cuda {
 
 /// The prefix of a conda-forge environment called `name` that holds `packages`.
 pub fn conda_package(name: &str, packages: &[&str]) -> PathBuf {
-    let (program, prefix) = (conda(), home().join("programs").join(name));
-    std::fs::create_dir_all(home().join("programs")).unwrap();
-    let lock = std::fs::File::create(home().join("programs").join(format!("{name}.lock"))).unwrap();
+    let (program, prefix) = (conda(), toolkits_home().join("programs").join(name));
+    std::fs::create_dir_all(toolkits_home().join("programs")).unwrap();
+    let lock = std::fs::File::create(toolkits_home().join("programs").join(format!("{name}.lock"))).unwrap();
     lock.lock().unwrap();
     let (done, wanted) = (prefix.join("installed"), packages.join(" "));
     if std::fs::read_to_string(&done).ok().as_ref() != Some(&wanted) {

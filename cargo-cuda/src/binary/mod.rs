@@ -5,6 +5,7 @@
 mod bytes;
 mod contents;
 mod cubin;
+mod dynamic;
 mod elf;
 mod embedded;
 mod fatbin;
@@ -26,6 +27,7 @@ mod tests;
 
 pub use bytes::Malformed;
 pub use cubin::Cubin;
+pub use dynamic::Dynamic;
 pub use file::Binary;
 pub use fingerprint::{Fingerprint, Part, PartKind, fingerprint};
 pub use format::{Format, modules};

@@ -1,7 +1,6 @@
 //! `cargo cuda cache`
 
 use cuda_build_engine::Store;
-use cuda_build_toolkit::Env;
 use serde_json::json;
 
 use crate::failure::{Exit, Failure, Result};
@@ -27,7 +26,7 @@ enum Action {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let cache = Store::from_env(&Env::current())?;
+    let cache = Store::from_env(&crate::project::variables())?;
     let off =
         || Failure::unavailable("the cache is off").help("set CUDA_BUILD_CACHE to a folder, or unset it and set HOME");
     let folder = cache.folder().ok_or_else(off)?.to_string_lossy();

@@ -1,4 +1,4 @@
-//! The variables that Cargo is started with: the list of architectures, and the launcher's if the graph needs it.
+//! The variables that Cargo is started with: those of `--archs` and the pins, and the launcher's if the graph needs it.
 
 use std::collections::BTreeMap;
 use std::process::Command;
@@ -13,6 +13,7 @@ use super::selection::Selection;
 use crate::failure::Result;
 use crate::launcher::detect::{self, Need};
 use crate::launcher::{Launcher, SWITCH_VARIABLE, Switch};
+use crate::project::{self, Variable};
 use crate::ui;
 
 pub struct Environment {
@@ -21,23 +22,23 @@ pub struct Environment {
     pub launcher: Option<Launcher>,
     /// Whether the user turned the launcher off.
     pub is_off: bool,
-    /// From the command line.
-    archs: Option<String>,
+    /// The variables for `--archs` and the project's pins.
+    added: Vec<Variable>,
 }
 
-/// This process's variables, with CUDA's from `[env]` in Cargo's configuration, and `archs` as `CUDA_ARCHS`.
+/// What a build script would see without the launcher, with `archs` as `CUDA_ARCHS`.
 pub fn scripts_env(archs: Option<&str>) -> Result<Env> {
+    with_added(archs).map(|(env, _)| env)
+}
+
+/// [`scripts_env`], and those of its variables that Cargo has to be given.
+fn with_added(archs: Option<&str>) -> Result<(Env, Vec<Variable>)> {
     archs.map(str::parse::<ArchList>).transpose()?;
-    let mut variables = Env::current().all().clone();
-    let configured = cargo_config2::Config::load().map(|config| config.env).unwrap_or_default();
-    for (name, entry) in configured.into_iter().filter(|(name, _)| name.starts_with("CUDA") || name.starts_with("NVCC"))
-    {
-        if entry.force || !variables.contains_key(&name) {
-            variables.insert(name, entry.value);
-        }
-    }
-    variables.extend(archs.map(|list| ("CUDA_ARCHS".to_owned(), list.into())));
-    Ok(variables.into_iter().collect())
+    let (mut env, pins) = (project::variables(), project::pins()?);
+    let archs = archs.map(|list| ("CUDA_ARCHS", list.into())).or_else(|| pins.archs_variable(&env));
+    let added: Vec<Variable> = pins.toolkit_variable(&env)?.into_iter().chain(archs).collect();
+    added.iter().for_each(|(name, value)| env.set(name, value.clone()));
+    Ok((env, added))
 }
 
 impl Environment {
@@ -54,14 +55,17 @@ impl Environment {
 
     fn new(selection: &Selection) -> Result<Self> {
         let archs = Some(selection.arch_lists.join(",")).filter(|_| !selection.arch_lists.is_empty());
-        let env = scripts_env(archs.as_deref())?;
+        let (env, added) = with_added(archs.as_deref())?;
         let switch = if selection.no_launcher { Switch::Off } else { Switch::from_env(&env)? };
         let launcher = if switch == Switch::Off || !cfg!(unix) { None } else { launcher(selection, &env, switch)? };
-        Ok(Self { env, launcher, is_off: switch == Switch::Off, archs })
+        Ok(Self { env, launcher, is_off: switch == Switch::Off, added })
     }
 
     pub fn apply(&self, cargo: &mut Command) {
-        cargo.envs(self.archs.iter().map(|list| ("CUDA_ARCHS", list)));
+        cargo.envs(self.added.iter().cloned());
+        // `--archs` outranks an entry of `[env]`, even a forced one.
+        let forced = self.added.iter().filter(|(name, _)| project::config().is_forced(name));
+        cargo.args(forced.map(|(name, _)| format!("--config=env.{name}.force=false")));
         // The shell may have the stand-in on its `PATH` already.
         cargo.envs(self.is_off.then_some((SWITCH_VARIABLE, "off")));
         if let Some(launcher) = &self.launcher {

@@ -1,12 +1,16 @@
 //! The user's own runner, and how to put another in its place for one Cargo command.
 
 use std::ffi::OsString;
+use std::path::is_separator;
 use std::process::Command;
 
-use toml::{Table, Value};
+use cargo_metadata::cargo_platform::Platform;
+use toml::Value;
 
 use super::selection::Selection;
 use crate::failure::{Failure, Result};
+use crate::project;
+use crate::project::config::{Setting, cfgs_of, host_triple, variable_of};
 
 pub struct RunnerConfig {
     triple: String,
@@ -18,42 +22,25 @@ pub struct RunnerConfig {
 
 impl RunnerConfig {
     pub fn read(selection: &Selection) -> Result<Self> {
-        let unreadable =
-            |cause| Failure::bad_input("Cargo's configuration could not be read").note(format!("{cause:#}"));
-        let config = cargo_config2::Config::load().map_err(unreadable)?;
-        let overrides: Vec<Table> = selection.config.iter().rev().filter_map(|text| parse_override(text)).collect();
-        let overridden = |path: &[&str]| {
-            overrides
-                .iter()
-                .find_map(|table| path[1..].iter().try_fold(table.get(path[0])?, |value, key| value.get(key)))
+        let target = match &selection.targets()[..] {
+            [] => host_triple()?,
+            [target] => target.clone(),
+            _ => {
+                return Err(Failure::bad_input("`--target` or `build.target` names several targets")
+                    .help("choose one with `--target`"));
+            }
         };
-
-        let mut asked = Vec::from_iter(selection.target.iter().map(String::as_str));
-        asked.extend(overridden(&["build", "target"]).and_then(Value::as_str).filter(|_| selection.target.is_empty()));
-        let targets = config.build_target_for_config(asked).map_err(unreadable)?;
-        let [target] = &targets[..] else {
-            return Err(Failure::bad_input("`--target` or `build.target` names several targets")
-                .help("choose one with `--target`"));
-        };
-        let triple = target.triple().to_owned();
-
-        let sections = overrides.iter().filter_map(|table| table.get("target")?.as_table()).flatten();
-        if sections.into_iter().any(|(key, section)| key.starts_with("cfg(") && section.get("runner").is_some()) {
-            return Err(Failure::bad_input("a runner under `cfg(…)` cannot be chained from `--config`")
-                .help(format!("give it as `target.{triple}.runner`, or in a configuration file")));
-        }
-        let on_command_line = overridden(&["target", &triple, "runner"]).cloned();
-        let runner = match &on_command_line {
-            Some(value) => words(value),
-            None => (config.runner(target).map_err(unreadable)?)
-                .map_or_else(Vec::new, |runner| [vec![runner.path.into()], runner.args].concat()),
-        };
-        Ok(Self { triple, runner, on_command_line })
+        // A target's specification is known by the name of its file.
+        let triple = target.rsplit(['/', '\\']).next().unwrap_or(&target).trim_end_matches(".json").to_owned();
+        let own = project::config().get(&["target", &triple, "runner"]);
+        let on_command_line = own.as_ref().filter(|own| own.is_on_command_line).map(|own| own.value.clone());
+        let setting = if own.is_some() { own } else { runner_under_cfg(&target)? };
+        Ok(Self { triple, runner: setting.as_ref().map(words).unwrap_or_default(), on_command_line })
     }
 
     /// The variable through which [`Self::replace`] works.
     pub fn variable(&self) -> String {
-        format!("CARGO_TARGET_{}_RUNNER", self.triple.to_uppercase().replace(['-', '.'], "_"))
+        variable_of(&["target", &self.triple, "runner"])
     }
 
     /// Makes `program argument` the runner. Neither may hold a space.
@@ -70,19 +57,30 @@ impl RunnerConfig {
     }
 }
 
-/// A `--config` value is a file, or a line of TOML. Cargo reports those that are neither.
-fn parse_override(text: &str) -> Option<Table> {
-    std::fs::read_to_string(text).as_deref().unwrap_or(text).parse().ok()
+/// The runner of the `[target.'cfg(…)']` that holds for `target`.
+fn runner_under_cfg(target: &str) -> Result<Option<Setting>> {
+    let config = project::config();
+    let with_runner = |key: &str| Some((key.parse::<Platform>().ok()?, config.get(&["target", key, "runner"])?));
+    let keys = config.keys("target").into_iter().filter(|key| key.starts_with("cfg("));
+    let mut sections: Vec<_> = keys.filter_map(with_runner).collect();
+    if !sections.is_empty() {
+        let cfgs = cfgs_of(target)?;
+        sections.retain(|(platform, _)| platform.matches(target, &cfgs));
+    }
+    if let [(one, _), (other, _), ..] = &sections[..] {
+        return Err(Failure::bad_input(format!("both `{one}` and `{other}` give a runner in Cargo's configuration"))
+            .help(format!("remove one, or choose with `target.{target}.runner`")));
+    }
+    Ok(sections.pop().map(|(_, runner)| runner))
 }
 
-fn words(runner: &Value) -> Vec<OsString> {
-    let mut words: Vec<OsString> = match runner {
+fn words(runner: &Setting) -> Vec<OsString> {
+    let mut words: Vec<OsString> = match &runner.value {
         Value::Array(words) => words.iter().filter_map(Value::as_str).map(Into::into).collect(),
         other => other.as_str().unwrap_or_default().split_whitespace().map(Into::into).collect(),
     };
-    // Tests start in their package's folder, where a relative path would lead elsewhere.
-    if let Some(program) = words.first_mut().filter(|program| program.to_string_lossy().contains('/')) {
-        *program = std::path::absolute(&program).map_or_else(|_| program.clone(), Into::into);
+    if let Some(program) = words.first_mut().filter(|program| program.to_string_lossy().contains(is_separator)) {
+        *program = runner.base.join(&program).into();
     }
     words
 }

@@ -9,7 +9,8 @@ use cargo_metadata::Metadata;
 use super::executable;
 use super::message_format::{MessageFormat, Reporting};
 use crate::failure::{Failure, Result};
-use crate::{process, ui};
+use crate::project::config::host_triple;
+use crate::{process, project, ui};
 
 /// What to build. With `--file`, a verb declares `conflicts_with = "Selection"`.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -174,12 +175,16 @@ impl Selection {
         flags.switch("--all-features", self.all_features).switch("--no-default-features", self.no_default_features).0
     }
 
+    /// The targets of `--target`, or else of `build.target`.
+    pub(super) fn targets(&self) -> Vec<String> {
+        let targets = if self.target.is_empty() { project::config().targets() } else { self.target.clone() };
+        targets.into_iter().filter_map(|it| if it == "host-tuple" { host_triple().ok() } else { Some(it) }).collect()
+    }
+
     /// The workspace with the dependencies that these features give it. `None` if Cargo cannot tell.
     pub(super) fn graph(&self) -> Result<Option<Metadata>> {
-        let config = cargo_config2::Config::load().ok();
-        let host = config.as_ref().and_then(|config| config.host_triple().ok()).map(str::to_owned);
-        let targets = config.and_then(|config| config.build_target_for_cli(&self.target).ok());
-        let platforms = Flags::default().each("--filter-platform=", host.iter().chain(targets.iter().flatten()));
+        let targets = self.targets();
+        let platforms = Flags::default().each("--filter-platform=", host_triple().ok().iter().chain(&targets));
         let mut command = executable::command()?;
         command.args(["metadata", "--format-version=1", "--color=always"]).args(self.graph_flags()).args(platforms.0);
         command.envs(self.target_dir.iter().map(|folder| ("CARGO_TARGET_DIR", folder)));
@@ -230,14 +235,8 @@ impl Selection {
 
     /// How many jobs Cargo runs at once: `--jobs`, or else `build.jobs`. A negative number counts back from the cores.
     pub fn job_count(&self) -> usize {
-        let in_flag = |text: &String| {
-            toml::from_str::<toml::Table>(text).ok()?.get("build")?.get("jobs")?.as_integer()?.try_into().ok()
-        };
-        let configured = || cargo_config2::Config::load().ok()?.build.jobs;
-        let jobs: Option<i32> = match &self.jobs {
-            Some(text) => text.parse().ok(),
-            None => self.config.iter().rev().find_map(in_flag).or_else(configured),
-        };
+        let jobs = self.jobs.clone().or_else(|| project::config().text(&["build", "jobs"]));
+        let jobs: Option<i32> = jobs.and_then(|text| text.parse().ok());
         match jobs.unwrap_or(0) {
             count @ 1.. => count as usize,
             fewer => process::parallel::cores().saturating_sub(fewer.unsigned_abs() as usize).max(1),

@@ -6,8 +6,8 @@ mod render;
 use std::path::PathBuf;
 
 use cuda_build::Toolkit;
+use cuda_build_toolkit::Host;
 use cuda_build_toolkit::gpu::Driver;
-use cuda_build_toolkit::{Env, Host};
 
 use self::checks::Status;
 use self::render::print;
@@ -25,7 +25,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let env = Env::current();
+    let env = crate::project::env()?;
     let (found, driver) = (Toolkit::find_in(&env), Driver::find());
     let toolkit = found.as_ref().ok();
     let triple =

@@ -6,7 +6,7 @@ use cuda_build_toolkit::{Env, Toolkit, shell};
 use crate::cargo::scripts_env;
 use crate::failure::{Exit, Failure, Result};
 use crate::launcher::{Change, Launcher, Switch};
-use crate::ui;
+use crate::{project, ui};
 
 /// Print the launcher's environment, for plain Cargo, other tools, or a CI job
 #[derive(Debug, clap::Args)]
@@ -39,7 +39,11 @@ pub fn run(args: &Args) -> Result<Exit> {
     let env = scripts_env(args.archs.as_deref())?;
     let mut changes = Vec::from_iter(env.os("CUDA_ARCHS").map(|list| ("CUDA_ARCHS", Change::Set(list.into()))));
     match Switch::from_env(&env)? {
-        Switch::Off => ui::warning("CUDA_BUILD_LAUNCHER=off, so none of the launcher's variables is printed"),
+        Switch::Off => {
+            ui::warning("CUDA_BUILD_LAUNCHER=off, so none of the launcher's variables is printed");
+            let pinned = project::pins()?.toolkit_variable(&project::variables())?;
+            changes.extend(pinned.map(|(name, root)| (name, Change::Set(root))));
+        }
         Switch::Auto | Switch::On => {
             let toolkit = Toolkit::find_in(&env, &Store::from_env(&env)?)?;
             changes.extend(Launcher::new(&env, toolkit, None)?.changes(&env));

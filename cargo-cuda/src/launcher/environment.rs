@@ -95,6 +95,11 @@ impl Launcher {
         ("LD_LIBRARY_PATH", Change::Prepend(vec![self.tree.libraries()]))
     }
 
+    /// The toolkit's own folders of libraries, then the links that also lead to NCCL and cuDNN.
+    pub fn library_folders(&self) -> Vec<PathBuf> {
+        [self.toolkit.lib_dirs(), &[self.tree.libraries()]].concat()
+    }
+
     pub fn apply(&self, command: &mut Command, env: &Env) {
         command.envs(self.changes(env).into_iter().map(|(name, change)| (name, change.value(name, env))));
     }

@@ -16,3 +16,4 @@ mod tree;
 pub use environment::{Change, Launcher, archs_origin};
 pub use record::SETTINGS_VARIABLE;
 pub use switch::{SWITCH_VARIABLE, Switch};
+pub use tree::is_cudas;

@@ -9,7 +9,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::{Env, Managed, REAL_NVCC, Toolkit, files};
+use cuda_build_toolkit::{Env, Layout, Managed, REAL_NVCC, Toolkit, files};
 
 use crate::failure::{At, Failure, Result};
 
@@ -94,6 +94,8 @@ fn libraries(toolkit: &Toolkit) -> BTreeMap<OsString, PathBuf> {
     let mut found = BTreeMap::new();
     // conda puts cuDNN and NCCL in its top `lib`, beside a libstdc++ that must stay off the link path.
     let folders = toolkit.lib_dirs().iter().cloned().chain([toolkit.root().join("lib")]);
+    let own_wheels = ["nccl", "cudnn"].map(|name| toolkit.root().with_file_name(name).join("lib"));
+    let folders = folders.chain(own_wheels.into_iter().filter(|_| toolkit.layout() == Layout::Wheels));
     for path in folders.flat_map(|folder| files::children(&folder)) {
         let Some(name) = path.file_name().and_then(|name| name.to_str()).filter(|name| is_cudas(name)) else {
             continue;
@@ -106,7 +108,8 @@ fn libraries(toolkit: &Toolkit) -> BTreeMap<OsString, PathBuf> {
     found
 }
 
-fn is_cudas(name: &str) -> bool {
+/// Whether an entry of a folder of libraries is NVIDIA's, by its name.
+pub fn is_cudas(name: &str) -> bool {
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
     name == "stubs"
         || (starts(&["libcu", "libnv", "libnpp", "libnccl"]) && !starts(&["libcurl", "libcups", "libcurses"]))

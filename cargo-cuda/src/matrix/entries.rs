@@ -2,11 +2,12 @@
 
 use cargo_metadata::{Metadata, Package};
 use cuda_build::ArchList;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 
 use crate::failure::{Failure, Result};
-use crate::ui;
+use crate::project::table::{checked_table, text, words, wrong_type};
 use crate::ui::suggestions::near_names;
+use crate::{project, ui};
 
 const ENTRY_KEYS: [&str; 6] = ["name", "archs", "features", "no-default-features", "target", "except"];
 const MAX_NAME_CHARS: usize = 100;
@@ -88,12 +89,14 @@ pub fn of_flags(lists: &[String]) -> Result<Vec<Entry>> {
 
 /// The selected package's own matrix, or else the workspace's.
 pub fn of_manifest(metadata: &Metadata, selected: &[&Package]) -> Result<Vec<Entry>> {
-    let own: Vec<_> = selected.iter().filter(|package| package.metadata.get("cuda").is_some()).collect();
-    let (table, heading, manifest) = match (&own[..], metadata.workspace_metadata.get("cuda")) {
+    // This also checks the keys beside `matrix`.
+    project::pins()?;
+    let own: Vec<_> = selected.iter().filter(|package| package.metadata.pointer("/cuda/matrix").is_some()).collect();
+    let (list, heading, manifest) = match (&own[..], metadata.workspace_metadata.pointer("/cuda/matrix")) {
         ([package], workspace) if selected.len() == 1 || workspace.is_none() => {
-            (&package.metadata["cuda"], "package", package.manifest_path.clone())
+            (&package.metadata["cuda"]["matrix"], "package", package.manifest_path.clone())
         }
-        (_, Some(table)) => (table, "workspace", metadata.workspace_root.join("Cargo.toml")),
+        (_, Some(list)) => (list, "workspace", metadata.workspace_root.join("Cargo.toml")),
         ([], None) => {
             return Err(Failure::bad_input("the matrix has no entries").help(
                 "give `--archs` once for each, or add `[[workspace.metadata.cuda.matrix]]` tables with `name` and `archs`",
@@ -105,12 +108,11 @@ pub fn of_manifest(metadata: &Metadata, selected: &[&Package]) -> Result<Vec<Ent
                 .help("choose one with `-p`"));
         }
     };
-    of_table(table).map_err(|failure| failure.note(format!("in [{heading}.metadata.cuda] of {manifest}")))
+    of_list(list).map_err(|failure| failure.note(format!("in [{heading}.metadata.cuda] of {manifest}")))
 }
 
-fn of_table(table: &Value) -> Result<Vec<Entry>> {
-    let entries = checked_table(table, &["matrix"])?.get("matrix").and_then(Value::as_array);
-    let entries = entries.filter(|entries| !entries.is_empty());
+fn of_list(list: &Value) -> Result<Vec<Entry>> {
+    let entries = list.as_array().filter(|entries| !entries.is_empty());
     let entries = entries.ok_or_else(|| wrong_type("matrix", "a list of tables, each with `name` and `archs`"))?;
     distinct(entries.iter().map(Entry::of_table).collect::<Result<_>>()?)
 }
@@ -150,37 +152,6 @@ pub fn listing(entries: &[Entry]) -> Value {
     json!({ "include": entries.iter().map(row).collect::<Vec<_>>() })
 }
 
-fn checked_table<'v>(value: &'v Value, keys: &[&str]) -> Result<&'v Map<String, Value>> {
-    let known = format!("the keys are: {}", keys.join(", "));
-    let table = value.as_object().ok_or_else(|| Failure::bad_input(format!("{value} is not a table")).note(&known))?;
-    let Some(unknown) = table.keys().find(|key| !keys.contains(&key.as_str())) else { return Ok(table) };
-    let near = near_names(unknown, keys.iter().map(|&key| key.to_owned()));
-    Err(Failure::bad_input(format!("unknown key `{}`", ui::plain(unknown)))
-        .note(known)
-        .help(format!("did you mean `{}`?", near[0])))
-}
-
-fn text(table: &Map<String, Value>, key: &str) -> Result<Option<String>> {
-    table.get(key).map(|value| value.as_str().map(str::to_owned).ok_or_else(|| wrong_type(key, "a string"))).transpose()
-}
-
-/// One string or number, or a list of them.
-fn words(table: &Map<String, Value>, key: &str) -> Result<Vec<String>> {
-    let word = |value: &Value| match value {
-        Value::String(text) => Ok(text.clone()),
-        Value::Number(number) => Ok(number.to_string()),
-        _ => Err(wrong_type(key, "a string, or a list of strings")),
-    };
-    match table.get(key) {
-        Some(Value::Array(values)) => values.iter().map(word).collect(),
-        value => value.into_iter().map(word).collect(),
-    }
-}
-
-fn wrong_type(key: &str, expected: &str) -> Failure {
-    Failure::bad_input(format!("`{key}` must be {expected}"))
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -188,15 +159,15 @@ mod tests {
     use super::*;
 
     fn error(entries: Value) -> String {
-        let failure = of_table(&json!({ "matrix": entries })).unwrap_err();
+        let failure = of_list(&entries).unwrap_err();
         format!("{} {}", failure.message, failure.helps.concat())
     }
 
     #[test]
     fn lists_are_written_as_text_or_as_arrays() {
-        let table = json!({ "matrix": [{ "name": "a", "archs": [80, 8.6, "90a"], "features": "fast" }] });
+        let list = json!([{ "name": "a", "archs": [80, 8.6, "90a"], "features": "fast" }]);
         let expected = json!({ "include": [{ "name": "a", "archs": "80,8.6,90a", "features": "fast", "target": "" }] });
-        assert_eq!(listing(&of_table(&table).unwrap()), expected);
+        assert_eq!(listing(&of_list(&list).unwrap()), expected);
     }
 
     #[test]

@@ -9,14 +9,13 @@ mod render;
 use std::cmp::Reverse;
 
 use cuda_build::Toolkit;
-use cuda_build_toolkit::Env;
 
 use self::build::Context;
 use self::index::{Output, Record};
 use self::render::summarise;
 use crate::failure::{At, Exit, Result};
 use crate::ui::{self, Format};
-use crate::{files, process};
+use crate::{files, process, project};
 
 pub use args::Args;
 
@@ -35,7 +34,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         return Ok(Exit::Clean);
     }
 
-    let (metadata, toolkit) = (metadata?, Toolkit::find_in(&Env::current())?);
+    let (metadata, toolkit) = (metadata?, Toolkit::find_in(&project::env()?)?);
     let target_dir = metadata.target_directory.join("cuda-matrix").into_std_path_buf();
     let out_dir = args.out_dir.clone().unwrap_or_else(|| target_dir.join("dist"));
     std::fs::create_dir_all(&target_dir).at("make", &target_dir)?;

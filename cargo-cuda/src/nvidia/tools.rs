@@ -4,18 +4,19 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cuda_build::{ErrorKind, Toolkit};
-use cuda_build_toolkit::{Env, Managed};
+use cuda_build_toolkit::Managed;
 
 use crate::failure::{Failure, Result};
+use crate::project;
 
 /// The toolkit that a build script would use. `None` if there is none; an error if a setting is wrong.
 pub fn toolkit() -> Result<Option<&'static Toolkit>> {
-    static FOUND: OnceLock<std::result::Result<Toolkit, cuda_build::Error>> = OnceLock::new();
-    match FOUND.get_or_init(|| Toolkit::find_in(&Env::current())) {
-        Ok(toolkit) => Ok(Some(toolkit)),
+    static FOUND: OnceLock<Result<Option<Toolkit>>> = OnceLock::new();
+    let find = || match Toolkit::find_in(&project::env()?) {
         Err(error) if error.kind() == ErrorKind::ToolkitNotFound => Ok(None),
-        Err(error) => Err(error.clone().into()),
-    }
+        found => Ok(Some(found?)),
+    };
+    FOUND.get_or_init(find).as_ref().map(Option::as_ref).map_err(Clone::clone)
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -73,12 +74,13 @@ impl Tool {
 
     /// Looks at its variable, the toolkit, `PATH`, what `cargo cuda setup` installed, then Nsight's own folders.
     pub fn find(self) -> Result<Option<PathBuf>> {
-        if let Some(value) = std::env::var_os(self.variable()).filter(|value| !value.is_empty()) {
+        let env = project::variables();
+        if let Some(value) = env.os(&self.variable()) {
             let wrong = Failure::bad_input(format!("{}={} is not a program", self.variable(), value.display()));
-            return which::which(&value).map(Some).map_err(|_| wrong.help("correct it, or unset it"));
+            return which::which(value).map(Some).map_err(|_| wrong.help("correct it, or unset it"));
         }
         let toolkit = toolkit()?;
-        let managed = Managed::from_env(&Env::current()).and_then(|managed| managed.current());
+        let managed = Managed::from_env(&env).and_then(|managed| managed.current());
         let program = |folder: PathBuf| which::which(folder.join(self.name())).ok();
         let roots = toolkit.map(|toolkit| toolkit.root().to_owned()).into_iter().chain(managed.clone());
         Ok((toolkit.and_then(|toolkit| toolkit.tool(self.name())))

@@ -10,23 +10,24 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cuda_build::Toolkit;
-use cuda_build_toolkit::gpu::Driver;
 use cuda_build_toolkit::{Env, Managed};
 use serde::{Deserialize, Serialize};
 
-use super::packages::{Part, Release, Source};
+use super::packages::{self, Source};
+use super::release;
 use crate::failure::{At, Failure, Result};
 use crate::files;
+use crate::project::{self, INSTALL_RECORD, Part, Release};
 use crate::{process, ui};
-
-const RECORD: &str = "cargo-cuda-install.json";
 
 /// What to install. Whatever is `None` is chosen for this machine.
 #[derive(Debug, Default)]
 pub struct Request {
     pub release: Option<Release>,
+    /// The project's release, which `release` outranks.
+    pub pinned: Option<Release>,
     pub source: Option<Source>,
-    pub parts: BTreeSet<Part>,
+    pub parts: Vec<Part>,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -36,8 +37,8 @@ struct Record {
 }
 
 /// Installs what is missing, and makes it the toolkit of builds that find no other.
-pub fn install(request: &Request) -> Result<Toolkit> {
-    let managed = Managed::from_env(&Env::current()).ok_or_else(|| {
+pub fn install(request: &Request, env: &Env) -> Result<Toolkit> {
+    let managed = Managed::from_env(env).ok_or_else(|| {
         Failure::unavailable("there is no data folder to install in").help("set CARGO_CUDA_HOME or HOME")
     })?;
     fs::create_dir_all(managed.folder())
@@ -48,31 +49,37 @@ pub fn install(request: &Request) -> Result<Toolkit> {
     let _lock = files::lock(&lock_path, on_wait)?.at("lock", &lock_path)?;
 
     // `setup --with gdb` adds to the installation in use.
-    let current = current(&managed).filter(|_| request.release.is_none() && request.source.is_none());
-    let release = (request.release.or(current.map(|(release, _)| release)))
-        .unwrap_or_else(|| Release::default_for(Driver::find().and_then(|driver| driver.cuda)));
+    let current = current(&managed).filter(|(release, _)| {
+        request.release.is_none() && request.source.is_none() && request.pinned.is_none_or(|pinned| pinned == *release)
+    });
+    let release = request.release.or(request.pinned).or(current.map(|(release, _)| release));
+    let release = release.unwrap_or_else(|| release::default(env));
     let source = request.source.or(current.map(|(_, source)| source)).unwrap_or_else(Source::available);
     let name = format!("{release}-{source}");
     let folder = managed.folder().join(&name);
-    let record_path = folder.join(RECORD);
+    let record_path = folder.join(INSTALL_RECORD);
     let record = fs::read(&record_path).ok().and_then(|json| serde_json::from_slice::<Record>(&json).ok());
     let record = record.filter(|_| managed.root_of(&name).is_some());
 
     let mut parts = record.as_ref().map(|record| record.parts.clone()).unwrap_or_default();
-    let missing: Vec<Part> = request.parts.difference(&parts).copied().collect();
+    let needed = request.parts.iter().flat_map(|&part| packages::needs(part));
+    let missing = Vec::from_iter(&request.parts.iter().chain(needed).copied().collect::<BTreeSet<_>>() - &parts);
     if record.is_none() || !missing.is_empty() {
         let is_new = record.is_none();
         let staging = managed.folder().join("staging");
-        let command =
-            source.command(release, is_new, &missing, if source == Source::Conda { &folder } else { &staging })?;
-        ui::status("Installing", format_args!("CUDA {release} from {} in {}", source.provider(), folder.display()));
+        let commands =
+            source.commands(release, is_new, &missing, if source == Source::Conda { &folder } else { &staging })?;
+        let what = format!("CUDA {release}{}", project::with_parts(&missing));
+        ui::status("Installing", format_args!("{what} from {} in {}", source.provider(), folder.display()));
         ui::err("             It is NVIDIA's software, under NVIDIA's licence: https://docs.nvidia.com/cuda/eula/");
         let unfinished =
             || [&staging].into_iter().chain(is_new.then_some(&folder)).for_each(|path| drop(fs::remove_dir_all(path)));
         unfinished();
-        let installed = run_installer(command, release, source).and_then(|()| merge(&staging, &folder));
-        installed.inspect_err(|_| unfinished())?;
-        let _ = fs::remove_dir_all(&staging);
+        for command in commands {
+            let installed = run_installer(command, &what, source).and_then(|()| merge(&staging, &folder));
+            installed.inspect_err(|_| unfinished())?;
+            let _ = fs::remove_dir_all(&staging);
+        }
         parts.extend(missing);
     }
 
@@ -81,6 +88,7 @@ pub fn install(request: &Request) -> Result<Toolkit> {
     let toolkit = Toolkit::find_in(&[("CUDA_PATH", root)].into_iter().collect())?;
     files::write(&record_path, &serde_json::to_vec(&Record { version: 1, parts }).unwrap_or_default())?;
     managed.set_current(&name)?;
+    release::warn_of_older_gpus(&toolkit);
     Ok(toolkit)
 }
 
@@ -90,7 +98,7 @@ fn current(managed: &Managed) -> Option<(Release, Source)> {
     Some((release.parse().ok()?, clap::ValueEnum::from_str(source, false).ok()?))
 }
 
-fn run_installer(mut command: Command, release: Release, source: Source) -> Result<()> {
+fn run_installer(mut command: Command, what: &str, source: Source) -> Result<()> {
     let bar = ui::progress("Installing", None);
     let follow = |reader: &mut dyn BufRead| {
         let show = |line: &String| match line.trim() {
@@ -108,7 +116,7 @@ fn run_installer(mut command: Command, release: Release, source: Source) -> Resu
     }
     let messages = if stderr.is_empty() { stdout } else { stderr };
     let other = if source == Source::Conda { "wheels" } else { "conda" };
-    Err(Failure::unavailable(format!("CUDA {release} could not be installed from {}", source.provider()))
+    Err(Failure::unavailable(format!("{what} could not be installed from {}", source.provider()))
         .note(ui::plain(&messages[messages.len().saturating_sub(15)..].join("\n")))
         .help(format!("check the network; or try another `--version`, or `--from {other}`")))
 }

@@ -1,38 +1,62 @@
 //! `cargo cuda setup`
 
-pub mod install;
+mod install;
 mod packages;
+mod release;
 
-use self::install::Request;
-use self::packages::{Part, Release, Source};
+use std::path::PathBuf;
+
+use self::install::{Request, install};
+use self::packages::Source;
 use crate::failure::{Exit, Result};
 use crate::nvidia::tools;
+use crate::project::{self, Part, Release};
 use crate::ui::{self, Format};
 
 /// Install a CUDA toolkit in your data folder
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cargo cuda setup\n  cargo cuda setup --version 12.9 --with nsight,cublas")]
 pub struct Args {
-    /// The CUDA release [default: the one set up before; else 13.2, or 12.9 for a CUDA 12 driver]
+    /// The CUDA release [default: the pinned one; else the one set up before; else 13.2, or 12.9 for older GPUs and drivers]
     #[arg(long, value_name = "V")]
     version: Option<Release>,
-    /// Further parts, separated by commas
+    /// Further parts, separated by commas [default: the pinned ones]
     #[arg(long, value_name = "LIST", value_delimiter = ',', ignore_case = true)]
     with: Vec<Part>,
     /// Where to get it [default: conda if it is installed]
     #[arg(long, value_name = "SOURCE")]
     from: Option<Source>,
+    /// The Cargo.toml whose workspace has the pins
+    #[arg(long, value_name = "PATH")]
+    manifest_path: Option<PathBuf>,
     /// How to print the result
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     message_format: Format,
 }
 
+/// For `--setup`: installs what the project pins, unless builds find it already. `arch_lists` are those of `--archs`.
+pub fn if_needed(arch_lists: &[String]) -> Result<()> {
+    let (pins, mut env) = (project::pins()?, project::variables());
+    if !arch_lists.is_empty() {
+        env.set("CUDA_ARCHS", arch_lists.join(",").into());
+    }
+    if pins.needs_setup(&env) {
+        install(&Request { pinned: pins.toolkit, parts: pins.with.clone(), ..Request::default() }, &env)?;
+    }
+    Ok(())
+}
+
 pub fn run(args: &Args) -> Result<Exit> {
-    let toolkit = install::install(&Request {
-        release: args.version,
-        source: args.from,
-        parts: args.with.iter().copied().collect(),
-    })?;
+    let (pins, env) = (project::pins()?, project::variables());
+    match &pins.unread {
+        Some(failure) if args.manifest_path.is_some() => return Err(failure.clone()),
+        Some(failure) => {
+            ui::warning(format_args!("{}, so no pins are used: {}", failure.message, failure.notes.concat()))
+        }
+        None => {}
+    }
+    let parts = if args.with.is_empty() { pins.with.clone() } else { args.with.clone() };
+    let toolkit = install(&Request { release: args.version, pinned: pins.toolkit, source: args.from, parts }, &env)?;
     match args.message_format {
         Format::Human => outln!("CUDA {} is ready in {}", toolkit.version(), toolkit.root().display()),
         Format::Json => {

@@ -1,45 +1,11 @@
-//! Which packages make up a toolkit, and the command that installs them.
+//! Which packages make up a toolkit, and the commands that install them.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::str::FromStr;
-
-use serde::{Deserialize, Serialize};
 
 use crate::failure::{Failure, Result};
-
-/// A CUDA release, such as 13.2.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Release(pub u64, pub u64);
-
-impl Release {
-    /// `driver` is the CUDA version of the installed driver. Machine code runs on any driver of its major version.
-    pub fn default_for(driver: Option<(u64, u64)>) -> Self {
-        match driver {
-            Some((..=12, _)) => Self(12, 9),
-            _ => Self(13, 2),
-        }
-    }
-}
-
-impl fmt::Display for Release {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.0, self.1)
-    }
-}
-
-impl FromStr for Release {
-    type Err = String;
-
-    fn from_str(text: &str) -> std::result::Result<Self, String> {
-        let numbers =
-            || text.split_once('.').and_then(|(major, minor)| Some(Self(major.parse().ok()?, minor.parse().ok()?)));
-        numbers()
-            .filter(|release| *release >= Self(12, 1))
-            .ok_or_else(|| "give a release from 12.1 on, such as 13.2".into())
-    }
-}
+use crate::project::{Part, Release};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Source {
@@ -49,48 +15,47 @@ pub enum Source {
     Wheels,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Part {
-    /// Nsight Compute, with the nsys inside it, for `cargo cuda profile`
-    #[value(alias = "ncu", alias = "nsys", alias = "nsight-compute")]
-    Nsight,
-    /// cuda-gdb, for `cargo cuda debug`
-    #[value(alias = "cuda-gdb")]
-    Gdb,
-    /// The run-time compiler
-    Nvrtc,
-    /// cuBLAS
-    Cublas,
-    /// cuFFT
-    Cufft,
-    /// cuRAND
-    Curand,
-    /// cuBLAS, to link statically
-    CublasStatic,
-    /// cuFFT, to link statically
-    CufftStatic,
-    /// cuRAND, to link statically
-    CurandStatic,
-    /// The run-time compiler, to link statically
-    NvrtcStatic,
+/// Where NVIDIA's wheels have a part.
+enum Wheel {
+    /// An extra of the `cuda-toolkit` wheel.
+    Extra(&'static str),
+    /// A wheel for each major release of CUDA, whose number ends its name.
+    ForMajor(&'static str),
+    /// A wheel for all releases.
+    Common(&'static str),
+    Missing,
 }
 
-impl Part {
-    /// Its conda-forge packages, and its extra of NVIDIA's `cuda-toolkit` wheel if it has one.
-    fn packages(self) -> (&'static str, Option<&'static str>) {
-        match self {
-            Self::Nsight => ("nsight-compute", None),
-            Self::Gdb => ("cuda-gdb", None),
-            Self::Nvrtc => ("cuda-nvrtc-dev", Some("nvrtc")),
-            Self::Cublas => ("libcublas-dev", Some("cublas")),
-            Self::Cufft => ("libcufft-dev", Some("cufft")),
-            Self::Curand => ("libcurand-dev", Some("curand")),
-            Self::CublasStatic => ("libcublas-static libcublas-dev", None),
-            Self::CufftStatic => ("libcufft-static libcufft-dev", None),
-            Self::CurandStatic => ("libcurand-static libcurand-dev", None),
-            Self::NvrtcStatic => ("cuda-nvrtc-static cuda-nvrtc-dev", None),
-        }
+/// A part's conda-forge packages, and its wheel.
+fn packages(part: Part) -> (&'static str, Wheel) {
+    match part {
+        Part::Nsight => ("nsight-compute", Wheel::Missing),
+        Part::Gdb => ("cuda-gdb", Wheel::Missing),
+        Part::Nvrtc => ("cuda-nvrtc-dev", Wheel::Extra("nvrtc")),
+        Part::Cublas => ("libcublas-dev", Wheel::Extra("cublas")),
+        Part::Cufft => ("libcufft-dev", Wheel::Extra("cufft")),
+        Part::Curand => ("libcurand-dev", Wheel::Extra("curand")),
+        Part::Cusparse => ("libcusparse-dev", Wheel::Extra("cusparse")),
+        Part::Cusolver => ("libcusolver-dev", Wheel::Extra("cusolver")),
+        Part::Cudnn => ("cudnn", Wheel::ForMajor("nvidia-cudnn-cu")),
+        Part::Nccl => ("nccl", Wheel::ForMajor("nvidia-nccl-cu")),
+        Part::Cutlass => ("cutlass", Wheel::Common("nvidia-cutlass")),
+        Part::CublasStatic => ("libcublas-static libcublas-dev", Wheel::Missing),
+        Part::CufftStatic => ("libcufft-static libcufft-dev", Wheel::Missing),
+        Part::CurandStatic => ("libcurand-static libcurand-dev", Wheel::Missing),
+        Part::CusparseStatic => ("libcusparse-static libcusparse-dev", Wheel::Missing),
+        Part::CusolverStatic => ("libcusolver-static libcusolver-dev", Wheel::Missing),
+        Part::NvrtcStatic => ("cuda-nvrtc-static cuda-nvrtc-dev", Wheel::Missing),
+    }
+}
+
+/// The other parts whose headers `part` includes, or whose libraries it loads.
+pub fn needs(part: Part) -> &'static [Part] {
+    match part {
+        Part::Cusolver => &[Part::Cublas, Part::Cusparse],
+        Part::CusolverStatic => &[Part::CublasStatic, Part::CusparseStatic],
+        Part::Cudnn => &[Part::Cublas, Part::Nvrtc],
+        _ => &[],
     }
 }
 
@@ -120,10 +85,10 @@ impl Source {
     }
 
     /// Installs `parts` in `folder`, and the compiler and tools too if the installation `is_new`.
-    pub fn command(self, release: Release, is_new: bool, parts: &[Part], folder: &Path) -> Result<Command> {
+    pub fn commands(self, release: Release, is_new: bool, parts: &[Part], folder: &Path) -> Result<Vec<Command>> {
         match self {
-            Self::Conda => conda_command(release, is_new, parts, folder),
-            Self::Wheels => pip_command(release, is_new, parts, folder),
+            Self::Conda => Ok(vec![conda_command(release, is_new, parts, folder)?]),
+            Self::Wheels => pip_commands(release, is_new, parts, folder),
         }
     }
 }
@@ -142,44 +107,45 @@ fn conda_command(release: Release, is_new: bool, parts: &[Part], folder: &Path) 
         command.arg(if release < Release(12, 4) { "cuda-nvtx" } else { "cuda-nvtx-dev" });
         command.args(["cuda-nvprune", "cuda-sanitizer-api"].iter().filter(|_| release != Release(13, 0)));
     }
-    command.args(parts.iter().flat_map(|part| part.packages().0.split(' ')));
+    command.args(parts.iter().flat_map(|&part| packages(part).0.split(' ')));
     Ok(command)
 }
 
-fn pip_command(release: Release, is_new: bool, parts: &[Part], folder: &Path) -> Result<Command> {
+fn pip_commands(release: Release, is_new: bool, parts: &[Part], folder: &Path) -> Result<Vec<Command>> {
     if release < Release(13, 0) {
         return Err(Failure::unavailable(format!("NVIDIA's wheels for CUDA {release} hold no nvcc")).help(GET_CONDA));
     }
     let mut extras =
         if is_new { vec!["nvcc", "nvvm", "crt", "cudart", "cccl", "nvtx", "sanitizer"] } else { Vec::new() };
-    for part in parts {
-        let (name, extra) = part.packages();
-        extras.push(extra.ok_or_else(|| Failure::unavailable(format!("NVIDIA's wheels lack {name}")).help(GET_CONDA))?);
+    let mut add_ons = Vec::new();
+    for &part in parts {
+        match packages(part) {
+            (_, Wheel::Extra(extra)) => extras.push(extra),
+            (_, Wheel::ForMajor(name)) => add_ons.push(format!("{name}{}", release.0)),
+            (_, Wheel::Common(name)) => add_ons.push(name.to_owned()),
+            (name, Wheel::Missing) => {
+                return Err(Failure::unavailable(format!("NVIDIA's wheels lack {name}")).help(GET_CONDA));
+            }
+        }
     }
     let python = first_program(&["python3", "python"]).ok_or_else(|| {
         Failure::unavailable("neither conda nor Python was found").help("install micromamba, or Python with pip")
     })?;
-    let mut command = Command::new(python);
-    command
-        .args(["-m", "pip", "install", "--no-input", "--only-binary=:all:", "--progress-bar=off", "--target"])
-        .arg(folder);
+    let pip = |arguments: Vec<String>| {
+        let mut command = Command::new(&python);
+        command.args(["-m", "pip", "install", "--no-input", "--only-binary=:all:", "--progress-bar=off", "--target"]);
+        command.arg(folder).args(arguments);
+        command
+    };
     // This package pins the parts of a release, whose own version numbers differ.
-    command.arg(format!("cuda-toolkit[{}]=={release}.*", extras.join(",")));
+    let mut toolkit = vec![format!("cuda-toolkit[{}]=={release}.*", extras.join(","))];
     if is_new {
         // The disassemblers have wheels from 13.2 on, and read what earlier releases build.
         let release = release.max(Release(13, 2));
-        command.args(["cuobjdump", "nvdisasm"].map(|tool| format!("nvidia-cuda-{tool}=={release}.*")));
+        toolkit.extend(["cuobjdump", "nvdisasm"].map(|tool| format!("nvidia-cuda-{tool}=={release}.*")));
     }
-    Ok(command)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_default_release_suits_the_driver() {
-        let defaults = [None, Some((12, 4)), Some((13, 0)), Some((14, 0))].map(Release::default_for);
-        assert_eq!(defaults, [Release(13, 2), Release(12, 9), Release(13, 2), Release(13, 2)]);
-    }
+    let mut commands = Vec::from_iter((!extras.is_empty()).then(|| pip(toolkit)));
+    // The add-ons' own dependencies are another release's cuBLAS, and Python's libraries.
+    commands.extend((!add_ons.is_empty()).then(|| pip([vec!["--no-deps".into()], add_ons].concat())));
+    Ok(commands)
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// Every other folder is a feature.
-const SHARED: [&str; 12] = [
+const SHARED: [&str; 13] = [
     "binary",
     "cargo",
     "device_code",
@@ -14,6 +14,7 @@ const SHARED: [&str; 12] = [
     "launcher",
     "nvidia",
     "process",
+    "project",
     "source",
     "testing",
     "ui",

@@ -57,12 +57,11 @@ pub enum Format {
 static COMMON: OnceLock<Common> = OnceLock::new();
 static BARS: OnceLock<MultiProgress> = OnceLock::new();
 
-pub fn init(mut common: Common) {
-    // Reading Cargo's configuration starts no program, so this works where Rust is not installed.
-    let configured = || cargo_config2::Config::load().ok()?.term.color;
-    common.color = common.color.or_else(|| match configured()? {
-        cargo_config2::Color::Always => Some(clap::ColorChoice::Always),
-        cargo_config2::Color::Never => Some(clap::ColorChoice::Never),
+/// `term_color` is the value in Cargo's configuration.
+pub fn init(mut common: Common, term_color: Option<&str>) {
+    common.color = common.color.or(match term_color {
+        Some("always") => Some(clap::ColorChoice::Always),
+        Some("never") => Some(clap::ColorChoice::Never),
         _ => None,
     });
     match common.color {

@@ -1,11 +1,13 @@
 //! `cuda-build`, as a build script uses it.
 
+mod add_ons;
 mod between_crates;
 mod cache;
 mod differential;
 mod faults;
 mod freshness;
 mod linking;
+mod loader;
 mod messages;
 mod omissions;
 mod outputs;

@@ -67,6 +67,9 @@ fn the_users_runner_is_chained_however_it_is_given() {
     replay.sanitize("").env(variable, "env VIA=variable").ok().says("via [variable]");
 
     executable(&project.path("run.sh"), "#!/bin/sh\nVIA=script \"$@\"\n");
+    project.write(".cargo/config.toml", "include = ['../tools/runner.toml']");
+    project.write("tools/runner.toml", "[target.'cfg(unix)']\nrunner = './run.sh'");
+    replay.sanitize("").ok().says("via [script]");
     configure("'cfg(unix)'", r#""./run.sh""#);
     let spaced = project.path("cargo cuda");
     std::fs::copy(cargo_cuda_path(), &spaced).unwrap();

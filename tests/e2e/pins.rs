@@ -1,0 +1,74 @@
+//! The toolkit, parts and architectures that a project pins in Cargo.toml.
+
+use std::path::Path;
+use std::process::Command;
+
+use cuda_tests::{Cuda, Headers, Project, Run, Spec, toolkits_home};
+
+fn project(spec: &Spec, pins: &str) -> Project {
+    let project = Project::prebuilt(&[spec.file("cuda/k.cu").compile("k")]).with_headers(Headers::Few);
+    let manifest = std::fs::read_to_string(project.path("Cargo.toml")).unwrap();
+    project.write("Cargo.toml", manifest + pins).write("cuda/k.cu", "__global__ void k() {}");
+    project
+}
+
+/// A verb for a user who has set no variable, and whose toolkits are in `home`.
+fn verb(project: &Project, home: &Path, arguments: &str) -> Command {
+    let mut command = project.cargo_cuda(arguments);
+    command.env_remove("CUDA_PATH").env("CARGO_CUDA_HOME", home);
+    command
+}
+
+#[test]
+fn the_verbs_use_the_pins_and_flags_and_variables_outrank_them() {
+    let older = Cuda::conda("12.9", &[]);
+    let project = project(&Spec::new().archs("90"), "[workspace.metadata.cuda]\ntoolkit = '12.9'\narchs = '70-real'");
+    let verb = |arguments| verb(&project, &toolkits_home(), arguments);
+    let images = || older.images(&project.binary("libdemo.rlib"));
+    verb("setup").ok().says(&format!("is ready in {}", older.root.display())).never_says("Installing");
+    verb("setup --version 13.2").ok().says("CUDA 13.2");
+
+    verb("doctor").ok().says("CUDA 12.9");
+    for launcher in ["on", "off"] {
+        verb("env")
+            .env("CUDA_BUILD_LAUNCHER", launcher)
+            .ok()
+            .says("export CUDA_ARCHS=70-real")
+            .says("export CUDA_PATH=");
+    }
+    verb("build --setup").ok().says("CUDA 12.9").never_says("Installing");
+    assert_eq!(images(), ["sm_70"]);
+    verb("build --archs 80-real").ok();
+    assert_eq!(images(), ["sm_80"]);
+
+    let mut outranked = verb("build");
+    outranked.env("CUDA_PATH", &project.cuda.root).env("CUDA_ARCHS", "86-real");
+    outranked.ok().says("CUDA_PATH chooses CUDA 13.2").says("outranks the pinned 12.9");
+    assert_eq!(images(), ["sm_86"]);
+}
+
+#[test]
+fn a_pin_that_is_missing_or_mistyped_stops_the_build() {
+    let missing = project(&Spec::new(), "[package.metadata.cuda]\ntoolkit = '12.3'\nwith = ['nccl']");
+    for arguments in ["build", "doctor"] {
+        let ran = verb(&missing, &missing.outside("home"), arguments).exits(3);
+        ran.says("the pinned CUDA 12.3 with nccl is not installed").says("run `cargo cuda setup`");
+    }
+    verb(&missing, &missing.outside("home"), "setup --from wheels").exits(3).says("wheels for CUDA 12.3");
+
+    let mistyped = project(&Spec::new(), "[workspace.metadata.cuda]\ntookit = '13.2'");
+    for arguments in ["build", "setup", "matrix --list"] {
+        mistyped.cargo_cuda(arguments).exits(2).says("did you mean `toolkit`?").says("[workspace.metadata.cuda]");
+    }
+}
+
+#[test]
+#[ignore = "slow: installs a toolkit"]
+fn a_clone_builds_with_one_command() {
+    let pins = "[workspace.metadata.cuda]\ntoolkit = '12.9'\nwith = ['cutlass']\narchs = '80-real'";
+    let project = project(&Spec::new().cutlass(true), pins);
+    project.write("cuda/k.cu", "#include <cutlass/version.h>\n__global__ void k(int* out) { *out = CUTLASS_MAJOR; }");
+    let home = project.outside("home");
+    verb(&project, &home, "build --setup").ok().says("Installing CUDA 12.9 with cutlass").says("1 kernel");
+    verb(&project, &home, "build --setup").ok().never_says("Installing").never_says("Compiling");
+}
