@@ -132,6 +132,7 @@ fn the_workflow_in_the_manual_passes_actionlint() {
     let prefix = conda_package("actionlint", &["actionlint", "shellcheck"]);
     let manual = fs::read_to_string(repository().join("docs/ci.md")).unwrap();
     let workflow = manual.split_once("```yaml\n").unwrap().1.split_once("```").unwrap().0;
+    assert!(!workflow.contains("vars.") && !workflow.contains("secrets."), "a pull request from a fork has neither");
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("cuda.yml"), workflow).unwrap();
     let mut actionlint = clean_command(prefix.join("bin/actionlint"));
