@@ -25,6 +25,8 @@
 #[macro_use]
 extern crate cuda_build_toolkit;
 
+#[cfg(feature = "bindings")]
+mod bindings;
 mod cargo;
 mod directive;
 mod engine;

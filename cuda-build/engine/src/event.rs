@@ -9,6 +9,7 @@ use cuda_build_toolkit::arch::Arch;
 
 use crate::inputs::Inputs;
 use crate::inputs::included::Included;
+use crate::inputs::pass_text::PassText;
 
 /// Gets each event with the index of its request. It is called from several threads.
 pub type Observer = Arc<dyn Fn(usize, Event) + Send + Sync>;
@@ -120,6 +121,8 @@ pub struct Done {
     pub inputs: Inputs,
     /// The headers that it includes. They are all there only if the inputs have no gap.
     pub included: Included,
+    /// What each of its device passes was given. It is empty where nvcc's commands could not be had.
+    pub texts: Vec<PassText>,
 }
 
 /// Why a request has no output.

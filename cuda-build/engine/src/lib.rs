@@ -49,6 +49,7 @@ pub use engine::Engine;
 pub use event::{Done, Event, Failure, Message, Observer, Outcome, Run, Stop, Tool};
 pub use inputs::depfile::prerequisites;
 pub use inputs::included::Included;
+pub use inputs::pass_text::PassText;
 pub use inputs::recheck::Recheck;
 pub use inputs::{Answer, Fact, Inputs, Query};
 pub use nvcc::{options, variables};

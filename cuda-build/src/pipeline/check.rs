@@ -39,7 +39,8 @@ impl Pipeline<'_> {
         for module in &plan.modules {
             files::write(&module.path, placeholder.as_bytes())?;
         }
-        record.files = self.write_module(&plan.modules, true)?;
+        let bindings = self.bindings(tools, plan, &done, record)?;
+        record.files = self.write_module(&plan.modules, true, &bindings)?;
         Ok(())
     }
 }

@@ -227,9 +227,10 @@ impl Pipeline<'_> {
             ![DEVICE_LINK, CUFFT_LINK].contains(&id) && !plan.units.iter().any(|unit| unit.id == id)
         };
         files::remove_others(&plan.folder.join("objects"), &[], is_obsolete);
-        match self.product {
-            Product::Library => self.library(tools, plan, link.as_ref(), record)?,
-            _ => record.files = self.write_module(&plan.modules, false)?,
+        let bindings = self.bindings(tools, plan, done, record)?;
+        record.files = self.write_module(&plan.modules, false, &bindings)?;
+        if self.product == Product::Library {
+            self.library(tools, plan, link.as_ref(), record)?;
         }
         Ok(device_code)
     }

@@ -1,6 +1,8 @@
 //! One build from end to end: settings → toolkit and architectures → plan → run → link → report → directives.
 
 mod batch;
+#[cfg_attr(not(feature = "bindings"), path = "bindings_off.rs")]
+mod bindings;
 mod check;
 mod choose;
 mod compile;
@@ -20,7 +22,7 @@ pub use output::Output;
 use crate::cargo::CargoVariables;
 use crate::directive::{self, Directive};
 use crate::link::exports::Exports;
-use crate::link::{module, placeholder};
+use crate::link::{archive, module, placeholder};
 use crate::manifest::{ANNOUNCEMENT, BuildRecord, CHECK_VARIABLE, Manifest, Product};
 use crate::plan::{self, Module};
 use crate::report::{check_budgets, kernel_lines};
@@ -34,7 +36,7 @@ const MISSING_NAMED: usize = 3;
 static SCRIPT: Mutex<Script> = Mutex::new(Script {
     has_begun: false,
     has_notice: false,
-    names: Vec::new(),
+    outputs: Vec::new(),
     builds: Vec::new(),
     exports: Exports::new(Vec::new()),
 });
@@ -43,8 +45,8 @@ struct Script {
     has_begun: bool,
     /// Whether the notice of placeholders is linked.
     has_notice: bool,
-    /// Of the builds that run or have succeeded: the name, and whether it is a library's.
-    names: Vec<(String, bool)>,
+    /// The libraries and modules of the builds that run or have succeeded.
+    outputs: Vec<PathBuf>,
     builds: Vec<BuildRecord>,
     exports: Exports,
 }
@@ -92,11 +94,12 @@ impl<'a> Pipeline<'a> {
 
     fn run(&mut self) -> Result<BuildRecord> {
         let _deferred = interrupt::defer();
-        let name = (self.name.to_owned(), self.product == Product::Library);
-        self.begin(&name)?;
+        let library = (self.product == Product::Library).then(|| archive::file_name(self.name, &self.platform));
+        let outputs = Vec::from_iter(library.map(|name| self.out_dir.join(name)).into_iter().chain(self.module_path()));
+        self.begin(&outputs)?;
         let result = self.build();
         if result.is_err() {
-            lock(&SCRIPT).names.retain(|other| *other != name);
+            lock(&SCRIPT).outputs.retain(|other| !outputs.contains(other));
             self.directives.clear();
             if self.has_chosen {
                 self.watch.always();
@@ -105,7 +108,7 @@ impl<'a> Pipeline<'a> {
         result
     }
 
-    fn begin(&self, name: &(String, bool)) -> Result<()> {
+    fn begin(&self, outputs: &[PathBuf]) -> Result<()> {
         let mut script = lock(&SCRIPT);
         if !script.has_begun {
             // What an earlier run of the script recorded no longer holds.
@@ -113,11 +116,16 @@ impl<'a> Pipeline<'a> {
             directive::print(&[Directive::Variable(ANNOUNCEMENT)]);
             script.has_begun = true;
         }
-        if script.names.contains(name) {
+        if outputs.iter().any(|output| script.outputs.contains(output)) {
             return Err(Error::setting(format!("two builds of this script are named `{}`", self.name))
                 .help("give each its own name"));
         }
-        script.names.push(name.clone());
+        script.outputs.extend_from_slice(outputs);
+        // A library that no longer has bindings must not leave the old ones to be included.
+        let module = self.out_dir.join(format!("{}.rs", self.name));
+        if !script.outputs.contains(&module) && files::read(&module).is_ok_and(|text| module::is_generated(&text)) {
+            let _ = std::fs::remove_file(module);
+        }
         Ok(())
     }
 
@@ -173,6 +181,13 @@ impl<'a> Pipeline<'a> {
             ))
             .help(format!("add `links = \"{}\"` to [package] in its Cargo.toml", self.package_name)));
         }
+        if settings.bindings_copy.is_some() && !settings.bindings {
+            return Err(Error::setting("bindings_copy(…) has no bindings to keep").help("add bindings(true)"));
+        }
+        if settings.bindings && !cfg!(feature = "bindings") {
+            return Err(Error::setting("bindings(true) needs the Cargo feature `bindings` of cuda-build")
+                .help("add `features = [\"bindings\"]` to cuda-build in [build-dependencies]"));
+        }
         if settings.export_device_code && !is_library {
             return Err(Error::setting("only a library can export device code").help("end that build with compile(…)"));
         }
@@ -219,17 +234,19 @@ impl<'a> Pipeline<'a> {
     }
 
     fn module_path(&self) -> Option<PathBuf> {
-        (self.product != Product::Library).then(|| self.out_dir.join(format!("{}.rs", self.name)))
+        (self.product != Product::Library || self.settings.bindings)
+            .then(|| self.out_dir.join(format!("{}.rs", self.name)))
     }
 
     /// Writes the module, and removes the files of sources that are gone.
-    fn write_module(&self, modules: &[Module], is_placeholder: bool) -> Result<Vec<PathBuf>> {
+    fn write_module(&self, modules: &[Module], is_placeholder: bool, bindings: &str) -> Result<Vec<PathBuf>> {
         let Some(path) = self.module_path() else { return Ok(Vec::new()) };
         let paths: Vec<PathBuf> = modules.iter().map(|module| module.path.clone()).collect();
         let is_ours =
             |path: &Path| path.extension().is_some_and(|extension| extension == "ptx" || extension == "fatbin");
         files::remove_others(&self.out_dir.join(self.name), &paths, is_ours);
-        files::write(&path, module::source(self.product, modules, is_placeholder, self.platform.is_msvc()).as_bytes())?;
+        let images = module::source(self.product, modules, is_placeholder, self.platform.is_msvc());
+        files::write(&path, (images + bindings).as_bytes())?;
         Ok(paths)
     }
 
@@ -249,7 +266,8 @@ impl<'a> Pipeline<'a> {
                 variable,
             ));
         }
-        let files = self.write_module(&modules, true)?;
+        let bindings = self.bindings_from_copy()?;
+        let files = self.write_module(&modules, true, &bindings)?;
         Ok(BuildRecord { files, ..BuildRecord::new(self.name, self.product, archs) })
     }
 

@@ -33,7 +33,7 @@ impl Output {
         &self.record.files
     }
 
-    /// The generated `$OUT_DIR/<name>.rs`; `None` for a library.
+    /// The generated `$OUT_DIR/<name>.rs`; `None` for a library without [`bindings`](Build::bindings).
     pub fn module(&self) -> Option<&Path> {
         self.module.as_deref()
     }

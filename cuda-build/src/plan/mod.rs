@@ -3,6 +3,8 @@
 mod arguments;
 mod editor;
 mod names;
+#[cfg(feature = "bindings")]
+pub(crate) mod probes;
 mod quote;
 pub(crate) mod raw;
 #[cfg(test)]
@@ -98,7 +100,7 @@ pub(crate) struct Plan {
 
 impl Context<'_> {
     fn shell(&self) -> Shell {
-        if self.platform.host.contains("windows") { Shell::Windows } else { Shell::Posix }
+        Shell::of(self.platform)
     }
 
     fn absolute(&self, path: &Path) -> PathBuf {

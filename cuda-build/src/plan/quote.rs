@@ -13,6 +13,10 @@ pub(crate) enum Shell {
 }
 
 impl Shell {
+    pub(crate) fn of(platform: &cuda_build_toolkit::Platform) -> Self {
+        if platform.host.contains("windows") { Self::Windows } else { Self::Posix }
+    }
+
     /// The argument that defines a macro.
     pub(crate) fn define(self, name: &str, value: Option<&str>) -> Result<String> {
         if !name.starts_with(|c: char| c.is_alphabetic() || c == '_') || name.contains('=') {

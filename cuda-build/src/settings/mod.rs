@@ -58,6 +58,8 @@ pub(crate) struct Settings {
     pub(crate) common: FileOptions,
     pub(crate) includes: Vec<PathBuf>,
     pub(crate) std: Option<String>,
+    pub(crate) bindings: bool,
+    pub(crate) bindings_copy: Option<PathBuf>,
     pub(crate) rdc: bool,
     pub(crate) lto: bool,
     pub(crate) debug_info: Option<DebugInfo>,

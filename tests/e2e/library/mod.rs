@@ -2,6 +2,7 @@
 
 mod add_ons;
 mod between_crates;
+mod bindings;
 mod cache;
 mod differential;
 mod faults;

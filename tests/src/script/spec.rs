@@ -72,11 +72,12 @@ macro_rules! setters {
 }
 
 setters! {
-    paths: file dir include device_library export_include;
+    paths: file dir include device_library export_include bindings_copy;
     texts: exclude std archs flag host_flag ptxas_flag link import require_toolkit;
     min_arch: u32,
     max_registers: u32,
     opt_level: u32,
+    bindings: bool,
     rdc: bool,
     lto: bool,
     fast_math: bool,

@@ -8,6 +8,7 @@ pub(crate) mod directives;
 pub(crate) mod headers;
 pub(crate) mod host_flags;
 pub(crate) mod included;
+pub(crate) mod pass_text;
 pub(crate) mod programs;
 pub(crate) mod recheck;
 mod scan;
@@ -136,7 +137,8 @@ impl Inputs {
         self.joined(|fact| &fact.encoded.1)
     }
 
-    pub(crate) fn fingerprint(&self) -> Digest {
+    /// A hash of every question and its answer.
+    pub fn fingerprint(&self) -> Digest {
         Key::new("inputs").text(&self.queries()).text(&self.answers()).finish()
     }
 

@@ -265,7 +265,7 @@ fn stamp_at(path: &Path) -> Option<Stamp> {
 
 impl Inputs {
     /// Says which path is no longer as its fact has it, if any. `folder` is the request's.
-    pub(crate) fn changed(&self, folder: &Path) -> Option<String> {
+    pub fn changed(&self, folder: &Path) -> Option<String> {
         for fact in &self.facts {
             let (Query::Path(name) | Query::Exists(name)) = &fact.query else { continue };
             let path = folder.join(name);

@@ -11,6 +11,7 @@ use crate::event::{Message, Stop, Tool};
 use crate::inputs::directives::{self, Directive};
 use crate::inputs::headers::{self, Preprocessed};
 use crate::inputs::included::Included;
+use crate::inputs::pass_text::{PassText, own_digest};
 use crate::inputs::verbose::Verbose;
 use crate::inputs::{Account, host_flags, programs};
 use crate::nvcc::dry_run::Command;
@@ -59,7 +60,8 @@ impl Task<'_> {
                     return Ok(());
                 }
                 let message = self.run_preprocessor(&command, &[])?;
-                (Text { digest: Digest::of(&files::read(command.output().as_ref())?), millis: 1000 }, message)
+                let digest = Digest::of(&files::read(command.output().as_ref())?);
+                (Text { digest, own: digest, millis: 1000 }, message)
             }
         };
         self.take_in(original, &account);
@@ -69,6 +71,15 @@ impl Task<'_> {
             state.messages[at].push(message);
         }
         Ok(())
+    }
+
+    /// In nvcc's commands, each cicc follows its preprocessor.
+    pub(super) fn pass_texts(self, texts: &[Option<Text>]) -> Vec<PassText> {
+        let next_commands = self.setup.dry_run.commands.iter().skip(1);
+        let of_pass = |(text, cicc): (&Option<Text>, &Command)| {
+            Some(PassText { own: text.as_ref()?.own, arch: cicc.value("-arch")?.parse().ok()? })
+        };
+        texts.iter().zip(next_commands).filter_map(of_pass).collect()
     }
 
     fn take_in(self, original: &Command, account: &Account) {
@@ -153,6 +164,8 @@ impl Task<'_> {
             }
         }
 
+        let own =
+            if is_ambiguous { as_printed } else { own_digest(&text, &directives, self.request.toolkit.include_dirs()) };
         if is_ambiguous {
             self.run_preprocessor(command, &[])?;
             text = files::read(output)?;
@@ -167,7 +180,7 @@ impl Task<'_> {
         }
         message.stderr = verbose.messages;
         let millis = self.own_bytes(&directives, text.len()) / 10 + text.len() as u64 / 2000;
-        Ok(Some((Text { digest: Digest::of(&text), millis }, message)))
+        Ok(Some((Text { digest: Digest::of(&text), own, millis }, message)))
     }
 
     /// Asked once for each request, beside the last command of the host compiler. Empty for the others, and for clang.

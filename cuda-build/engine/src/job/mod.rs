@@ -117,6 +117,8 @@ struct Setup {
 #[derive(Clone, Copy)]
 struct Text {
     digest: Digest,
+    /// See [`PassText::own`](crate::PassText::own).
+    own: Digest,
     /// An estimate of cicc's time on it.
     millis: u64,
 }

@@ -7,6 +7,7 @@ use cuda_build_toolkit::{Result, files};
 
 use crate::event::Message;
 use crate::inputs::included::Included;
+use crate::inputs::pass_text::PassText;
 use crate::inputs::{Answer, Inputs};
 use crate::nvcc::variables;
 use crate::request::{Call, Request};
@@ -68,6 +69,7 @@ impl Invocation {
 pub(super) struct Log {
     pub(super) messages: Vec<Message>,
     pub(super) included: Included,
+    pub(super) texts: Vec<PassText>,
 }
 
 pub(super) struct Record {
@@ -125,7 +127,7 @@ impl Record {
     }
 }
 
-/// A log as the parts of an entry: four for each message, and then the headers.
+/// A log as the parts of an entry: four for each message, and then the headers and the texts.
 pub(super) fn encode(log: &Log) -> Vec<String> {
     let mut parts = Vec::new();
     for Message { tool, arch, stdout, stderr } in &log.messages {
@@ -137,6 +139,7 @@ pub(super) fn encode(log: &Log) -> Vec<String> {
         ]);
     }
     parts.push(log.included.0.clone());
+    parts.push(log.texts.iter().map(PassText::encode).collect());
     parts
 }
 
@@ -147,6 +150,7 @@ pub(super) fn decode(mut parts: &[Vec<u8>]) -> Option<Log> {
         messages.push(Message { tool, arch, stdout: text(stdout), stderr: text(stderr) });
         parts = rest;
     }
-    let [included] = parts else { return None };
-    Some(Log { messages, included: Included(text(included)) })
+    let [included, texts] = parts else { return None };
+    let texts = text(texts).lines().filter_map(PassText::decode).collect();
+    Some(Log { messages, included: Included(text(included)), texts })
 }

@@ -83,7 +83,8 @@ impl Job {
 
     fn succeed(&self, outcome: Outcome, mut inputs: Inputs, given: &Inputs, log: Log) {
         inputs.facts.extend_from_slice(&given.facts);
-        self.state().result = Some(Ok(Done { messages: log.messages, inputs, included: log.included }));
+        self.state().result =
+            Some(Ok(Done { messages: log.messages, inputs, included: log.included, texts: log.texts }));
         self.tell(Event::Finished(outcome));
     }
 }
@@ -94,7 +95,8 @@ impl Task<'_> {
         let output = self.read_complete(&self.made_output())?;
         let (account, log) = {
             let mut state = job.state();
-            let mut log = Log { messages: std::mem::take(&mut state.messages).concat(), included: Default::default() };
+            let (messages, texts) = (std::mem::take(&mut state.messages).concat(), self.pass_texts(&state.texts));
+            let mut log = Log { messages, included: Default::default(), texts };
             for included in &state.included {
                 log.included.0.push_str(&included.0);
             }

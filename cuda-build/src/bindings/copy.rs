@@ -1,0 +1,96 @@
+//! The copy of its bindings that a crate keeps for builds without a toolkit.
+
+use std::path::Path;
+
+use cuda_build_toolkit::arch::Arch;
+use cuda_build_toolkit::{Error, Result, files};
+
+use super::interface::{Definition, Interface, Item};
+
+const VERSION: u64 = 1;
+
+/// How many differences a message names.
+const NAMED: usize = 5;
+
+pub(crate) const HOW_TO_UPDATE: &str = "build once with CUDA_BUILD_BINDINGS=update and a toolkit, and commit the file";
+
+record! {
+    pub(crate) struct Saved {
+        version: u64,
+        /// The release of CUDA that made it.
+        toolkit: String,
+        archs: Vec<Arch>,
+        pub(crate) bindings: Interface,
+    }
+}
+
+impl Saved {
+    pub(crate) fn new(toolkit: String, archs: Vec<Arch>, bindings: Interface) -> Self {
+        Self { version: VERSION, toolkit, archs, bindings }
+    }
+
+    pub(crate) fn read(path: &Path) -> Result<Self> {
+        let content = files::read(path).map_err(|error| error.help(HOW_TO_UPDATE))?;
+        let damaged = |cause: serde_json::Error| {
+            let is_utf16 = matches!(content[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
+            let cause = if is_utf16 { "it is UTF-16, and must be UTF-8".to_owned() } else { cause.to_string() };
+            Error::setting(format!("{} is not a copy of bindings: {cause}", path.display())).help(HOW_TO_UPDATE)
+        };
+        let json = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content);
+        let value: serde_json::Value = files::from_json(json).map_err(damaged)?;
+        match value["version"].as_u64() {
+            Some(version) if version > VERSION => Err(Error::setting(format!(
+                "{} has format {version}, and this cuda-build reads up to {VERSION}",
+                path.display()
+            ))
+            .help("update cuda-build")),
+            _ => serde_core::Deserialize::deserialize(value).map_err(damaged),
+        }
+    }
+
+    /// Replaces no file but an earlier copy, which may be damaged.
+    pub(crate) fn write(&self, path: &Path) -> Result<()> {
+        if std::fs::read(path).is_ok_and(|old| !old.is_empty() && files::find(&old, b"\"bindings\"").is_none()) {
+            return Err(Error::setting(format!("{} is not a copy of bindings, and was left as it is", path.display()))
+                .help("give bindings_copy(…) a file of its own, or remove this one"));
+        }
+        let json = serde_json::to_string_pretty(self).map_err(|cause| Error::io("write", path, &cause.into()))?;
+        files::write(path, format!("{json}\n").as_bytes())
+    }
+
+    /// Fails unless the copy at `path` has all that this build has, unchanged. It may have more, for architectures that
+    /// this build lacks.
+    pub(crate) fn verify(&self, path: &Path) -> Result<()> {
+        let copy = Self::read(path)?;
+        // Private symbols hold a hash of where they were built, and CUDA's own enums grow with each release.
+        let parts = |saved: &Self| {
+            let item = |item: &Item| {
+                let all = format!("{:?}", Item { symbol: String::new(), ..item.clone() });
+                (format!("the {} `{}`", item.kind, item.path), all)
+            };
+            let definition = |own: &Definition| {
+                let constants = if copy.toolkit == self.toolkit { own.constants.clone() } else { Vec::new() };
+                (format!("the type `{}`", own.name), format!("{:?}", Definition { constants, ..own.clone() }))
+            };
+            let Interface { items, types, .. } = &saved.bindings;
+            std::collections::BTreeMap::from_iter(items.iter().map(item).chain(types.iter().map(definition)))
+        };
+        let (new, old) = (parts(self), parts(&copy));
+        let mut changes = Vec::new();
+        for (name, _) in new.iter().filter(|(name, all)| old.get(*name) != Some(all)) {
+            changes.push(format!("{name} {}", if old.contains_key(name) { "has changed" } else { "is new" }));
+        }
+        if copy.archs.iter().all(|arch| self.archs.contains(arch)) {
+            changes.extend(old.keys().filter(|name| !new.contains_key(*name)).map(|name| format!("{name} is gone")));
+        }
+        if changes.is_empty() {
+            return Ok(());
+        }
+        if changes.len() > NAMED {
+            let more = changes.split_off(NAMED).len();
+            changes.push(format!("and {more} more"));
+        }
+        let error = Error::setting(format!("the bindings in {} are out of date", path.display()));
+        Err(error.note(changes.join("\n")).help(HOW_TO_UPDATE))
+    }
+}

@@ -1,0 +1,131 @@
+//! The kernels and variables of one architecture, from the PTX of `nvcc -G`.
+
+use cuda_build_toolkit::names::{demangle, signature};
+
+use super::dwarf::{Entries, Entry, Id};
+use super::ptx::{Ptx, Slot};
+use super::questions::{Questions, Survey};
+use super::types::Types;
+use crate::bindings::interface::{Field, Interface, Item, ItemKind, Type};
+use crate::bindings::names::{self, ANONYMOUS, Scope};
+
+/// The toolkit's libraries launch their own kernels, whose names change with every release.
+const TOOLKITS_OWN: [&str; 7] = ["cub::", "thrust::", "cuda::", "nv::", "std::", "cooperative_groups::", "__"];
+
+/// DWARF's numbers for `__constant__` and `__device__` memory.
+const ADDRESS_CLASSES: [u64; 2] = [4, 5];
+
+/// How many types of one source get a warning.
+const NAMED: usize = 3;
+
+struct Parameter<'a> {
+    name: Option<&'a str>,
+    ty: Option<Id>,
+    slot: Slot,
+}
+
+/// Adds to `questions` what the compiler has yet to be asked. The error says what was not understood.
+pub(crate) fn device_interface(ptx: &str, questions: &mut Questions) -> Result<Interface, String> {
+    let ptx = Ptx::parse(ptx).map_err(|line| format!("`{line}` in its PTX is not understood"))?;
+    let entries = Entries::parse(&ptx.sections).map_err(|cause| cause.to_string())?;
+    let (mut kernels, mut variables) = (Vec::new(), Vec::new());
+    for (id, entry) in entries.0.iter().enumerate() {
+        let Some(symbol) = entry.symbol.as_deref() else { continue };
+        // A function's static variable has a symbol of this form.
+        let is_variable = ADDRESS_CLASSES.contains(&entry.address_class) && !symbol.contains("_ZZ");
+        match (entry.tag(), ptx.kernels.get(symbol)) {
+            (gimli::DW_TAG_subprogram, Some(slots)) => kernels.push((id, symbol, demangle(symbol), slots)),
+            (gimli::DW_TAG_variable, _) if is_variable => variables.push((entry.ty, symbol, demangle(symbol))),
+            _ => {}
+        }
+    }
+    if let Some(symbol) = ptx.kernels.keys().find(|symbol| kernels.iter().all(|kernel| kernel.1 != *symbol)) {
+        return Err(format!("there is none for `{}`", demangle(symbol)));
+    }
+    let is_users = |name: &str| !TOOLKITS_OWN.iter().any(|start| name.starts_with(start));
+    kernels.retain(|(_, _, name, _)| is_users(name) || name.starts_with("__"));
+    variables.retain(|(_, _, name)| is_users(name));
+
+    let (mut survey, mut lists) = (Survey::new(&entries, questions), Vec::new());
+    for (id, symbol, name, slots) in &kernels {
+        let is_overloaded = kernels.iter().any(|other| other.2 == *name && other.0 != *id);
+        lists.push(parameters(&entries, *id, slots, &function_type(symbol, name, is_overloaded), &mut survey));
+    }
+    for (ty, _, name) in &variables {
+        survey.visit(*ty, &format!("cuda_build_bare<decltype(::{})>", name.replace(ANONYMOUS, "")));
+    }
+    let Survey { mut facts, seen, .. } = survey;
+    for parameter in lists.iter().flatten() {
+        if let Some(id) = entries.peeled(parameter.ty, &[]).filter(|&id| entries[id].size == parameter.slot.size) {
+            facts.entry(id).or_default().align.get_or_insert(parameter.slot.align);
+        }
+    }
+
+    let unknown = seen.iter().filter(|id| !facts.contains_key(id) && entries[**id].is_aggregate());
+    let unknown = unknown.filter_map(|&id| entries[id].own_name().filter(|_| entries[id].size > 0));
+    let warning =
+        |name| format!("the compiler could not be asked about `{name}`, so its binding may lack an `alignas`");
+    let warnings = unknown.take(NAMED).map(warning).collect();
+
+    let (mut types, mut items) = (Types::new(&entries, facts, true), Vec::new());
+    for ((_, symbol, name, _), list) in kernels.iter().zip(lists) {
+        items.push(Item::new(ItemKind::Kernel, symbol, fields(name, &list, &mut types), Type::Void));
+    }
+    for (ty, symbol, name) in variables {
+        items.push(Item::new(ItemKind::Variable, symbol, Vec::new(), types.of(ty, &format!("{name}_type")).0));
+    }
+    Ok(Interface { items, types: types.finish(), warnings })
+}
+
+/// The kernel's type in C++. A template's parameters may be written in terms that mean nothing outside it.
+fn function_type(symbol: &str, name: &str, is_overloaded: bool) -> String {
+    let spelling = match signature(symbol).strip_prefix(name) {
+        Some(list) if !list.is_empty() && (is_overloaded || !name.ends_with('>')) => format!("void{list}"),
+        _ => format!("decltype(::{name})"),
+    };
+    spelling.replace(ANONYMOUS, "")
+}
+
+/// The PTX has every parameter. If DWARF lacks some, an entry counts only where it can belong to no other.
+fn parameters<'a>(
+    entries: &'a Entries,
+    kernel: Id,
+    slots: &[Slot],
+    function: &str,
+    survey: &mut Survey<'_>,
+) -> Vec<Parameter<'a>> {
+    let listed = entries.children(kernel, gimli::DW_TAG_formal_parameter);
+    let fits = |entry: &Entry, slot: &Slot| {
+        let size = entries.peeled(entry.ty, &[]).map_or(0, |id| entries[id].size);
+        listed.len() == slots.len() || slot.size == if size == 0 { 8 } else { size }
+    };
+    let (mut from_left, mut from_right) = ((0..listed.len()).peekable(), (0..listed.len()).rev().peekable());
+    let earliest = Vec::from_iter(slots.iter().map(|slot| from_left.next_if(|&at| fits(listed[at], slot))));
+    let latest = Vec::from_iter(slots.iter().rev().map(|slot| from_right.next_if(|&at| fits(listed[at], slot))));
+
+    let mut parameters = Vec::new();
+    for (index, ((earliest, latest), &slot)) in earliest.iter().zip(latest.iter().rev()).zip(slots).enumerate() {
+        let entry = earliest.filter(|_| earliest == latest).map(|at| listed[at]);
+        let spelling = format!("cuda_build_parameter<{index}, {function}>");
+        let ty = entry.map_or_else(|| survey.find(&spelling), |entry| entry.ty);
+        survey.visit(ty, &spelling);
+        parameters.push(Parameter { name: entry.and_then(|entry| entry.name.as_deref()), ty, slot });
+    }
+    parameters
+}
+
+/// The PTX has the last word on each size and alignment.
+fn fields(kernel: &str, parameters: &[Parameter<'_>], types: &mut Types<'_>) -> Vec<Field> {
+    let (mut scope, mut fields, mut end) = (Scope::default(), Vec::new(), 0u64);
+    for (index, Parameter { name, ty, slot }) in parameters.iter().enumerate() {
+        let name = scope.claim(&name.map_or_else(|| format!("arg{index}"), names::identifier));
+        let ty = match types.of(*ty, &format!("{kernel}_{name}")) {
+            (ty, shape) if (shape.size, shape.align) == (slot.size, slot.align) => ty,
+            _ => types.opaque(slot.size, slot.align).0,
+        };
+        let offset = end.next_multiple_of(slot.align);
+        end = offset + slot.size;
+        fields.push(Field { name, ty, offset });
+    }
+    fields
+}

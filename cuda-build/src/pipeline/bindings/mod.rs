@@ -1,0 +1,149 @@
+//! The bindings of a build: from the compilers, from the cache, or from the crate's copy.
+
+mod probe;
+
+use std::path::PathBuf;
+
+use cuda_build_engine::Done;
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::{Memo, Result, files};
+
+use super::Pipeline;
+use crate::bindings::copy::{HOW_TO_UPDATE, Saved};
+use crate::bindings::merge::{self, Source};
+use crate::bindings::read::exported_functions;
+use crate::bindings::{Interface, ItemKind, render};
+use crate::engine;
+use crate::manifest::{BuildRecord, CallRecord, Product};
+use crate::plan::{Plan, Unit};
+use crate::tools::Tools;
+
+keywords! {
+    /// What a real build does with the crate's copy.
+    enum CopyMode {
+        Verify = "verify",
+        Update = "update",
+    }
+}
+
+/// One source, as the build has just compiled it.
+struct Compiled<'a> {
+    unit: &'a Unit,
+    done: &'a Done,
+    call: &'a CallRecord,
+}
+
+impl Compiled<'_> {
+    /// The probes read nothing that the build did not, so this covers them. `None` if the inputs are not all known.
+    fn key(&self, tools: &Tools) -> Option<Digest> {
+        let mut key = Key::new("bindings");
+        key.digest(tools.toolkit.identity()).texts(&self.call.arguments).digest(self.done.inputs.fingerprint());
+        self.call.variables.iter().for_each(|(name, value)| _ = key.text(name).text(value));
+        Some(key.finish()).filter(|_| self.done.inputs.gap.is_none() && !cfg!(windows))
+    }
+}
+
+impl Pipeline<'_> {
+    /// The Rust text of the bindings. `done` starts with the result of each unit, as do the record's sources.
+    pub(super) fn bindings(
+        &mut self,
+        tools: &Tools,
+        plan: &Plan,
+        done: &[Done],
+        record: &BuildRecord,
+    ) -> Result<String> {
+        if !self.settings.bindings {
+            return Ok(String::new());
+        }
+        let calls = record.sources.iter().map(|source| source.call.as_ref());
+        let compiled = plan.units.iter().zip(done).zip(calls);
+        let compiled =
+            Vec::from_iter(compiled.filter_map(|((unit, done), call)| Some(Compiled { unit, done, call: call? })));
+        let mut sources = Vec::new();
+        for (own, interface) in compiled.iter().zip(self.interfaces(tools, plan, &compiled)?) {
+            sources.push(self.placed(plan, own.unit, interface, record));
+        }
+        let interface =
+            merge::sources(&sources, &Vec::from_iter(plan.modules.iter().map(|module| module.item.as_str())));
+        self.warnings.extend(interface.warnings.iter().map(|line| format!("{}: {line}", self.name)));
+        let text = render(&interface);
+        self.keep_copy(&Saved::new(tools.toolkit.version().to_string(), record.archs.iter().collect(), interface))?;
+        Ok(text)
+    }
+
+    /// For a build that has no toolkit.
+    pub(super) fn bindings_from_copy(&mut self) -> Result<String> {
+        match self.copy_path() {
+            _ if !self.settings.bindings => Ok(String::new()),
+            Some(path) => Ok(render(&Saved::read(&path)?.bindings)),
+            None => {
+                let name = self.name;
+                self.warnings.push(format!(
+                    "{name}: its bindings are empty without a toolkit; add bindings_copy(\"{name}.bindings.json\"), {HOW_TO_UPDATE}"
+                ));
+                Ok(render(&Interface::default()))
+            }
+        }
+    }
+
+    fn copy_path(&mut self) -> Option<PathBuf> {
+        let path = self.absolute(self.settings.bindings_copy.as_ref()?);
+        self.watch.path(&path);
+        Some(path)
+    }
+
+    fn keep_copy(&mut self, saved: &Saved) -> Result<()> {
+        let Some(path) = self.copy_path() else { return Ok(()) };
+        // Cargo adds this file to a package that it publishes. Its users cannot mend the copy, and do not need it.
+        let is_published = self.package_dir.join("Cargo.toml.orig").exists();
+        match self.env.parsed("CUDA_BUILD_BINDINGS")? {
+            _ if is_published => Ok(()),
+            Some(CopyMode::Update) => saved.write(&path),
+            Some(CopyMode::Verify) | None => saved.verify(&path),
+        }
+    }
+
+    /// One for each source.
+    fn interfaces(&mut self, tools: &Tools, plan: &Plan, compiled: &[Compiled<'_>]) -> Result<Vec<Interface>> {
+        let store = engine::get(self.env)?.store();
+        let keys = Vec::from_iter(compiled.iter().map(|own| own.key(tools)));
+        let recall = |key: &Option<Digest>| files::from_json::<Interface>(store.recall((*key)?)?.first()?).ok();
+        let mut interfaces = Vec::from_iter(keys.iter().map(recall));
+        let missing = Vec::from_iter((0..compiled.len()).filter(|&at| interfaces[at].is_none()));
+        let probed = probe::run(self, tools, plan, &Vec::from_iter(missing.iter().map(|&at| &compiled[at])))?;
+        for (at, interface) in missing.into_iter().zip(probed) {
+            match (compiled[at].done.inputs.changed(&self.package_dir), keys[at], serde_json::to_vec(&interface)) {
+                (Some(_), ..) => self.watch.always(),
+                (None, Some(key), Ok(json)) => store.remember(key, &[&json]),
+                _ => {}
+            }
+            interfaces[at] = Some(interface);
+        }
+        Ok(interfaces.into_iter().flatten().collect())
+    }
+
+    /// Adds where the build has put the source's kernels and variables.
+    fn placed(&self, plan: &Plan, unit: &Unit, mut interface: Interface, record: &BuildRecord) -> Source {
+        // A source that has no file of its own is in the linked one.
+        let module = plan.modules.iter().find(|module| module.path == unit.output).or(plan.modules.first());
+        let object = (self.product == Product::Library).then(|| files::read(&unit.output).ok()).flatten();
+        let stubs = object.and_then(|object| exported_functions(&object)).unwrap_or_default();
+        for item in interface.items.iter_mut().filter(|item| item.kind != ItemKind::Function) {
+            // A private symbol has the module's name in it, which is that of the build's first pass.
+            let is_private = |symbol: &str| symbol.contains("_GLOBAL__N_") || symbol.starts_with("__nv_static_");
+            let shipped = record.kernels.iter().filter(|_| is_private(&item.symbol));
+            let shipped =
+                shipped.filter(|kernel| kernel.source.as_ref() == Some(&unit.source)).map(|kernel| &kernel.symbol);
+            let twins =
+                Vec::from_iter(shipped.filter(|symbol| cuda_build_toolkit::names::signature(symbol) == item.signature));
+            if let Some(symbol) = twins.first().filter(|_| !twins.contains(&&item.symbol)) {
+                item.symbol.clone_from(symbol);
+            }
+            item.has_stub = item.kind == ItemKind::Kernel && stubs.contains(&item.symbol);
+            item.image = module.map(|module| module.item.clone());
+        }
+        let own = module.filter(|module| module.path == unit.output).map(|module| module.item.to_lowercase());
+        let name = own.unwrap_or_else(|| unit.source.file_stem().unwrap_or_default().to_string_lossy().into_owned());
+        Source { interface, name }
+    }
+}

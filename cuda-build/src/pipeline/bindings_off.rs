@@ -1,0 +1,19 @@
+//! Stands in for `bindings` without that Cargo feature. A build that asks for them has been refused by then.
+
+use cuda_build_engine::Done;
+use cuda_build_toolkit::Result;
+
+use super::Pipeline;
+use crate::manifest::BuildRecord;
+use crate::plan::Plan;
+use crate::tools::Tools;
+
+impl Pipeline<'_> {
+    pub(super) fn bindings(&mut self, _: &Tools, _: &Plan, _: &[Done], _: &BuildRecord) -> Result<String> {
+        Ok(String::new())
+    }
+
+    pub(super) fn bindings_from_copy(&mut self) -> Result<String> {
+        Ok(String::new())
+    }
+}
