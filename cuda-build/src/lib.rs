@@ -40,7 +40,9 @@ mod settings;
 mod toolkit;
 mod tools;
 mod watch;
+mod workspace;
 
+pub use cuda_build_engine::Paths;
 pub use cuda_build_toolkit::arch::{Arch, ArchList, Archs, IntoArchList, Target, Variant};
 pub use cuda_build_toolkit::usage::Kernel;
 pub use cuda_build_toolkit::{Error, ErrorKind, Layout};
@@ -49,3 +51,5 @@ pub use pipeline::Output;
 pub use report::kernel_lines;
 pub use settings::{Budget, Build, Cudart, DebugInfo, FileOptions, Report};
 pub use toolkit::Toolkit;
+#[doc(hidden)]
+pub use workspace::trimmed_folders;

@@ -3,17 +3,14 @@
 use std::fs;
 use std::path::Path;
 
-use cuda_build::manifest::{BuildRecord, StepRecord};
+use cuda_build::manifest::BuildRecord;
 use cuda_tests::{Call, Run, Script, Spec, third_party};
 
+use crate::floor::{print_floor, steps};
 use crate::row;
 use crate::workload::{FLAGS, HOST_FLAGS, seconds};
 
 const THREADS: &str = "CUDA_BUILD_PTXAS_THREADS";
-
-fn steps(build: &BuildRecord) -> impl Iterator<Item = &StepRecord> {
-    build.sources.iter().flat_map(|source| &source.steps)
-}
 
 /// When its first program started and its last ended, in seconds after `origin`.
 fn span(build: &BuildRecord, origin: u64) -> (f64, f64) {
@@ -23,20 +20,6 @@ fn span(build: &BuildRecord, origin: u64) -> (f64, f64) {
         times().map(|(start, _)| start).min().unwrap() as f64 / 1e3,
         times().map(|(_, end)| end).max().unwrap() as f64 / 1e3,
     )
-}
-
-/// No schedule of these steps can beat the larger of the two.
-fn print_floor(build: &BuildRecord, jobs: usize) {
-    let cpu = steps(build).filter_map(|step| step.cpu_ms).sum::<u64>() as f64 / 1e3;
-    let chain =
-        |steps: &[StepRecord]| steps.iter().filter(|step| step.tool != "preprocess").map(|step| step.ms).sum::<u64>();
-    let longest = build.sources.iter().max_by_key(|source| chain(&source.steps)).unwrap();
-    println!(
-        "floor: {cpu:.0} s of processor time over {jobs} cores is {:.1} s; the longest chain, of {}, is {:.1} s",
-        cpu / jobs as f64,
-        longest.path.file_name().unwrap().display(),
-        chain(&longest.steps) as f64 / 1e3
-    );
 }
 
 fn with_cmake(script: &Script, sources: &[&Path], jobs: usize) -> f64 {

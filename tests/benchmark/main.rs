@@ -4,6 +4,8 @@
 
 mod candle;
 mod check;
+mod edits;
+mod floor;
 mod launcher;
 mod peers;
 mod workload;
@@ -12,8 +14,9 @@ use cuda_build_toolkit::digest::Digest;
 use cuda_tests::{Headers, Project, Run, Script, Spec};
 use workload::{ARCHS, Case, FATBINS, Workload, seconds};
 
-const SECTIONS: [(&str, fn()); 12] = [
+const SECTIONS: [(&str, fn()); 13] = [
     ("fatbins", fatbins),
+    ("edits", edits::run),
     ("one-file", one_file),
     ("check", check::run),
     ("library", peers::library),

@@ -127,29 +127,29 @@ impl Workload {
         peak_megabytes(&self.cargo("build", Case::Cold).ok().stderr)
     }
 
-    /// One nvcc call per file, two at a time, largest first. `launcher` is a wrapper's command line.
     pub fn plain_nvcc(&self, mode: &str, files: &[&str], archs: &[u32], launcher: &[String]) -> f64 {
-        let mut queue: Vec<_> = paths(files).iter().map(|path| self.project.path(path)).collect();
-        queue.sort_by_key(|path| path.metadata().unwrap().len());
-        let queue = Mutex::new(queue);
-        let next = || queue.lock().unwrap().pop();
-        let work = || {
-            while let Some(source) = next() {
-                let mut nvcc = self.project.command("env");
-                nvcc.args(launcher)
-                    .arg(self.project.cuda.root.join("bin/nvcc"))
-                    .arg(mode)
-                    .args(FLAGS)
-                    .args(gencodes(archs));
-                nvcc.args(HOST_FLAGS.iter().filter(|_| mode == "-c"))
-                    .arg(&source)
-                    .arg("-o")
-                    .arg(source.with_extension("o"))
-                    .ok();
-            }
-        };
-        seconds(|| std::thread::scope(|scope| (0..2).for_each(|_| _ = scope.spawn(work))))
+        plain_nvcc(&self.project, mode, files, archs, launcher)
     }
+}
+
+/// One nvcc call per file, two at a time, largest first. `launcher` is a wrapper's command line.
+pub fn plain_nvcc(project: &Project, mode: &str, files: &[&str], archs: &[u32], launcher: &[String]) -> f64 {
+    let mut queue: Vec<_> = paths(files).iter().map(|path| project.path(path)).collect();
+    queue.sort_by_key(|path| path.metadata().unwrap().len());
+    let queue = Mutex::new(queue);
+    let next = || queue.lock().unwrap().pop();
+    let work = || {
+        while let Some(source) = next() {
+            let mut nvcc = project.command("env");
+            nvcc.args(launcher).arg(project.cuda.root.join("bin/nvcc")).arg(mode).args(FLAGS).args(gencodes(archs));
+            nvcc.args(HOST_FLAGS.iter().filter(|_| mode == "-c"))
+                .arg(&source)
+                .arg("-o")
+                .arg(source.with_extension("o"))
+                .ok();
+        }
+    };
+    seconds(|| std::thread::scope(|scope| (0..2).for_each(|_| _ = scope.spawn(work))))
 }
 
 pub fn paths(files: &[&str]) -> Vec<String> {

@@ -112,6 +112,9 @@ fn launcher(selection: &Selection, env: &Env, switch: Switch) -> Result<Option<L
             return Ok(None);
         }
     };
-    let fallback = graph.map(|graph| graph.target_directory.join("cuda/launchers").into_std_path_buf());
-    Launcher::new(env, toolkit, fallback.as_deref()).map(Some)
+    let fallback = graph.as_ref().map(|graph| graph.target_directory.join("cuda/launchers").into_std_path_buf());
+    let mut launcher = Launcher::new(env, toolkit, fallback.as_deref())?;
+    // A shell that has the launcher keeps its own variables, so that Cargo there and here build alike.
+    launcher.root = graph.map(|graph| graph.workspace_root.into());
+    Ok(Some(launcher))
 }

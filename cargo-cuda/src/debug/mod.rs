@@ -46,6 +46,11 @@ pub fn run(args: &Args) -> Result<Exit> {
     commands.extend(args.ex.iter().cloned());
     let mut command = launch.command_for(std::path::absolute(&debugger).at("find", &debugger)?);
     command.arg("-quiet");
+    // Line information names the workspace's files from its root.
+    let mut sources = Sources::of_workspace(root);
+    if let Some(workspace) = sources.workspace() {
+        command.arg("--directory").arg(workspace);
+    }
     if args.batch {
         commands.extend(gdb::batch(&transcript)?);
         command.args([
@@ -71,7 +76,6 @@ pub fn run(args: &Args) -> Result<Exit> {
         files::write(path, &std::fs::read(&transcript).unwrap_or_default())?;
     }
     let transcript = File::open(&transcript).map(|file| Transcript::parse(process::lines(&mut BufReader::new(file))));
-    let mut sources = Sources::of_workspace(root);
     conclude(&transcript.unwrap_or_default(), ended, no_gpu, args, &mut sources)
 }
 

@@ -12,7 +12,10 @@ use cuda_build_toolkit::{Env, REAL_NVCC, Toolkit};
 use super::tree::Tree;
 use crate::failure::{Failure, Result};
 
-const ROOT_VARIABLES: [&str; 4] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
+/// The folder from which line information names files.
+pub const ROOT_VARIABLE: &str = "CUDA_BUILD_ROOT";
+
+const TOOLKIT_VARIABLES: [&str; 4] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
 
 /// What happens to one variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,6 +45,8 @@ pub struct Launcher {
     pub toolkit: Toolkit,
     /// From `CUDA_ARCHS`. Without it, each script's own choice stands.
     pub archs: Option<Archs>,
+    /// The workspace's root, where there is one.
+    pub root: Option<PathBuf>,
     tree: Tree,
 }
 
@@ -62,12 +67,12 @@ impl Launcher {
             return Err(Failure::bad_input(format!("{} cannot be put on PATH", tree.root().display()))
                 .help("set CARGO_CUDA_HOME to a folder with no colon in its path"));
         }
-        Ok(Self { toolkit, archs: None, tree })
+        Ok(Self { toolkit, archs: None, root: None, tree })
     }
 
     pub fn changes(&self, env: &Env) -> Vec<(&'static str, Change)> {
         let (root, nvcc, libraries) = (self.tree.root(), self.tree.nvcc(), self.tree.libraries());
-        let mut changes = Vec::from(ROOT_VARIABLES.map(|name| (name, Change::Set(root.into()))));
+        let mut changes = Vec::from(TOOLKIT_VARIABLES.map(|name| (name, Change::Set(root.into()))));
         changes.push(("NVCC", Change::Set(nvcc.clone().into())));
         if env.path("CUDACXX").is_none_or(|chosen| self.is_nvcc(&chosen)) {
             changes.push(("CUDACXX", Change::Set(nvcc.into())));
@@ -79,6 +84,8 @@ impl Launcher {
         let stubs = Some(libraries.join("stubs")).filter(|folder| folder.exists());
         changes.push(("LIBRARY_PATH", Change::Prepend([libraries].into_iter().chain(stubs).collect())));
         changes.push(self.library_path());
+        let unset = self.root.as_ref().filter(|_| env.path(ROOT_VARIABLE).is_none());
+        changes.extend(unset.map(|root| (ROOT_VARIABLE, Change::Set(root.into()))));
         let lists = self.archs.iter().flat_map(lists_for_scripts);
         changes.extend(lists.map(|(name, value)| (name, Change::Set(value.into()))));
         changes
@@ -108,7 +115,12 @@ impl Launcher {
     pub fn settings(&self, env: &Env) -> String {
         let mut key = Key::new("launcher settings");
         key.path(self.tree.root()).text(&self.archs.as_ref().map(Archs::to_string).unwrap_or_default());
-        for name in variables::all().into_iter().chain(["CUDA_BUILD_DEBUG", "CUDA_COMPUTE_CAP", "CUDAARCHS"]) {
+        for name in variables::all().into_iter().chain([
+            "CUDA_BUILD_DEBUG",
+            "CUDA_BUILD_PATHS",
+            "CUDA_COMPUTE_CAP",
+            "CUDAARCHS",
+        ]) {
             key.text(name).bytes(env.unwatched(name).unwrap_or_default().as_encoded_bytes());
         }
         key.finish().short()

@@ -13,7 +13,7 @@ pub mod stand_in;
 mod switch;
 mod tree;
 
-pub use environment::{Change, Launcher, archs_origin};
+pub use environment::{Change, Launcher, ROOT_VARIABLE, archs_origin};
 pub use record::SETTINGS_VARIABLE;
 pub use switch::{SWITCH_VARIABLE, Switch};
 pub use tree::is_cudas;

@@ -27,7 +27,7 @@ const MAX_CHOICES: usize = 20;
 
 pub fn show(args: &Args, mut listed: Vec<Listed<'_>>, root: PathBuf) -> Result<()> {
     listed.iter_mut().for_each(|listed| listed.inventory.prefer_linked());
-    let mut sources = Sources::new([root]);
+    let mut sources = Sources::of_workspace(Some(root));
     let cubins = if args.sass || args.elf { of_kind(&listed, Kind::Sass)? } else { Vec::new() };
     let texts = if args.ptx { of_kind(&listed, Kind::Ptx)? } else { Vec::new() };
     for (file, item) in cubins {

@@ -47,7 +47,7 @@ pub fn run(args: &Args) -> Result<Results> {
     }
 
     let name = args.from[0].file_stem().unwrap_or_default().to_string_lossy().into_owned();
-    let mut profile = assemble::profile(name, timeline, replayed, args, &Vec::from_iter(std::env::current_dir()))?;
+    let mut profile = assemble::profile(name, timeline, replayed, args, &crate::source::folders_from_here())?;
     if profile.timeline.is_none() && profile.kernels.is_empty() {
         return Err(empty(&args.from[0]));
     }

@@ -9,24 +9,26 @@ use super::args::Args;
 use crate::cargo::Selection;
 use crate::cargo::runner::{self, Benches, Launch};
 use crate::failure::{At, Failure, Result};
-use crate::ui;
+use crate::{source, ui};
 
 pub struct Programs {
     /// Each with the absolute path of its reports, but for their extension.
     pub launches: Vec<(Launch, PathBuf)>,
     /// Where sources are looked for.
     pub roots: Vec<PathBuf>,
+    /// The folder from which line information names files, if the programs were built here.
+    pub workspace: Option<PathBuf>,
 }
 
 impl Programs {
     pub fn build(args: &Args) -> Result<Self> {
-        let mut roots = Vec::from_iter(std::env::current_dir());
+        let mut workspace = None;
         let (launches, usual) = match &args.file {
             Some(path) => (vec![Launch::file(path)?], PathBuf::from("cuda-profile")),
             None => {
                 let selection = Selection { release: args.selection.profile.is_none(), ..args.selection.clone() };
                 let metadata = selection.metadata()?;
-                roots.push(metadata.workspace_root.into());
+                workspace = Some(metadata.workspace_root.into());
                 let ours = metadata.target_directory.join("cuda");
                 (with_line_info(selection, ours.join("lineinfo"))?, ours.join("profile").into())
             }
@@ -40,7 +42,9 @@ impl Programs {
         let folder = made.map_err(|failure| failure.help("choose another `--out-dir`"))?;
         let mut taken = Vec::new();
         let stems: Vec<_> = launches.iter().map(|launch| folder.join(file_stem(&launch.label, &mut taken))).collect();
-        Ok(Self { launches: launches.into_iter().zip(stems).collect(), roots })
+        let mut roots = source::folders_from_here();
+        roots.splice(1..1, workspace.clone());
+        Ok(Self { launches: launches.into_iter().zip(stems).collect(), roots, workspace })
     }
 }
 

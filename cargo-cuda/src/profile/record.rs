@@ -44,7 +44,7 @@ pub fn run(args: &Args) -> Result<Results> {
         crate::cargo::runner::Launch::file(path)?;
     }
     let profilers = Profilers::find(args)?;
-    let Programs { launches, roots } = Programs::build(args)?;
+    let Programs { launches, roots, workspace } = Programs::build(args)?;
     for (launch, stem) in &launches {
         let reports = REPORT_KINDS.map(|kind| stem.with_extension(kind));
         let raw = Vec::from_iter(reports.iter().map(|path| ("--out-dir", Some(path.as_path()))));
@@ -54,7 +54,7 @@ pub fn run(args: &Args) -> Result<Results> {
 
     let (mut results, mut nothing) = (Results::default(), Vec::new());
     for (launch, stem) in launches.iter().take_while(|_| !process::interrupted()) {
-        let program = Program { launch, args: &args.args, timeout: args.timeout };
+        let program = Program { launch, args: &args.args, timeout: args.timeout, workspace: workspace.as_deref() };
         let mut run = Run { args, program, status: RunStatus::Finished, failures: Vec::new(), nothing: None };
         results.profiles.extend(run.profile(&profilers, stem, &roots)?);
         results.cut_short |= run.status != RunStatus::Finished;

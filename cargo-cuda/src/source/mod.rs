@@ -39,9 +39,12 @@ impl Sources {
 
     /// For a workspace with this root, if that is known; else for the one that the current folder is in.
     pub fn of_workspace(root: Option<PathBuf>) -> Self {
-        let here = std::env::current_dir().unwrap_or_default();
-        let above = here.ancestors().skip(1).filter(|folder| folder.join("Cargo.toml").is_file());
-        Self::new(root.into_iter().chain([here.clone()]).chain(above.map(Path::to_owned)))
+        Self::new(root.into_iter().chain(folders_from_here()))
+    }
+
+    /// The folder from which line information names files.
+    pub fn workspace(&self) -> Option<&Path> {
+        workspace(&self.roots)
     }
 
     /// The file that a report calls `path`, if this machine has it.
@@ -63,6 +66,13 @@ impl Sources {
         let relative = self.roots.first().and_then(|root| found.strip_prefix(root).ok());
         relative.unwrap_or(&found).to_owned()
     }
+}
+
+/// The current folder, and the packages and workspaces that it is in.
+pub fn folders_from_here() -> Vec<PathBuf> {
+    let here = std::env::current_dir().unwrap_or_default();
+    let above = here.ancestors().skip(1).filter(|folder| folder.join("Cargo.toml").is_file());
+    [here.as_path()].into_iter().chain(above).map(Path::to_owned).collect()
 }
 
 impl SourceFile {
@@ -88,6 +98,10 @@ pub fn read_bytes(path: &Path) -> Option<Vec<u8>> {
     fs::read(path).ok()
 }
 
+fn workspace(roots: &[PathBuf]) -> Option<&Path> {
+    roots.iter().map(PathBuf::as_path).find(|root| root.join("Cargo.lock").is_file())
+}
+
 /// Where `path` may be: itself, then its ever shorter tails below each root. A bare file name is
 /// too weak a match for a longer path, since it would show another file's text. So is any
 /// tail of a Rust file's path: every crate has a `src/lib.rs`.
@@ -96,7 +110,8 @@ fn candidates<'a>(roots: &'a [PathBuf], path: &'a Path) -> impl Iterator<Item = 
     let is_rust = path.extension().is_some_and(|extension| extension == "rs");
     let tails = (0..if is_rust { 1 } else { parts.len().saturating_sub(1).max(1) })
         .map(move |skip| parts.iter().skip(skip).collect::<PathBuf>());
-    let itself = path.is_absolute().then(|| path.to_owned());
+    // Line information names a workspace's files from its root, and a member may have a file of the same name.
+    let itself = if path.is_absolute() { Some(path.to_owned()) } else { workspace(roots).map(|root| root.join(path)) };
     itself.into_iter().chain(tails.flat_map(|tail| roots.iter().map(move |root| root.join(&tail))))
 }
 
@@ -176,6 +191,19 @@ mod tests {
         let same_name = Path::new("/elsewhere/other.cu");
         assert_eq!(sources.line(same_name, 1), None);
         assert_eq!(sources.shown_path(same_name), same_name);
+    }
+
+    #[test]
+    fn a_relative_path_starts_at_the_workspaces_root_even_from_a_member() {
+        let root = tempfile::tempdir().unwrap();
+        let member = root.path().join("member");
+        fs::create_dir(&member).unwrap();
+        for (file, text) in [("Cargo.lock", ""), ("k.cu", "the root's"), ("member/k.cu", "the member's")] {
+            fs::write(root.path().join(file), text).unwrap();
+        }
+        let mut sources = Sources::new([member, root.path().to_owned()]);
+        assert_eq!(sources.line(Path::new("k.cu"), 1), Some("the root's"));
+        assert_eq!(sources.line(Path::new("member/k.cu"), 1), Some("the member's"));
     }
 
     #[test]

@@ -3,7 +3,6 @@
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
-use cuda_build_toolkit::sync::lock;
 use jobserver::Client;
 
 use crate::event::{Done, Observer, Stop};
@@ -67,7 +66,7 @@ impl Engine {
         let batch = Arc::new(Batch(jobs));
         self.scheduler.run(graph, Arc::clone(&batch) as Arc<dyn Runner<Action>>);
         self.store.trim();
-        batch.0.iter().map(|job| lock(&job.state).close()).collect()
+        batch.0.iter().map(|job| job.close()).collect()
     }
 
     /// Ends every batch, and kills the programs that run. A process calls this before it exits on an error while

@@ -23,6 +23,8 @@ keywords! {
         Cudafe = "cudafe",
         /// cicc, which makes PTX.
         Cicc = "cicc",
+        /// cicc's front end alone, for the messages and host stubs of code that has only moved.
+        FrontEnd = "front-end",
         /// ptxas, which makes machine code.
         Ptxas = "ptxas",
         /// fatbinary, which packs the images.

@@ -19,6 +19,7 @@
 //!     folder: "/project".into(),
 //!     env,
 //!     mode: Mode::Steps,
+//!     naming: Default::default(),
 //!     output: "/project/k.fatbin".into(),
 //!     scratch: "/tmp/k".into(),
 //!     record: None,
@@ -37,7 +38,9 @@ mod event;
 mod graph;
 mod inputs;
 mod job;
+mod lines;
 mod nvcc;
+mod paths;
 mod process;
 mod request;
 mod scheduler;
@@ -53,6 +56,7 @@ pub use inputs::pass_text::PassText;
 pub use inputs::recheck::Recheck;
 pub use inputs::{Answer, Fact, Inputs, Query};
 pub use nvcc::{options, variables};
+pub use paths::{Naming, Paths, module_argument};
 pub use process::interrupt;
 pub use request::{Call, Mode, Request};
 pub use store::{Kind, Stats, Store, Usage};

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use cuda_build_toolkit::{Env, Error, Result, Toolkit};
 
+use crate::paths::Naming;
+
 /// One call of the toolkit, and where its output goes.
 #[derive(Clone, Debug)]
 pub struct Request {
@@ -20,6 +22,8 @@ pub struct Request {
     pub env: Arc<Env>,
     /// How to make it, if it has to be made.
     pub mode: Mode,
+    /// How its output names files. [`Request::name_paths`] sets it.
+    pub naming: Naming,
     /// The file to write. It is left untouched if it already has the right content.
     pub output: PathBuf,
     /// A folder that the engine may make, fill and remove.

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use cuda_build_engine::{Call, Done, Event, Mode, Outcome, Request, Stop, variables};
+use cuda_build_engine::{Call, Done, Event, Mode, Naming, Outcome, Paths, Request, Stop, variables};
 use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::usage::read_kernel_times;
@@ -38,6 +38,9 @@ pub(super) struct Batch<'a> {
     folder: PathBuf,
     env: Arc<Env>,
     mode: Mode,
+    paths: Paths,
+    root: Option<PathBuf>,
+    trimmed: Vec<(PathBuf, String)>,
     requests: Vec<Request>,
     sources: Vec<SourceRecord>,
 }
@@ -84,35 +87,39 @@ impl<'a> Batch<'a> {
         if pipeline.is_check && mode != Mode::Whole {
             mode = Mode::Steps;
         }
-        Ok(Self { tools, plan, folder, env, mode, requests: Vec::new(), sources: Vec::new() })
+        let (paths, root, trimmed) = (pipeline.paths, pipeline.root.clone(), crate::trimmed_folders(pipeline.env));
+        Ok(Self { tools, plan, folder, env, mode, paths, root, trimmed, requests: Vec::new(), sources: Vec::new() })
     }
 
     /// Returns the index of its result.
     pub(super) fn add(&mut self, item: Item<'_>) -> usize {
         let mut source = SourceRecord::new(item.path, item.archs);
-        if let Call::Compile { .. } | Call::Link { .. } = item.call {
-            let value = |name: &str| Some((name.to_owned(), self.env.all().get(name)?.to_string_lossy().into_owned()));
-            source.call = Some(CallRecord {
-                arguments: item.arguments.to_vec(),
-                inputs: if let Call::Link { inputs } = &item.call { inputs.clone() } else { Vec::new() },
-                folder: self.folder.clone(),
-                variables: variables::all().into_iter().filter_map(value).collect(),
-                output: item.output.to_owned(),
-            });
-        }
-        self.sources.push(source);
-        self.requests.push(Request {
+        let mut request = Request {
             toolkit: Arc::clone(&self.tools.toolkit),
             call: item.call,
             arguments: item.arguments.to_vec(),
             folder: self.folder.clone(),
             env: Arc::clone(&self.env),
             mode: self.mode.clone(),
+            naming: Naming::default(),
             output: item.output.to_owned(),
             scratch: self.plan.folder.join("work").join(item.id),
             record: Some(self.plan.folder.join("objects").join(format!("{}.record", item.id))),
             after: item.after,
-        });
+        };
+        request.name_paths(self.paths, self.root.as_deref(), &self.trimmed);
+        if let Call::Compile { .. } | Call::Link { .. } = request.call {
+            let value = |name: &str| Some((name.to_owned(), self.env.all().get(name)?.to_string_lossy().into_owned()));
+            source.call = Some(CallRecord {
+                arguments: request.arguments.clone(),
+                inputs: if let Call::Link { inputs } = &request.call { inputs.clone() } else { Vec::new() },
+                folder: self.folder.clone(),
+                variables: variables::all().into_iter().filter_map(value).collect(),
+                output: item.output.to_owned(),
+            });
+        }
+        self.sources.push(source);
+        self.requests.push(request);
         self.requests.len() - 1
     }
 

@@ -97,6 +97,7 @@ impl Pipeline<'_> {
             archs: &record.archs,
             package_name: &self.package_name,
             package_dir: &self.package_dir,
+            root: self.root.as_deref(),
             out_dir: &self.out_dir,
             platform: &self.platform,
             folders: &tools.folders,

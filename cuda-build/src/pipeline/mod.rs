@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Instant;
 
-use cuda_build_engine::interrupt;
+use cuda_build_engine::{Paths, interrupt};
 use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Env, Error, Platform, Result, files};
@@ -59,6 +59,9 @@ struct Pipeline<'a> {
     package_name: String,
     package_dir: PathBuf,
     out_dir: PathBuf,
+    paths: Paths,
+    /// `None` unless the package is in the workspace, and its files are named from there.
+    root: Option<PathBuf>,
     platform: Platform,
     watch: Watch,
     /// Whether this is a build for `cargo cuda check`.
@@ -72,13 +75,17 @@ struct Pipeline<'a> {
 }
 
 impl<'a> Pipeline<'a> {
-    fn new(env: &'a Env, settings: &'a Settings, name: &'a str, product: Product) -> Result<Self> {
+    fn new(env: &'a Env, settings: &'a Settings, name: &'a str, product: Product, script: &Path) -> Result<Self> {
         plan::check_name(name)?;
         let out_dir = PathBuf::from(env.cargo("OUT_DIR")?);
+        let package_dir = PathBuf::from(env.cargo("CARGO_MANIFEST_DIR")?);
+        let paths = env.parsed("CUDA_BUILD_PATHS")?.or(settings.paths).unwrap_or(Paths::Relative);
         Ok(Self {
             is_check: env.path(CHECK_VARIABLE).is_some_and(|folder| out_dir.starts_with(folder)),
             out_dir,
-            package_dir: env.cargo("CARGO_MANIFEST_DIR")?.into(),
+            root: crate::workspace::root(env, paths, &package_dir, script),
+            paths,
+            package_dir,
             package_name: env.cargo("CARGO_PKG_NAME")?,
             platform: env.platform()?,
             watch: Watch::new(env),

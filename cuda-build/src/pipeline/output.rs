@@ -62,6 +62,7 @@ impl Build {
     /// ```no_run
     /// cuda_build::Build::new().dir("cuda").compile("kernels");
     /// ```
+    #[track_caller]
     pub fn compile(&self, name: &str) -> Output {
         self.run_or_exit(name, Product::Library)
     }
@@ -74,6 +75,7 @@ impl Build {
     /// // In the crate: mod ptx { include!(concat!(env!("OUT_DIR"), "/ptx.rs")); }
     /// cuda_build::Build::new().dir("cuda").compile_ptx("ptx");
     /// ```
+    #[track_caller]
     pub fn compile_ptx(&self, name: &str) -> Output {
         self.run_or_exit(name, Product::Ptx)
     }
@@ -84,6 +86,7 @@ impl Build {
     /// ```no_run
     /// cuda_build::Build::new().dir("cuda").compile_fatbin("fatbins");
     /// ```
+    #[track_caller]
     pub fn compile_fatbin(&self, name: &str) -> Output {
         self.run_or_exit(name, Product::Fatbin)
     }
@@ -95,16 +98,19 @@ impl Build {
     ///     eprintln!("building without CUDA: {error}");
     /// }
     /// ```
+    #[track_caller]
     pub fn try_compile(&self, name: &str) -> Result<Output, Error> {
         self.run(name, Product::Library, true)
     }
 
     /// [`compile_ptx`](Self::compile_ptx), returning the error.
+    #[track_caller]
     pub fn try_compile_ptx(&self, name: &str) -> Result<Output, Error> {
         self.run(name, Product::Ptx, true)
     }
 
     /// [`compile_fatbin`](Self::compile_fatbin), returning the error.
+    #[track_caller]
     pub fn try_compile_fatbin(&self, name: &str) -> Result<Output, Error> {
         self.run(name, Product::Fatbin, true)
     }
@@ -126,15 +132,17 @@ impl Build {
         })
     }
 
+    #[track_caller]
     fn run(&self, name: &str, product: Product, may_go_on: bool) -> Result<Output, Error> {
         let env = Env::current();
-        let mut pipeline = Pipeline::new(&env, &self.0, name, product)?;
+        let mut pipeline = Pipeline::new(&env, &self.0, name, product, std::panic::Location::caller().file().as_ref())?;
         let result = pipeline.run();
         let (module, is_check) = (pipeline.module_path(), pipeline.is_check);
         pipeline.finish(result.is_ok() || may_go_on);
         result.map(|record| Output { record, module, is_check })
     }
 
+    #[track_caller]
     fn run_or_exit(&self, name: &str, product: Product) -> Output {
         self.run(name, product, false).unwrap_or_else(|error| {
             eprintln!("error: {error}");

@@ -42,12 +42,18 @@ pub(super) fn unit(
         arguments.extend(settings.max_registers.map(|count| format!("-maxrregcount={count}")));
         arguments.extend(settings.cutlass.then(|| "--expt-relaxed-constexpr".to_owned()));
         arguments.extend(device_arguments(context, &own_flags)?);
+        if source.path.starts_with(context.out_dir) && !context.platform.is_msvc() {
+            arguments.push(cuda_build_engine::module_argument(&context.lasting_name(&source.path)));
+        }
         if (context.compiler.has_option)("frandom-seed") {
             // Without a seed, a file that has no external symbol gets a new module name each time.
             // The name of a relocatable module must also differ from that of the same file in another library.
             let library =
                 if relocatable { format!("{} {}", context.package_name, context.name) } else { String::new() };
-            let seed = Key::new("seed").path(&source.path).text(&format!("{library} {}", source.variant)).finish();
+            let seed = Key::new("seed")
+                .path(&context.lasting_name(&source.path))
+                .text(&format!("{library} {}", source.variant))
+                .finish();
             arguments.push(format!("--frandom-seed=0x{}", &seed.short()[..8]));
         }
     }

@@ -33,6 +33,8 @@ pub(crate) struct Context<'a> {
     pub(crate) archs: &'a Archs,
     pub(crate) package_name: &'a str,
     pub(crate) package_dir: &'a Path,
+    /// The workspace's, if files are named from there.
+    pub(crate) root: Option<&'a Path>,
     pub(crate) out_dir: &'a Path,
     pub(crate) platform: &'a Platform,
     pub(crate) folders: &'a TargetFolders,
@@ -105,6 +107,13 @@ impl Context<'_> {
 
     fn absolute(&self, path: &Path) -> PathBuf {
         files::tidy(&self.package_dir.join(path))
+    }
+
+    /// A name for a source that no other in a program has, and that it has in any checkout and profile.
+    fn lasting_name(&self, source: &Path) -> PathBuf {
+        let path =
+            source.strip_prefix(self.out_dir).map_or(source.into(), |rest| self.package_dir.join("OUT_DIR").join(rest));
+        self.root.and_then(|root| path.strip_prefix(root).ok()).unwrap_or(&path).to_owned()
     }
 
     fn extension(&self) -> &'static str {

@@ -16,6 +16,7 @@ fn for_msvc(build: &Build, crt_static: bool) -> Result<Plan> {
         archs: &archs,
         package_name: "demo",
         package_dir: Path::new("/my crate"),
+        root: None,
         out_dir: Path::new("/out"),
         platform: &Platform { target: windows.into(), host: windows.into(), crt_static },
         folders: &TargetFolders::default(),

@@ -177,6 +177,17 @@ impl Build {
         self
     }
 
+    /// Sets how the code names its source files, unless `CUDA_BUILD_PATHS` does. The default is
+    /// [`Paths::Relative`](crate::Paths::Relative).
+    ///
+    /// ```
+    /// cuda_build::Build::new().paths(cuda_build::Paths::Trimmed);
+    /// ```
+    pub fn paths(&mut self, paths: crate::Paths) -> &mut Self {
+        self.0.paths = Some(paths);
+        self
+    }
+
     /// Trades precision for speed, with nvcc's `--use_fast_math`.
     ///
     /// ```

@@ -6,7 +6,7 @@ use std::process::Command;
 use cuda_build::manifest::{BuildRecord, Product};
 use cuda_tests::{Cuda, Headers, Project, Run, Script, Spec, ran, repository, third_party};
 
-fn corpus(name: &str) -> PathBuf {
+pub fn corpus(name: &str) -> PathBuf {
     repository().join("tests/corpus").join(name)
 }
 
@@ -20,7 +20,7 @@ fn device_bytes(file: &Path) -> (Vec<u8>, String) {
 }
 
 /// Compiles the build's only source with one nvcc call that is written out here, and compares.
-fn assert_same_as_plain_nvcc(project: &Project, build: &BuildRecord, flags: &[&str]) {
+pub fn assert_same_as_plain_nvcc(project: &Project, build: &BuildRecord, flags: &[&str]) {
     let (cuda, source) = (&project.cuda, &build.sources[0]);
     assert_eq!(source.whole_call, None, "the steps were not taken");
     let is_library = build.product == Product::Library;
@@ -99,7 +99,7 @@ fn an_architectures_code_does_not_depend_on_the_rest_of_the_list() {
     };
     let script = Script::new([Spec::new().file("k.cu").archs("80,86,89").compile_fatbin("k")]);
     script.write("k.cu", [8, 12, 16].map(kernel).concat());
-    assert_same_as_plain_nvcc(&script, &script.build(&[]), &[]);
+    assert_same_as_plain_nvcc(&script, &script.build(&[("CUDA_BUILD_PATHS", "absolute")]), &[]);
 }
 
 #[test]

@@ -83,6 +83,8 @@ impl Script {
 
         std::fs::create_dir_all(&self.out_dir).unwrap();
         command.env("OUT_DIR", &self.out_dir).env("CARGO_MANIFEST_DIR", &self.root).env_remove("CARGO_TARGET_DIR");
+        // The script was not compiled in this workspace, so it cannot tell the root itself.
+        command.env("CUDA_BUILD_ROOT", &self.root);
         let arch = self.triple.split('-').next().unwrap();
         command.envs([
             ("CARGO", env!("CARGO")),

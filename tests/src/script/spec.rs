@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cuda_build::{Budget, Build, Cudart, DebugInfo, FileOptions, Report};
+use cuda_build::{Budget, Build, Cudart, DebugInfo, FileOptions, Paths, Report};
 use serde::{Deserialize, Serialize};
 
 /// The settings of one `Build`, in order. Each setter stands for the one of that name.
@@ -88,6 +88,7 @@ setters! {
     rpath: bool,
     export_device_code: bool,
     debug_info: DebugInfo,
+    paths: Paths,
     cudart: Cudart,
     report: Report,
 }

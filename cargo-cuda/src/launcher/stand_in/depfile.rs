@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use cuda_build_engine::Included;
 use cuda_build_engine::options::Role;
+use cuda_build_engine::{Included, Request};
 
 use super::call::{Call, Phase};
 
@@ -35,11 +35,11 @@ impl Depfile {
         }
     }
 
-    pub fn text(&self, source: &str, included: &Included) -> String {
+    pub fn text(&self, source: &str, included: &Included, request: &Request) -> String {
         // nvcc escapes spaces, and neither `#` nor `$`.
         let escape = |path: &str| path.replace(' ', "\\ ");
-        let headers = included.paths(self.has_system_headers).into_iter().filter(|path| *path != source);
-        let headers: Vec<String> = headers.map(escape).collect();
+        let headers = included.paths(self.has_system_headers).into_iter().map(|path| request.path_as_given(path));
+        let headers: Vec<String> = headers.filter(|path| path != source).map(|path| escape(&path)).collect();
         let mut text = format!("{} : {}", self.target, escape(source));
         text.extend(headers.iter().map(|header| format!(" \\\n    {header}")));
         text.push('\n');

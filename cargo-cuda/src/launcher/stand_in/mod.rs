@@ -16,7 +16,7 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use cuda_build::{ArchList, DebugInfo};
+use cuda_build::{ArchList, DebugInfo, Paths};
 use cuda_build_engine::Store;
 use cuda_build_toolkit::{Env, REAL_NVCC, Toolkit};
 
@@ -106,6 +106,10 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
         Err(reason) => {
             entry.how = format!("passed to nvcc, because {reason}");
             let ended = direct::run(&context, &mut nvcc, &reason)?;
+            if ended.code == 0 && entry.compiles && env.parsed("CUDA_BUILD_PATHS")? == Some(Paths::Trimmed) {
+                return Err(Failure::bad_input(format!("the paths of this call cannot be trimmed, because {reason}"))
+                    .help("set CUDA_BUILD_PATHS=relative"));
+            }
             entry.error = (ended.code != 0).then_some(ended.stderr);
             (ended.code, ended.made)
         }

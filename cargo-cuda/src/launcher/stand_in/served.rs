@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use cuda_build::manifest::SourceRecord;
 use cuda_build_engine::options::{Argument, Role};
-use cuda_build_engine::{self as engine, Done, Engine, Mode, Request, Stop, Store, interrupt};
+use cuda_build_engine::{self as engine, Done, Engine, Mode, Naming, Paths, Request, Stop, Store, interrupt};
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Env, files};
 
@@ -16,6 +16,7 @@ use super::depfile::Depfile;
 use super::jobs::Slot;
 use super::rewrite::Rewritten;
 use crate::failure::{At, Failure, Result};
+use crate::launcher::ROOT_VARIABLE;
 
 /// A call that the engine can serve.
 struct Plan<'a> {
@@ -119,24 +120,29 @@ fn requests(context: &Context<'_>, plan: &Plan<'_>, scratch: &Path) -> Result<Ve
     let changed = variables.iter().map(|(name, value)| ((*name).to_owned(), value.into()));
     let env: Arc<Env> = Arc::new(context.env.all().clone().into_iter().chain(changed).collect());
     let mode = Mode::from_env(&env, None)?;
+    let paths = env.parsed("CUDA_BUILD_PATHS")?.unwrap_or(Paths::Relative);
+    let (root, trimmed) = (env.path(ROOT_VARIABLE), cuda_build::trimmed_folders(&env));
     let request = |(index, (source, _)): (usize, &(&str, PathBuf))| {
         let is_kept = |argument: &&Argument| match argument.role {
             Role::Output | Role::Depfile | Role::Threads => false,
             Role::Input => argument.value == *source,
             _ => true,
         };
-        Request {
+        let mut request = Request {
             toolkit: Arc::clone(context.toolkit),
             call: engine::Call::Compile { source: source.into() },
             arguments: call.arguments.iter().filter(is_kept).flat_map(|argument| argument.words.clone()).collect(),
             folder: context.caller.folder.clone(),
             env: Arc::clone(&env),
             mode: mode.clone(),
+            naming: Naming::default(),
             output: scratch.join(format!("{index}.{}", plan.phase.extension())),
             scratch: scratch.join(index.to_string()),
             record: None,
             after: Vec::new(),
-        }
+        };
+        request.name_paths(paths, root.as_deref(), &trimmed);
+        request
     };
     Ok(plan.units.iter().enumerate().map(request).collect())
 }
@@ -153,7 +159,7 @@ fn deliver(
     let write =
         |path: &Path, content: &[u8]| files::replace(path, &mut |file| file.write_all(content)).at("write", path);
     if let Some(depfile) = &plan.depfile {
-        write(&request.folder.join(&depfile.path), depfile.text(name, &done.included).as_bytes())?;
+        write(&request.folder.join(&depfile.path), depfile.text(name, &done.included, &request).as_bytes())?;
     }
     let output = files::tidy(&request.folder.join(output));
     write(&output, &files::read(&request.output)?)?;

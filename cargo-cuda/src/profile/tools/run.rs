@@ -25,6 +25,7 @@ pub struct Program<'a> {
     pub launch: &'a Launch,
     pub args: &'a [OsString],
     pub timeout: Option<Duration>,
+    pub workspace: Option<&'a Path>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -13,6 +13,7 @@ use super::scan::{self, ASSEMBLER_READS, Scan};
 use super::snapshot::{Snapshot, Trail, join, parent};
 use super::verbose::Verbose;
 use super::{Account, Answer, Query};
+use crate::paths::ANY_FOLDER;
 
 /// How many missing folders are asked about header by header. For any others, the folder itself is the question.
 const MOST_MISSING: usize = 4;
@@ -203,7 +204,8 @@ impl<'a> Replay<'a> {
 
 /// With `-g`, gcc names its working folder in the second line of its output, and later in the object.
 pub(crate) fn account_for_working_folder(snapshot: &mut Snapshot, account: &mut Account, text: &[u8]) {
-    if text.split(|&byte| byte == b'\n').nth(1).is_some_and(|line| line.ends_with(b"//\"")) {
+    let names_it = |line: &[u8]| line.ends_with(b"//\"") && find(line, ANY_FOLDER.as_bytes()).is_none();
+    if text.split(|&byte| byte == b'\n').nth(1).is_some_and(names_it) {
         account.add(&[snapshot.ask(&Query::WorkingFolder)]);
     }
 }

@@ -4,6 +4,7 @@ use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::{Error, files, flags};
 
 use super::account::includes_only_the_usual;
+use super::moved::Positions;
 use super::run::Cached;
 use super::{Action, Result, Step, Task};
 use crate::event::Tool;
@@ -14,9 +15,10 @@ use crate::nvcc::variables;
 use crate::scheduler::Allowance;
 
 const MODULE_ID: &str = "--module_id_file_name";
-const STUB: &str = "--stub_file_name";
+pub(super) const STUB: &str = "--stub_file_name";
+const SOURCE_NAME: &str = "--orig_src_file_name";
 const HOST_CODE: &str = "--gen_c_file_name";
-const SYNTAX_ONLY: &str = "--device-syntax-only";
+pub(super) const SYNTAX_ONLY: &str = "--device-syntax-only";
 
 /// How fast ptxas goes, for a source that has no history.
 const PTX_BYTES_PER_MILLI: u64 = 500;
@@ -85,12 +87,18 @@ impl Task<'_> {
             |options: &[&str]| -> Vec<&str> { options.iter().filter_map(|option| command.value(option)).collect() };
 
         let mut places = values(&["-o", "-olto", STUB, MODULE_ID, HOST_CODE, "--gen_device_file_name"]);
-        places.push(commands[pass.preprocess].output());
+        let text = commands[pass.preprocess].output();
+        let parted = self.part_text(&command, text)?;
+        // Without `-G` the source's own folder shows only in the line markers.
+        let source = command.value(SOURCE_NAME).filter(|_| parted.is_some()).unwrap_or_default();
+        places.extend([text, source]);
         let mut key = self.key(&command, &places);
-        match self.repeats_a_check(steps, index) {
+        key.text(source.rsplit('/').next().unwrap_or_default());
+        match &parted {
+            Some(parted) => _ = key.digest(parted.code),
             // cicc still runs, since the later steps need the empty PTX that a check writes.
-            true => files::write(commands[pass.preprocess].output().as_ref(), b"")?,
-            false => self.add_text(&mut key, pass.preprocess)?,
+            None if self.repeats_a_check(steps, index) => files::write(text.as_ref(), b"")?,
+            None => self.add_text(&mut key, pass.preprocess)?,
         }
         if agrees {
             let id = self.agreed_module_id(steps)?;
@@ -100,7 +108,12 @@ impl Task<'_> {
         // With `-ptx` there is one pass and no host stub, and cicc does not write the module's name down.
         let outputs = &values(if command.has(STUB) { &["-o", "-olto", STUB, MODULE_ID] } else { &["-o", "-olto"] });
         let (arch, reads) = (Some(pass.arch), Account::default());
-        self.run_cached(pass.cicc, Cached { tool: Tool::Cicc, arch, command: &command, key, reads, outputs })
+        let positions =
+            parted.as_ref().map(|parted| Positions { new: &parted.positions, stub: self.used_stub(steps, &command) });
+        let step = Cached { tool: Tool::Cicc, arch, command: &command, key, reads, outputs };
+        let message = self.cached_or_moved(step, positions, None)?;
+        self.job.state().messages[pass.cicc] = vec![message];
+        self.name_files_of(command.output())
     }
 
     pub(super) fn plan_ptxas(self, steps: &Steps, pass: usize, graph: &mut Graph<Action>) -> Result<()> {
@@ -123,14 +136,16 @@ impl Task<'_> {
         let commands = &self.setup.dry_run.commands;
         let (command, ptx) = (&commands[at], commands[pass.cicc].output());
         let mut key = self.key(command, &[ptx, command.output()]);
-        key.digest(digest_of(ptx)?);
+        let parted = self.part_ptx(command, ptx)?;
+        key.digest(parted.as_ref().map_or_else(|| digest_of(ptx), |parted| Ok(parted.code))?);
         // For a target that is PTX alone, ptxas only checks it, and has no output.
         let (outputs, reads) = (command.value("-o"), Account::default());
         let outputs = outputs.as_slice();
         let can_split = variables::ptxas_may_use_threads(&self.request.env)? && self.is_tested_release();
         let is_large = std::fs::metadata(ptx).is_ok_and(|data| data.len() >= WORTH_THREADS);
         let step = Cached { tool: Tool::Ptxas, arch: Some(pass.arch), command, key, reads, outputs };
-        let message = self.cached(step, (can_split && is_large).then_some(allowance))?;
+        let positions = parted.as_ref().map(|parted| Positions { new: &parted.positions, stub: None });
+        let message = self.cached_or_moved(step, positions, (can_split && is_large).then_some(allowance))?;
         self.job.state().messages[at] = vec![message];
         Ok(())
     }

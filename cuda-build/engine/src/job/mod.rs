@@ -9,6 +9,8 @@ mod account;
 mod complete;
 mod device;
 mod history;
+mod moved;
+mod naming;
 mod pack;
 mod plan;
 mod record;
@@ -97,7 +99,7 @@ pub(crate) struct Job {
     context: Arc<Context>,
     pub(crate) snapshot: Arc<Mutex<Snapshot>>,
     setup: OnceLock<Setup>,
-    pub(crate) state: Mutex<State>,
+    state: Mutex<State>,
 }
 
 /// What [`Step::Begin`] settles for a request that has to be made.
@@ -111,6 +113,8 @@ struct Setup {
     dry_run: DryRun,
     /// The error is the reason to call nvcc whole.
     steps: std::result::Result<Steps, String>,
+    /// Whether the output names files as [`Request::naming`] says, and so does not depend on where the folder is.
+    is_portable: bool,
 }
 
 /// The output of one preprocessor.
@@ -124,7 +128,7 @@ struct Text {
 }
 
 #[derive(Default)]
-pub(crate) struct State {
+struct State {
     work: Option<WorkDir>,
     account: Account,
     /// The part of the account that the host compiler's step depends on.
@@ -143,12 +147,6 @@ pub(crate) struct State {
 }
 
 impl State {
-    /// Removes the intermediate files, and gives the result.
-    pub(crate) fn close(&mut self) -> Result<Done> {
-        self.work = None;
-        self.result.take().unwrap_or(Err(Stop::Cancelled))
-    }
-
     fn stop(&mut self, stop: Stop) {
         match (&mut self.result, stop) {
             (Some(Err(Stop::Failed(failures))), Stop::Failed(more)) => failures.extend(more),
@@ -202,6 +200,21 @@ impl Job {
                 Ended::Failed
             }
         }
+    }
+
+    /// Removes the intermediate files, and gives the result.
+    pub(crate) fn close(&self) -> Result<Done> {
+        let mut state = self.state();
+        state.work = None;
+        let mut result = state.result.take().unwrap_or(Err(Stop::Cancelled));
+        match &mut result {
+            Ok(done) => done.messages.iter_mut().for_each(|message| self.request.name_as_given(message)),
+            Err(Stop::Failed(failures)) => {
+                failures.iter_mut().for_each(|it| self.request.name_as_given(&mut it.message))
+            }
+            Err(_) => {}
+        }
+        result
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

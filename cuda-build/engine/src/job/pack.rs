@@ -42,6 +42,7 @@ impl Task<'_> {
                 .arguments
                 .extend([format!("{CREATE}{}", self.image_file(image)), images(original)[image].0.to_owned()]);
         }
+        self.name_source_of(&mut command);
         let mut places: Vec<&str> = images(&command).iter().map(|(argument, _)| *argument).collect();
         places.extend(command.arguments.iter().map(String::as_str).find(|argument| argument.starts_with(CREATE)));
         let mut key = self.key(&command, &places);

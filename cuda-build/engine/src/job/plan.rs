@@ -17,6 +17,8 @@ use crate::nvcc::options::{Argument, Role};
 use crate::nvcc::steps::{MAKES_MODULE_ID, Steps};
 use crate::request::{Call, Mode, Request};
 
+pub(super) const HOST_CODE: &str = "it is host code";
+
 /// The arguments that say where files go. `place` is how the scratch folder is named.
 ///
 /// With `--keep`, intermediate files get plain names, and not random ones that would end up in the output.
@@ -75,6 +77,7 @@ impl Job {
             account.note_gap(reason.clone());
         }
         let dry_run = dry_run.unwrap_or_default();
+        let is_portable = self.can_name_paths(&dry_run, &steps)?;
 
         let mut preprocessors = Vec::new();
         for (at, command) in dry_run.commands.iter().enumerate().filter(|(_, command)| command.name() != "rm") {
@@ -101,7 +104,7 @@ impl Job {
             let stderr = dry_run.warnings.clone();
             state.messages[0].push(Message { tool: Tool::Nvcc, arch: None, stdout: String::new(), stderr });
         }
-        self.setup.get_or_init(|| Setup { invocation, given, scratch, dry_run, steps });
+        self.setup.get_or_init(|| Setup { invocation, given, scratch, dry_run, steps, is_portable });
         Ok(())
     }
 
@@ -136,11 +139,9 @@ impl Job {
             Mode::Steps => {}
         }
         let dry_run = dry_run.as_ref().map_err(String::clone)?;
-        if dry_run.commands.len() == 1 {
-            return Err("it is host code".to_owned());
-        }
         match arguments.iter().find(|argument| matches!(argument.role, Role::Other | Role::Output | Role::Depfile)) {
             Some(argument) => Err(format!("the flag `{}` is not understood", argument.words[0])),
+            None if dry_run.commands.len() == 1 => Err(HOST_CODE.to_owned()),
             None => Steps::of(dry_run),
         }
     }
@@ -152,8 +153,9 @@ impl Task<'_> {
         let mut state = job.state();
         let mut snapshot = lock(&job.snapshot);
         let inputs = snapshot.inputs(&state.account);
-        state.in_folder = inputs.uses_working_folder() || inputs.gap.is_some() || cfg!(windows);
-        if state.in_folder {
+        let is_portable = self.setup.is_portable;
+        state.in_folder = is_portable || inputs.uses_working_folder() || inputs.gap.is_some() || cfg!(windows);
+        if if is_portable { self.reads_checkout_by_its_path(&inputs) } else { state.in_folder } {
             let folder = snapshot.ask(&Query::WorkingFolder);
             state.account.add(&[folder]);
             state.host_account.add(&[folder]);

@@ -17,6 +17,7 @@ use crate::store::entry;
 #[derive(Clone, Debug)]
 pub(super) struct Invocation {
     toolkit: Digest,
+    /// Also how paths are named.
     variables: Digest,
     /// The kind of call, and the content of the files that the engine adds to it.
     given: Digest,
@@ -32,7 +33,9 @@ impl Invocation {
         for (path, content) in request.call.given_files().iter().zip(contents) {
             given.text(&format!("{:?} {content:?}", path.extension()));
         }
-        let variables = variables::digest(&request.env, &variables::all());
+        let mut variables = Key::new("variables");
+        request.naming.add_to(variables.digest(variables::digest(&request.env, &variables::all())));
+        let variables = variables.finish();
         Self { toolkit, variables, given: given.finish(), arguments: request.arguments.clone() }
     }
 

@@ -93,6 +93,7 @@ impl Task<'_> {
     pub(super) fn finish(self) -> Result<()> {
         let (job, setup, folder) = (self.job, self.setup, &self.request.folder);
         let output = self.read_complete(&self.made_output())?;
+        self.check_hidden_folders()?;
         let (account, log) = {
             let mut state = job.state();
             let (messages, texts) = (std::mem::take(&mut state.messages).concat(), self.pass_texts(&state.texts));

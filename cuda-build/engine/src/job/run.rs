@@ -9,12 +9,14 @@ use cuda_build_toolkit::files::{self, find};
 use cuda_build_toolkit::sync::lock;
 
 use super::history::Measurement;
+use super::moved::Positions;
 use super::record::text;
 use super::{Job, Result, Task};
 use crate::event::{Event, Failure, Message, Stop, Tool};
 use crate::inputs::{Account, Inputs, programs};
 use crate::nvcc::dry_run::Command;
 use crate::nvcc::{ptx_lines, variables};
+use crate::paths::{ANY_FOLDER, MODULE_PATH};
 use crate::scheduler::Allowance;
 use crate::store::Kind;
 
@@ -66,6 +68,10 @@ impl Task<'_> {
         for (name, value) in &self.setup.dry_run.variables {
             step.env(name, value);
         }
+        if self.setup.is_portable {
+            step.env("PWD", ANY_FOLDER);
+            step.args(command.is_host_compiler().then(|| self.request.naming.host_options()).unwrap_or_default());
+        }
         for argument in &command.arguments {
             step.arg(if argument.contains("-prefix-map=") {
                 argument.clone()
@@ -96,8 +102,12 @@ impl Task<'_> {
         let mut key = Key::new("step");
         key.digest(self.request.toolkit.identity())
             .digest(variables::digest(&self.request.env, &variables::of_steps()));
+        // A second value of this option replaces nvcc's own, which is an absolute path.
+        let is_replaced = command.arguments.iter().any(|argument| argument.starts_with(&format!("{MODULE_PATH}=")));
+        let mut is_unused = false;
         for argument in &command.arguments {
-            key.text(&if files.contains(&argument.as_str()) {
+            let is_module_path = std::mem::replace(&mut is_unused, is_replaced && argument == MODULE_PATH);
+            key.text(&if is_module_path || files.contains(&argument.as_str()) {
                 String::new()
             } else {
                 argument.replace(&self.setup.scratch, ".")
@@ -108,6 +118,16 @@ impl Task<'_> {
 
     /// Puts the step's outputs in the scratch folder, from the store or by running it. With an `allowance`, ptxas takes the tokens that would idle.
     pub(super) fn cached(self, step: Cached<'_>, allowance: Option<&mut dyn Allowance>) -> Result<Message> {
+        self.cached_or_moved(step, None, allowance)
+    }
+
+    /// With `positions`, the key has only the code of the step's input, and a result for other positions may serve.
+    pub(super) fn cached_or_moved(
+        self,
+        step: Cached<'_>,
+        positions: Option<Positions<'_>>,
+        allowance: Option<&mut dyn Allowance>,
+    ) -> Result<Message> {
         let Cached { tool, arch, command, mut key, mut reads, outputs } = step;
         let (kind, in_folder) = match tool {
             Tool::Cudafe => (Kind::Cudafe, self.job.state().in_folder),
@@ -121,40 +141,56 @@ impl Task<'_> {
             programs::program(snapshot, &mut reads, &command.program, path.unwrap_or_default());
             snapshot.inputs(&reads)
         };
-        let key = key
-            .digest(inputs.fingerprint())
-            .path(if in_folder { &self.request.folder } else { Path::new("") })
-            .finish();
+        match (self.setup.is_portable, tool) {
+            (true, Tool::HostCompiler) => self.request.naming.add_to(&mut key),
+            _ => _ = key.path(self.recorded_folder(in_folder)),
+        }
+        let key = key.digest(inputs.fingerprint()).finish();
         let (store, scratch) = (&self.job.context.store, &self.setup.scratch);
         let write = |name: &str, content: &[u8]| match name.ends_with(".stub.c") {
             true => files::write(name.as_ref(), &replaced(content, OWN_NAME, name.replace(scratch, ".").as_bytes())),
             false => files::write(name.as_ref(), content),
         };
 
-        if let Some([stdout, stderr, contents @ ..]) = store.get(kind, key).filter(|_| inputs.gap.is_none()).as_deref()
-        {
-            for (name, content) in outputs.iter().zip(contents) {
-                write(name, content)?;
+        let read = |name: &str| -> Result<Vec<u8>> {
+            let mut content = self.read_complete(name.as_ref())?;
+            if name.ends_with(".stub.c") {
+                content = replaced(&content, name.replace(scratch, self.place(in_folder).1).as_bytes(), OWN_NAME);
+                write(name, &content)?;
             }
-            self.job.tell(Event::StepFinished { tool, arch, run: None });
-            return Ok(Message { tool, arch, stdout: text(stdout), stderr: text(stderr) });
+            Ok(content)
+        };
+
+        if let Some([stdout, stderr, contents @ ..]) =
+            store.get(kind, key).filter(|_| inputs.gap.is_none()).as_deref_mut()
+        {
+            let mut message = Message { tool, arch, stdout: text(stdout), stderr: text(stderr) };
+            let holds = match (&positions, &mut *contents) {
+                (Some(positions), [code @ .., old]) if old != positions.new => {
+                    self.bring_up_to_date(command, positions, old, &mut message, code, &read)?
+                }
+                _ => true,
+            };
+            if holds {
+                for (name, content) in outputs.iter().zip(contents) {
+                    write(name, content)?;
+                }
+                self.job.tell(Event::StepFinished { tool, arch, run: None });
+                return Ok(message);
+            }
         }
         let threads = allowance.map_or(1, |allowance| allowance.threads(MOST_PTXAS_THREADS));
         let split = (threads > 1).then(|| format!("--split-compile={threads}"));
         let message = self.execute(tool, arch, self.step_command(command, in_folder).args(split))?;
         let mut contents = Vec::new();
         for name in outputs {
-            let mut content = self.read_complete(name.as_ref())?;
-            if name.ends_with(".stub.c") {
-                content = replaced(&content, name.replace(scratch, self.place(in_folder).1).as_bytes(), OWN_NAME);
-                write(name, &content)?;
-            }
-            contents.push(content);
+            contents.push(read(name)?);
         }
         let is_sound = inputs.gap.is_none() && inputs.changed(&self.request.folder).is_none();
         if is_sound && !files::is_nearly_full(scratch.as_ref()) {
             let mut parts = vec![message.stdout.as_bytes(), message.stderr.as_bytes()];
             parts.extend(contents.iter().map(Vec::as_slice));
+            parts.extend(positions.map(|positions| positions.new));
             store.put(kind, key, &parts);
         }
         Ok(message)

@@ -48,6 +48,7 @@ impl Task<'_> {
                     }
                 }
             }
+            (Call::Compile { .. }, _) if self.setup.is_portable => self.host_code()?,
             (Call::Compile { .. }, _) => self.nvcc(Tool::Nvcc, request.toolkit.nvcc(), allowance)?,
         };
         // A cut image is packed like any other, and no longer shows in the output.
@@ -67,7 +68,12 @@ impl Task<'_> {
     fn call(self, program: &Path, first: Option<&Path>, keep: bool) -> Result<std::process::Command> {
         let (folder, place) = self.place(self.job.state().in_folder);
         let (request, file) = (self.request, format!("{place}/options.txt"));
-        let (mut arguments, options) = shortened(&request.arguments, &given_names(request, place), &file);
+        let mut arguments = request.arguments.clone();
+        if self.hides_toolkit() {
+            let (root, tree) = (format!("-L{}/", request.toolkit.root().display()), format!("-L{place}/toolkit/"));
+            arguments.iter_mut().for_each(|argument| *argument = argument.replace(&root, &tree));
+        }
+        let (mut arguments, options) = shortened(&arguments, &given_names(request, place), &file);
         arguments.extend(output_arguments(request, place, keep));
         if cfg!(windows) && request.call.source().is_some() {
             arguments.extend(["-MD".to_owned(), "-MF".to_owned(), format!("{place}/inputs.d")]);
@@ -91,7 +97,19 @@ impl Task<'_> {
         self.execute(tool, None, command.args((count > 1).then(|| format!("--threads={count}"))))
     }
 
-    /// For `-dlto` nvlink loads `nvvm/lib64/libnvvm.so`, which the wheels lack. A tree of links supplies it.
+    /// nvcc's one command for a C or C++ source.
+    fn host_code(self) -> Result<Message> {
+        let mut command = self.step_command(&self.setup.dry_run.commands[0], true);
+        self.execute(Tool::Nvcc, None, &mut command)
+    }
+
+    /// nvlink writes its `-L` folders into its output.
+    fn hides_toolkit(self) -> bool {
+        matches!(self.request.call, Call::Link { .. }) && !self.request.naming.hidden.is_empty()
+    }
+
+    /// For `-dlto` nvlink loads `nvvm/lib64/libnvvm.so`, which the wheels lack. A tree of links supplies it, and also
+    /// gives the toolkit a relative path.
     fn linking_nvcc(self) -> Result<PathBuf> {
         let toolkit = &self.request.toolkit;
         let (root, tree) = (toolkit.root(), PathBuf::from(self.in_scratch("toolkit")));
@@ -100,8 +118,11 @@ impl Task<'_> {
             && !root.join("nvvm/lib64/libnvvm.so").exists();
         let library =
             files::children(&root.join("lib")).into_iter().find(|path| path.to_string_lossy().contains("libnvvm.so"));
-        let Some(library) = library.filter(|_| needs_it) else { return Ok(toolkit.nvcc().to_owned()) };
-        files::link(&library, &tree.join("nvvm/lib64/libnvvm.so"))?;
+        match library.filter(|_| needs_it) {
+            Some(library) => files::link(&library, &tree.join("nvvm/lib64/libnvvm.so"))?,
+            None if self.hides_toolkit() => {}
+            None => return Ok(toolkit.nvcc().to_owned()),
+        }
         for folder in ["bin", "nvvm", ""] {
             for path in files::children(&root.join(folder)) {
                 let twin = tree.join(path.strip_prefix(root).unwrap_or(&path));

@@ -27,7 +27,7 @@ const PTXAS: Known = Known(
 );
 
 const FATBINARY: Known = Known(
-    "--create= -64 --ident= --cmdline= --cicc-cmdline= --compress-mode= --compress= -compress-all --no-compress --image3= \
+    "--create= -64 --ident= --cmdline= --cicc-cmdline= --compress-mode= --compress= -compress= -compress-all --no-compress --image3= \
      --embedded-fatbin= --device-c -g -link",
 );
 

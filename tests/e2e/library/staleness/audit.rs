@@ -113,6 +113,7 @@ impl Audit {
         let memo = Store::from_env(&[("CUDA_BUILD_CACHE", cuda_tests::lasting_dir("cache"))].into_iter().collect());
         let store = Store::from_env(&env).unwrap();
         let request = Request {
+            naming: Default::default(),
             toolkit: Arc::new(Toolkit::find_in(&env, &memo.unwrap()).unwrap()),
             call: self.call.clone(),
             arguments: self.arguments.clone(),

@@ -58,6 +58,9 @@ impl Ncu {
             command.arg(flags::output("--export", report)).arg(format!("--log-file={}", log_path.display()));
             command.args(no_sections.iter().map(|folder| format!("--section-folder={}", folder.path().display())));
             command.args(request.arguments());
+            if let Some(workspace) = program.workspace.filter(|_| !request.names_folders()) {
+                start_in(workspace, command);
+            }
         });
         let (status, messages) =
             run::run(&mut command, program, |line| line.starts_with("==ERROR=="), Stop::Interrupt)?;
@@ -74,6 +77,15 @@ impl Ncu {
         };
         let failure = log.error.and_then(|error| explain(error, written.is_empty()));
         Ok(Collected { status, failure, replayed: log.replayed, available: log.available })
+    }
+}
+
+/// ncu imports a source with a relative name from its own folder, where a member of the workspace may have another file
+/// of that name. So it starts in `workspace`, and a shell takes the program back to the folder that `command` had.
+fn start_in(workspace: &Path, command: &mut Command) {
+    if let Some(folder) = command.get_current_dir().filter(|folder| cfg!(unix) && *folder != workspace) {
+        let folder = folder.to_owned();
+        command.current_dir(workspace).args(["/bin/sh", "-c", r#"cd "$0" && exec "$@""#]).arg(folder);
     }
 }
 
@@ -107,4 +119,22 @@ fn explain(error: NcuError, at_start: bool) -> Option<Failure> {
             .help("check that this ncu supports the GPU and the driver: `cargo cuda doctor` shows them")
             .help(without),
     })
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_program_keeps_its_folder_when_the_profiler_starts_in_the_workspace() {
+        let root = tempfile::tempdir().unwrap();
+        let workspace = root.path().canonicalize().unwrap();
+        let member = workspace.join("a $member");
+        std::fs::create_dir(&member).unwrap();
+        let mut command = Command::new("sh");
+        command.current_dir(&member).args(["-c", r#"pwd -P && exec "$@""#, "profiler"]);
+        start_in(&workspace, &mut command);
+        let printed = process::stdout_of(command.args(["pwd", "-P"])).unwrap();
+        assert_eq!(Vec::from_iter(printed.lines().map(Path::new)), [&workspace, &member]);
+    }
 }

@@ -60,6 +60,12 @@ impl Request<'_> {
         self.set.is_none() && self.extra.is_empty()
     }
 
+    /// Whether the user's flags may hold paths that start at the program's folder.
+    pub(super) fn names_folders(&self) -> bool {
+        let of_folders = ["--section-folder", "--section-folder-recursive", "--source-folders", "--config-file-path"];
+        of_folders.iter().any(|flag| flags::has(self.extra, flag))
+    }
+
     pub fn arguments(&self) -> Vec<String> {
         let mut ours = vec![
             // ncu's default locks the clocks, which slows everyone who shares the GPU.

@@ -1,0 +1,24 @@
+//! The folders from which line information names files.
+
+use std::path::{Path, PathBuf};
+
+use cuda_build_engine::Paths;
+use cuda_build_toolkit::Env;
+
+/// `script` is what `file!()` gives in the build script. Cargo tells a script nothing of the workspace, but names the
+/// workspace's own Rust files from its root, and all others by absolute paths.
+pub(crate) fn root(env: &Env, paths: Paths, package_dir: &Path, script: &Path) -> Option<PathBuf> {
+    let is_root =
+        |folder: &&Path| script.is_relative() && folder.join(script).is_file() && folder.join("Cargo.lock").is_file();
+    let root = env.path("CUDA_BUILD_ROOT").or_else(|| package_dir.ancestors().find(is_root).map(Path::to_owned));
+    root.filter(|root| paths != Paths::Absolute && package_dir.starts_with(root))
+}
+
+/// The folders of Cargo's that [`Paths::Trimmed`] hides, each with what stands for it. `env` is a build script's.
+pub fn trimmed_folders(env: &Env) -> Vec<(PathBuf, String)> {
+    let text = |name| env.unwatched(name).unwrap_or_default().to_string_lossy();
+    let package = format!("{}-{}/", text("CARGO_PKG_NAME"), text("CARGO_PKG_VERSION"));
+    let names =
+        [("OUT_DIR", format!("{package}out/")), ("CARGO_MANIFEST_DIR", package), ("CARGO_HOME", "cargo/".into())];
+    Vec::from(names.map(|(variable, name)| (env.unwatched(variable).unwrap_or_default().into(), name)))
+}

@@ -1,0 +1,28 @@
+//! The least time in which a build's steps could have run.
+
+use cuda_build::manifest::{BuildRecord, SourceRecord, StepRecord};
+
+pub fn steps(build: &BuildRecord) -> impl Iterator<Item = &StepRecord> {
+    build.sources.iter().flat_map(|source| &source.steps)
+}
+
+/// The steps of the slowest architecture, and those that belong to none.
+fn chain_ms(source: &SourceRecord) -> u64 {
+    let compiling = || source.steps.iter().filter(|step| step.tool != "preprocess");
+    let through = |one: &StepRecord| {
+        compiling().filter(|step| step.arch.is_none() || step.arch == one.arch).map(|step| step.ms).sum()
+    };
+    compiling().map(through).max().unwrap_or(0)
+}
+
+/// No schedule of these steps can beat the larger of the two.
+pub fn print_floor(build: &BuildRecord, jobs: usize) {
+    let cpu = steps(build).filter_map(|step| step.cpu_ms).sum::<u64>() as f64 / 1e3;
+    let longest = build.sources.iter().max_by_key(|source| chain_ms(source)).unwrap();
+    println!(
+        "floor: {cpu:.0} s of processor time over {jobs} cores is {:.1} s; the longest chain, of {}, is {:.1} s",
+        cpu / jobs as f64,
+        longest.path.file_name().unwrap().display(),
+        chain_ms(longest) as f64 / 1e3
+    );
+}
