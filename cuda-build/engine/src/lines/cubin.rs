@@ -86,7 +86,8 @@ fn rewrite(cubin: &[u8], change: &Change<'_>) -> Option<Vec<u8>> {
         ends.push((old_end, result.len()));
     }
 
-    result.resize(result.len().next_multiple_of(8), 0);
+    // From sm_100 on a second set of sections follows the first, and nothing pads it.
+    result.resize(result.len().next_multiple_of(if tables.len() > 1 { 1 } else { 8 }), 0);
     let new_sections_at = result.len();
     set(&mut result, SECTIONS, new_sections_at)?;
     result.extend_from_slice(&headers);

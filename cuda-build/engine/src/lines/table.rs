@@ -2,19 +2,17 @@
 
 use super::{Moved, Place};
 
-/// The version, and then all of the header between its length and its folders: lines from -5, 14 of them, and 9 standard
-/// opcodes.
-const VERSION: [u8; 2] = [2, 0];
-const PARAMETERS: [u8; 14] = [1, 1, 0xfb, 14, 10, 0, 1, 1, 1, 1, 0, 0, 0, 1];
+/// How the header goes on after its length: lines from -5, and 14 of them. The first special opcode follows.
+const PARAMETERS: [u8; 4] = [1, 1, 0xfb, 14];
 const LINE_BASE: i64 = -5;
 const LINE_RANGE: i64 = 14;
-const FIRST_SPECIAL: i64 = 10;
 
 const EXTENDED: u8 = 0;
 const COPY: u8 = 1;
 const ADVANCE_PC: u8 = 2;
 const ADVANCE_LINE: u8 = 3;
 const SET_FILE: u8 = 4;
+const PROLOGUE_END: u8 = 10;
 const END_SEQUENCE: u8 = 1;
 const SET_ADDRESS: u8 = 2;
 /// NVIDIA's own. Its first number is that of the row from which the next rows are inlined, or 0.
@@ -24,6 +22,7 @@ pub(super) struct Table {
     pub(super) bytes: Vec<u8>,
     /// The old and the new offset of each address, which a relocation names.
     pub(super) addresses: Vec<(usize, usize)>,
+    first_special: u8,
 }
 
 /// What a table is to say.
@@ -76,7 +75,14 @@ fn time_and_size(name: &str) -> [i64; 2] {
 pub(super) fn rewrite(section: &[u8], change: &Change<'_>) -> Option<Table> {
     let mut program = section.get(10..)?;
     let mut header = take(&mut program, u32::from_le_bytes(*section[6..].first_chunk()?) as usize)?;
-    take(&mut header, PARAMETERS.len())?;
+    let first_special = *header.strip_prefix(&PARAMETERS)?.first()?;
+    let parameters = take(&mut header, PARAMETERS.len() + usize::from(first_special))?;
+    // CUDA 13.5 writes version 3, with no times or sizes.
+    let has_times = match section[4..6] {
+        [2, 0] => true,
+        [3, 0] => false,
+        _ => return None,
+    };
     while !take_name(&mut header)?.is_empty() {}
 
     let (mut folders, mut files) = (Vec::new(), Vec::new());
@@ -89,14 +95,14 @@ pub(super) fn rewrite(section: &[u8], change: &Change<'_>) -> Option<Table> {
         };
         folders.extend(folder.filter(|folder| !folders.contains(folder)));
         let folder = folders.iter().position(|other| Some(*other) == folder).map_or(0, |at| at as i64 + 1);
-        let [time, size] = if change.moves.is_some() { time_and_size(path) } else { [time?, size?] };
+        let [time, size] = if has_times && change.moves.is_some() { time_and_size(path) } else { [time?, size?] };
         files.extend_from_slice(name.as_bytes());
         files.push(0);
         for number in [folder, time, size] {
             put_number(&mut files, number, false);
         }
     }
-    let mut bytes = [&[0; 4][..], &VERSION, &[0; 4], &PARAMETERS].concat();
+    let mut bytes = [&[0; 4][..], &section[4..6], &[0; 4], parameters].concat();
     for folder in folders {
         bytes.extend_from_slice(folder.as_bytes());
         bytes.push(0);
@@ -106,7 +112,7 @@ pub(super) fn rewrite(section: &[u8], change: &Change<'_>) -> Option<Table> {
     bytes.extend_from_slice(header);
     let header_length = bytes.len() as u32 - 10;
 
-    let mut table = Table { bytes, addresses: Vec::new() };
+    let mut table = Table { bytes, addresses: Vec::new(), first_special };
     table.add_program(program, section.len(), change.moves)?;
     let length = table.bytes.len() as u32 - 4;
     table.bytes[..4].copy_from_slice(&length.to_le_bytes());
@@ -114,70 +120,86 @@ pub(super) fn rewrite(section: &[u8], change: &Change<'_>) -> Option<Table> {
     Some(table)
 }
 
+/// What a row says, but for its address.
+#[derive(Clone, Copy)]
+struct Row {
+    place: Place,
+    /// The number of the row from which it is inlined, or 0.
+    caller: usize,
+    /// The inlined function, by the offset of its name.
+    function: i64,
+}
+
+const START: Row = Row { place: (1, 1), caller: 0, function: 0 };
+
 impl Table {
     /// `program` ends at the offset `end` of the old section.
     fn add_program(&mut self, mut program: &[u8], end: usize, moves: Option<&Moved>) -> Option<()> {
-        let (mut file, mut old_line, mut line, mut advance) = (1, 1, 1, 0);
-        let (mut old_rows, mut caller, mut states_no_advance) = (Vec::<Place>::new(), 0, false);
+        // The old rows of this sequence, the one that is being read, and the line of the last new one.
+        let (mut rows, mut next, mut line) = (Vec::new(), START, 1);
+        let (mut advance, mut states_no_advance) = (0, false);
         while let Some(&[opcode]) = take(&mut program, 1) {
-            let operands = program;
+            let (operands, last) = (program, *rows.last().unwrap_or(&START));
+            let add_lines = |row: &mut Row, lines: i64| {
+                row.place.1.checked_add_signed(lines as isize).map(|line| row.place.1 = line)
+            };
+            if advance != 0 && matches!(opcode, ADVANCE_PC | SET_FILE | EXTENDED) {
+                // ptxas leaves out a row on the line of the one before. If that is by chance, it would come back.
+                if (next.place, next.function) != (last.place, last.function) {
+                    return None;
+                }
+                self.advance(ADVANCE_PC, std::mem::take(&mut advance));
+            }
             match opcode {
                 ADVANCE_PC => advance += take_number(&mut program, true)?,
                 ADVANCE_LINE => {
                     let lines = take_number(&mut program, true)?;
-                    old_line += lines;
+                    add_lines(&mut next, lines)?;
                     states_no_advance = lines == 0;
                 }
-                SET_FILE => file = take_number(&mut program, false)?,
-                EXTENDED => {
-                    let length = take_number(&mut program, false)?;
-                    let start = end - program.len();
-                    let (&extended, mut operands) = take(&mut program, length as usize)?.split_first()?;
-                    match extended {
-                        END_SEQUENCE => {
-                            self.advance(ADVANCE_PC, std::mem::take(&mut advance));
-                            (file, old_line, line, caller) = (1, 1, 1, 0);
-                            old_rows.clear();
+                SET_FILE | EXTENDED => {
+                    let number = take_number(&mut program, false)? as usize;
+                    if opcode == SET_FILE {
+                        next.place.0 = number;
+                    } else {
+                        let start = end - program.len();
+                        let (&extended, mut numbers) = take(&mut program, number)?.split_first()?;
+                        match extended {
+                            END_SEQUENCE => (rows, next, line) = (Vec::new(), START, 1),
+                            INLINED_AT => {
+                                next.caller = take_number(&mut numbers, false)? as usize;
+                                next.function = take_number(&mut numbers, false)?;
+                            }
+                            SET_ADDRESS => self.addresses.push((start + 1, self.bytes.len() + 3)),
+                            _ => {}
                         }
-                        INLINED_AT => caller = take_number(&mut operands, false)? as usize,
-                        SET_ADDRESS => self.addresses.push((start + 1, self.bytes.len() + 3)),
-                        _ => {}
                     }
+                    self.bytes.push(opcode);
+                    self.bytes.extend_from_slice(&operands[..operands.len() - program.len()]);
                 }
-                _ if opcode != COPY && i64::from(opcode) < FIRST_SPECIAL => return None,
+                PROLOGUE_END if opcode < self.first_special => self.bytes.push(opcode),
+                _ if opcode != COPY && opcode < self.first_special => return None,
                 _ => {
                     if opcode != COPY {
-                        advance += (i64::from(opcode) - FIRST_SPECIAL) / LINE_RANGE;
-                        old_line += (i64::from(opcode) - FIRST_SPECIAL) % LINE_RANGE + LINE_BASE;
+                        advance += i64::from(opcode - self.first_special) / LINE_RANGE;
+                        add_lines(&mut next, i64::from(opcode - self.first_special) % LINE_RANGE + LINE_BASE)?;
                     }
-                    let place = (file as usize, old_line as usize);
-                    // ptxas gives the rows of a function that starts with inlined code the file of the function before.
-                    if let (Some(moves), 1..) = (moves, caller) {
-                        moves.inlined.get(&[place, *old_rows.get(caller - 1)?])?;
-                    }
-                    let new_line = match moves {
-                        Some(moves) => moves.files.get(place.0)?.get(place.1)? as i64,
-                        None => old_line,
-                    };
-                    // ptxas treats a row on the line of the one before in ways of its own, which are kept as they are.
-                    if (old_rows.last().map_or(1, |row| row.1) == place.1) != (line == new_line) {
+                    let new_line = moves.map_or(Some(next.place.1), |moves| new_line(moves, next, &rows))? as i64;
+                    // A row on the line of the one before is written in ways of its own, which are kept as they are.
+                    if (last.place.1 == next.place.1) != (line == new_line) {
                         return None;
                     }
-                    old_rows.push(place);
                     if std::mem::take(&mut states_no_advance) {
                         self.bytes.extend([ADVANCE_LINE, 0]);
                     }
-                    let is_short =
-                        self.row(new_line - std::mem::replace(&mut line, new_line), std::mem::take(&mut advance));
+                    let is_short = self.row(new_line - line, std::mem::take(&mut advance));
                     // The first row of a called function is written twice, unless it has the short form.
                     if is_short != (opcode != COPY) && moves.is_some_and(|moves| moves.has_calls) {
                         return None;
                     }
+                    line = new_line;
+                    rows.push(next);
                 }
-            }
-            if let SET_FILE | EXTENDED = opcode {
-                self.bytes.push(opcode);
-                self.bytes.extend_from_slice(&operands[..operands.len() - program.len()]);
             }
         }
         Some(())
@@ -185,7 +207,7 @@ impl Table {
 
     /// Returns whether the row fitted in one byte.
     fn row(&mut self, lines: i64, bytes: i64) -> bool {
-        let special = FIRST_SPECIAL + bytes * LINE_RANGE + lines - LINE_BASE;
+        let special = i64::from(self.first_special) + bytes * LINE_RANGE + lines - LINE_BASE;
         if lines != 0 && bytes > 0 && (LINE_BASE..LINE_BASE + LINE_RANGE).contains(&lines) && special < 256 {
             self.bytes.push(special as u8);
             return true;
@@ -202,4 +224,13 @@ impl Table {
             put_number(&mut self.bytes, by, true);
         }
     }
+}
+
+/// ptxas gives the rows of a function that starts with inlined code the file of the function before. So an inlined row
+/// is believed only if the PTX has its place with its caller's.
+fn new_line(moves: &Moved, row: Row, before: &[Row]) -> Option<usize> {
+    if row.caller > 0 {
+        moves.inlined.get(&[row.place, before.get(row.caller - 1)?.place])?;
+    }
+    moves.files.get(row.place.0)?.get(row.place.1)
 }
