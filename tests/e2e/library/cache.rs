@@ -55,12 +55,16 @@ fn profiles_and_crates_share_their_work() {
         .says("it had not been built here")
         .says("cicc");
     project.cargo_cuda("build -v -p one").envs(ONE).ok().says("the build script did not run");
-    let optimised = "--config profile.dev.package.two.opt-level=3 --config profile.dev.package.two.debug=false";
+    let optimised = "--config profile.dev.package.one.opt-level=3 --config profile.dev.package.one.debug=false";
     project
-        .cargo_cuda(&format!("build -v -p two {optimised}"))
+        .cargo_cuda(&format!("build -v -p one {optimised}"))
         .envs(ONE)
         .ok()
-        .says("two/k: 0 compiled, 1 from the cache");
+        .says("one/k: 0 compiled, 1 from the cache");
+    // The host's line table names the package's folder.
+    let two = project.cargo_cuda("build -p two --message-format json").envs(ONE).ok().messages("build").remove(0);
+    let two: BuildRecord = serde_json::from_value(two).unwrap();
+    assert_eq!((ran(&two, "cicc"), ran(&two, "ptxas")), (vec![], vec![]));
     project
         .write("cuda/k.cu", kernel("k", "2"))
         .cargo_cuda("build -v -p one")
@@ -209,7 +213,8 @@ fn builds_from_one_place_are_identical_cached_or_not() {
     script.write("host.cpp", "int f() { return 1; }");
     let library = |variable| {
         script.clean();
-        fs::read(&script.build(&[("CUDA_ARCHS", "80,86"), variable]).files[0]).unwrap()
+        fs::read(&script.build(&[("CUDA_ARCHS", "80,86"), ("CUDA_BUILD_PATHS", "absolute"), variable]).files[0])
+            .unwrap()
     };
     let uncached = library(("CUDA_BUILD_CACHE", "off"));
     for variable in [("CUDA_BUILD_STEPS", "off"), ("CUDA_BUILD_STEPS", "on"), ("CUDA_BUILD_CACHE", "off")] {

@@ -70,7 +70,9 @@ impl Task<'_> {
         }
         if self.setup.is_portable {
             step.env("PWD", ANY_FOLDER);
-            step.args(command.is_host_compiler().then(|| self.request.naming.host_options()).unwrap_or_default());
+            if command.is_host_compiler() {
+                step.args(self.request.naming.host_options());
+            }
         }
         for argument in &command.arguments {
             step.arg(if argument.contains("-prefix-map=") {

@@ -198,6 +198,7 @@ impl Prober<'_> {
             scratch: self.plan.folder.join("work").join("probes").join(&id),
             record: Some(file("record")),
             after: Vec::new(),
+            naming: Default::default(),
         }))
     }
 }
