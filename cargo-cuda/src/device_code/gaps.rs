@@ -3,6 +3,7 @@
 use super::coverage::{Gap, MissingKernel};
 use crate::ui;
 use crate::ui::columns::joined;
+use crate::ui::words::short_names;
 
 /// How many of each are named without `--verbose`.
 const MAX_GAPS: usize = 10;
@@ -18,8 +19,9 @@ pub fn gaps(missing: &[Gap]) -> Vec<String> {
 
 /// A line for each kernel that the loaded image lacks.
 pub fn missing_kernels(missing: &[MissingKernel]) -> Vec<String> {
+    let names = short_names(missing.iter().map(|kernel| &kernel.name));
     listed(missing, |MissingKernel { name, module, image, has, .. }| {
-        format!("kernel {name} is not in {image} of module {module}, only in {}", joined(has, " "))
+        format!("kernel {} is not in {image} of module {module}, only in {}", names.get(name), joined(has, " "))
     })
 }
 

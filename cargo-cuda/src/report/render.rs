@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::regressions::{Change, Comparison, Delta, Status};
 use crate::device_code::usage::{Basis, Launch, OccupancyEstimate, ResourceUsage, Row};
 use crate::ui::columns::{Columns, joined};
-use crate::ui::words::count;
+use crate::ui::words::{count, short_names};
 use crate::ui::{self, BAD, GOOD};
 
 const SPILLING: Style = AnsiColor::Yellow.on_default();
@@ -68,7 +68,7 @@ fn usage_table(rows: &[Row], launch: Launch) -> Table {
         (cells, style)
     };
     let rows = rows.iter().map(row).collect();
-    Table { headings, rows }
+    Table::new(headings, rows)
 }
 
 fn occupancy_cells(estimate: &OccupancyEstimate, launch: Launch) -> Vec<String> {
@@ -134,7 +134,7 @@ fn changes_table(comparison: &Comparison) -> Table {
         let (verdict, style) = if change.regression { ("regression", FAILING) } else { ("ok", Style::new()) };
         (vec![verdict.to_owned(), change.arch.to_string(), what, change.signature.clone()], style)
     };
-    Table { headings: vec!["Verdict", "Arch", "Change", "Kernel"], rows: comparison.changes.iter().map(row).collect() }
+    Table::new(vec!["Verdict", "Arch", "Change", "Kernel"], comparison.changes.iter().map(row).collect())
 }
 
 /// A kernel that dropped out of the build by accident would otherwise look like a pass.
@@ -143,7 +143,9 @@ pub fn warn_of_removals(comparison: &Comparison) {
     let removed = comparison.tolerated_removals();
     if !removed.is_empty() {
         let more = if removed.len() > NAMED { format!(" and {} more", removed.len() - NAMED) } else { String::new() };
-        let (kernels, names) = (count(removed.len(), "kernel"), joined(removed.iter().take(NAMED), ", "));
+        let short = short_names(&removed);
+        let names = joined(removed.iter().take(NAMED).map(|name| short.get(name)), ", ");
+        let kernels = count(removed.len(), "kernel");
         crate::ui::warning(format_args!(
             "the build lacks {kernels} of the baseline: {}{more}; `--fail-on removed` makes that a regression",
             crate::ui::plain(&names)
@@ -158,6 +160,14 @@ fn verdict(comparison: &Comparison) -> String {
 }
 
 impl Table {
+    fn new(headings: Vec<&'static str>, mut rows: Vec<(Vec<String>, Style)>) -> Self {
+        let names = short_names(rows.iter().filter_map(|(cells, _)| cells.last()));
+        for kernel in rows.iter_mut().filter_map(|(cells, _)| cells.last_mut()) {
+            *kernel = names.get(kernel).to_owned();
+        }
+        Self { headings, rows }
+    }
+
     fn print(self) {
         let mut columns = Columns::new(&self.headings);
         self.rows.into_iter().for_each(|(cells, style)| columns.row(cells, style));

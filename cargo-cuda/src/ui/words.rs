@@ -1,6 +1,18 @@
-//! Numbers in sentences.
+//! Numbers and names in sentences.
 
 use std::fmt::Display;
+
+use cuda_build_toolkit::names::ShortNames;
+
+/// Kernels' names as they are shown together: shortened, or whole with `--verbose`.
+pub fn short_names<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> ShortNames {
+    if super::common().verbose > 0 { ShortNames::default() } else { ShortNames::new(names) }
+}
+
+/// A kernel's name as it is shown alone.
+pub fn short_name(name: &str) -> String {
+    short_names([name]).get(name).to_owned()
+}
 
 /// `1234567` is `1,234,567`.
 pub fn grouped(number: impl Display) -> String {

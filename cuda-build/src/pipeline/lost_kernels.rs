@@ -3,7 +3,7 @@
 use cuda_build_engine::{Answer, Call, Done, Query};
 use cuda_build_toolkit::arch::{Arch, Archs};
 use cuda_build_toolkit::files::{self, find};
-use cuda_build_toolkit::names::demangle;
+use cuda_build_toolkit::names::{ShortNames, demangle};
 use cuda_build_toolkit::{ErrorKind, Result};
 
 use super::Pipeline;
@@ -120,6 +120,8 @@ impl Pipeline<'_> {
 fn line(unit: &Unit, list: &Archs, arch: Arch, names: &[String]) -> String {
     let file = unit.source.file_name().unwrap_or_default().to_string_lossy();
     let more = if names.len() > NAMED { format!(" and {} more", names.len() - NAMED) } else { String::new() };
-    let (lowest, names) = (list.targets()[0].arch, names[..names.len().min(NAMED)].join(", "));
+    let short = ShortNames::new(names);
+    let named: Vec<&str> = names.iter().take(NAMED).map(|name| short.get(name)).collect();
+    let (lowest, names) = (list.targets()[0].arch, named.join(", "));
     format!("{file}: the PTX is for {lowest} and lacks {names}{more}, which the source has for {arch}")
 }

@@ -1,13 +1,14 @@
 //! Holding kernels to their budgets.
 
 use crate::settings::Budget;
-use cuda_build_toolkit::names::kernel_matches;
+use cuda_build_toolkit::names::{ShortNames, kernel_matches};
 use cuda_build_toolkit::usage::Kernel;
 use cuda_build_toolkit::{Error, ErrorKind, Result};
 
 /// Fails if a limit is passed. Otherwise returns a warning for each budget that had nothing to check.
 pub(crate) fn check_budgets(budgets: &[Budget], kernels: &[Kernel]) -> Result<Vec<String>> {
     let (mut excesses, mut warnings) = (Vec::new(), Vec::new());
+    let names = ShortNames::new(kernels.iter().filter(|_| !budgets.is_empty()).map(|kernel| &kernel.name));
     for budget in budgets {
         let applies = |kernel: &&Kernel| budget.kernel.as_ref().is_none_or(|glob| kernel_matches(glob, &kernel.symbol));
         let concerned: Vec<&Kernel> = kernels.iter().filter(applies).collect();
@@ -18,11 +19,9 @@ pub(crate) fn check_budgets(budgets: &[Budget], kernels: &[Kernel]) -> Result<Ve
             _ => "a budget was not checked: the build has no kernel in machine code".to_owned(),
         }));
         for kernel in concerned {
+            let (name, arch) = (names.get(&kernel.name), kernel.arch);
             if budget.spill_bytes.is_some() && kernel.spill_store_bytes.is_none() {
-                warnings.push(format!(
-                    "the spills of {} on {} were not checked: they are unknown",
-                    kernel.name, kernel.arch
-                ));
+                warnings.push(format!("the spills of {name} on {arch} were not checked: they are unknown"));
             }
             let limits = [
                 (kernel.registers, budget.registers, "registers"),
@@ -32,9 +31,7 @@ pub(crate) fn check_budgets(budgets: &[Budget], kernels: &[Kernel]) -> Result<Ve
             ];
             for (used, limit, what) in limits {
                 let over = limit.filter(|limit| used > *limit);
-                excesses.extend(over.map(|limit| {
-                    format!("{} on {}: {used} {what}, and the limit is {limit}", kernel.name, kernel.arch)
-                }));
+                excesses.extend(over.map(|limit| format!("{name} on {arch}: {used} {what}, and the limit is {limit}")));
             }
         }
     }

@@ -1,13 +1,14 @@
 //! A line for each kernel, merged across architectures.
 
 use crate::settings::Report;
-use cuda_build_toolkit::names::signature;
+use cuda_build_toolkit::names::{ShortNames, signature};
 use cuda_build_toolkit::order;
 use cuda_build_toolkit::usage::Kernel;
 
 /// With the first line and the one that counts the rest, a summary has 20.
 const SUMMARY_KERNELS: usize = 18;
-const SUMMARY_NAME_WIDTH: usize = 72;
+/// One longer name does not push the figures of all the others aside.
+const WIDEST_COLUMN: usize = 72;
 
 /// One kernel, on each of its architectures.
 struct Merged<'a>(Vec<&'a Kernel>);
@@ -63,27 +64,24 @@ pub fn kernel_lines<'a>(kernels: &'a [Kernel], report: Report) -> (usize, Vec<St
             .as_deref()
             .and_then(|path| path.file_name())
             .map(|file| format!(" in {}", file.to_string_lossy()));
-        let name = if ambiguous.binary_search(&&kernel.name).is_err() {
+        if ambiguous.binary_search(&&kernel.name).is_err() {
             kernel.name.clone()
         } else {
             signature(&kernel.symbol) + &file.unwrap_or_default()
-        };
-        match name.char_indices().nth(SUMMARY_NAME_WIDTH).filter(|_| report != Report::Kernels) {
-            Some((end, _)) => format!("{}…", &name[..end]),
-            None => name,
         }
     };
+    let names = ShortNames::new(shown.iter().map(|kernel| name(kernel.0[0])));
     let cells = |kernel: &Merged<'_>| {
         [
-            name(kernel.0[0]),
+            names.get(&name(kernel.0[0])).to_owned(),
             kernel.range(|k| k.registers),
             kernel.range(|k| k.shared_bytes),
             kernel.range(|k| k.stack_bytes),
         ]
     };
     let rows: Vec<[String; 4]> = shown.iter().map(cells).collect();
-    let [a, b, c, d] = [0, 1, 2, 3]
-        .map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0).min(SUMMARY_NAME_WIDTH + 1));
+    let [a, b, c, d] =
+        [0, 1, 2, 3].map(|at| rows.iter().map(|row| row[at].chars().count()).max().unwrap_or(0).min(WIDEST_COLUMN));
     let line = |([name, registers, shared, stack], kernel): (&[String; 4], &Merged<'_>)| {
         format!(
             "  {name:a$}  {registers:>b$} registers, {shared:>c$} B shared, {stack:>d$} B stack, {}",
@@ -114,6 +112,17 @@ mod tests {
             "  big      200 registers, 0 B shared,    0 B stack, no spills",
         ];
         assert_eq!(kernel_lines(&kernels, Report::Summary), (2, expected.map(String::from).to_vec()));
+    }
+
+    #[test]
+    fn long_names_that_differ_at_their_ends_stay_apart() {
+        let name = |tile| format!("gemm<{}, Tile<{tile}>>", ["layouts::RowMajor"; 12].join(", "));
+        let (_, lines) = kernel_lines(&[kernel(&name(64), 80, 40, 0), kernel(&name(32), 80, 32, 0)], Report::Summary);
+        assert!(
+            lines[0].contains("Tile<64>>  40 registers") && lines[1].contains("Tile<32>>  32 registers"),
+            "{lines:?}"
+        );
+        assert!(lines[0].len() < 140, "{lines:?}");
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use cuda_build_engine::Message;
-use cuda_build_toolkit::names::demangle;
+use cuda_build_toolkit::names::{ShortNames, demangle};
 use cuda_build_toolkit::usage::{is_usage_line, split_target};
 
 /// The most lines of compiler warnings that one build prints.
@@ -13,7 +13,10 @@ const MOST_LINES: usize = 20;
 /// Each message once, in order. A message is a line and the indented lines under it.
 pub(crate) fn distinct(messages: &[Message]) -> Vec<String> {
     let (mut distinct, mut seen, mut is_repeat) = (Vec::<String>::new(), BTreeSet::new(), false);
-    for text in messages.iter().map(Message::text) {
+    let texts: Vec<_> = messages.iter().map(Message::text).collect();
+    let lines = texts.iter().flat_map(|text| text.lines()).filter(|line| !is_usage_line(line));
+    let names = ShortNames::new(lines.flat_map(|line| line.split('\'')).filter_map(symbol_name));
+    for text in &texts {
         for line in text.lines().map(|line| split_target(line).0) {
             let is_noise = line.trim().is_empty()
                 || line.contains(" detected in the compilation of ")
@@ -23,7 +26,7 @@ pub(crate) fn distinct(messages: &[Message]) -> Vec<String> {
                 _ if is_noise => {}
                 Some(message) if line.starts_with(' ') => message.extend((!is_repeat).then(|| format!("\n{line}"))),
                 _ => {
-                    let line = readable(line);
+                    let line = readable(line, &names);
                     is_repeat = !seen.insert(line.clone());
                     distinct.extend((!is_repeat).then_some(line));
                 }
@@ -34,15 +37,17 @@ pub(crate) fn distinct(messages: &[Message]) -> Vec<String> {
 }
 
 /// `a.cu(3): error` becomes `a.cu:3: error`, and quoted symbols are demangled.
-fn readable(line: &str) -> String {
+fn readable(line: &str, names: &ShortNames) -> String {
     let located = line.match_indices("): ").find_map(|(at, _)| {
         let (file, number) = line[..at].rsplit_once('(')?;
         Some(format!("{file}:{}{}", number.parse::<u32>().ok()?, &line[at + 1..]))
     });
-    let name = |part: &str| {
-        if part.starts_with("_Z") || part.starts_with("__nv_static_") { demangle(part) } else { part.to_owned() }
-    };
+    let name = |part: &str| symbol_name(part).map_or(part.to_owned(), |name| names.get(&name).to_owned());
     located.as_deref().unwrap_or(line).split('\'').map(name).collect::<Vec<_>>().join("'")
+}
+
+fn symbol_name(quoted: &str) -> Option<String> {
+    (quoted.starts_with("_Z") || quoted.starts_with("__nv_static_")).then(|| demangle(quoted))
 }
 
 /// The warnings as they are if they are few. Otherwise their first lines, and where the `full_text` is.

@@ -2,16 +2,18 @@
 
 use std::path::Path;
 
+use cuda_build_toolkit::names::ShortNames;
+
 use super::verdict::{Difference, Status, Verdict};
 use crate::binary::PartKind;
 use crate::ui::columns::joined;
-use crate::ui::words::count;
+use crate::ui::words::{count, short_names};
 use crate::ui::{self, BAD, WARN};
 
 /// How many things other than kernels are named for one file without `--verbose`.
 const MOST_OTHERS: usize = 5;
 
-fn line(difference: &Difference) -> String {
+fn line(difference: &Difference, names: &ShortNames) -> String {
     let kind = match difference.kind {
         PartKind::Kernel => "kernel",
         PartKind::Function => "function",
@@ -19,7 +21,7 @@ fn line(difference: &Difference) -> String {
         PartKind::Section | PartKind::Opaque => "section",
     };
     let places = difference.images.iter().map(ToString::to_string).chain(difference.host.then(|| "host".to_owned()));
-    format!("{kind} {} ({})", ui::plain(&difference.name), joined(places, ", "))
+    format!("{kind} {} ({})", ui::plain(names.get(&difference.name)), joined(places, ", "))
 }
 
 pub fn human(verdicts: &[Verdict<'_>], workspace: &Path) {
@@ -35,7 +37,8 @@ pub fn human(verdicts: &[Verdict<'_>], workspace: &Path) {
         detail.iter().for_each(|detail| outln!("  {}", ui::plain(detail)));
         let kernels = differences.iter().filter(|difference| difference.kind == PartKind::Kernel).count();
         let shown = if ui::common().verbose > 0 { differences.len() } else { kernels + MOST_OTHERS };
-        differences.iter().take(shown).for_each(|difference| outln!("  {}", line(difference)));
+        let names = short_names(differences.iter().map(|difference| &difference.name));
+        differences.iter().take(shown).for_each(|difference| outln!("  {}", line(difference, &names)));
         if differences.len() > shown {
             outln!("  and {} more, which --verbose names", differences.len() - shown);
         }

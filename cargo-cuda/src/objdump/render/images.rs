@@ -10,7 +10,7 @@ use crate::binary::{Binary, Kind, Module};
 use crate::device_code::coverage::{describe, source_name};
 use crate::device_code::inventory::{Inventory, Item};
 use crate::ui::columns::{Columns, joined};
-use crate::ui::words::count;
+use crate::ui::words::{count, short_names};
 use crate::ui::{self, BOLD, NOTE};
 
 fn device_bytes(modules: &[Module<'_>]) -> u64 {
@@ -68,13 +68,14 @@ fn kernels(inventory: &Inventory<'_>) {
     for (symbol, targets) in inventory.kernels() {
         groups.entry(targets).or_default().insert((signature(symbol), symbol));
     }
+    let names = short_names(groups.values().flatten().map(|(name, _)| name));
     if groups.is_empty() {
         outln!("No kernels");
     }
     for (targets, kernels) in groups {
         outln!("{BOLD}{} in {}{BOLD:#}", count(kernels.len(), "kernel"), joined(targets, ", "));
         let line = |(name, symbol): &(String, &str)| match ui::common().verbose {
-            0 => format!("  {name}"),
+            0 => format!("  {}", names.get(name)),
             _ => format!("  {name}  [{symbol}]"),
         };
         outln!("{}", joined(kernels.iter().map(line), "\n"));

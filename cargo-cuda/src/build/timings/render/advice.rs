@@ -6,7 +6,8 @@ use cuda_build_toolkit::names::demangle;
 
 use super::words::{file_name, percent, time};
 use crate::build::timings::analysis::{File, Finding, Timings};
-use crate::ui::{self, words::count};
+use crate::ui;
+use crate::ui::words::{count, short_name};
 
 pub struct Advice {
     pub seen: String,
@@ -53,7 +54,7 @@ pub fn advice(finding: &Finding<'_>, timings: &Timings<'_>, workspace: &Path) ->
         Finding::CostlyKernel { kernel, of_ms } => (
             format!(
                 "{} in {} has {} of ptxas's time.",
-                demangle(kernel.symbol),
+                short_name(&demangle(kernel.symbol)),
                 name(kernel.file),
                 percent(kernel.ms, *of_ms)
             ),

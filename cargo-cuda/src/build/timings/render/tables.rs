@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use super::words::{file_name, percent, step_name, time};
 use crate::build::timings::analysis::{File, Step, Timings};
 use crate::ui;
-use crate::ui::words::{count, grouped};
+use crate::ui::words::{count, grouped, short_names};
 
 const ROWS: usize = 20;
 
@@ -83,8 +83,10 @@ pub fn files(timings: &Timings<'_>, workspace: &Path) -> Markup {
 }
 
 pub fn kernels(timings: &Timings<'_>, workspace: &Path) -> Markup {
+    let names = short_names(timings.kernels.iter().map(|kernel| demangle(kernel.symbol)));
     let rows = timings.kernels.iter().map(|kernel| {
-        [time(kernel.ms), kernel.archs.to_string(), file_name(kernel.file, workspace), demangle(kernel.symbol)]
+        let name = names.get(&demangle(kernel.symbol)).to_owned();
+        [time(kernel.ms), kernel.archs.to_string(), file_name(kernel.file, workspace), name]
     });
     let left_out = timings.steps_without_kernel_times();
     let note = match left_out.first() {

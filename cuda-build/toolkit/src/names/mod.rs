@@ -1,8 +1,12 @@
 //! Readable names for device symbols.
 
+mod short;
+
 use cpp_demangle::{DemangleOptions, Symbol};
 
 use crate::base::glob::glob_matches;
+
+pub use short::ShortNames;
 
 /// The name as it is written in source, with template arguments but no parameters: `ns::gemm<float, 16>`.
 ///
@@ -17,14 +21,15 @@ pub fn signature(symbol: &str) -> String {
 }
 
 /// Whether a user's name or glob picks this kernel: by symbol, by signature, or by name with or
-/// without its template arguments and namespaces.
+/// without its template arguments and namespaces. The ellipsis of a [short name](ShortNames) stands for any text.
 pub fn kernel_matches(pattern: &str, symbol: &str) -> bool {
     let name = demangle(symbol);
     let template = name.split('<').next().unwrap_or(&name);
     let scope = template.rfind("::").map_or(0, |at| at + 2);
     let tight = |text: &str| text.replace(' ', "");
-    let spellings = [symbol, &name, &name[scope..], template, &template[scope..], &signature(symbol)];
-    spellings.iter().any(|spelling| glob_matches(&tight(pattern), &tight(spelling)))
+    let (pattern, bare) = (tight(pattern).replace('…', "*"), short::without_scopes(&name));
+    let spellings = [symbol, &name, &name[scope..], &bare, template, &template[scope..], &signature(symbol)];
+    spellings.iter().any(|spelling| glob_matches(&pattern, &tight(spelling)))
 }
 
 /// A function's own identifier, in the text of any demangler: `k` for `void ns::k<int>(T1 *)`.
@@ -88,7 +93,11 @@ mod tests {
 
     #[test]
     fn kernels_are_picked_by_any_spelling() {
-        assert!(["k3", "k3<int>", "*::k3<*>", "k?", PRIVATE].iter().all(|pattern| kernel_matches(pattern, PRIVATE)));
+        assert!(
+            ["k3", "k3<int>", "*::k3<*>", "k?", "k3<…>", PRIVATE]
+                .iter()
+                .all(|pattern| kernel_matches(pattern, PRIVATE))
+        );
         assert!(!["k", "k3<float>", "int"].iter().any(|pattern| kernel_matches(pattern, PRIVATE)));
     }
 }
