@@ -1,6 +1,8 @@
 //! `cargo cuda report`
 
+use std::collections::BTreeMap;
 use std::fs;
+use std::path::Path;
 
 use cuda_build_toolkit::usage::parse_ptxas;
 use cuda_tests::{Cuda, Headers, Project, Run};
@@ -43,6 +45,63 @@ fn usage_read_from_a_file_equal_those_that_ptxas_printed() {
             assert!(kernel["constant_bytes"].is_null() || kernel["constant_bytes"] == ours["constant_bytes"]);
         }
     }
+}
+
+/// The bytes that each kernel of a cubin stores to and loads from local memory, by line and outermost line.
+fn local_bytes_by_nvdisasm(cuda: &Cuda, cubin: &Path) -> BTreeMap<String, u64> {
+    let (mut bytes, mut lines, mut is_new) = (BTreeMap::new(), Vec::new(), true);
+    let listing = cuda.tool("nvdisasm").args(["-c", "-gi"]).arg(cubin).ok().stdout;
+    for row in listing.lines() {
+        if let Some((_, place)) = row.split_once("\", line ") {
+            lines.retain(|_| !is_new);
+            lines.push(place.split(' ').next().unwrap());
+        }
+        is_new = !row.contains("//## File");
+        if let Some(opcode) = row.split_whitespace().find(|word| word.starts_with("STL") || word.starts_with("LDL")) {
+            let width = opcode.rsplit('.').next().unwrap().parse().unwrap_or(32) / 8;
+            let outermost = lines[1..].last().unwrap_or(&"null");
+            *bytes.entry(format!("{} {} {outermost}", &opcode[..3], lines[0])).or_default() += width;
+        }
+    }
+    bytes
+}
+
+#[test]
+fn spills_are_put_on_the_lines_that_nvdisasm_gives() {
+    for (cuda, arch) in Cuda::generations().iter().zip(["sm_80", "sm_90", "sm_120"]) {
+        let file = compiled(cuda, &["spills.cu"], arch, "-cubin -lineinfo -maxrregcount=32");
+        let mut ours = BTreeMap::new();
+        let kernels = on_file("report --message-format json", &file).ok().messages("kernel");
+        for line in kernels.iter().flat_map(|kernel| kernel["spill_lines"].as_array().unwrap()) {
+            for (opcode, bytes) in [("STL", &line["store_bytes"]), ("LDL", &line["load_bytes"])] {
+                let key = format!("{opcode} {} {}", line["line"], line["inlined_at"]["line"]);
+                *ours.entry(key).or_default() += bytes.as_u64().unwrap();
+            }
+        }
+        ours.retain(|_, bytes| *bytes > 0);
+        assert!(ours.len() > 4);
+        assert_eq!(ours, local_bytes_by_nvdisasm(cuda, &file), "{arch}");
+    }
+}
+
+#[test]
+fn spilling_lines_are_shown_for_ptx_and_linked_code_too() {
+    let cuda = Cuda::standard();
+    let text = "14 | for (int i = 0; i < LIVE; i++) a[i] = p[i * n];";
+    let linked = compiled(
+        &cuda,
+        &["twice.cu", "spills.cu"],
+        "sm_90",
+        "-dlink -rdc=true -lineinfo -maxrregcount=32 -Xnvlink=--ignore-host-info",
+    );
+    on_file("report -k calls", &linked).ok().says("calls spills on sm_90").says(text).says("spills.cu:21");
+    let ptx = compiled(&cuda, &["spills.cu"], "compute_80", "-fatbin -lineinfo -maxrregcount=32");
+    on_file("report --message-format markdown", &ptx)
+        .ok()
+        .says(&format!("\n         {text}"))
+        .never_says("clean spills");
+    let bare = compiled(&cuda, &["spills.cu"], "sm_80", "-cubin -maxrregcount=32");
+    on_file("report", &bare).ok().says("on lines that its cubin does not give").never_says("-->");
 }
 
 #[test]

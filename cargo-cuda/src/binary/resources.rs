@@ -1,12 +1,14 @@
 //! What each kernel of a cubin uses, read from the attributes that the driver reads.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use object::LittleEndian as LE;
 use object::read::elf::SectionHeader;
+use serde::Serialize;
 
 use super::bytes::{u16_at, u32_at, u64_at};
 use super::cubin::{Cubin, Function, attributes};
+use super::line_table::{LineTable, Origin};
 
 const MAX_THREADS: u8 = 0x05;
 const REQUIRED_THREADS: u8 = 0x10;
@@ -49,6 +51,24 @@ pub struct Spills {
     pub load_bytes: u64,
 }
 
+impl std::iter::Sum for Spills {
+    fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
+        parts.fold(Self::default(), |sum, part| Self {
+            store_bytes: sum.store_bytes + part.store_bytes,
+            load_bytes: sum.load_bytes + part.load_bytes,
+        })
+    }
+}
+
+/// One line's part of a kernel's spills.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+pub struct SpillLine {
+    #[serde(flatten)]
+    pub origin: Origin,
+    pub store_bytes: u64,
+    pub load_bytes: u64,
+}
+
 impl Cubin<'_> {
     /// The resources of every kernel.
     pub fn resources(&self) -> Vec<Resources> {
@@ -56,8 +76,9 @@ impl Cubin<'_> {
             .filter_map(|(attribute, value)| Some(((attribute, u32_at(value, 0)?), u32_at(value, 4)?)))
             .collect();
         let calls = self.calls();
+        let total = |function| Some(self.own_spills(function)?.into_iter().map(|(_, spills)| spills).sum());
         let own_spills: HashMap<u32, Option<Spills>> =
-            self.functions.iter().map(|function| (function.index, self.own_spills(function))).collect();
+            self.functions.iter().map(|function| (function.index, total(function))).collect();
         let marks_spills = self.toolkit().is_some_and(|version| version >= MARKS_SPILLS_SINCE);
         let reserves_shared = self.arch().number() >= 90 && !self.elf.is_relocatable();
         let size = |name: &[u8]| self.section(name).map_or(0, |section| section.size());
@@ -78,13 +99,8 @@ impl Cubin<'_> {
             let stack_bytes = u64::from(stack.unwrap_or(0));
             let spills = reachable(&calls, kernel.index)
                 .iter()
-                .filter_map(|function| own_spills.get(function))
-                .try_fold(Spills::default(), |sum, &own| {
-                    Some(Spills {
-                        store_bytes: sum.store_bytes + own?.store_bytes,
-                        load_bytes: sum.load_bytes + own?.load_bytes,
-                    })
-                })
+                .filter_map(|function| own_spills.get(function).copied())
+                .sum::<Option<Spills>>()
                 .filter(|&spills| marks_spills || stack_bytes == 0 || spills != Spills::default());
             let shared = own_size(b".nv.shared.");
             Resources {
@@ -109,6 +125,32 @@ impl Cubin<'_> {
         self.functions.iter().filter(|function| function.is_kernel).map(of_kernel).collect()
     }
 
+    /// For each of these kernels, the lines that spill in it and in the functions that it calls, from the worst down.
+    pub fn spill_lines(&self, symbols: &[&str]) -> Vec<Vec<SpillLine>> {
+        let (table, calls) = (LineTable::read(self), self.calls());
+        let of_kernel = |symbol: &&str| {
+            let kernel = self.functions.iter().filter(|function| function.name == symbol.as_bytes());
+            let reached: BTreeSet<u32> = kernel.flat_map(|kernel| reachable(&calls, kernel.index)).collect();
+            let mut by_line = BTreeMap::<&Origin, Spills>::new();
+            for function in self.functions.iter().filter(|function| reached.contains(&function.index)) {
+                for (offset, spills) in self.own_spills(function).unwrap_or_default() {
+                    let Some(origin) = table.origin(function.section, offset) else { continue };
+                    let sum = by_line.entry(origin).or_default();
+                    *sum = [*sum, spills].into_iter().sum();
+                }
+            }
+            let line = |(origin, Spills { store_bytes, load_bytes }): (&Origin, _)| SpillLine {
+                origin: origin.clone(),
+                store_bytes,
+                load_bytes,
+            };
+            let mut lines: Vec<_> = by_line.into_iter().map(line).collect();
+            lines.sort_by_key(|line| std::cmp::Reverse(line.store_bytes + line.load_bytes));
+            lines
+        };
+        symbols.iter().map(of_kernel).collect()
+    }
+
     /// The callees of each function, by symbol index.
     fn calls(&self) -> HashMap<u32, Vec<u32>> {
         let pairs = self.section_data(b".nv.callgraph").chunks_exact(8);
@@ -123,8 +165,8 @@ impl Cubin<'_> {
         calls
     }
 
-    /// Adds up the instructions that ptxas marked as spills, which gives the totals that it prints.
-    fn own_spills(&self, function: &Function<'_>) -> Option<Spills> {
+    /// The instructions that ptxas marked as spills, each with its offset. They add up to the totals that it prints.
+    fn own_spills(&self, function: &Function<'_>) -> Option<Vec<(u32, Spills)>> {
         const SPILL: u32 = 1;
         const STORE_LOCAL: u16 = 0x387;
         const LOAD_LOCAL: u16 = 0x983;
@@ -132,7 +174,7 @@ impl Cubin<'_> {
 
         let code = self.elf.sections[function.section].data;
         let builtins = self.builtins.get(&function.section).map_or(&[][..], Vec::as_slice);
-        let mut spills = Spills::default();
+        let mut spills = Vec::new();
         for (_, marks) in self.info(function).filter(|&(attribute, _)| attribute == ANNOTATIONS) {
             // Before sm_70, instructions have another encoding.
             if self.arch().number() < 70 {
@@ -148,8 +190,8 @@ impl Cubin<'_> {
                 let instruction = code.get(offset as usize..)?;
                 let width = WIDTHS.get((u64_at(instruction, 8)? >> 9 & 7) as usize);
                 match u16_at(instruction, 0)? & 0xfff {
-                    STORE_LOCAL => spills.store_bytes += width?,
-                    LOAD_LOCAL => spills.load_bytes += width?,
+                    STORE_LOCAL => spills.push((offset, Spills { store_bytes: *width?, load_bytes: 0 })),
+                    LOAD_LOCAL => spills.push((offset, Spills { store_bytes: 0, load_bytes: *width? })),
                     // Spills to shared memory or to other registers are not in ptxas's totals either.
                     _ => {}
                 }

@@ -162,9 +162,20 @@ impl Job<'_> {
                 usage.spill_store_bytes = kernel.spill_store_bytes.map(u64::from);
                 usage.spill_load_bytes = kernel.spill_load_bytes.map(u64::from);
             }
-            Row { usage, basis, symbol: resources.symbol, package: self.package.map(str::to_owned) }
+            Row {
+                usage,
+                basis,
+                symbol: resources.symbol,
+                package: self.package.map(str::to_owned),
+                spill_lines: Vec::new(),
+            }
         };
-        let rows = cubin.resources().into_iter().filter(is_wanted).map(row).collect();
+        let mut rows: Vec<Row> = cubin.resources().into_iter().filter(is_wanted).map(row).collect();
+        let spilling: Vec<&mut Row> = rows.iter_mut().filter(|row| row.usage.spill_bytes() > 0).collect();
+        if !spilling.is_empty() {
+            let lines = cubin.spill_lines(&Vec::from_iter(spilling.iter().map(|row| &*row.symbol)));
+            spilling.into_iter().zip(lines).for_each(|(row, lines)| row.spill_lines = lines);
+        }
         Ok((contents.kernels, rows))
     }
 }

@@ -5,7 +5,7 @@ use cuda_build_toolkit::names::{demangle, signature};
 use serde::{Deserialize, Serialize};
 
 use super::occupancy::{Demand, Limiter, MAX_BLOCK_THREADS, Multiprocessor, Occupancy};
-use crate::binary::Resources;
+use crate::binary::{Resources, SpillLine};
 
 /// What a baseline keeps. Nothing in it depends on where the build ran.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -47,6 +47,8 @@ pub struct Row {
     pub basis: Basis,
     pub symbol: String,
     pub package: Option<String>,
+    /// From the worst down. Empty without line information.
+    pub spill_lines: Vec<SpillLine>,
 }
 
 /// How kernels are assumed to be launched.

@@ -3,6 +3,7 @@
 mod args;
 mod regressions;
 mod render;
+mod spills;
 
 use std::cmp::Reverse;
 
@@ -15,6 +16,7 @@ use crate::device_code::inventory::Filter;
 use crate::device_code::usage::{ResourceUsage, Row};
 use crate::failure::{Exit, Failure, Result};
 use crate::files::{self, stored};
+use crate::source::Sources;
 
 pub use args::Args;
 
@@ -53,6 +55,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         Format::Markdown => render::markdown(&shown, &rows, args.launch, comparison.as_ref()),
         Format::Json => render::json(&shown, args.launch, comparison.as_ref()),
     }
+    spills::show(&shown, args, comparison.as_ref(), &mut Sources::of_workspace(Some(found.root)));
     if let Some(failure) = incomplete(failures) {
         return Err(failure.note("the report is incomplete, so nothing was compared or saved"));
     }
