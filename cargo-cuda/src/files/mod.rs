@@ -37,23 +37,25 @@ pub fn temp_dir() -> Result<TempDir> {
 pub fn replace(path: &Path, data: &[u8], permissions: Option<Permissions>) -> Result<()> {
     process::stop_if_interrupted()?;
     check_replaceable(path)?;
-    stage_and_rename(path, data, permissions)
-}
-
-/// Writes a report, after an interrupt too. A link is followed, and a device or pipe is written to, not replaced.
-pub fn write(path: &Path, data: &[u8]) -> Result<()> {
-    if is_special(path) {
-        return fs::write(path, data).at("write", path);
-    }
-    stage_and_rename(&path.canonicalize().unwrap_or_else(|_| path.to_owned()), data, None)
-}
-
-fn stage_and_rename(path: &Path, data: &[u8], permissions: Option<Permissions>) -> Result<()> {
     let mut fill = |file: &mut File| {
         permissions.clone().map(|permissions| file.set_permissions(permissions)).transpose()?;
         file.write_all(data)
     };
     cuda_build_toolkit::files::replace(path, &mut fill).at("write", path)
+}
+
+/// Writes a report, after an interrupt too. A link is followed, and a device or pipe is written to, not replaced.
+pub fn write(path: &Path, data: &[u8]) -> Result<()> {
+    write_with(path, &mut |file| file.write_all(data))
+}
+
+/// Like [`write()`], for a report that is too large to hold in memory.
+pub fn write_with(path: &Path, fill: &mut dyn FnMut(&mut File) -> std::io::Result<()>) -> Result<()> {
+    if is_special(path) {
+        return File::create(path).and_then(|mut file| fill(&mut file)).at("write", path);
+    }
+    let path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    cuda_build_toolkit::files::replace(&path, fill).at("write", &path)
 }
 
 /// Fails now if [`write()`] would fail later, so that a long run is not wasted.

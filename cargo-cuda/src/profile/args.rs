@@ -15,6 +15,7 @@ const EXAMPLES: &str = "\
 Examples:
   cargo cuda profile --bin app --html profile.html
   cargo cuda profile --bin app --kernel 'gemm*' --baseline before.json -- --size 4096
+  cargo cuda profile --bin app --kernel 'matmul*' --against '*gemm*' --trace trace.json
   cargo cuda profile --from app.nsys-rep --from app.ncu-rep";
 
 /// Find the kernels that take the time, and why they are slow
@@ -27,6 +28,9 @@ pub struct Args {
     /// Only the kernels with this name, where `*` and `?` are wildcards
     #[arg(long, value_name = "GLOB")]
     pub kernel: Vec<String>,
+    /// Set the kernels beside this one of the same run, such as cuBLAS's, and name the largest gap
+    #[arg(long, value_name = "GLOB")]
+    pub against: Option<String>,
     /// Only the work launched inside this NVTX range, or `DOMAIN@RANGE`
     #[arg(long, value_name = "RANGE", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     pub nvtx: Option<String>,
@@ -67,6 +71,9 @@ pub struct Args {
     /// Write a self-contained web page
     #[arg(long, value_name = "FILE")]
     pub html: Option<PathBuf>,
+    /// Write the timeline as a Chrome trace, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
     /// Save each kernel's time, as a later --baseline
     #[arg(long, value_name = "FILE")]
     pub save: Option<PathBuf>,
@@ -100,7 +107,7 @@ pub enum Stages {
 impl Args {
     /// Every file that a flag asks for.
     pub fn outputs(&self) -> Vec<crate::files::Output<'_>> {
-        vec![("--save", self.save.as_deref()), ("--html", self.html.as_deref())]
+        vec![("--save", self.save.as_deref()), ("--html", self.html.as_deref()), ("--trace", self.trace.as_deref())]
     }
 
     pub fn replay_options(&self) -> ReplayOptions {
@@ -115,6 +122,10 @@ impl Args {
 
     pub fn wants(&self, symbol: &str) -> bool {
         self.kernel.is_empty() || self.kernel.iter().any(|glob| kernel_matches(glob, symbol))
+    }
+
+    pub fn may_be_reference(&self, symbol: &str) -> bool {
+        self.against.as_ref().is_some_and(|glob| kernel_matches(glob, symbol))
     }
 }
 

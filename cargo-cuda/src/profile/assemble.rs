@@ -6,7 +6,7 @@ use cuda_build_toolkit::names::demangle;
 
 use super::analysis::hot_lines::{self, HotLine};
 use super::analysis::timeline::Timeline;
-use super::analysis::{Counters, HotLines, Profile, focus};
+use super::analysis::{Counters, HotLines, Kernel, Profile, focus};
 use super::args::Args;
 use super::tools::ncu::{Launch, Line, Report};
 use super::tools::nsys::Trace;
@@ -39,11 +39,12 @@ pub fn timeline(mut trace: Trace, args: &Args) -> Result<Option<Timeline>> {
             windows
         }
     };
-    let timeline = Timeline::of(&trace, &windows);
+    let mut timeline = Timeline::of(&trace, &windows);
     if timeline.opaque_graphs > 0 {
         ui::warning("the kernels inside CUDA graphs were not traced; nsys needs `--cuda-graph-trace=node` for that");
     }
     check_match(args, timeline.kernels.iter().map(|kernel| kernel.symbol.as_str()))?;
+    timeline.events = args.trace.is_some().then_some(trace);
     Ok(Some(timeline))
 }
 
@@ -57,12 +58,12 @@ pub fn profile(
 ) -> Result<Profile> {
     let (report, launches) = replayed.unzip();
     let mut profile = Profile::new(program, timeline, launches.unwrap_or_default());
-    let Some(report) = report else {
-        profile.kernels.retain(|kernel| args.wants(&kernel.symbol));
-        return Ok(profile);
-    };
-    check_match(args, profile.kernels.iter().map(|kernel| kernel.symbol.as_str()))?;
+    if report.is_some() {
+        check_match(args, profile.kernels.iter().map(|kernel| kernel.symbol.as_str()))?;
+    }
+    profile.reference = reference(&profile.kernels, args).cloned();
     profile.kernels.retain(|kernel| args.wants(&kernel.symbol));
+    let Some(report) = report else { return Ok(profile) };
     profile.ncu_report = Some(report.path.to_owned());
 
     let examined = profile.kernels.iter_mut().filter_map(|kernel| kernel.counters.as_mut());
@@ -83,6 +84,15 @@ pub fn profile(
     Ok(profile)
 }
 
+/// Of the kernels that `--against` fits, the one with the most time. One that was replayed has more to show.
+fn reference<'a>(kernels: &'a [Kernel], args: &Args) -> Option<&'a Kernel> {
+    let fitting: Vec<_> = kernels.iter().filter(|kernel| args.may_be_reference(&kernel.symbol)).collect();
+    if fitting.len() > 1 {
+        ui::warning(format_args!("`--against` fits {} kernels, and takes the one with the most time", fitting.len()));
+    }
+    fitting.iter().find(|kernel| kernel.counters.is_some()).or(fitting.first()).copied()
+}
+
 /// The report's own copy of a line is what was profiled. The file serves where it has none.
 fn excerpts(counters: &Counters, lines: &[Line], sources: &mut Sources) -> Vec<HotLine> {
     let mut found = hot_lines::find(&counters.launch, &counters.verdict.problems, lines);
@@ -96,14 +106,22 @@ fn excerpts(counters: &Counters, lines: &[Line], sources: &mut Sources) -> Vec<H
     found
 }
 
-/// Fails if `--kernel` fits none of the kernels that ran.
+/// Fails if `--kernel` or `--against` fits none of the kernels that ran.
 pub fn check_match<'a>(args: &Args, ran: impl Iterator<Item = &'a str> + Clone) -> Result<()> {
-    if args.kernel.is_empty() || ran.clone().any(|symbol| args.wants(symbol)) {
-        return Ok(());
-    }
-    Err(Failure::unavailable(format!("no kernel matched `{}`", args.kernel.join("` or `")))
+    let (flag, globs) = match &args.against {
+        _ if !args.kernel.is_empty() && !ran.clone().any(|it| args.wants(it)) => {
+            ("--kernel", args.kernel.join("` or `"))
+        }
+        Some(glob) if !ran.clone().any(|it| args.may_be_reference(it)) => ("--against", glob.clone()),
+        _ => return Ok(()),
+    };
+    Err(Failure::unavailable(format!("no kernel matched `{globs}`"))
         .note(kernels_listed(ran))
-        .help("give `--kernel` one of those names, or a glob such as `*gemm*`"))
+        .help(format!("give `{flag}` one of those names, or a glob such as `*gemm*`")))
+}
+
+pub fn no_timeline() -> Failure {
+    Failure::bad_input("--trace needs the timeline, which only nsys records")
 }
 
 pub fn nothing_in_range(range: &str) -> Failure {
@@ -112,7 +130,9 @@ pub fn nothing_in_range(range: &str) -> Failure {
 }
 
 pub fn kernels_listed<'a>(symbols: impl Iterator<Item = &'a str>) -> String {
-    listed("kernels", &symbols.map(demangle).collect::<Vec<_>>())
+    let names: Vec<_> = symbols.map(demangle).collect();
+    let short = ui::words::short_names(&names);
+    listed("kernels", &Vec::from_iter(names.iter().map(|name| short.get(name))))
 }
 
 /// Such as "the kernels that ran:", with a name on each further line.

@@ -26,6 +26,9 @@ pub fn run(args: &Args) -> Result<Results> {
         return Err(Failure::bad_input("--from takes at most one report of each tool")
             .help("to compare two, read the first with `--save FILE` and the second with `--baseline FILE`"));
     }
+    if traces.is_empty() && args.trace.is_some() {
+        return Err(assemble::no_timeline().help("give `--from` a .nsys-rep or its .sqlite export"));
+    }
     let mut timeline = None;
     if let Some(&(kind, path)) = traces.first() {
         let _spinner = ui::progress("Reading", None).with_message(path.display().to_string());

@@ -10,9 +10,11 @@ mod render;
 mod results;
 mod tools;
 
+use std::io::BufWriter;
+
 use self::analysis::Profile;
 use self::analysis::baseline::{Comparison, Outcome, Saved};
-use self::render::{html, json, terminal};
+use self::render::{chrome_trace, html, json, terminal};
 use self::results::Results;
 use crate::failure::{Exit, Failure, Result};
 use crate::files;
@@ -42,6 +44,10 @@ pub fn run(args: &Args) -> Result<Exit> {
 
     if let Some(path) = args.html.as_deref().filter(|_| !profiles.is_empty()) {
         let written = files::write(path, html::page(&profiles, comparison.as_ref()).as_bytes());
+        failures.extend(written.map(|()| ui::status("Wrote", path.display())).err());
+    }
+    if let Some(path) = args.trace.as_deref().filter(|_| profiles.iter().any(|profile| profile.timeline.is_some())) {
+        let written = files::write_with(path, &mut |file| chrome_trace::write(&profiles, BufWriter::new(file)));
         failures.extend(written.map(|()| ui::status("Wrote", path.display())).err());
     }
     let verdict = comparison.as_ref().and_then(baseline_failure);
@@ -77,9 +83,7 @@ fn show(args: &Args, profiles: &[Profile], comparison: Option<&Comparison>) {
             comparison.into_iter().for_each(json::comparison);
         }
     }
-    if let Some(warning) = comparison.and_then(render::other_gpus) {
-        ui::warning(ui::plain(&warning));
-    }
+    render::warnings(profiles, comparison).iter().for_each(|warning| ui::warning(ui::plain(warning)));
 }
 
 fn baseline_failure(comparison: &Comparison) -> Option<Failure> {

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 
 use cuda_build_toolkit::gpu;
 
-use super::analysis::Profile;
 use super::analysis::timeline::Timeline;
+use super::analysis::{Profile, interference};
 use super::args::{Args, Stages};
 use super::assemble::{self, Replayed};
 use super::programs::Programs;
@@ -13,6 +13,7 @@ use super::results::Results;
 use super::tools::flags;
 use super::tools::ncu::{self, Kernels, Ncu, Report, Request};
 use super::tools::nsys::{self, Nsys};
+use super::tools::nvml::Monitor;
 use super::tools::run::{self, Program, RunStatus};
 use crate::failure::{At, Exit, Failure, Result};
 use crate::nvidia::tools::Tool;
@@ -24,6 +25,7 @@ const PARTIAL: &str = "any report covers only the run up to then";
 struct Profilers {
     nsys: Option<Nsys>,
     ncu: Option<Ncu>,
+    monitor: Option<Monitor>,
 }
 
 /// The state of one program as it goes through the profilers.
@@ -82,6 +84,8 @@ impl Profilers {
     fn find(args: &Args) -> Result<Self> {
         let (nsys, ncu) = match args.tool {
             Stages::Nsys => (Some(Tool::Nsys.require()?), None),
+            Stages::Auto if args.trace.is_some() => (Some(Tool::Nsys.require()?), Tool::Ncu.find()?),
+            Stages::Ncu if args.trace.is_some() => return Err(assemble::no_timeline().help("leave out `--tool ncu`")),
             Stages::Ncu => (None, Some(Tool::Ncu.require()?)),
             Stages::Auto => (Tool::Nsys.find()?, Tool::Ncu.find()?),
         };
@@ -102,7 +106,7 @@ impl Profilers {
         if let Some((ncu, set)) = ncu.as_ref().zip(args.set.as_ref()) {
             ncu.check_set(set)?;
         }
-        Ok(Self { nsys, ncu })
+        Ok(Self { nsys, ncu, monitor: Monitor::open() })
     }
 }
 
@@ -114,6 +118,8 @@ impl Run<'_> {
         for old in stale.into_iter().filter(|(runs, _)| *runs).flat_map(|(_, files)| files).filter(|old| old.exists()) {
             std::fs::remove_file(old).at("replace", old)?;
         }
+        let read_gpus = || profilers.monitor.as_ref().map(Monitor::read);
+        let before = read_gpus();
         let mut timeline = None;
         if let Some(nsys) = &profilers.nsys {
             let again = if profilers.ncu.is_some() { " (it will run a second time, under ncu)" } else { "" };
@@ -125,9 +131,12 @@ impl Run<'_> {
         if let Some(ncu) = profilers.ncu.as_ref().filter(|_| goes_on) {
             replayed = self.replay(ncu, timeline.as_ref(), &report)?;
         }
+        let readings = before.zip(read_gpus());
         match assemble::profile(self.program.launch.label.clone(), timeline, replayed, self.args, roots) {
             Ok(mut profile) if profile.timeline.is_some() || !profile.kernels.is_empty() => {
                 profile.nsys_report = profile.timeline.is_some().then_some(trace);
+                profile.interference =
+                    readings.map(|(before, after)| interference::find(&before, &after, &profile.addresses));
                 return Ok(Some(profile));
             }
             Ok(_) => {}
@@ -166,11 +175,18 @@ impl Run<'_> {
         report: &'r Path,
     ) -> Result<Option<Replayed<'r>>> {
         let (args, options) = (self.args, self.args.replay_options());
-        let traced = timeline.map(|timeline| timeline.kernels.iter().filter(|kernel| args.wants(&kernel.symbol)));
-        let (kernels, launches) = match traced.map(Vec::from_iter) {
-            Some(traced) if traced.is_empty() => return Ok(None),
-            Some(traced) => options.choose(&traced),
-            None => (Kernels::Globs(args.kernel.clone()), options.launches()),
+        let (kernels, launches) = match timeline.map(|timeline| &timeline.kernels) {
+            Some(all) if all.is_empty() => return Ok(None),
+            Some(all) => {
+                let reference = all.iter().find(|kernel| args.may_be_reference(&kernel.symbol));
+                let is_reference = |symbol: &str| reference.is_some_and(|kernel| kernel.symbol == symbol);
+                let wanted = all.iter().filter(|kernel| args.wants(&kernel.symbol) && !is_reference(&kernel.symbol));
+                options.choose(&Vec::from_iter(wanted), reference)
+            }
+            None => {
+                let reference = args.against.iter().filter(|_| !args.kernel.is_empty());
+                (Kernels::Globs(args.kernel.iter().chain(reference).cloned().collect()), options.launches())
+            }
         };
         let which = match &kernels {
             Kernels::Symbols(symbols) => format!("{} of its kernels", symbols.len()),

@@ -36,7 +36,15 @@ fn each_ailment_gets_its_verdict_and_ncus_own_figures() {
     let flops = chain["roofline"]["flops_per_second"].as_f64().unwrap() * chain["duration_ns"].as_f64().unwrap() / 1e9;
     assert!((flops / ((2.0 * 8.0 * 1024.0 + 15.0) * 8192.0 * 256.0) - 1.0).abs() < 0.01, "{flops}");
     assert_eq!(kernels(&ran)["copy_few_warps"]["counters"]["occupancy_limiter"], "shared-memory");
-    assert_eq!(kernels(&ran)["spilling"]["counters"]["occupancy_limiter"], "registers");
+    let spilling = &kernels(&ran)["spilling"]["counters"];
+    assert_eq!(spilling["occupancy_limiter"], "registers");
+
+    // Each spill moves four sectors for its warp, so both counts give a line the same share.
+    for line in spilling["hot_lines"].as_array().unwrap() {
+        let spills = line["spill_stores"].as_f64().unwrap() + line["spill_loads"].as_f64().unwrap();
+        let share = spills * 100.0 / spilling["spill_instructions"].as_f64().unwrap();
+        assert!((share - line["local_sectors_percent"].as_f64().unwrap()).abs() < 0.01, "{line}");
+    }
 }
 
 #[test]

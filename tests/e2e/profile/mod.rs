@@ -1,6 +1,7 @@
 //! `cargo cuda profile`. Without a GPU, the real tools read recordings that were made on one.
 
 mod baselines;
+mod chrome_trace;
 mod counters;
 mod page;
 mod running;
@@ -41,7 +42,7 @@ impl Bench {
 
     /// Unpacks a recording into the scratch folder, under its own name.
     fn recording(&self, name: &str) -> PathBuf {
-        let tool = if name.ends_with(".sqlite") { "nsys" } else { "ncu" };
+        let tool = if name.ends_with(".ncu-rep") { "ncu" } else { "nsys" };
         let packed = repository().join(format!("tests/recordings/{tool}/{name}.xz"));
         Command::new("xz").arg("-dc").arg(packed).stdout(fs::File::create(self.path(name)).unwrap()).ok();
         self.path(name)

@@ -19,11 +19,14 @@ done"#;
 
 impl Bench {
     /// The variables that put stand-ins in the tools' place. ncu's prints `log`, and leaves `report`.
+    /// Asked for its metrics, it has the real ncu list those of `$CHIP`.
     fn stand_ins(&self, trace: &str, report: Option<&str>, log: &str) -> [(&'static str, PathBuf); 2] {
         self.recording(trace);
         fs::write(self.path("ncu.log"), log).unwrap();
+        let json = trace.replace(".sqlite", ".json");
         let nsys = format!(
-            r#"case $1 in export) exec cp "$6" "$5" ;; stop) exit ;; esac; shift
+            r#"[ "$2" = --type=json ] && exec cp "$(dirname "$0")/{json}" "$5"
+            case $1 in export) exec cp "$6" "$5" ;; stop) exit ;; esac; shift
             {FLAGS}
             trap : INT; cp "$here/{trace}" "$report"; "$@""#
         );
@@ -32,7 +35,9 @@ impl Bench {
             format!(r#"cp "$here/{name}" "$report""#)
         });
         let ncu = format!(
-            r#"[ "$1" = --config-file=off ] && exec '{}/ncu' "$@"
+            r#"real=${{REAL_NCU:-'{}/ncu'}}
+            case $CHIP$2 in ?*--query-metrics*) exec "$real" "$@" --chips "$CHIP" ;; esac
+            [ "$1" = --config-file=off ] && exec "$real" "$@"
             {FLAGS}
             cp "$here/ncu.log" "$log"; {leave}
             "$@" && ! grep -q ==ERROR== "$log""#,
@@ -77,6 +82,99 @@ fn auto_replays_only_what_the_trace_singled_out() {
     let flags = bench.flags_of("ncu");
     assert!(flags.contains("--kernel-id=::regex:^(_Z12strided_readPKfPfi|_Z9fma_chainPKfPfi)$:^(1|2|3)$\n"), "{flags}");
     assert!(flags.contains("--clock-control=none\n") && !flags.contains("--set"), "{flags}");
+}
+
+/// The metrics that ncu is told to collect on this chip.
+fn metrics_on(bench: &Bench, chip: &str, ncu: &Path) -> Vec<String> {
+    let tools = bench.stand_ins("shapes.sqlite", None, "");
+    bench.profile("--file /bin/true --tool ncu").envs(tools).env("CHIP", chip).env("REAL_NCU", ncu).exits(3);
+    let flags = bench.flags_of("ncu");
+    flags.lines().rev().find_map(|flag| flag.strip_prefix("--metrics=")).unwrap().split(',').map(From::from).collect()
+}
+
+#[test]
+fn ncu_is_told_to_collect_only_what_it_has_for_the_gpu() {
+    let bench = Bench::new();
+    let spills = "sass__inst_executed_register_spilling";
+    for (chip, has, lacks) in [
+        (
+            "ad102",
+            ["sm__pipe_tensor_cycles_active_v2.", "dram__bytes.", spills],
+            ["sm__pipe_tensor_cycles_active.", "lts__t_bytes"],
+        ),
+        ("gb20b", ["sm__pipe_tensor_cycles_active.", "lts__t_bytes.", "_src_fp4_dst_fp32."], ["dram", "_realtime"]),
+    ] {
+        let metrics = metrics_on(&bench, chip, &bench.nsight.join("ncu")).join(",");
+        assert!(has.iter().all(|name| metrics.contains(name)), "{chip}: {metrics}");
+        assert!(!lacks.iter().any(|name| metrics.contains(name)), "{chip}: {metrics}");
+    }
+}
+
+#[test]
+#[ignore = "slow: installs another Nsight Compute"]
+fn an_older_ncu_is_asked_for_nothing_that_it_does_not_know() {
+    let ncu = conda_package("nsight-compute-2024", &["--no-deps", "nsight-compute=2024.3"]).join("bin/ncu");
+    let known = clean_command(&ncu).args(["--list-metrics", "--set=full"]).ok().stdout;
+    let metrics = metrics_on(&Bench::new(), "gh100", &ncu);
+    assert!(metrics.iter().any(|name| name.starts_with("sm__ops_path_tensor_src_bf16")));
+    // A name without a suffix fails the run if ncu does not know it.
+    let plain: Vec<_> = metrics.iter().filter(|name| !name.contains('.')).collect();
+    assert!(plain.len() > 5 && plain.iter().all(|name| known.lines().any(|line| line == *name)), "{plain:?}");
+}
+
+#[test]
+fn start_up_is_named_and_ptx_gets_the_architecture_to_add() {
+    let bench = Bench::new();
+    let run = |name: &str| {
+        bench.recording(&format!("{name}.json"));
+        let tools = bench.stand_ins(&format!("{name}.sqlite"), None, "");
+        bench.profile(&format!("--file /bin/true --tool nsys {JSON}")).envs(tools).ok()
+    };
+    let milliseconds = |ran: &Ran| -> Value {
+        let phases = ran.messages("start-up").into_iter();
+        phases
+            .map(|it| (it["phase"].as_str().unwrap().to_owned(), it["time_ns"].as_u64().unwrap() / 1_000_000))
+            .collect()
+    };
+    let first = run("startup");
+    assert_eq!(milliseconds(&first), json!({ "context-creation": 130, "module-loading": 50, "ptx-compilation": 2493 }));
+    assert_eq!(lost_time(&first), ["ptx-compilation"]);
+    first.says("the driver compiled PTX for 2.49 s, ahead of first").says("add 90 to CUDA_ARCHS");
+
+    let second = run("cached");
+    assert_eq!(milliseconds(&second)["ptx-cache-load"], 7);
+    second.says("compiles PTX on a machine's first run").says("add 90 to CUDA_ARCHS");
+
+    // The SQLite export alone has only the length of each load to go by.
+    let ran = bench.read(&["startup.sqlite"], "").ok();
+    ran.says("by their length, loads of 2.50 s were the driver compiling PTX").never_says("long-gaps");
+    let ran = bench.read(&["pipes.sqlite"], "").ok();
+    ran.says("module-loading: the GPU sat idle").never_says("PTX").never_says("the host was in cuLibraryLoadData");
+}
+
+#[test]
+fn a_shared_or_throttled_gpu_gets_a_warning_that_a_baseline_keeps() {
+    let (bench, libraries) = (Bench::new(), TempDir::new().unwrap());
+    let mut cc = Command::new("cc");
+    cc.args(["-shared", "-fPIC", "-o"]).arg(libraries.path().join("libnvidia-ml.so.1"));
+    cc.arg(repository().join("tests/fixtures/nvml.c")).ok();
+    let tools = bench.stand_ins("shapes.sqlite", None, "");
+    let run = |flags: &str| {
+        let mut command = bench.profile(&format!("--file /bin/true --tool nsys {flags}"));
+        command.envs(tools.clone()).env("LD_LIBRARY_PATH", libraries.path()).ok()
+    };
+    let found = ["another process was using GPU 0 (process 1736, python3)", "throttled for 3.00 s by its power limit"];
+    run("--save saved.json --html page.html").says(found[0]).says(found[1]).never_says("temperature");
+    assert!(fs::read_to_string(bench.path("page.html")).unwrap().contains(found[1]));
+    let ran = bench.profile("--from shapes.sqlite --baseline saved.json").ok();
+    ran.says(&format!("the baseline's times may be too long: {}", found[0])).says(found[1]);
+
+    super::timeline::edit(
+        &bench,
+        &bench.path("shapes.sqlite"),
+        "UPDATE TARGET_INFO_GPU SET busLocation = '0000:4c:00.0'",
+    );
+    assert_eq!(run(JSON).never_says("too long").messages("profile")[0]["interference"], json!([]));
 }
 
 #[test]

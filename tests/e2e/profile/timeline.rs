@@ -78,6 +78,23 @@ fn a_range_holds_the_work_that_was_launched_in_it() {
 }
 
 #[test]
+fn processes_that_each_call_their_own_gpu_0_are_kept_apart() {
+    let bench = Bench::new();
+    let devices = |ran: &Ran| Value::from_iter(ran.messages("gpu-time").iter().map(|time| time["device"].clone()));
+    assert_eq!(devices(&bench.read(&["two-processes.sqlite"], &format!("--html page.html {JSON}")).ok()), json!([0]));
+    let page = fs::read_to_string(bench.path("page.html")).unwrap();
+    assert!(page.contains("GPU 0, process 1017, stream 7") && page.contains("GPU 0, process 1018, stream 7"));
+
+    // As if CUDA_VISIBLE_DEVICES had given the second process another GPU.
+    let sql = "INSERT INTO TARGET_INFO_GPU (vmId, id, name) VALUES (0, 3, 'NVIDIA L4');
+               UPDATE TARGET_INFO_CUDA_DEVICE SET gpuId = 3 WHERE pid = 1018";
+    edit(&bench, &bench.path("two-processes.sqlite"), sql);
+    let ran = bench.profile(&format!("--from two-processes.sqlite {JSON}")).ok();
+    assert_eq!(devices(&ran), json!([0, 3]));
+    ran.says("NVIDIA L4").says("NVIDIA H200");
+}
+
+#[test]
 fn odd_values_and_missing_columns_give_a_report() {
     let bench = Bench::new();
     for sql in [
@@ -88,7 +105,11 @@ fn odd_values_and_missing_columns_give_a_report() {
         "UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET end = 'soon', deviceId = rowid, streamId = rowid",
     ] {
         edit(&bench, &bench.recording("shapes.sqlite"), sql);
-        bench.profile("--from shapes.sqlite --html page.html").ok().says("launches").never_says("\x1b");
+        bench
+            .profile("--from shapes.sqlite --html page.html --trace trace.json")
+            .ok()
+            .says("launches")
+            .never_says("\x1b");
     }
 }
 

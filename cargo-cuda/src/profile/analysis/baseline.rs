@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Profile;
+use super::interference::Interference;
 use super::timing::Timing;
 use super::verdict::{Bound, Problem};
 use crate::profile::tools::launch::Gpu;
@@ -14,6 +15,9 @@ const RESOLUTION_NS: f64 = 250.0;
 pub struct Saved {
     pub gpus: Vec<Gpu>,
     pub kernels: Vec<SavedKernel>,
+    /// Absent if the driver was not asked.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub interference: Option<Vec<Interference>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,6 +35,8 @@ pub struct SavedKernel {
 pub struct Comparison {
     /// Before and after, where they differ.
     pub other_gpus: Option<(Vec<Gpu>, Vec<Gpu>)>,
+    /// What disturbed the baseline's run.
+    pub interference: Vec<Interference>,
     pub changes: Vec<Change>,
 }
 
@@ -68,6 +74,10 @@ impl Saved {
         let mut saved = Self::default();
         for profile in profiles {
             saved.gpus.extend(profile.gpus.iter().cloned());
+            if let Some(found) = &profile.interference {
+                let all = saved.interference.get_or_insert_default();
+                all.extend(Vec::from_iter(found.iter().filter(|one| !all.contains(one)).cloned()));
+            }
             saved.kernels.extend(profile.kernels.iter().map(|kernel| {
                 let verdict = kernel.counters.as_ref().map(|counters| &counters.verdict);
                 SavedKernel {
@@ -111,6 +121,7 @@ impl Comparison {
         pairs.extend(unmatched.into_iter().map(|kernel| (Some(kernel), None)));
         Self {
             other_gpus: (before.gpus != after.gpus).then_some((before.gpus, after.gpus)),
+            interference: before.interference.unwrap_or_default(),
             changes: pairs.into_iter().map(|(old, new)| Change::of(old, new, threshold_percent)).collect(),
         }
     }
@@ -180,7 +191,7 @@ mod tests {
     }
 
     fn outcomes(before: &[SavedKernel], after: &[SavedKernel]) -> Vec<Outcome> {
-        let saved = |kernels: &[SavedKernel]| Saved { gpus: Vec::new(), kernels: kernels.to_vec() };
+        let saved = |kernels: &[SavedKernel]| Saved { kernels: kernels.to_vec(), ..Saved::default() };
         let changes = Comparison::of(saved(before), saved(after), 5.0).changes;
         changes.iter().map(|change| change.outcome).collect()
     }

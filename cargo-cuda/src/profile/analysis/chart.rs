@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::timing::total;
 use super::transfer::Transfer;
-use crate::profile::tools::nsys::{NameId, Span, Task, Thread, Trace};
+use crate::profile::tools::nsys::{NameId, Phase, Span, Task, Thread, Trace};
 
 /// A lane with more events than this draws close neighbours as one mark.
 const MARKS_PER_LANE: u64 = 600;
@@ -28,9 +28,10 @@ pub struct Lane {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum LaneKind {
-    Stream { device: u32, stream: u32 },
+    Stream { device: u32, process: u32, stream: u32 },
     Ranges { thread: Thread, depth: usize },
     Calls { thread: Thread },
+    StartUp { thread: Thread },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -41,6 +42,7 @@ pub enum Activity<Name = String> {
     Transfer(Transfer),
     Range(Name),
     Call(Name),
+    StartUp(Phase),
 }
 
 /// One event, or several that lie too close to tell apart.
@@ -68,7 +70,8 @@ impl Chart {
                     }
                     Task::Memset { .. } => Activity::Transfer(Transfer::Memset),
                 };
-                (LaneKind::Stream { device: work.device, stream: work.stream }, work.span, activity)
+                let lane = LaneKind::Stream { device: work.device, process: work.origin.process, stream: work.stream };
+                (lane, work.span, activity)
             })
         });
         chart.add(trace, || {
@@ -86,6 +89,10 @@ impl Chart {
         chart.add(trace, || {
             let calls = trace.calls.iter();
             calls.map(|call| (LaneKind::Calls { thread: call.thread }, call.span, Activity::Call(call.name)))
+        });
+        chart.add(trace, || {
+            let events = trace.startup.iter();
+            events.map(|event| (LaneKind::StartUp { thread: event.thread }, event.span, Activity::StartUp(event.phase)))
         });
         chart
     }
@@ -155,6 +162,7 @@ impl Merger {
             Activity::Range(name) => Activity::Range(text(name)),
             Activity::Call(name) => Activity::Call(text(name)),
             Activity::Graph => Activity::Graph,
+            Activity::StartUp(phase) => Activity::StartUp(phase),
             Activity::Transfer(kind) => Activity::Transfer(kind),
         };
         self.marks.push(Mark { span: self.span, activity, events, busy_ns });

@@ -36,6 +36,7 @@ pub fn narrow(trace: &mut Trace, name: &str) -> Spans {
 
     trace.calls.retain(|call| instance(call.thread, call.span.start).is_some());
     trace.ranges.retain(|range| instance(range.thread, range.span.start).is_some());
+    trace.startup.retain(|event| instance(event.thread, event.span.start).is_some());
     let calls = &trace.calls;
     let mut by_origin: Vec<usize> = (0..calls.len()).collect();
     by_origin.sort_unstable_by_key(|&at| calls[at].origin());

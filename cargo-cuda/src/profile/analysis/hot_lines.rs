@@ -24,6 +24,9 @@ pub struct HotLine {
     pub global_sectors_ratio: Option<f64>,
     pub shared_wavefronts_ratio: Option<f64>,
     pub local_sectors_percent: Option<f64>,
+    /// The executed instructions that spill and reload here, if the kernel uses local memory for nothing else.
+    pub spill_stores: Option<u64>,
+    pub spill_loads: Option<u64>,
 }
 
 /// In the order of the source.
@@ -37,6 +40,9 @@ pub fn find(launch: &Launch, problems: &[Problem], lines: &[Line]) -> Vec<HotLin
     let had = |problem, whole: Option<f64>| whole.filter(|_| problems.contains(&problem));
     let samples = launch.get(Metric::Samples).filter(|&samples| samples >= ENOUGH_SAMPLES);
     let local = had(Problem::Spills, launch.get(Metric::LocalSectors));
+    // ncu counts spills for the whole kernel only, but gives each line's instructions.
+    let local_instructions: f64 = lines.iter().map(|line| line.unlisted_local).sum();
+    let only_spills = local_instructions > 0.0 && launch.get(Metric::SpillInstructions) >= Some(local_instructions);
 
     let stalling = worst(lines, samples, |line| line.get(Metric::Samples));
     let spilling = worst(lines, local, |line| line.get(Metric::LocalSectors));
@@ -51,6 +57,7 @@ pub fn find(launch: &Launch, problems: &[Problem], lines: &[Line]) -> Vec<HotLin
     let describe = |at: usize| {
         let line = &lines[at];
         let share = |metric, whole: Option<f64>| Some(line.get(metric) * 100.0 / whole?);
+        let spills = |count: f64| (only_spills && spilling.contains(&at)).then_some(count as u64);
         HotLine {
             file: line.file.clone(),
             line: line.number,
@@ -59,6 +66,8 @@ pub fn find(launch: &Launch, problems: &[Problem], lines: &[Line]) -> Vec<HotLin
             global_sectors_ratio: global(line).ratio().filter(|_| scattering.contains(&at)),
             shared_wavefronts_ratio: shared(line).ratio().filter(|_| conflicting.contains(&at)),
             local_sectors_percent: share(Metric::LocalSectors, local).filter(|_| spilling.contains(&at)),
+            spill_stores: spills(line.local_stores),
+            spill_loads: spills(line.local_loads),
         }
     };
     chosen.into_iter().map(describe).collect()

@@ -1,11 +1,12 @@
 //! Ways of driving a GPU that waste its time. Each is reported only if it costs enough to matter.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::spans::Spans;
+use super::startup;
 use super::timing::{median, percent, total};
-use crate::profile::tools::nsys::{NameId, Origin, Span, Task, Trace, Work};
+use crate::profile::tools::nsys::{NameId, Origin, Phase, SLOW_LOAD_NS, Span, Task, Trace, Work};
 
 /// A kernel this short takes about as long to launch as to run.
 pub const TINY_KERNEL_NS: u64 = 10_000;
@@ -33,6 +34,15 @@ pub enum Cause {
         count: usize,
         longest: Vec<Gap>,
     },
+    /// The GPU idled while a context was created.
+    ContextCreation,
+    /// The GPU idled while modules were loaded.
+    ModuleLoading,
+    /// The driver made machine code from PTX, whether the GPU waited or not. `symbol` is the kernel that ran next.
+    PtxCompilation {
+        evidence: Evidence,
+        symbol: Option<String>,
+    },
     /// `symbol` is the kernel with the most such launches.
     TinyLaunches {
         launches: usize,
@@ -53,9 +63,21 @@ pub enum Cause {
     },
 }
 
+/// How it is known that PTX was compiled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Evidence {
+    Compiled,
+    /// The driver kept the result of an earlier run.
+    Cached,
+    /// The trace lacks the driver's events, and a load took as long as compiling does.
+    SlowLoad,
+}
+
 #[derive(Debug)]
 pub struct Gap {
-    pub span: Span,
+    pub start_ns: u64,
+    /// Without any start-up in it.
+    pub idle_ns: u64,
     /// The API call and the innermost NVTX range that the host spent most of the gap in.
     pub call: Option<String>,
     pub range: Option<String>,
@@ -64,8 +86,20 @@ pub struct Gap {
 /// `work` and `busy` are one device's.
 pub fn find(trace: &Trace, device: u32, work: &[&Work], busy: &Spans, windows: &Spans) -> Vec<LostTime> {
     let overhead = trace.overhead.iter().copied().collect();
-    let view = View { trace, work, busy, windows, overhead };
+    let processes: HashSet<u32> = work.iter().map(|work| work.origin.process).collect();
+    let events = trace.startup.iter().filter(|event| processes.contains(&event.thread.process));
+    let mut phases = startup::phases(events, &overhead);
+    if let Some(loads) = phases.get_mut(&Phase::ModuleLoading).filter(|_| !trace.has_driver_events) {
+        let slow: Spans = loads.iter().filter(|load| load.ns() >= SLOW_LOAD_NS).collect();
+        *loads = loads.without(&slow);
+        phases.insert(Phase::PtxCompilation, slow);
+    }
+    let explained = phases.values().fold(overhead, |all, phase| all.with(phase));
+    let view = View { trace, work, busy, windows, phases, explained };
     let found = [
+        (view.idle_during(Phase::ContextCreation).map(|ns| (Cause::ContextCreation, ns)), NOTICEABLE_GAPS_PERCENT),
+        (view.idle_during(Phase::ModuleLoading).map(|ns| (Cause::ModuleLoading, ns)), NOTICEABLE_GAPS_PERCENT),
+        (view.ptx_compilation(), 0.0),
         (view.long_gaps(), NOTICEABLE_GAPS_PERCENT),
         (view.tiny_launches(), NOTICEABLE_PERCENT),
         (view.sync_after_launch(), NOTICEABLE_PERCENT),
@@ -84,13 +118,16 @@ struct View<'a> {
     work: &'a [&'a Work],
     busy: &'a Spans,
     windows: &'a Spans,
-    overhead: Spans,
+    /// The start-up of the processes that use this device.
+    phases: BTreeMap<Phase, Spans>,
+    /// That, and the profiler's own overhead.
+    explained: Spans,
 }
 
 impl View<'_> {
-    /// The part of a gap that is not the profiler's own overhead.
+    /// The part of a gap that is neither start-up nor the profiler's own overhead.
     fn idle_ns(&self, gap: Span) -> u64 {
-        self.windows.overlap(gap).saturating_sub(self.overhead.overlap(gap))
+        self.windows.overlap(gap).saturating_sub(self.explained.overlap(gap))
     }
 
     /// The idle time just before some work, unless it is a long gap, which has another cause.
@@ -102,24 +139,44 @@ impl View<'_> {
     fn long_gaps(&self) -> Option<(Cause, u64)> {
         let gaps = self.busy.gaps().filter(|gap| gap.ns() >= LONG_GAP_NS);
         let mut gaps: Vec<_> = gaps.filter(|&gap| self.idle_ns(gap) >= LONG_GAP_NS).collect();
-        gaps.sort_by_key(|gap| Reverse(gap.ns()));
+        gaps.sort_by_cached_key(|&gap| Reverse(self.idle_ns(gap)));
         let longest = gaps.iter().take(GAPS_SHOWN).map(|&span| self.explain(span)).collect();
         let cost = total(gaps.iter().map(|&gap| self.idle_ns(gap)));
         (!gaps.is_empty()).then_some((Cause::LongGaps { count: gaps.len(), longest }, cost))
     }
 
+    fn idle_during(&self, phase: Phase) -> Option<u64> {
+        let idle = self.phases.get(&phase)?.without(self.busy);
+        Some(total(idle.iter().map(|span| self.windows.overlap(span)))).filter(|&ns| ns >= LONG_GAP_NS)
+    }
+
+    fn ptx_compilation(&self) -> Option<(Cause, u64)> {
+        let seen = |phase, evidence| Some((evidence, self.phases.get(&phase)?));
+        let compiled = if self.trace.has_driver_events { Evidence::Compiled } else { Evidence::SlowLoad };
+        let (evidence, spans) =
+            seen(Phase::PtxCompilation, compiled).or(seen(Phase::PtxCacheLoad, Evidence::Cached))?;
+        let longest = spans.iter().max_by_key(|span| span.ns())?;
+        let symbol = self.work.iter().find_map(|work| match work.task {
+            Task::Kernel { symbol, .. } if work.span.start >= longest.end => Some(self.trace.name(symbol).to_owned()),
+            _ => None,
+        });
+        Some((Cause::PtxCompilation { evidence, symbol }, spans.ns()))
+    }
+
     fn explain(&self, span: Span) -> Gap {
+        let rest = Spans::from_iter([span]).without(&self.explained);
         let mut in_call: BTreeMap<NameId, u64> = BTreeMap::new();
-        for call in self.trace.calls.iter().filter(|call| call.span.overlap(span) > 0) {
+        for call in self.trace.calls.iter().filter(|call| rest.overlap(call.span) > 0) {
             let ns = in_call.entry(call.name).or_default();
-            *ns = ns.saturating_add(call.span.overlap(span));
+            *ns = ns.saturating_add(rest.overlap(call.span));
         }
-        let most = |ns: u64| ns > span.ns() / 2;
+        let most = |ns: u64| ns > rest.ns() / 2;
         let call = in_call.into_iter().filter(|&(_, ns)| most(ns)).max_by_key(|&(_, ns)| ns);
-        let ranges = self.trace.ranges.iter().filter(|range| most(range.span.overlap(span)));
+        let ranges = self.trace.ranges.iter().filter(|range| most(rest.overlap(range.span)));
         let range = ranges.min_by_key(|range| range.span.ns());
         Gap {
-            span,
+            start_ns: span.start,
+            idle_ns: rest.ns(),
             call: call.map(|(name, _)| self.trace.name(name).to_owned()),
             range: range.map(|range| self.trace.name(range.name).to_owned()),
         }

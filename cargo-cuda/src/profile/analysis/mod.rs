@@ -1,16 +1,20 @@
 //! From the profilers' records to what should be fixed.
 
+pub mod against;
 pub mod baseline;
 pub mod chart;
 pub mod focus;
 pub mod hot_lines;
+pub mod interference;
 pub mod lost_time;
 pub mod plan;
 pub mod roofline;
 mod spans;
+mod startup;
 pub mod timeline;
 pub mod timing;
 pub mod transfer;
+mod vendor;
 pub mod verdict;
 
 use std::cmp::Reverse;
@@ -20,11 +24,12 @@ use std::path::PathBuf;
 use cuda_build_toolkit::names::demangle;
 
 use self::hot_lines::HotLine;
+use self::interference::Interference;
 use self::roofline::Roofline;
 use self::timeline::Timeline;
 use self::timing::{Durations, Timing, percent, total};
 use self::verdict::Verdict;
-use super::tools::launch::{Gpu, Shape};
+use super::tools::launch::{Gpu, PciAddress, Shape};
 use super::tools::ncu::{Launch, Metric};
 
 /// All that was learnt about one program.
@@ -32,14 +37,20 @@ use super::tools::ncu::{Launch, Metric};
 pub struct Profile {
     pub program: String,
     pub gpus: Vec<Gpu>,
+    /// Of those GPUs, where the reports have them.
+    pub addresses: Vec<PciAddress>,
     pub timeline: Option<Timeline>,
     /// From the longest total time down.
     pub kernels: Vec<Kernel>,
+    /// The kernel that `--against` names. It is among `kernels` only if it was asked for there too.
+    pub reference: Option<Kernel>,
+    /// `None` if the driver was not asked.
+    pub interference: Option<Vec<Interference>>,
     pub nsys_report: Option<PathBuf>,
     pub ncu_report: Option<PathBuf>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Kernel {
     pub symbol: String,
     pub name: String,
@@ -53,7 +64,7 @@ pub struct Kernel {
 }
 
 /// Every value comes from one launch, so that each can be found again in ncu's own views.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Counters {
     pub launch: Launch,
     pub verdict: Verdict,
@@ -61,7 +72,7 @@ pub struct Counters {
     pub hot_lines: HotLines,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum HotLines {
     NotRead,
     NoLineInfo,
@@ -73,8 +84,11 @@ impl Profile {
         // A launch that faulted, or was interrupted, is in the report with no metrics.
         launches.retain(|launch| launch.get(Metric::Duration).is_some());
         let devices = timeline.iter().flat_map(|timeline| &timeline.devices);
-        let gpus = devices.map(|device| &device.gpu).chain(launches.iter().map(|launch| &launch.gpu));
-        let gpus: BTreeSet<Gpu> = gpus.flatten().cloned().collect();
+        let traced = devices.filter_map(|device| device.gpu.as_ref());
+        let replayed = launches.iter().filter_map(|launch| launch.gpu.as_ref());
+        let gpus: BTreeSet<Gpu> = traced.clone().map(|it| &it.gpu).chain(replayed).cloned().collect();
+        let addresses =
+            traced.map(|it| it.address).chain(launches.iter().map(|launch| launch.address)).flatten().collect();
 
         let mut by_symbol: BTreeMap<String, Vec<Launch>> = BTreeMap::new();
         for launch in launches {
@@ -93,7 +107,17 @@ impl Profile {
         }
         kernels.sort_by_key(|kernel| Reverse(kernel.timing().total_ns));
         let gpus = gpus.into_iter().collect();
-        Self { program, gpus, timeline, kernels, nsys_report: None, ncu_report: None }
+        Self {
+            program,
+            gpus,
+            addresses,
+            timeline,
+            kernels,
+            reference: None,
+            interference: None,
+            nsys_report: None,
+            ncu_report: None,
+        }
     }
 }
 
@@ -139,6 +163,12 @@ impl Kernel {
 }
 
 impl Counters {
+    /// A kernel with line information is the user's, whatever it is called.
+    pub fn is_vendors(&self) -> bool {
+        !matches!(&self.hot_lines, HotLines::Found(lines) if !lines.is_empty())
+            && vendor::has_vendors_name(&self.launch.symbol)
+    }
+
     /// Why warps waited, each reason with its share of all samples, from the commonest.
     pub fn stalls(&self) -> Vec<(&str, f64)> {
         let all: f64 = self.launch.stalls.values().sum();

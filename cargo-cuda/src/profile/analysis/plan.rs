@@ -42,13 +42,14 @@ impl ReplayOptions {
         }
     }
 
-    /// The kernels and launches to take. `traced` runs from the longest total time down.
-    pub fn choose(self, traced: &[&TracedKernel]) -> (Kernels, Launches) {
+    /// The kernels and launches to take. `traced` runs from the longest total time down, and lacks the `reference`.
+    pub fn choose(self, traced: &[&TracedKernel], reference: Option<&TracedKernel>) -> (Kernels, Launches) {
         let time_of = |kernels: &[&TracedKernel]| total(kernels.iter().map(|kernel| kernel.timing.total_ns));
         let asked = self.named || self.top.is_some();
         let enough = |count: &usize| !asked && percent(time_of(&traced[..*count]), time_of(traced)) >= MOST_PERCENT;
         let most = self.kernels().min(traced.len());
         let chosen = &traced[..(1..most).find(enough).unwrap_or(most)];
+        let chosen: Vec<_> = chosen.iter().copied().chain(reference).collect();
 
         let shapes: usize = chosen.iter().map(|kernel| kernel.shapes.len()).sum();
         let launches = match self.launches() {
@@ -82,7 +83,7 @@ mod tests {
             first_heavy_launch,
         });
         let traced: Vec<_> = traced.collect();
-        match options.choose(&traced.iter().collect::<Vec<_>>()) {
+        match options.choose(&traced.iter().collect::<Vec<_>>(), None) {
             (Kernels::Symbols(symbols), launches) => (symbols.len(), launches),
             other => panic!("{other:?}"),
         }

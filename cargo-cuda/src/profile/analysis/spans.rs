@@ -47,6 +47,27 @@ impl Spans {
         touching.map(|own| own.overlap(span)).sum()
     }
 
+    /// The time that is in either.
+    pub fn with(&self, other: &Self) -> Self {
+        let mut both = [&self.0[..], &other.0].concat();
+        both.sort_unstable();
+        both.into_iter().collect()
+    }
+
+    /// The time that is not in `other`.
+    pub fn without(&self, other: &Self) -> Self {
+        let mut left = Vec::new();
+        for Span { mut start, end } in self.iter() {
+            let from = other.0.partition_point(|hole| hole.end <= start);
+            for hole in other.0[from..].iter().take_while(|hole| hole.start < end) {
+                left.push(Span { start, end: hole.start });
+                start = hole.end;
+            }
+            left.push(Span { start, end });
+        }
+        left.into_iter().filter(|span| span.ns() > 0).collect()
+    }
+
     /// The stretches between one span and the next.
     pub fn gaps(&self) -> impl Iterator<Item = Span> {
         self.0.windows(2).map(|pair| Span { start: pair[0].end, end: pair[1].start })
@@ -79,6 +100,9 @@ mod tests {
             prop_assert_eq!(spans.ns(), (0..120).filter(covered).count() as u64);
             let probe = Span { start, end: start + length };
             prop_assert_eq!(spans.overlap(probe), (start..probe.end).filter(covered).count() as u64);
+            let probes = Spans(vec![probe]);
+            prop_assert_eq!(probes.without(&spans).ns(), probe.ns() - spans.overlap(probe));
+            prop_assert_eq!(probes.with(&spans).ns(), probe.ns() + spans.without(&probes).ns());
             let idle: u64 = spans.gaps().map(Span::ns).sum();
             prop_assert_eq!(idle + spans.ns(), spans.extent().unwrap().ns());
         }

@@ -6,10 +6,11 @@ use std::collections::{BTreeMap, HashMap};
 use super::chart::Chart;
 use super::lost_time::{self, LostTime};
 use super::spans::Spans;
+use super::startup;
 use super::timing::{self, Durations, Timing, total};
 use super::transfer::Transfer;
-use crate::profile::tools::launch::{Gpu, Shape};
-use crate::profile::tools::nsys::{NameId, Span, Task, Trace, Work};
+use crate::profile::tools::launch::Shape;
+use crate::profile::tools::nsys::{NameId, Phase, Span, Task, Trace, TracedGpu, Work};
 
 #[derive(Debug)]
 pub struct Timeline {
@@ -19,17 +20,21 @@ pub struct Timeline {
     pub transfers: Vec<Transfers>,
     pub calls: Vec<Tally>,
     pub ranges: Vec<Tally>,
+    /// The time of each phase, before the first work too.
+    pub startup: Vec<(Phase, u64)>,
     pub lost_time: Vec<LostTime>,
     pub chart: Chart,
     /// Graphs that were traced as a whole, whose kernels are therefore not listed.
     pub opaque_graphs: usize,
+    /// The whole trace, which is kept only if it is to be written out.
+    pub events: Option<Trace>,
 }
 
 /// One GPU's time between the first work and the last, so that start-up does not count as idle.
 #[derive(Debug)]
 pub struct Device {
     pub number: u32,
-    pub gpu: Option<Gpu>,
+    pub gpu: Option<TracedGpu>,
     pub busy_ns: u64,
     pub idle_ns: u64,
 }
@@ -86,8 +91,11 @@ impl Timeline {
             });
         }
         found.sort_by_key(|lost| Reverse(lost.cost_ns));
+        let phases = startup::phases(trace.startup.iter(), &trace.overhead.iter().copied().collect());
         Self {
             devices,
+            startup: phases.into_iter().map(|(phase, spans)| (phase, spans.ns())).collect(),
+            events: None,
             kernels: kernels(trace),
             transfers: transfers(&trace.work),
             calls: tallies(trace, trace.calls.iter().map(|call| (call.name, call.span))),

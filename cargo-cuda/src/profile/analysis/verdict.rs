@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::lost_time::TINY_KERNEL_NS;
+use super::roofline::{Arithmetic, Precision};
 use crate::profile::tools::ncu::{Launch, Metric};
 
 /// Below this share of every peak, a kernel is waiting rather than working.
@@ -48,6 +49,9 @@ pub enum Problem {
 pub enum Unit {
     Sm,
     Fp64,
+    /// FP16 and BF16, outside the tensor cores.
+    Half,
+    Integer,
     Tensor,
     /// With shared memory, and the pipe that issues loads and stores.
     L1,
@@ -66,7 +70,7 @@ pub enum Limiter {
     Barriers,
 }
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Verdict {
     /// `None` where the throughputs were not collected.
     pub bound: Option<Bound>,
@@ -84,7 +88,7 @@ impl Verdict {
         let bound = busiest.map(|(unit, percent)| match unit {
             _ if percent < BUSY_PERCENT && tiny => Bound::Launch,
             _ if percent < BUSY_PERCENT => Bound::Latency,
-            Unit::Sm | Unit::Fp64 | Unit::Tensor => Bound::Compute,
+            Unit::Sm | Unit::Fp64 | Unit::Half | Unit::Integer | Unit::Tensor => Bound::Compute,
             Unit::L1 | Unit::L2 | Unit::Dram => Bound::Memory,
         });
         let mut verdict = Self { bound, busiest, ..Self::default() };
@@ -191,12 +195,17 @@ fn busiest(launch: &Launch) -> Option<(Unit, f64)> {
         let parts = [(Metric::DramPercent, Unit::Dram), (Metric::L1Percent, Unit::L1)];
         parts.into_iter().find(|&(part, _)| explains(part, memory)).map_or(Unit::L2, |(_, unit)| unit)
     } else {
-        let parts = [
-            (Metric::LoadStorePercent, Unit::L1),
-            (Metric::TensorPercent, Unit::Tensor),
-            (Metric::Fp64Percent, Unit::Fp64),
-        ];
-        parts.into_iter().find(|&(part, _)| explains(part, sm)).map_or(Unit::Sm, |(_, unit)| unit)
+        // Two pipes share the integer peak, and either can be full alone.
+        let plain = Arithmetic::of(launch).filter(|used| !used.pipe.tensor && used.percent() >= sm * 0.45);
+        match plain.map(|used| used.pipe.precision) {
+            _ if explains(Metric::LoadStorePercent, sm) => Unit::L1,
+            // Some GPUs run half of these on the tensor pipe, which then looks full.
+            Some(Precision::Fp16 | Precision::Bf16) => Unit::Half,
+            _ if explains(Metric::TensorPercent, sm) => Unit::Tensor,
+            _ if explains(Metric::Fp64Percent, sm) => Unit::Fp64,
+            Some(Precision::Int32) => Unit::Integer,
+            _ => Unit::Sm,
+        }
     };
     Some((unit, sm.max(memory)))
 }

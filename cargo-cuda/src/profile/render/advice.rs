@@ -1,10 +1,9 @@
 //! Findings in words: what was seen, with its measurements, and the next thing to try.
 
-use cuda_build_toolkit::names::demangle;
-
+use super::names::Names;
 use super::units::{self, count, percent, time, whole_time};
 use crate::profile::analysis::Counters;
-use crate::profile::analysis::lost_time::{Cause, Gap, LostTime};
+use crate::profile::analysis::lost_time::{Cause, Evidence, Gap, LostTime};
 use crate::profile::analysis::timeline::Timeline;
 use crate::profile::analysis::verdict::{self, Bound, Limiter, Problem, Traffic, Unit};
 use crate::profile::tools::ncu::Metric;
@@ -15,11 +14,13 @@ pub struct Advice {
     pub code: &'static str,
     pub seen: String,
     pub details: Vec<String>,
-    pub next: &'static str,
+    pub next: String,
 }
 
-fn advice(code: &'static str, seen: String, next: &'static str) -> Advice {
-    Advice { code, seen, details: Vec::new(), next }
+impl Advice {
+    pub fn new(code: &'static str, seen: String, next: impl Into<String>) -> Self {
+        Self { code, seen, details: Vec::new(), next: next.into() }
+    }
 }
 
 pub fn bound_word(bound: Bound) -> &'static str {
@@ -69,12 +70,12 @@ pub fn stall_meaning(reason: &str) -> Option<&'static str> {
     })
 }
 
-pub fn for_lost_time(lost: &LostTime, timeline: &Timeline) -> Advice {
+pub fn for_lost_time(lost: &LostTime, timeline: &Timeline, names: &Names) -> Advice {
     let cost = whole_time(lost.cost_ns);
     let mut advice = match &lost.kind {
         Cause::LongGaps { count: gaps, longest } => Advice {
             details: longest.iter().map(|gap| describe_gap(gap, timeline.chart.span.start)).collect(),
-            ..advice(
+            ..Advice::new(
                 "long-gaps",
                 format!(
                     "the GPU sat idle for {cost}, in {} of 1 ms or more",
@@ -83,26 +84,57 @@ pub fn for_lost_time(lost: &LostTime, timeline: &Timeline) -> Advice {
                 "queue the next work before the host turns to other things, and allocate once, outside loops",
             )
         },
-        Cause::TinyLaunches { launches, median_ns, symbol } => advice(
+        Cause::ContextCreation => Advice::new(
+            "context-creation",
+            format!("the GPU sat idle for {cost} while a CUDA context was created"),
+            "keep one context for the life of the program, and one process for the work",
+        ),
+        Cause::ModuleLoading => Advice::new(
+            "module-loading",
+            format!("the GPU sat idle for {cost} while modules were loaded, which happens once, at first use"),
+            "load at the start, with CUDA_MODULE_LOADING=EAGER or a warm-up; `--nvtx` leaves a warm-up out",
+        ),
+        Cause::PtxCompilation { evidence, symbol } => {
+            let seen = match evidence {
+                Evidence::Compiled => format!("the driver compiled PTX for {cost}"),
+                Evidence::Cached => {
+                    format!("the driver compiles PTX on a machine's first run, and took {cost} to fetch the result")
+                }
+                Evidence::SlowLoad => {
+                    format!("by their length, loads of {cost} were the driver compiling PTX")
+                }
+            };
+            let before = symbol.as_ref().map_or(String::new(), |symbol| format!(", ahead of {}", names.get(symbol)));
+            let device = timeline.devices.iter().find(|device| device.number == lost.device);
+            let next = match device.and_then(|device| device.gpu.as_ref()?.arch) {
+                Some(arch) => format!(
+                    "build machine code for {arch}: add {0} to CUDA_ARCHS or `archs`; `cargo cuda objdump --runs-on {0}` checks it",
+                    arch.short_name()
+                ),
+                None => "build machine code for this GPU: add `native` to CUDA_ARCHS or `archs`".to_owned(),
+            };
+            Advice::new("ptx-compilation", seen + &before, next)
+        }
+        Cause::TinyLaunches { launches, median_ns, symbol } => Advice::new(
             "tiny-launches",
             format!(
                 "{} launches, chiefly of {}, ran for only {} each, and the GPU waited {cost} for them",
                 count(*launches as u64),
-                demangle(symbol),
+                names.get(symbol),
                 time(*median_ns),
             ),
             "give each launch more work, fuse neighbouring kernels, or replay them as a CUDA graph",
         ),
-        Cause::SyncAfterLaunch { launches, symbol } => advice(
+        Cause::SyncAfterLaunch { launches, symbol } => Advice::new(
             "sync-after-launch",
             format!(
                 "the host synchronised after each of {} launches, chiefly of {}, which left the GPU idle for {cost}",
                 count(*launches),
-                demangle(symbol),
+                names.get(symbol),
             ),
             "a stream runs its launches in order: synchronise once, where the host needs the result",
         ),
-        Cause::PageableCopies { copies, bytes } => advice(
+        Cause::PageableCopies { copies, bytes } => Advice::new(
             "pageable-copies",
             format!(
                 "{} in {} went through pageable memory, taking {cost} at {}",
@@ -112,7 +144,7 @@ pub fn for_lost_time(lost: &LostTime, timeline: &Timeline) -> Advice {
             ),
             "pin the host buffers with cudaMallocHost or cudaHostRegister, and reuse them",
         ),
-        Cause::NoOverlap { copy_ns, compute_ns } => advice(
+        Cause::NoOverlap { copy_ns, compute_ns } => Advice::new(
             "no-overlap",
             format!(
                 "copies ({}) never overlap kernels ({}), which could hide up to {cost}",
@@ -131,8 +163,8 @@ pub fn for_lost_time(lost: &LostTime, timeline: &Timeline) -> Advice {
 fn describe_gap(gap: &Gap, origin_ns: u64) -> String {
     format!(
         "{} at {}: the host was in {}{}",
-        whole_time(gap.span.ns()),
-        whole_time(gap.span.start.saturating_sub(origin_ns)),
+        whole_time(gap.idle_ns),
+        whole_time(gap.start_ns.saturating_sub(origin_ns)),
         gap.call.as_deref().unwrap_or("its own code"),
         gap.range.as_ref().map_or(String::new(), |range| format!(", inside the range `{range}`")),
     )
@@ -143,11 +175,16 @@ pub fn for_bound(counters: &Counters) -> Advice {
     let verdict = &counters.verdict;
     let (Some(bound), Some((unit, used))) = (verdict.bound, verdict.busiest) else {
         let seen = "no verdict: the SM and memory throughputs are unknown".to_owned();
-        return advice("unknown", seen, "profile with `cargo cuda profile`, or give ncu `--set full`");
+        return Advice::new("unknown", seen, "profile with `cargo cuda profile`, or give ncu `--set full`");
     };
     let (part, remedy) = match unit {
         Unit::Sm => ("the SMs' arithmetic", "do fewer operations: lower precision, tensor cores, or fast math"),
         Unit::Fp64 => ("the FP64 pipe", "use float where it will do: a literal such as 0.5 makes an expression double"),
+        Unit::Half => ("half-precision arithmetic", "work on pairs, with half2 or bfloat162, or use the tensor cores"),
+        Unit::Integer => (
+            "integer arithmetic",
+            "use 32-bit indexes, move index arithmetic out of loops, and divide only by constants",
+        ),
         Unit::Tensor => ("the tensor cores", "use a narrower type, or structured sparsity"),
         Unit::L1 => ("L1 and shared memory", "load less often: keep values in registers, and use wider loads"),
         Unit::L2 => ("the L2 cache", "reuse data within a block, through shared memory or registers"),
@@ -172,7 +209,14 @@ pub fn for_bound(counters: &Counters) -> Advice {
             (format!("{}-bound{place}: {part} at {used} of peak", bound_word(bound)), remedy)
         }
     };
-    advice(bound_word(bound), seen, if verdict.problems.is_empty() { next } else { "" })
+    let next = match next {
+        _ if counters.is_vendors() => {
+            "change the call, since the code is NVIDIA's: a narrower type, aligned sizes, or batches"
+        }
+        _ if !verdict.problems.is_empty() => "",
+        next => next,
+    };
+    Advice::new(bound_word(bound), seen, next)
 }
 
 fn latency_advice(commonest_stall: Option<&str>) -> &'static str {
@@ -242,5 +286,5 @@ pub fn for_problem(problem: Problem, counters: &Counters) -> Advice {
             "launch several blocks for each SM, each with less work, or run other kernels beside it",
         ),
     };
-    advice(problem_word(problem), seen, next)
+    Advice::new(problem_word(problem), seen, if counters.is_vendors() { "" } else { next })
 }

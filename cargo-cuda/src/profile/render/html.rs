@@ -3,8 +3,10 @@
 use maud::{Markup, html};
 
 use super::advice::{self, Advice};
+use super::names::Names;
 use super::tables::{self, Table};
-use super::{roofline_chart, timeline_chart, units};
+use super::{against, roofline_chart, timeline_chart, units, warnings};
+use crate::profile::analysis::against::contrasts;
 use crate::profile::analysis::baseline::Comparison;
 use crate::profile::analysis::{Counters, HotLines, Kernel, Profile};
 use crate::ui::page;
@@ -14,9 +16,9 @@ const ROWS: usize = 200;
 pub fn page(profiles: &[Profile], comparison: Option<&Comparison>) -> String {
     let programs: Vec<_> = profiles.iter().map(|profile| profile.program.as_str()).collect();
     let body = html! {
+        @for warning in warnings(profiles, comparison) { p.problem { b { "warning" } ": " (warning) } }
         @for (number, profile) in profiles.iter().enumerate() { (program(number, profile)) }
         @if let Some(comparison) = comparison {
-            @if let Some(warning) = tables::other_gpus(comparison) { p.problem { (warning) } }
             (table(&tables::changes(comparison), |_| None))
         }
     };
@@ -24,11 +26,13 @@ pub fn page(profiles: &[Profile], comparison: Option<&Comparison>) -> String {
 }
 
 fn program(number: usize, profile: &Profile) -> Markup {
+    let names = &Names::of(profile);
+    let name = |kernel: &Kernel| html! { span.name title=(kernel.name) { (names.get(&kernel.symbol)) } };
     let anchor = |at: usize| format!("kernel-{number}-{at}");
     let explained = |at: usize| profile.kernels[at].explained();
     let swatch = |at: usize| html! { span class={ "swatch " (timeline_chart::colour(at)) } { (at + 1) } };
     let kernel_cell = |at: usize| {
-        let name = &profile.kernels[at].name;
+        let name = name(&profile.kernels[at]);
         Some(
             html! { (swatch(at)) @if explained(at).is_some() { a href={ "#" (anchor(at)) } { (name) } } @else { (name) } },
         )
@@ -40,20 +44,22 @@ fn program(number: usize, profile: &Profile) -> Markup {
                 p { (tables::activity(device)) }
             }
         }
-        @if let Some(timeline) = &profile.timeline { (timeline_chart::chart(&timeline.chart, &profile.kernels)) }
+        @if let Some(timeline) = &profile.timeline { (timeline_chart::chart(&timeline.chart, &profile.kernels, names)) }
         div.columns.overview {
-            (table(&tables::kernels(profile, ROWS), kernel_cell))
-            (roofline_chart::chart(&profile.kernels))
+            (table(&tables::kernels(profile, names, ROWS), kernel_cell))
+            (roofline_chart::chart(&profile.kernels, profile.reference.as_ref(), names))
         }
+        (table(&against::table(profile, names), |_| None))
+        @for contrast in contrasts(profile) { (problem(&against::advice(&contrast, names))) }
         @for (at, kernel) in profile.kernels.iter().enumerate() {
             @if let Some(counters) = explained(at) {
-                section.kernel id=(anchor(at)) { h2 { (swatch(at)) (kernel.name) } (details(kernel, counters)) }
+                section.kernel id=(anchor(at)) { h2 { (swatch(at)) (name(kernel)) } (details(kernel, counters)) }
             }
         }
         @if let Some(timeline) = profile.timeline.as_ref().filter(|timeline| !timeline.lost_time.is_empty()) {
             section {
                 h2 { "Lost time" }
-                @for lost in &timeline.lost_time { (problem(&advice::for_lost_time(lost, timeline))) }
+                @for lost in &timeline.lost_time { (problem(&advice::for_lost_time(lost, timeline, names))) }
             }
         }
         div.columns {
@@ -99,7 +105,7 @@ fn details(kernel: &Kernel, counters: &Counters) -> Markup {
             div {
                 div.healthy[healthy].problem[!healthy] { b { (verdict.seen) } (next(&verdict)) }
                 @for &found in &counters.verdict.problems { (problem(&advice::for_problem(found, counters))) }
-                @if matches!(counters.hot_lines, HotLines::NoLineInfo) { p.dim { (tables::NO_LINE_INFO) } }
+                @if matches!(counters.hot_lines, HotLines::NoLineInfo) { p.dim { (tables::no_line_info(counters)) } }
                 @for line in counters.hot_lines.found() {
                     div.line {
                         div.dim { (line.file.display()) ":" (line.line) " — " (tables::hot_line_reasons(line)) }

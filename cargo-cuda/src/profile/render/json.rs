@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
-use super::{advice, tables};
+use super::names::Names;
+use super::{advice, against, tables};
+use crate::profile::analysis::against::{Contrast, Figure, contrasts};
 use crate::profile::analysis::baseline::Comparison;
+use crate::profile::analysis::roofline::{Memory, Roofline};
 use crate::profile::analysis::timeline::Timeline;
 use crate::profile::analysis::verdict::{self, Traffic};
-use crate::profile::analysis::{Counters, Profile};
+use crate::profile::analysis::{Counters, Kernel, Profile};
 use crate::profile::tools::ncu::Metric;
 use crate::ui;
 
@@ -15,8 +18,9 @@ pub fn profile(profile: &Profile) {
         fields["program"] = profile.program.as_str().into();
         ui::json(reason, &fields);
     };
+    let names = &Names::of(profile);
     if let Some(timeline) = &profile.timeline {
-        of_timeline(timeline, emit);
+        of_timeline(timeline, names, emit);
     }
     for kernel in &profile.kernels {
         let (timing, verdict) = (kernel.timing(), kernel.counters.as_ref().map(|counters| &counters.verdict));
@@ -34,9 +38,13 @@ pub fn profile(profile: &Profile) {
         });
         emit("kernel-profile", fields);
     }
+    contrasts(profile).for_each(|contrast| emit("kernel-against", of_contrast(&contrast, names)));
     let path = |report: &Option<std::path::PathBuf>| report.as_ref().map(|path| path.to_string_lossy().into_owned());
     let (nsys, ncu) = (path(&profile.nsys_report), path(&profile.ncu_report));
-    emit("profile", json!({ "gpus": profile.gpus, "nsys_report": nsys, "ncu_report": ncu }));
+    emit(
+        "profile",
+        json!({ "gpus": profile.gpus, "nsys_report": nsys, "ncu_report": ncu, "interference": profile.interference }),
+    );
 }
 
 pub fn comparison(comparison: &Comparison) {
@@ -57,7 +65,38 @@ pub fn comparison(comparison: &Comparison) {
     }
 }
 
-fn of_timeline(timeline: &Timeline, emit: impl Fn(&str, Value)) {
+fn of_contrast(contrast: &Contrast, names: &Names) -> Value {
+    let side = |kernel: &Kernel, time_ns: Option<f64>| {
+        let percent = std::collections::BTreeMap::from(Figure::ALL.map(|figure| (figure, figure.of(kernel))));
+        json!({ "name": kernel.name, "symbol": kernel.symbol, "typical_ns": time_ns, "percent": percent })
+    };
+    let ((own_ns, reference_ns), advice) = (contrast.times_ns().unzip(), against::advice(contrast, names));
+    let mut fields = side(contrast.kernel, own_ns);
+    fields["reference"] = side(contrast.reference, reference_ns);
+    fields["time_ratio"] = json!(contrast.time_ratio());
+    fields["largest_gap"] = json!(contrast.largest_gap().map(|gap| gap.figure));
+    fields["message"] = json!(advice.seen);
+    fields["next"] = json!(Some(advice.next).filter(|next| !next.is_empty()));
+    fields
+}
+
+fn of_roofline(place: Roofline) -> Value {
+    let (used, in_dram) = (place.arithmetic, |value| (place.memory == Memory::Dram).then_some(value));
+    json!({
+        "precision": used.pipe.precision,
+        "tensor": used.pipe.tensor,
+        "sparse": used.pipe.sparse,
+        "flops_per_second": used.rate,
+        "peak_flops_per_second": used.peak,
+        "memory": place.memory,
+        "bytes_per_second": place.bytes_per_second,
+        "peak_bytes_per_second": place.peak_bytes_per_second,
+        "dram_bytes_per_second": in_dram(place.bytes_per_second),
+        "peak_dram_bytes_per_second": in_dram(place.peak_bytes_per_second),
+    })
+}
+
+fn of_timeline(timeline: &Timeline, names: &Names, emit: impl Fn(&str, Value)) {
     for device in &timeline.devices {
         emit("gpu-time", json!({ "device": device.number, "busy_ns": device.busy_ns, "idle_ns": device.idle_ns }));
     }
@@ -74,8 +113,11 @@ fn of_timeline(timeline: &Timeline, emit: impl Fn(&str, Value)) {
             );
         }
     }
+    for (phase, ns) in &timeline.startup {
+        emit("start-up", json!({ "phase": phase, "time_ns": ns }));
+    }
     for lost in &timeline.lost_time {
-        let advice = advice::for_lost_time(lost, timeline);
+        let advice = advice::for_lost_time(lost, timeline, names);
         let fields = json!({
             "kind": advice.code,
             "device": lost.device,
@@ -119,7 +161,7 @@ fn of_counters(counters: &Counters) -> Value {
         "busiest": verdict.busiest.map(|(unit, _)| unit),
         "unchecked": verdict.unchecked,
         "stalls": stalls.collect::<Vec<_>>(),
-        "roofline": counters.roofline,
+        "roofline": counters.roofline.map(of_roofline),
         "hot_lines": counters.hot_lines.found(),
         "advice": advice.collect::<Vec<_>>(),
     })

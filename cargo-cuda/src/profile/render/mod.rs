@@ -1,12 +1,16 @@
-//! A profile for the terminal, for programs, and as a web page.
+//! A profile for the terminal, for programs, as a web page and as a Chrome trace.
 
 mod advice;
+mod against;
+pub mod chrome_trace;
 pub mod html;
 pub mod json;
+mod names;
 mod roofline_chart;
 mod tables;
 pub mod terminal;
 mod timeline_chart;
 mod units;
+mod warnings;
 
-pub use tables::other_gpus;
+pub use warnings::warnings;

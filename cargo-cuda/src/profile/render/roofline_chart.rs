@@ -4,12 +4,15 @@ use std::collections::BTreeMap;
 
 use maud::{Markup, html};
 
+use super::names::Names;
 use super::{tables, timeline_chart, units};
 use crate::profile::analysis::Kernel;
 use crate::profile::analysis::roofline::Roofline;
 
 const WIDTH: f64 = 520.0;
-const HEIGHT: f64 = 300.0;
+const HEIGHT: f64 = 340.0;
+/// Roofs closer than this are drawn as one, since their labels would overlap.
+const SAME_ROOF: f64 = 1.25;
 const POINTS: usize = 30;
 /// No real kernel lies further out, and a damaged report must not draw an unbounded number of grid lines.
 const MAX_DECADES: i32 = 12;
@@ -43,25 +46,50 @@ impl Axis {
     }
 }
 
-pub fn chart(kernels: &[Kernel]) -> Markup {
-    let places = kernels.iter().zip(0..).filter_map(|(kernel, rank)| Some((rank, kernel.counters.as_ref()?.roofline?)));
-    let places: Vec<(usize, Roofline)> = places.take(POINTS).collect();
-    if places.is_empty() {
-        return html! {};
-    }
-    let points: Vec<_> = places.iter().filter_map(|(rank, place)| Some((*rank, place, place.intensity()?))).collect();
-    let off_chart = places.iter().filter(|(_, place)| place.intensity().is_none());
-    let off_chart: Vec<_> = off_chart.map(|(rank, _)| kernels[*rank].name.as_str()).collect();
-    // Clocks drift between launches, so each roof is drawn from the counters of the kernel that took the most time.
-    let roofs: BTreeMap<_, _> = places.iter().rev().map(|(_, place)| (place.precision, place)).collect();
+/// A kernel on the chart.
+struct Point<'a> {
+    name: &'a str,
+    /// Its place in the table of kernels. The reference may have none.
+    rank: Option<usize>,
+    place: Roofline,
+}
 
-    let ridges = roofs.values().flat_map(|roof| [roof.ridge() / 10.0, roof.ridge() * 3.0]);
-    let x = Axis::around(points.iter().map(|point| point.2).chain(ridges), (62.0, WIDTH - 16.0));
-    let peaks = roofs.values().flat_map(|roof| [roof.peak_flops_per_second / 10.0, roof.peak_flops_per_second]);
-    let y = Axis::around(points.iter().map(|point| point.1.flops_per_second).chain(peaks), (HEIGHT - 36.0, 10.0));
+/// A roof for each pipe in use, from the highest, with the names of the pipes that share it.
+fn roofs(points: &[Point]) -> Vec<(Roofline, String)> {
+    // Clocks drift between launches, so each roof is drawn from the counters of the kernel that took the most time.
+    let pipes: BTreeMap<_, _> = points.iter().rev().map(|point| (point.place.arithmetic.pipe, point.place)).collect();
+    let mut roofs: Vec<_> = pipes.into_iter().map(|(pipe, place)| (place, tables::pipe(pipe))).collect();
+    roofs.sort_by(|a, b| b.0.arithmetic.peak.total_cmp(&a.0.arithmetic.peak));
+    roofs.dedup_by(|(lower, name), (kept, names)| {
+        let is_same = kept.arithmetic.peak < lower.arithmetic.peak * SAME_ROOF;
+        names.extend(is_same.then(|| format!(", {name}")));
+        is_same
+    });
+    roofs
+}
+
+pub fn chart(kernels: &[Kernel], reference: Option<&Kernel>, names: &Names) -> Markup {
+    let reference = reference.filter(|reference| kernels.iter().all(|kernel| kernel.symbol != reference.symbol));
+    let ranked = kernels.iter().zip((0..).map(Some)).chain(reference.map(|kernel| (kernel, None)));
+    let all = ranked.filter_map(|(kernel, rank)| {
+        Some(Point { name: names.get(&kernel.symbol), rank, place: kernel.counters.as_ref()?.roofline? })
+    });
+    let all: Vec<Point> = all.take(POINTS).collect();
+    let Some(first) = all.first() else { return html! {} };
+    let memory = tables::memory(first.place.memory);
+    let points: Vec<_> = all.iter().filter_map(|point| Some((point, point.place.intensity()?))).collect();
+    let off_chart = all.iter().filter(|point| point.place.intensity().is_none());
+    let off_chart: Vec<_> = off_chart.map(|point| point.name).collect();
+    let roofs = roofs(&all);
+
+    let ridges = roofs.iter().flat_map(|(roof, _)| [roof.ridge() / 10.0, roof.ridge() * 30.0]);
+    let x = Axis::around(points.iter().map(|point| point.1).chain(ridges), (62.0, WIDTH - 16.0));
+    let peaks = roofs.iter().flat_map(|(roof, _)| [roof.arithmetic.peak / 10.0, roof.arithmetic.peak]);
+    let y =
+        Axis::around(points.iter().map(|(point, _)| point.place.arithmetic.rate).chain(peaks), (HEIGHT - 36.0, 10.0));
     let ((left, right), (bottom, top)) = (x.pixels, y.pixels);
     let outline = |roof: &Roofline| {
-        let first = x.ends().0.max(y.ends().0 / roof.peak_dram_bytes_per_second);
+        let first = x.ends().0.max(y.ends().0 / roof.peak_bytes_per_second);
         let corners = [first, roof.ridge(), x.ends().1];
         corners.map(|at| format!("{},{}", x.pixel(at), y.pixel(roof.roof_at(at)))).join(" ")
     };
@@ -77,25 +105,26 @@ pub fn chart(kernels: &[Kernel]) -> Markup {
                     line x1=(left) x2=(right) y1=(at) y2=(at) {}
                     text x=(left - 5.0) y=(at + 4.0) text-anchor="end" { (power(decade - 12)) }
                 }
-                text x=((left + right) / 2.0) y=(HEIGHT - 4.0) text-anchor="middle" { "FLOP for each byte of DRAM traffic" }
-                text transform={ "translate(12," ((top + bottom) / 2.0) ") rotate(-90)" } text-anchor="middle" { "TFLOP/s" }
-                @for roof in roofs.values() {
+                text x=((left + right) / 2.0) y=(HEIGHT - 4.0) text-anchor="middle" {
+                    "Operations for each byte of " (memory) " traffic, which peaks at " (units::bandwidth(first.place.peak_bytes_per_second))
+                }
+                text transform={ "translate(12," ((top + bottom) / 2.0) ") rotate(-90)" } text-anchor="middle" { "10¹² operations a second" }
+                @for (roof, pipes) in &roofs {
                     polyline points=(outline(roof)) {}
-                    text x=(x.pixel(roof.ridge()) - 8.0) y=(y.pixel(roof.peak_flops_per_second) + 2.0) text-anchor="end" {
-                        (tables::precision(roof.precision)) " " (units::flops(roof.peak_flops_per_second))
-                        ", " (units::bandwidth(roof.peak_dram_bytes_per_second))
+                    text x=(right) y=(y.pixel(roof.arithmetic.peak) - 3.0) text-anchor="end" {
+                        (pipes) " " (units::operations(roof.arithmetic.peak, tables::operation(roof.arithmetic.pipe)))
                     }
                 }
-                @for &(rank, place, intensity) in points.iter().rev() {
-                    g transform={ "translate(" (x.pixel(intensity)) "," (y.pixel(place.flops_per_second)) ")" } {
-                        title { (kernels[rank].name) "\n" (tables::roofline(place)) }
-                        circle r="9" class=(timeline_chart::colour(rank)) {}
-                        text.rank y="4" text-anchor="middle" { (rank + 1) }
+                @for &(Point { name, rank, place }, intensity) in points.iter().rev() {
+                    g transform={ "translate(" (x.pixel(intensity)) "," (y.pixel(place.arithmetic.rate)) ")" } {
+                        title { (name) "\n" (tables::roofline(place)) }
+                        circle r="9" class=(timeline_chart::colour(rank.unwrap_or(usize::MAX))) {}
+                        text.rank y="4" text-anchor="middle" { (rank.map_or("R".to_owned(), |rank| (rank + 1).to_string())) }
                     }
                 }
             }
             @if !off_chart.is_empty() {
-                p.dim { "With no FP32 or FP64 arithmetic, or no DRAM traffic: " (off_chart.join(", ")) }
+                p.dim { "With no counted arithmetic, or no " (memory) " traffic: " (off_chart.join(", ")) }
             }
         }
     }

@@ -1,20 +1,21 @@
 //! The tables and metrics that the terminal and the page both show, as text.
 
 use super::advice::{bound_word, limiter_words, problem_word, stall_meaning};
+use super::names::Names;
 use super::units::{self, count, percent, time, whole_time};
 use crate::profile::analysis::baseline::{Change, Comparison, Outcome};
 use crate::profile::analysis::hot_lines::HotLine;
-use crate::profile::analysis::roofline::{Precision, Roofline};
+use crate::profile::analysis::roofline::{Memory, Pipe, Precision, Roofline};
 use crate::profile::analysis::timeline::{Device, Tally, Timeline};
 use crate::profile::analysis::transfer::Transfer;
 use crate::profile::analysis::verdict::{self, Bound, Problem, Traffic};
 use crate::profile::analysis::{Counters, Kernel, Profile, timing};
 use crate::profile::tools::launch::Gpu;
 use crate::profile::tools::ncu::Metric;
-use crate::profile::tools::nsys::Direction;
+use crate::profile::tools::nsys::{Direction, Phase};
 
 const STALLS_SHOWN: usize = 3;
-const UNKNOWN: &str = "unknown";
+pub const UNKNOWN: &str = "unknown";
 
 /// Numbers come first and are set to the right. The last `words` columns are set to the left, so that a long name
 /// does not shift other columns.
@@ -42,7 +43,7 @@ impl Table {
     }
 }
 
-pub fn kernels(profile: &Profile, limit: usize) -> Table {
+pub fn kernels(profile: &Profile, names: &Names, limit: usize) -> Table {
     let title = if profile.timeline.is_some() { "Kernels" } else { "Kernels (replayed launches only)" };
     let headings = &["share", "total", "launches", "median", "verdict", "kernel"];
     Table::new((title, headings, 2), &profile.kernels, limit, |kernel| {
@@ -54,12 +55,12 @@ pub fn kernels(profile: &Profile, limit: usize) -> Table {
             count(timing.launches),
             time(timing.median_ns),
             verdict.map_or(String::new(), |verdict| verdict_summary(verdict.bound, &verdict.problems)),
-            kernel.name.clone(),
+            names.get(&kernel.symbol).to_owned(),
         ]
     })
 }
 
-/// Copies, API calls and ranges, where there were any.
+/// Copies, API calls, ranges and start-up, where there were any.
 pub fn of_timeline(timeline: &Timeline, limit: usize) -> Vec<Table> {
     let tally =
         |tally: &Tally| vec![whole_time(tally.total_ns), count(tally.count), time(tally.median_ns), tally.name.clone()];
@@ -76,6 +77,9 @@ pub fn of_timeline(timeline: &Timeline, limit: usize) -> Vec<Table> {
         }),
         Table::new(("API time", &["total", "calls", "median", "function"], 1), &timeline.calls, limit, tally),
         Table::new(("NVTX ranges", &["total", "count", "median", "range"], 1), &timeline.ranges, limit, tally),
+        Table::new(("Start-up", &["total", "phase"], 1), &timeline.startup, limit, |&(kind, ns)| {
+            vec![whole_time(ns), phase(kind).to_owned()]
+        }),
     ];
     tables.retain(|table| !table.rows.is_empty());
     tables
@@ -83,6 +87,8 @@ pub fn of_timeline(timeline: &Timeline, limit: usize) -> Vec<Table> {
 
 pub fn changes(comparison: &Comparison) -> Table {
     let headings = &["before", "after", "change", "allowed", "result", "kernel"];
+    let sides = comparison.changes.iter().flat_map(|change| change.before.iter().chain(&change.after));
+    let names = Names::new(sides.map(|kernel| &*kernel.symbol));
     Table::new(("Since the baseline", headings, 2), &comparison.changes, usize::MAX, |change| {
         let mut row = change.times.map_or(vec![String::new(); 4], |times| {
             vec![
@@ -100,20 +106,20 @@ pub fn changes(comparison: &Comparison) -> Table {
             Outcome::Gone => "gone",
             Outcome::Incomparable => "other tool",
         };
-        row.extend([outcome.to_owned(), changed_kernel(change)]);
+        row.extend([outcome.to_owned(), changed_kernel(change, &names)]);
         row
     })
 }
 
 /// The kernel's name, and whatever else about it has changed.
-fn changed_kernel(change: &Change) -> String {
-    let name = &change.kernel().name;
+fn changed_kernel(change: &Change, names: &Names) -> String {
+    let name = names.get(&change.kernel().symbol).to_owned();
     let Some((before, after)) = change.before.as_ref().zip(change.after.as_ref()) else {
-        return name.clone();
+        return name;
     };
     let mut was = Vec::new();
     if before.name != after.name {
-        was.push(before.name.clone());
+        was.push(names.get(&before.symbol).to_owned());
     }
     if let Some((old, _)) = before.traced.zip(after.traced).filter(|(a, b)| a.launches != b.launches) {
         was.push(format!("launched {}", crate::ui::words::count(old.launches, "time")));
@@ -122,7 +128,7 @@ fn changed_kernel(change: &Change) -> String {
     if has_verdicts && (before.bound, &before.problems) != (after.bound, &after.problems) {
         was.push(verdict_summary(before.bound, &before.problems));
     }
-    if was.is_empty() { name.clone() } else { format!("{name} (was {})", was.join("; ")) }
+    if was.is_empty() { name } else { format!("{name} (was {})", was.join("; ")) }
 }
 
 fn verdict_summary(bound: Option<Bound>, problems: &[Problem]) -> String {
@@ -147,9 +153,13 @@ pub fn gpus(gpus: &[Gpu]) -> String {
     if names.is_empty() { "an unknown GPU".into() } else { names.join(" and ") }
 }
 
-pub fn other_gpus(comparison: &Comparison) -> Option<String> {
-    let (before, after) = comparison.other_gpus.as_ref()?;
-    Some(format!("the baseline is from another GPU: {}, not {}", gpus(before), gpus(after)))
+pub fn phase(phase: Phase) -> &'static str {
+    match phase {
+        Phase::ContextCreation => "context creation",
+        Phase::ModuleLoading => "module loading",
+        Phase::PtxCompilation => "PTX compilation",
+        Phase::PtxCacheLoad => "compiled PTX from the driver's cache",
+    }
 }
 
 pub fn activity(device: &Device) -> String {
@@ -240,27 +250,42 @@ fn stalls(counters: &Counters) -> String {
     }
 }
 
-pub fn precision(precision: Precision) -> &'static str {
-    match precision {
-        Precision::Fp32 => "FP32",
-        Precision::Fp64 => "FP64",
+/// Such as `FP32` or `BF16 tensor`.
+pub fn pipe(pipe: Pipe) -> String {
+    let precision = match pipe.precision {
+        Precision::Int32 => "integer".to_owned(),
+        other => format!("{other:?}").to_uppercase(),
+    };
+    [&*precision, if pipe.sparse { " sparse" } else { "" }, if pipe.tensor { " tensor" } else { "" }].concat()
+}
+
+pub fn operation(pipe: Pipe) -> &'static str {
+    if pipe.precision.is_integer() { "OP" } else { "FLOP" }
+}
+
+pub fn memory(memory: Memory) -> &'static str {
+    match memory {
+        Memory::Dram => "DRAM",
+        Memory::L2 => "L2",
     }
 }
 
 pub fn roofline(place: &Roofline) -> String {
-    let rate = format!("{} {}", units::flops(place.flops_per_second), precision(place.precision));
+    let (used, memory) = (place.arithmetic, memory(place.memory));
+    let unit = operation(used.pipe);
+    let rate = format!("{} {}", units::operations(used.rate, unit), pipe(used.pipe));
     match place.intensity() {
-        _ if place.flops_per_second == 0.0 => format!(
-            "no FP32 or FP64 arithmetic; {} of DRAM's {}",
-            units::bandwidth(place.dram_bytes_per_second),
-            units::bandwidth(place.peak_dram_bytes_per_second),
+        _ if used.rate == 0.0 => format!(
+            "none of the arithmetic that the report counts; {} of {memory}'s {}",
+            units::bandwidth(place.bytes_per_second),
+            units::bandwidth(place.peak_bytes_per_second),
         ),
-        None => format!("{rate} of {}, with no DRAM traffic", units::flops(place.peak_flops_per_second)),
+        None => format!("{rate} of {}, with no {memory} traffic", units::operations(used.peak, unit)),
         Some(intensity) => format!(
-            "{rate} at {} FLOP/byte, {} of the {} roof",
+            "{rate} at {} {unit}/byte, {} of the {} roof",
             units::significant(intensity),
-            percent(place.flops_per_second * 100.0 / place.roof_at(intensity)),
-            if intensity < place.ridge() { "memory" } else { "compute" },
+            percent(used.rate * 100.0 / place.roof_at(intensity)),
+            if intensity < place.ridge() { memory } else { "compute" },
         ),
     }
 }
@@ -272,8 +297,17 @@ pub fn hot_line_reasons(line: &HotLine) -> String {
         line.global_sectors_ratio.map(|ratio| format!("{ratio:.1}× the ideal sectors")),
         line.shared_wavefronts_ratio.map(|ratio| format!("{ratio:.1}× the ideal wavefronts")),
         line.local_sectors_percent.map(|share| format!("{share:.0}% of local traffic")),
+        line.spill_stores
+            .zip(line.spill_loads)
+            .map(|(stores, loads)| format!("{} spills and {} reloads", count(stores), count(loads))),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-pub const NO_LINE_INFO: &str = "no source lines: build with -lineinfo, which is cuda-build's default";
+pub fn no_line_info(counters: &Counters) -> &'static str {
+    if counters.is_vendors() {
+        "no source lines: it is from one of NVIDIA's libraries"
+    } else {
+        "no source lines: if it is yours, build with -lineinfo, which is cuda-build's default"
+    }
+}

@@ -3,8 +3,10 @@
 use std::path::Path;
 
 use super::advice::{self, Advice};
+use super::names::Names;
 use super::tables::{self, Table};
-use super::units;
+use super::{against, units};
+use crate::profile::analysis::against::contrasts;
 use crate::profile::analysis::baseline::Comparison;
 use crate::profile::analysis::{Counters, HotLines, Kernel, Profile};
 use crate::ui::{self, BOLD, DIM, GOOD, NOTE, WARN, plain};
@@ -23,22 +25,25 @@ pub fn profiles(profiles: &[Profile]) {
 
 fn profile(profile: &Profile) {
     let all = ui::common().verbose > 0;
+    let names = &Names::of(profile);
     let rows = |few| if all { usize::MAX } else { few };
     outln!("{BOLD}{}{BOLD:#} on {}", plain(&profile.program), plain(&tables::gpus(&profile.gpus)));
     for device in profile.timeline.iter().flat_map(|timeline| &timeline.devices) {
         outln!("{}", tables::activity(device));
     }
-    table(&tables::kernels(profile, rows(KERNEL_ROWS)));
+    table(&tables::kernels(profile, names, rows(KERNEL_ROWS)));
     if let Some(timeline) = &profile.timeline {
         tables::of_timeline(timeline, rows(OTHER_ROWS)).iter().for_each(table);
         if !timeline.lost_time.is_empty() {
             outln!("\n{BOLD}Lost time{BOLD:#}");
         }
-        timeline.lost_time.iter().for_each(|lost| problem(&advice::for_lost_time(lost, timeline)));
+        timeline.lost_time.iter().for_each(|lost| problem(&advice::for_lost_time(lost, timeline, names)));
     }
     for kernel in &profile.kernels {
-        kernel.explained().into_iter().for_each(|counters| details(kernel, counters));
+        kernel.explained().into_iter().for_each(|counters| details(kernel, counters, names));
     }
+    table(&against::table(profile, names));
+    contrasts(profile).for_each(|contrast| problem(&against::advice(&contrast, names)));
     let reports = [("nsys-ui", &profile.nsys_report), ("ncu-ui", &profile.ncu_report)];
     if reports.iter().any(|(_, report)| report.is_some()) {
         outln!("\n{BOLD}Open the full reports with{BOLD:#}");
@@ -70,10 +75,10 @@ fn table(table: &Table) {
     }
 }
 
-fn details(kernel: &Kernel, counters: &Counters) {
+fn details(kernel: &Kernel, counters: &Counters, names: &Names) {
     let verdict = advice::for_bound(counters);
     let style = if counters.verdict.is_healthy() { GOOD } else { WARN };
-    outln!("\n{BOLD}{}{BOLD:#}: {style}{}{style:#}", one_line(&kernel.name), verdict.seen);
+    outln!("\n{BOLD}{}{BOLD:#}: {style}{}{style:#}", one_line(names.get(&kernel.symbol)), verdict.seen);
     for (label, metrics) in tables::metrics(kernel, counters) {
         outln!("  {DIM}{label:<11}{DIM:#} {}", one_line(&metrics));
     }
@@ -81,7 +86,7 @@ fn details(kernel: &Kernel, counters: &Counters) {
     counters.verdict.problems.iter().for_each(|&found| problem(&advice::for_problem(found, counters)));
 
     if matches!(counters.hot_lines, HotLines::NoLineInfo) {
-        outln!("  {DIM}{}{DIM:#}", tables::NO_LINE_INFO);
+        outln!("  {DIM}{}{DIM:#}", tables::no_line_info(counters));
     }
     for line in counters.hot_lines.found() {
         let place = one_line(&line.file.to_string_lossy());

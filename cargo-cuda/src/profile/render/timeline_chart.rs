@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use cuda_build_toolkit::names::demangle;
 use maud::{Markup, html};
 
+use super::names::Names;
 use super::tables;
 use super::units::{count, whole_time};
 use crate::profile::analysis::Kernel;
@@ -13,7 +13,7 @@ use crate::ui::page::{self, Lane};
 
 /// As many as page.css has.
 const COLOURS: usize = 10;
-/// A template's name can run to kilobytes, and each mark repeats it.
+/// A range's name can run to kilobytes, and each mark repeats it.
 const LABEL_CHARS: usize = 120;
 
 /// The class for the kernel of this rank.
@@ -21,15 +21,25 @@ pub fn colour(rank: usize) -> String {
     if rank < COLOURS { format!("k{rank}") } else { "other".into() }
 }
 
-pub fn chart(chart: &Chart, kernels: &[Kernel]) -> Markup {
+pub fn chart(chart: &Chart, kernels: &[Kernel], names: &Names) -> Markup {
     let ranks: HashMap<&str, usize> = kernels.iter().zip(0..).map(|(kernel, rank)| (&*kernel.symbol, rank)).collect();
     let threads = chart.lanes.iter().filter_map(|lane| match lane.kind {
-        LaneKind::Ranges { thread, .. } | LaneKind::Calls { thread } => Some(thread),
+        LaneKind::Ranges { thread, .. } | LaneKind::Calls { thread } | LaneKind::StartUp { thread } => Some(thread),
         LaneKind::Stream { .. } => None,
     });
     let several_threads = threads.collect::<BTreeSet<_>>().len() > 1;
+    let processes = chart.lanes.iter().filter_map(|lane| match lane.kind {
+        LaneKind::Stream { process, .. } => Some(process),
+        _ => None,
+    });
+    let several_processes = processes.collect::<BTreeSet<_>>().len() > 1;
     let label = |kind| match kind {
-        LaneKind::Stream { device, stream } => format!("GPU {device}, stream {stream}"),
+        LaneKind::Stream { device, process, stream } if several_processes => {
+            format!("GPU {device}, process {process}, stream {stream}")
+        }
+        LaneKind::StartUp { thread } if several_threads => format!("Start-up, thread {}", thread.id),
+        LaneKind::StartUp { .. } => "Start-up".into(),
+        LaneKind::Stream { device, stream, .. } => format!("GPU {device}, stream {stream}"),
         LaneKind::Ranges { thread, .. } if several_threads => format!("NVTX, thread {}", thread.id),
         LaneKind::Calls { thread } if several_threads => format!("API, thread {}", thread.id),
         LaneKind::Ranges { .. } => "NVTX".into(),
@@ -38,7 +48,7 @@ pub fn chart(chart: &Chart, kernels: &[Kernel]) -> Markup {
     let lanes = chart.lanes.iter().map(|lane| Lane {
         label: label(lane.kind),
         is_graph: false,
-        content: html! { @for own in &lane.marks { (mark(chart, own, kernels, &ranks)) } },
+        content: html! { @for own in &lane.marks { (mark(chart, own, names, &ranks)) } },
     });
     let notes = html! {
         @if chart.hidden_lanes > 0 { p.dim { "The " (chart.hidden_lanes) " least busy lanes are left out." } }
@@ -46,12 +56,12 @@ pub fn chart(chart: &Chart, kernels: &[Kernel]) -> Markup {
     page::timeline(chart.span.ns(), &lanes.collect::<Vec<_>>(), notes)
 }
 
-fn mark(chart: &Chart, mark: &Mark, kernels: &[Kernel], ranks: &HashMap<&str, usize>) -> Markup {
+fn mark(chart: &Chart, mark: &Mark, names: &Names, ranks: &HashMap<&str, usize>) -> Markup {
     let (class, name) = match &mark.activity {
-        Activity::Kernel(symbol) => match ranks.get(symbol.as_str()) {
-            Some(&rank) => (colour(rank), kernels[rank].name.clone()),
-            None => ("other".into(), demangle(symbol)),
-        },
+        Activity::Kernel(symbol) => {
+            (colour(ranks.get(symbol.as_str()).copied().unwrap_or(COLOURS)), names.get(symbol).to_owned())
+        }
+        Activity::StartUp(phase) => ("idle".into(), tables::phase(*phase).to_owned()),
         Activity::Graph => ("other".into(), "CUDA graph".into()),
         Activity::Transfer(kind) => ("copy".into(), tables::transfer(*kind)),
         Activity::Range(name) => ("range".into(), name.clone()),

@@ -14,8 +14,9 @@ pub fn bandwidth(bytes_per_second: f64) -> String {
     scaled(bytes_per_second, &["B/s", "kB/s", "MB/s", "GB/s", "TB/s"])
 }
 
-pub fn flops(per_second: f64) -> String {
-    scaled(per_second / 1e6, &["MFLOP/s", "GFLOP/s", "TFLOP/s"])
+/// `unit` is `FLOP` or `OP`.
+pub fn operations(per_second: f64, unit: &str) -> String {
+    format!("{}{unit}/s", scaled(per_second / 1e6, &["M", "G", "T", "P"]))
 }
 
 pub fn percent(value: f64) -> String {
@@ -23,6 +24,9 @@ pub fn percent(value: f64) -> String {
 }
 
 pub fn significant(value: f64) -> String {
+    if value >= 1e4 {
+        return count(value as u64);
+    }
     let decimals = [99.95, 9.995, 0.9995].iter().take_while(|&&bound| value < bound).count();
     format!("{value:.decimals$}")
 }

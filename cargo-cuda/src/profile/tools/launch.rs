@@ -24,3 +24,19 @@ impl fmt::Display for Gpu {
         self.sm_count.map_or(Ok(()), |count| write!(f, " ({count} SMs)"))
     }
 }
+
+/// Where a GPU is plugged in. Unlike its number, this is the same for every tool and process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct PciAddress {
+    pub domain: u32,
+    pub bus: u32,
+    pub device: u32,
+}
+
+impl PciAddress {
+    /// From text such as `0000:4c:00.0`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let mut parts = text.split([':', '.']).map(|part| u32::from_str_radix(part, 16).ok());
+        Some(Self { domain: parts.next()??, bus: parts.next()??, device: parts.next()?? })
+    }
+}

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use super::catalog::Catalog;
 use super::log::{self, NcuError};
 use super::request::Request;
 use crate::failure::{At, Failure, Result};
 use crate::nvidia::tools::Tool;
+use crate::process::parallel;
 use crate::profile::tools::flags;
 use crate::profile::tools::run::{self, Program, RunStatus, Stop};
 use crate::{files, process, ui};
@@ -50,14 +52,21 @@ impl Ncu {
             .help(format!("use one of: {}", sets.join(", "))))
     }
 
+    /// The counters of the GPUs here, and the metrics that ncu works out from the code. Older releases cannot list those.
+    fn catalog(&self) -> Catalog {
+        let list = |flag: &&str| process::stdout_of(self.query().arg(flag)).unwrap_or_default();
+        Catalog::parse(&parallel::map(&["--query-metrics", "--query-metrics-collection=source"], list))
+    }
+
     /// Runs `program`, and writes `report` if any launch was profiled.
     pub fn collect(&self, program: &Program, request: &Request, report: &Path) -> Result<Collected> {
         let log_path = report.with_extension("log");
+        let catalog = self.catalog();
         let no_sections = request.needs_no_sections().then(folder_without_sections).transpose()?;
         let mut command = program.under(&self.path, |command| {
             command.arg(flags::output("--export", report)).arg(format!("--log-file={}", log_path.display()));
             command.args(no_sections.iter().map(|folder| format!("--section-folder={}", folder.path().display())));
-            command.args(request.arguments());
+            command.args(request.arguments(&catalog));
             if let Some(workspace) = program.workspace.filter(|_| !request.names_folders()) {
                 start_in(workspace, command);
             }

@@ -22,6 +22,11 @@ pub struct Line {
     /// As stored in the report, without indentation. Empty if ncu could not find the file.
     pub text: String,
     pub values: BTreeMap<Metric, f64>,
+    /// The executed instructions that write and read local memory.
+    pub local_stores: f64,
+    pub local_loads: f64,
+    /// Those of both that no earlier line has. An inlined instruction is listed under each line that leads to it.
+    pub unlisted_local: f64,
 }
 
 impl Line {
@@ -37,6 +42,7 @@ pub fn parse(page: &str) -> Result<Vec<Line>, String> {
     let mut columns: Option<Vec<Option<Metric>>> = None;
     // ncu lists some instructions twice under one line, and counts them twice in that line's row.
     let mut counted = HashSet::new();
+    let mut listed = HashSet::new();
     for row in page.lines() {
         let row = row.strip_prefix('"').and_then(|row| row.trim_end().strip_suffix('"'));
         let Some((first, rest)) = row.and_then(|row| row.split_once(SEPARATOR)) else { continue };
@@ -48,10 +54,18 @@ pub fn parse(page: &str) -> Result<Vec<Line>, String> {
             ("", Some(columns)) => {
                 let Some(address) = rest.split(SEPARATOR).nth(1) else { continue };
                 let Some(line) = lines.last_mut().filter(|_| counted.insert(address)) else { continue };
+                let opcode = rest.split(SEPARATOR).nth(2).unwrap_or_default();
+                let opcode = opcode.split([' ', '.']).find(|word| !word.is_empty() && !word.starts_with('@'));
                 for (column, cell) in columns.iter().rev().zip(rest.rsplit(SEPARATOR)) {
                     if let Some(metric) = column {
                         let value = number(metric.names()[0], cell)?.unwrap_or(0.0);
                         *line.values.entry(*metric).or_default() += value;
+                        match (metric, opcode) {
+                            (Metric::Instructions, Some("STL")) => line.local_stores += value,
+                            (Metric::Instructions, Some("LDL")) => line.local_loads += value,
+                            _ => continue,
+                        }
+                        line.unlisted_local += if listed.insert(address) { value } else { 0.0 };
                     }
                 }
             }
@@ -59,7 +73,7 @@ pub fn parse(page: &str) -> Result<Vec<Line>, String> {
                 let Ok(number) = first.parse() else { continue };
                 let text = rest.rsplitn(columns.len() + FIXED_COLUMNS - 1, SEPARATOR).last();
                 let text = text.filter(|text| *text != NO_SOURCE).unwrap_or_default().to_owned();
-                lines.push(Line { file: file.clone(), number, text, values: BTreeMap::new() });
+                lines.push(Line { file: file.clone(), number, text, ..Line::default() });
                 counted.clear();
             }
             (_, None) => {}
@@ -83,8 +97,11 @@ fn merged(mut lines: Vec<Line>) -> Vec<Line> {
     lines.sort_by(|a, b| (&a.file, a.number).cmp(&(&b.file, b.number)));
     lines.dedup_by(|again, kept| {
         let same = (&again.file, again.number) == (&kept.file, kept.number);
-        for (metric, value) in again.values.iter().filter(|_| same) {
-            *kept.values.entry(*metric).or_default() += value;
+        if same {
+            again.values.iter().for_each(|(metric, value)| *kept.values.entry(*metric).or_default() += value);
+            kept.local_stores += again.local_stores;
+            kept.local_loads += again.local_loads;
+            kept.unlisted_local += again.unlisted_local;
         }
         same
     });
@@ -118,6 +135,14 @@ mod tests {
             assert_eq!(lines[0].file, PathBuf::from("/src/a, b.cu"));
             assert_eq!(lines[0].get(Metric::Samples), 15.0);
         }
+    }
+
+    #[test]
+    fn an_inlined_store_belongs_to_both_its_lines_and_counts_once() {
+        let page = page("x = 1;", "# Samples").replace("LDC R1, c[0x0][0x28]", "@!P0 STL.64 [R1], R2");
+        let lines = parse(&format!("{page}{}", page.replace(r#""14""#, r#""20""#))).unwrap();
+        let local = |line: &Line| [line.local_stores, line.local_loads, line.unlisted_local];
+        assert_eq!(Vec::from_iter(lines.iter().map(local)), [[1.0, 0.0, 1.0], [1.0, 0.0, 0.0]]);
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! The counters that the verdicts need, and no others: each further pass replays the kernel.
 
-/// Declares the metrics. The first name of each is collected; any others are read in its absence,
-/// from reports that were made with ncu's own sets.
+/// Declares the metrics. Of each one's names, the first that ncu has is collected, and the first that a report has
+/// is read.
 macro_rules! metrics {
     ($($(#[$doc:meta])* $variant:ident = $($name:literal)|+,)*) => {
         #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,7 +32,9 @@ metrics! {
     LoadStorePercent = "sm__inst_executed_pipe_lsu.avg.pct_of_peak_sustained_elapsed",
     FmaPercent = "sm__pipe_fma_cycles_active.avg.pct_of_peak_sustained_active",
     Fp64Percent = "sm__pipe_fp64_cycles_active.avg.pct_of_peak_sustained_active",
-    TensorPercent = "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active",
+    /// Ada's counter without `_v2` is deprecated.
+    TensorPercent = "sm__pipe_tensor_cycles_active_v2.avg.pct_of_peak_sustained_active"
+        | "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active",
 
     AchievedOccupancy = "sm__warps_active.avg.pct_of_peak_sustained_active",
     TheoreticalOccupancy = "sm__maximum_warps_per_active_cycle_pct",
@@ -51,6 +53,9 @@ metrics! {
     DramHertz = "dram__cycles_elapsed.avg.per_second",
     DramBytesPerSecond = "dram__bytes.sum.per_second",
     DramPeakPerCycle = "dram__bytes.sum.peak_sustained",
+    L2Hertz = "lts__cycles_elapsed.avg.per_second",
+    L2BytesPerSecond = "lts__t_bytes.sum.per_second",
+    L2PeakPerCycle = "lts__t_bytes.sum.peak_sustained",
     Fp32PeakFmas = "sm__sass_thread_inst_executed_op_ffma_pred_on.sum.peak_sustained",
     Fp32Adds = "smsp__sass_thread_inst_executed_op_fadd_pred_on.sum.per_cycle_elapsed",
     Fp32Muls = "smsp__sass_thread_inst_executed_op_fmul_pred_on.sum.per_cycle_elapsed",
@@ -59,7 +64,16 @@ metrics! {
     Fp64Adds = "smsp__sass_thread_inst_executed_op_dadd_pred_on.sum.per_cycle_elapsed",
     Fp64Muls = "smsp__sass_thread_inst_executed_op_dmul_pred_on.sum.per_cycle_elapsed",
     Fp64Fmas = "smsp__sass_thread_inst_executed_op_dfma_pred_on.sum.per_cycle_elapsed",
+    /// These count FP16 and BF16 alike. Each instruction works on a pair.
+    HalfPeakFmas = "sm__sass_thread_inst_executed_op_hfma_pred_on.sum.peak_sustained",
+    HalfAdds = "smsp__sass_thread_inst_executed_op_hadd_pred_on.sum.per_cycle_elapsed",
+    HalfMuls = "smsp__sass_thread_inst_executed_op_hmul_pred_on.sum.per_cycle_elapsed",
+    HalfFmas = "smsp__sass_thread_inst_executed_op_hfma_pred_on.sum.per_cycle_elapsed",
+    PeakIntegers = "sm__sass_thread_inst_executed_op_integer_pred_on.sum.peak_sustained",
+    Integers = "smsp__sass_thread_inst_executed_op_integer_pred_on.sum.per_cycle_elapsed",
 
+    /// The report also holds its part for each opcode.
+    Opcodes = "sass__inst_executed_per_opcode_with_modifier_all",
     Instructions = "inst_executed" | "smsp__inst_executed.sum",
     SpillInstructions = "sass__inst_executed_register_spilling",
     GlobalSectors = "memory_l2_theoretical_sectors_global",
@@ -70,9 +84,17 @@ metrics! {
     Samples = "smsp__pcsamp_sample_count",
 }
 
+impl Metric {
+    /// Whether ncu records it unasked, where the GPU has it. Asking for one that it lacks would fail.
+    pub fn is_in_every_report(self) -> bool {
+        self == Self::TheoreticalOccupancy || self.names()[0].starts_with("launch__")
+    }
+}
+
 /// The metrics that ncu also gives for each instruction, with the heading that its sections give
 /// their columns. Where no section collected one, the heading is the metric's name.
-pub const PER_LINE: [(Metric, &str); 6] = [
+pub const PER_LINE: [(Metric, &str); 7] = [
+    (Metric::Instructions, "Instructions Executed"),
     (Metric::Samples, "# Samples"),
     (Metric::GlobalSectors, "L2 Theoretical Sectors Global"),
     (Metric::IdealGlobalSectors, "L2 Theoretical Sectors Global Ideal"),
@@ -83,10 +105,3 @@ pub const PER_LINE: [(Metric, &str); 6] = [
 
 /// Sampled warp states are this, followed by the reason.
 pub const STALL_PREFIX: &str = "smsp__pcsamp_warps_issue_stalled_";
-
-/// The value of `--metrics`. ncu leaves out a plain name that the GPU lacks, but fails on a
-/// `regex:` that matches nothing.
-pub fn to_collect() -> String {
-    let names = Metric::ALL.iter().map(|metric| metric.names()[0]);
-    names.chain(["group:smsp__pcsamp_warp_stall_reasons"]).collect::<Vec<_>>().join(",")
-}

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 use std::io::Read;
 
 use super::metrics::{Metric, STALL_PREFIX};
-use crate::profile::tools::launch::{Gpu, Shape};
+use super::tensor::TensorCounter;
+use crate::profile::tools::launch::{Gpu, PciAddress, Shape};
 
 /// One profiled launch.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,7 +15,11 @@ pub struct Launch {
     pub symbol: String,
     pub shape: Shape,
     pub gpu: Option<Gpu>,
+    pub address: Option<PciAddress>,
     pub values: BTreeMap<Metric, f64>,
+    pub tensor: Vec<TensorCounter>,
+    /// Whether most of its half-precision instructions are BF16's, which only its opcodes tell.
+    pub is_bf16: bool,
     /// Sampled warps, by ncu's word for their state.
     pub stalls: BTreeMap<String, f64>,
 }
@@ -71,6 +76,13 @@ pub fn parse(table: impl Read) -> Result<Table, String> {
             let sm_count = value("device__attribute_multiprocessor_count")?.map(|sms| sms as u32);
             launch.gpu = Some(Gpu { name: name.to_owned(), sm_count });
         }
+        let pci = |part: &str| cell(&format!("device__attribute_pci_{part}_id"))?.parse().ok();
+        if let [Some(domain), Some(bus), Some(device)] = ["domain", "bus", "device"].map(pci) {
+            launch.address = Some(PciAddress { domain, bus, device });
+        }
+        for column in heading.iter().filter_map(|name| str::from_utf8(name).ok()) {
+            launch.tensor.extend(TensorCounter::read(column, value)?);
+        }
         for &metric in Metric::ALL {
             for name in metric.names().iter().rev() {
                 launch.values.extend(value(name)?.map(|value| (metric, value)));
@@ -84,6 +96,22 @@ pub fn parse(table: impl Read) -> Result<Table, String> {
         table.launches.push(launch);
     }
     Ok(table)
+}
+
+/// The IDs of the launches whose half-precision work is mostly BF16, from a table whose last column has the opcodes:
+/// `9 (HFMA2.BF16_V2: 8; EXIT: 1)`.
+pub fn bf16_launches(table: &str) -> Vec<usize> {
+    let id = |row: &str| {
+        let (_, opcodes) = row.rsplit_once('(')?;
+        let (mut bf16, mut fp16) = (0.0, 0.0);
+        for (opcode, count) in opcodes.split([';', ')']).filter_map(|part| part.trim().split_once(": ")) {
+            if ["HFMA2", "HADD2", "HMUL2"].iter().any(|half| opcode.starts_with(half)) {
+                *(if opcode.contains("BF16") { &mut bf16 } else { &mut fp16 }) += count.parse::<f64>().ok()?;
+            }
+        }
+        row.split('"').nth(1)?.parse().ok().filter(|_| bf16 > fp16)
+    };
+    table.lines().filter_map(id).collect()
 }
 
 /// A cell without digits (`n/a`, `nan`, `no data`) is unknown. One with digits that is no plain

@@ -6,8 +6,9 @@ use std::process::Command;
 
 use super::collect::Ncu;
 use super::lines::{self, Line};
+use super::metrics::{self, Metric};
 use super::raw::{self, Launch};
-use super::{metrics, request};
+use super::request;
 use crate::failure::{At, Failure, Result};
 use crate::process::{self, parallel};
 use crate::source::decode_text;
@@ -79,18 +80,37 @@ impl<'a> Report<'a> {
         command
     }
 
-    fn launches(&self, range: Option<&str>) -> Result<Vec<Launch>> {
+    fn raw_page(&self, range: Option<&str>) -> Command {
         let mut command = self.page("raw");
         let filters = range.into_iter().flat_map(request::range_filters);
         command.args(filters.map(|filter| format!("--nvtx-include={filter}")));
+        command
+    }
+
+    /// Reads the opcodes, if some launch does enough half-precision work for them to matter.
+    fn mark_bf16(&self, range: Option<&str>, launches: &mut [Launch]) -> Result<()> {
+        let matters = |launch: &Launch| {
+            let half: f64 =
+                [Metric::HalfAdds, Metric::HalfMuls, Metric::HalfFmas].iter().filter_map(|&it| launch.get(it)).sum();
+            launch.get(Metric::Opcodes).is_some() && half * 2.0 > launch.get(Metric::Integers).unwrap_or(0.0)
+        };
+        if launches.iter().any(matters) {
+            let flags = ["--print-metric-instances=details", "--metrics", Metric::Opcodes.names()[0]];
+            let ids = raw::bf16_launches(&process::stdout_of(self.raw_page(range).args(flags))?);
+            launches.iter_mut().for_each(|launch| launch.is_bf16 = ids.contains(&launch.id));
+        }
+        Ok(())
+    }
+
+    fn launches(&self, range: Option<&str>) -> Result<Vec<Launch>> {
         // A full report of many launches makes a large table, so it is read as it comes.
         let (status, parsed, messages) = process::with_readers(
-            &mut command,
+            &mut self.raw_page(range),
             |table| raw::parse(table),
             |errors| process::lines(errors).collect::<Vec<_>>().join("\n"),
         )?;
         match parsed {
-            Ok(table) if status.success() => Ok(table.launches),
+            Ok(mut table) if status.success() => self.mark_bf16(range, &mut table.launches).map(|()| table.launches),
             Ok(table) => Err(self.unreadable(&format!("{}{messages}", table.messages))),
             Err(cause) => Err(self.unreadable(&cause)),
         }

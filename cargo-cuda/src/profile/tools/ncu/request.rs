@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use super::metrics;
+use super::catalog::Catalog;
 use crate::profile::tools::flags;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +66,7 @@ impl Request<'_> {
         of_folders.iter().any(|flag| flags::has(self.extra, flag))
     }
 
-    pub fn arguments(&self) -> Vec<String> {
+    pub(super) fn arguments(&self, catalog: &Catalog) -> Vec<String> {
         let mut ours = vec![
             // ncu's default locks the clocks, which slows everyone who shares the GPU.
             ("--clock-control", if self.lock_clocks { "base" } else { "none" }.to_owned()),
@@ -80,10 +80,7 @@ impl Request<'_> {
         }
         ours.retain(|(flag, _)| !flags::has(self.extra, flag));
         let mut extra = self.extra.to_vec();
-        ours.push((
-            "--metrics",
-            [vec![metrics::to_collect()], flags::take(&mut extra, "--metrics")].concat().join(","),
-        ));
+        ours.push(("--metrics", [vec![catalog.to_collect()], flags::take(&mut extra, "--metrics")].concat().join(",")));
         ours.extend(self.range.into_iter().flat_map(range_filters).map(|range| ("--nvtx-include", range)));
 
         let mut arguments: Vec<_> = ours.into_iter().map(|(flag, value)| format!("{flag}={value}")).collect();
@@ -170,7 +167,8 @@ mod tests {
         let extra: Vec<String> = extra.iter().map(|&flag| flag.into()).collect();
         let kernels = Kernels::Symbols(vec!["_Z1kv".into(), "a$b".into()]);
         let launches = Launches::Numbered([1, 12].into());
-        Request { kernels, launches, range: None, set: None, lock_clocks: false, extra: &extra }.arguments()
+        Request { kernels, launches, range: None, set: None, lock_clocks: false, extra: &extra }
+            .arguments(&Catalog::default())
     }
 
     #[test]
@@ -187,7 +185,7 @@ mod tests {
     fn the_users_metrics_join_ours() {
         let arguments = arguments(&["--metrics", "a,b", "--metrics=c"]);
         let lists: Vec<_> = arguments.iter().filter(|argument| argument.starts_with("--metrics")).collect();
-        assert_eq!(lists, [&format!("--metrics={},a,b,c", metrics::to_collect())]);
+        assert_eq!(lists, [&format!("--metrics={},a,b,c", Catalog::default().to_collect())]);
     }
 
     #[test]

@@ -2,14 +2,16 @@
 //!
 //! nsys leaves out the tables that would be empty, and columns come and go between its versions.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
+use cuda_build::Arch;
 use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Result, Row};
 
-use super::trace::{Call, Direction, NameId, Origin, Range, Span, Task, Thread, Trace, Work};
-use crate::profile::tools::launch::{Gpu, Shape};
+use super::startup::{self, CONTEXT_MARK};
+use super::trace::{Call, Direction, NameId, Origin, Range, Span, Task, Thread, Trace, TracedGpu, Work};
+use crate::profile::tools::launch::{Gpu, PciAddress, Shape};
 
 /// More events than this are refused, rather than filling the memory.
 pub const MAX_EVENTS: u64 = 50_000_000;
@@ -56,16 +58,18 @@ impl Database {
         self.each("StringIds", &["id", "value"], |row| {
             names.stored.insert(number(row, 0), text(row, 1).unwrap_or_default());
         })?;
-        let mut trace = Trace {
-            gpus: self.gpus()?.into_iter().collect(),
-            work: self.work(&mut names)?,
-            calls: self.calls(&mut names)?,
-            ..Trace::default()
-        };
+        let mut trace = Trace { work: self.work(&mut names)?, calls: self.calls(&mut names)?, ..Trace::default() };
+        trace.gpus = self.gpus(&mut trace.work)?;
         let ends = trace.work.iter().map(|work| work.span.end);
         let last = ends.chain(trace.calls.iter().map(|call| call.span.end)).max();
         trace.ranges = self.ranges(&mut names, last.unwrap_or(0))?;
-        self.each("PROFILER_OVERHEAD", &["start", "end"], |row| trace.overhead.push(span(row)))?;
+        let mut new_contexts = Vec::new();
+        self.each("PROFILER_OVERHEAD", &["start", "end", "globalTid", "nameId"], |row| {
+            trace.overhead.push(span(row));
+            if names.stored.get(&number(row, 3)).is_some_and(|name| name.ends_with(CONTEXT_MARK)) {
+                new_contexts.push((thread(row, 2), number(row, 0)));
+            }
+        })?;
         trace.overhead.sort_unstable();
         self.each("DIAGNOSTIC_EVENT", &["severity", "text"], |row| {
             let warns = matches!(number(row, 0), 2 | 3);
@@ -73,22 +77,36 @@ impl Database {
             trace.warnings.extend(news);
         })?;
         trace.names = names.texts;
+        trace.startup = startup::in_calls(&trace, &new_contexts);
         Ok(trace)
     }
 
-    fn gpus(&self) -> Result<Vec<(u32, Gpu)>> {
-        let mut gpus = HashMap::new();
-        self.each("TARGET_INFO_GPU", &["id", "name", "smCount"], |row| {
-            let sm_count = optional(row, 2).map(|count| count as u32);
-            gpus.extend(text(row, 1).map(|name| (number(row, 0) as u32, Gpu { name, sm_count })));
+    /// The GPUs, under the numbers that `work` is left with.
+    fn gpus(&self, work: &mut [Work]) -> Result<BTreeMap<u32, TracedGpu>> {
+        let mut gpus = BTreeMap::new();
+        let columns = ["id", "name", "smCount", "computeMajor", "computeMinor", "busLocation"];
+        self.each("TARGET_INFO_GPU", &columns, |row| {
+            let Some(name) = text(row, 1) else { return };
+            let gpu = Gpu { name, sm_count: optional(row, 2).map(|count| count as u32) };
+            let arch = optional(row, 3).and_then(|major| format!("{major}.{}", number(row, 4)).parse::<Arch>().ok());
+            let address = text(row, 5).and_then(|text| PciAddress::parse(&text));
+            gpus.insert(number(row, 0) as u32, TracedGpu { gpu, arch, address });
         })?;
-        // CUDA_VISIBLE_DEVICES renumbers the devices, and events carry the number that CUDA gave.
-        let mut visible = Vec::new();
-        self.each("TARGET_INFO_CUDA_DEVICE", &["gpuId", "cudaId"], |row| {
-            let gpu = optional(row, 0).and_then(|id| gpus.get(&(id as u32)));
-            visible.extend(gpu.map(|gpu| (number(row, 1) as u32, gpu.clone())));
+        // Events carry the number that CUDA gave, which CUDA_VISIBLE_DEVICES sets for each process.
+        let mut ids: BTreeMap<(u32, u32), u32> = BTreeMap::new();
+        self.each("TARGET_INFO_CUDA_DEVICE", &["pid", "cudaId", "gpuId"], |row| {
+            ids.extend(optional(row, 2).map(|id| ((number(row, 0) as u32, number(row, 1) as u32), id as u32)));
         })?;
-        Ok(if visible.is_empty() { gpus.into_iter().collect() } else { visible })
+        let by_number: BTreeMap<u32, u32> = ids.iter().map(|(&(_, number), &id)| (number, id)).collect();
+        let by_id: BTreeMap<u32, u32> = ids.iter().map(|(&(_, number), &id)| (id, number)).collect();
+        let agree = ids.iter().all(|(&(_, number), &id)| by_number[&number] == id && by_id[&id] == number);
+        if agree && !ids.is_empty() {
+            return Ok(by_number.into_iter().filter_map(|(number, id)| Some((number, gpus.remove(&id)?))).collect());
+        }
+        for work in work {
+            work.device = ids.get(&(work.origin.process, work.device)).copied().unwrap_or(work.device);
+        }
+        Ok(gpus)
     }
 
     fn work(&self, names: &mut Names) -> Result<Vec<Work>> {
@@ -99,7 +117,7 @@ impl Database {
                     span: span(row),
                     device: number(row, 2) as u32,
                     stream: number(row, 3) as u32,
-                    origin: Origin { process: thread(number(row, 4)).process, correlation: number(row, 5) as u32 },
+                    origin: Origin { process: thread(row, 4).process, correlation: number(row, 5) as u32 },
                     task: task(row),
                 });
             })
@@ -137,11 +155,11 @@ impl Database {
             calls.push(Call {
                 span: span(row),
                 name: names.stored(number(row, 2), without_version),
-                thread: thread(number(row, 3)),
+                thread: thread(row, 3),
                 correlation: number(row, 4) as u32,
             });
         })?;
-        calls.sort_unstable_by_key(|call| call.span);
+        calls.sort_unstable_by_key(|call| call.span.outer_first());
         Ok(calls)
     }
 
@@ -152,7 +170,7 @@ impl Database {
             let registered = optional(row, 6).and_then(|id| names.stored.get(&id).cloned());
             registered.or_else(|| text(row, 5)).unwrap_or_default()
         };
-        let domain = |row: &Row| (thread(number(row, 3)).process, number(row, 4));
+        let domain = |row: &Row| (thread(row, 3).process, number(row, 4));
         let mut domains = HashMap::new();
         self.each(NVTX, &columns, |row| {
             if number(row, 2) == NVTX_DOMAIN {
@@ -170,12 +188,11 @@ impl Database {
             ranges.push(Range {
                 span: Span { start, end: optional(row, 1).unwrap_or(last).max(start) },
                 name: names.intern(&name),
-                thread: thread(number(row, 3)),
+                thread: thread(row, 3),
                 push_pop: kind == NVTX_PUSH_POP,
             });
         })?;
-        // Of two that start together, the outer one comes first.
-        ranges.sort_unstable_by_key(|range| (range.span.start, std::cmp::Reverse(range.span.end)));
+        ranges.sort_unstable_by_key(|range| range.span.outer_first());
         Ok(ranges)
     }
 
@@ -240,9 +257,8 @@ fn without_version(name: &str) -> &str {
     }
 }
 
-/// A global id packs the process and the thread into 24 bits each.
-fn thread(global: u64) -> Thread {
-    Thread { process: (global >> 24) as u32 & 0xFF_FFFF, id: global as u32 & 0xFF_FFFF }
+fn thread(row: &Row, column: usize) -> Thread {
+    Thread::unpack(number(row, column))
 }
 
 fn span(row: &Row) -> Span {

@@ -1,8 +1,11 @@
 //! Nsight Systems: tracing a program, and reading its reports.
 
 mod database;
+mod startup;
 mod trace;
 
+use std::fs::File;
+use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -13,7 +16,7 @@ use crate::failure::{At, Failure, Result};
 use crate::nvidia::tools::Tool;
 use crate::{files, process, ui};
 
-pub use trace::{Direction, NameId, Origin, Range, Span, Task, Thread, Trace, Work};
+pub use trace::{Direction, NameId, Origin, Phase, Range, Span, StartUp, Task, Thread, Trace, TracedGpu, Work};
 
 /// Flags that would send the report elsewhere, or keep us from stopping the trace.
 pub const RESERVED: [&str; 3] = ["-o", "--output", "--session-new"];
@@ -26,6 +29,11 @@ const DEFAULTS: [(&str, Option<&str>, &str); 5] = [
     ("--cuda-graph-trace", None, "node"),
     ("--resolve-symbols", None, "false"),
 ];
+
+/// A module that loads this slowly was most likely compiled from PTX.
+pub const SLOW_LOAD_NS: u64 = 50_000_000;
+/// The JSON export of more calls than this takes seconds, and is made only to explain a slow load.
+const FEW_CALLS: usize = 100_000;
 
 pub struct Nsys {
     path: PathBuf,
@@ -65,12 +73,27 @@ impl Nsys {
         }
     }
 
-    /// Exports `report` to a temporary file, and reads that.
+    /// Exports `report` to temporary files, and reads those.
     pub fn read(&self, report: &Path) -> Result<Trace> {
         let folder = files::temp_dir()?;
-        let export = folder.path().join("trace.sqlite");
+        let mut trace = read_export(&self.export(report, "sqlite", folder.path())?)?;
+        let is_slow = |event: &StartUp| event.phase == Phase::ModuleLoading && event.span.ns() >= SLOW_LOAD_NS;
+        if !trace.work.is_empty() && (trace.calls.len() <= FEW_CALLS || trace.startup.iter().any(is_slow)) {
+            // NVIDIA means to change this export. The rest of the trace is still good without it.
+            let export = self.export(report, "json", folder.path()).ok().and_then(|path| File::open(path).ok());
+            if let Some(events) = export.and_then(|file| startup::in_json(BufReader::new(file))) {
+                trace.startup.extend(events);
+                trace.startup.sort_unstable_by_key(|event| event.span.outer_first());
+                trace.has_driver_events = true;
+            }
+        }
+        Ok(trace)
+    }
+
+    fn export(&self, report: &Path, kind: &str, folder: &Path) -> Result<PathBuf> {
+        let export = folder.join("trace").with_extension(kind);
         let mut command = Command::new(&self.path);
-        command.env("LC_ALL", "C").args(["export", "--type=sqlite", "--quiet=true", "--output"]);
+        command.env("LC_ALL", "C").args(["export", &format!("--type={kind}"), "--quiet=true", "--output"]);
         let output = process::output(command.arg(&export).arg(std::path::absolute(report).at("read", report)?))?;
         if !output.status.success() {
             return Err(Failure::bad_input(format!("nsys could not read {}", report.display()))
@@ -79,7 +102,7 @@ impl Nsys {
                     "copy the file again if it is cut short, or read it with an nsys as new as the one that wrote it",
                 ));
         }
-        read_export(&export)
+        Ok(export)
     }
 
     /// nsys makes its report with a second program, and says little when that cannot start.

@@ -1,6 +1,9 @@
 //! What Nsight Systems saw, as plain records. They are small, since a trace may hold millions.
 
-use crate::profile::tools::launch::{Gpu, Shape};
+use cuda_build::Arch;
+use serde::Serialize;
+
+use crate::profile::tools::launch::{Gpu, PciAddress, Shape};
 
 /// A stretch of time, in nanoseconds since tracing began.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -12,6 +15,11 @@ pub struct Span {
 impl Span {
     pub fn ns(self) -> u64 {
         self.end.saturating_sub(self.start)
+    }
+
+    /// Orders spans by their start, and of two that start together puts the outer one first.
+    pub(super) fn outer_first(self) -> (u64, std::cmp::Reverse<u64>) {
+        (self.start, std::cmp::Reverse(self.end))
     }
 
     /// How long both spans last at once.
@@ -28,6 +36,13 @@ pub struct NameId(pub u32);
 pub struct Thread {
     pub process: u32,
     pub id: u32,
+}
+
+impl Thread {
+    /// A global id packs the process and the thread into 24 bits each.
+    pub(super) fn unpack(global: u64) -> Self {
+        Self { process: (global >> 24) as u32 & 0xFF_FFFF, id: global as u32 & 0xFF_FFFF }
+    }
 }
 
 /// Ties work on the GPU to the API call that asked for it.
@@ -111,15 +126,43 @@ pub struct Range {
     pub push_pop: bool,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Phase {
+    ContextCreation,
+    ModuleLoading,
+    PtxCompilation,
+    /// Fetching what the driver compiled on an earlier run.
+    PtxCacheLoad,
+}
+
+/// A stretch in which a thread got ready to use the GPU.
+#[derive(Clone, Copy, Debug)]
+pub struct StartUp {
+    pub span: Span,
+    pub thread: Thread,
+    pub phase: Phase,
+}
+
+#[derive(Clone, Debug)]
+pub struct TracedGpu {
+    pub gpu: Gpu,
+    pub arch: Option<Arch>,
+    pub address: Option<PciAddress>,
+}
+
 /// A whole trace. Every list of events is in order of start.
 #[derive(Debug, Default)]
 pub struct Trace {
     pub names: Vec<String>,
-    /// By CUDA's number for the device.
-    pub gpus: std::collections::BTreeMap<u32, Gpu>,
+    /// By CUDA's number for the device, or by the profiler's where processes number them differently.
+    pub gpus: std::collections::BTreeMap<u32, TracedGpu>,
     pub work: Vec<Work>,
     pub calls: Vec<Call>,
     pub ranges: Vec<Range>,
+    pub startup: Vec<StartUp>,
+    /// Whether `startup` has the driver's own events. Without them, compiling PTX looks like a slow load.
+    pub has_driver_events: bool,
     /// When the profiler itself held the program up.
     pub overhead: Vec<Span>,
     /// The profiler's own warnings about the trace.
