@@ -89,7 +89,9 @@ impl Arch {
     /// Whether machine code for this architecture runs on a GPU of compute capability `gpu`.
     pub fn machine_code_runs_on(self, gpu: Arch) -> bool {
         let same_family = self.major() == gpu.major() && !self.is_tegra() && !gpu.is_tegra();
-        self.number == gpu.number || (self.variant != Variant::Specific && same_family && self.number < gpu.number)
+        // CUDA 13 renamed 10.1 to 11.0.
+        let same_gpu = self.number == gpu.number || (self.number, gpu.number) == (101, 110);
+        same_gpu || (self.variant != Variant::Specific && same_family && self.number < gpu.number)
     }
 
     /// Whether a driver can compile PTX for this architecture for a GPU of compute capability `gpu`.
@@ -154,6 +156,10 @@ mod tests {
         assert_eq!(served("87", Arch::machine_code_runs_on), [87]);
         assert_eq!(served("100a", Arch::machine_code_runs_on), [100]);
         assert_eq!(served("100f", Arch::machine_code_runs_on), [100, 103, 107]);
+        for renamed in ["101", "101f", "101a"] {
+            assert_eq!(served(renamed, Arch::machine_code_runs_on), [110]);
+        }
+        assert_eq!(served("101f", Arch::ptx_runs_on), [110]);
         assert_eq!(served("120f", Arch::ptx_runs_on), [120, 121]);
         assert_eq!(served("90a", Arch::ptx_runs_on), [90]);
         assert_eq!(served("103", Arch::ptx_runs_on), [103, 107, 110, 120, 121]);

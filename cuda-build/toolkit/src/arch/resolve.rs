@@ -71,6 +71,16 @@ impl Archs {
         &self.origin
     }
 
+    /// Whether some of its machine code runs on `gpu`.
+    pub fn has_machine_code_for(&self, gpu: Arch) -> bool {
+        self.targets.iter().any(|target| target.machine_code && target.arch.machine_code_runs_on(gpu))
+    }
+
+    /// Whether `gpu` can run it only once the driver has compiled its PTX.
+    pub fn needs_jit_on(&self, gpu: Arch) -> bool {
+        !self.has_machine_code_for(gpu) && self.targets.iter().any(|target| target.ptx && target.arch.ptx_runs_on(gpu))
+    }
+
     /// The machine code alone.
     pub fn without_ptx(mut self) -> Self {
         self.targets.iter_mut().for_each(|target| target.ptx = false);
@@ -145,9 +155,9 @@ impl ListRequest {
             .or_else(|| variable("CUDA_ARCH", Dialect::Own))
             .or_else(|| script.map(|list| Ok(Self::new(list.clone(), "build.rs"))))
             .or_else(|| variable("TORCH_CUDA_ARCH_LIST", Dialect::Torch))
-            .unwrap_or_else(|| match gpus() {
-                gpus if gpus.is_empty() => Ok(Self::new("all-major".parse()?, "the default, all-major")),
-                gpus => Ok(Self::new(gpus.into_iter().collect(), "this machine's GPUs")),
+            .unwrap_or_else(|| match gpus().is_empty() {
+                true => Ok(Self::new("all-major".parse()?, "the default, all-major")),
+                false => Ok(Self::new("native".parse()?, "this machine's GPUs")),
             })
     }
 
@@ -167,8 +177,15 @@ impl ListRequest {
             for (arch, code) in expand(entry, support).map_err(asked)? {
                 match (arch.number() >= min, support.archs.contains(&arch)) {
                     (true, true) => wanted.push((arch, code)),
-                    (true, false) if !entry.optional => return Err(asked(unsupported(arch, support))),
-                    _ => {}
+                    (true, false) => {
+                        let is_local = entry.selector == Selector::Native;
+                        match nearest(arch, code, support).filter(|(nearest, _)| is_local && nearest.number() >= min) {
+                            Some(nearest) => wanted.push(nearest),
+                            None if entry.optional => {}
+                            None => return Err(asked(unsupported(arch, is_local, support))),
+                        }
+                    }
+                    (false, _) => {}
                 }
             }
         }
@@ -209,18 +226,37 @@ fn expand(entry: &Entry, support: &Support<'_>) -> Result<Vec<(Arch, Code)>> {
     Ok(pairs)
 }
 
-fn unsupported(arch: Arch, support: &Support<'_>) -> Error {
+/// The best code for a GPU that is newer than the toolkit: machine code of its family, or else PTX.
+fn nearest(gpu: Arch, code: Code, support: &Support<'_>) -> Option<(Arch, Code)> {
+    let best = |runs_on: fn(Arch, Arch) -> bool| {
+        support.archs.iter().copied().rfind(|&arch| arch.variant() == Variant::Plain && runs_on(arch, gpu))
+    };
+    let with_ptx = if code == Code::Ptx { code } else { Code::Both };
+    best(Arch::machine_code_runs_on).map(|arch| (arch, code)).or_else(|| Some((best(Arch::ptx_runs_on)?, with_ptx)))
+}
+
+/// `is_local` says that `arch` is a GPU of this machine.
+fn unsupported(arch: Arch, is_local: bool, support: &Support<'_>) -> Error {
     let known =
         support.archs.iter().filter(|known| known.variant() == Variant::Plain || arch.variant() != Variant::Plain);
     let other = match support.archs {
-        [lowest, ..] if arch < *lowest && arch.number() >= 50 => ", or use CUDA 12.9",
+        [lowest, ..] if arch < *lowest => match arch.number() {
+            50.. => ", or use CUDA 12.9",
+            35.. => ", or use CUDA 11.8",
+            _ => "",
+        },
         [.., highest] if arch.number() > highest.number() => ", or use a newer toolkit",
         _ if arch.number() == 101 => ", or write 110, its name from CUDA 13 on",
+        _ if arch.number() == 110 => ", or write 101, its name before CUDA 13",
         _ => "",
+    };
+    let help = match is_local {
+        true => "name other GPUs to build for in CUDA_ARCHS".to_owned(),
+        false => format!("write `{}?` to skip it where it is unsupported", arch.short_name()),
     };
     Error::setting(format!("{} cannot build {arch}", support.toolkit))
         .note(format!("it supports: {}", known.map(|known| known.short_name()).collect::<Vec<_>>().join(" ")))
-        .help(format!("write `{}?` to skip it where it is unsupported{other}", arch.short_name()))
+        .help(help + other)
 }
 
 fn check(targets: &[Target], min: u32) -> Result<()> {

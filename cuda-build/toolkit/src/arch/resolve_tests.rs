@@ -85,6 +85,19 @@ fn other_tools_variables_keep_their_meaning() {
 }
 
 #[test]
+fn a_gpu_that_the_toolkit_does_not_know() {
+    let of = |gpus: &[u32], min| resolve(&[], None, gpus, min).map(|archs| archs.to_string());
+    assert_eq!(of(&[107], 0).unwrap(), "103+PTX");
+    assert_eq!(of(&[86, 130], 0).unwrap(), "86 121+PTX");
+    assert_eq!(resolve(&[("CUDAARCHS", "native")], None, &[130], 0).unwrap().to_string(), "121+PTX");
+    assert!(of(&[130], 130).unwrap_err().to_string().ends_with("or use a newer toolkit"));
+    let too_old = of(&[70, 86], 0).unwrap_err().to_string();
+    assert!(too_old.starts_with("CUDA 13.2 cannot build sm_70 (asked for by this machine's GPUs)"), "{too_old}");
+    assert!(too_old.ends_with("name other GPUs to build for in CUDA_ARCHS, or use CUDA 12.9"), "{too_old}");
+    assert!(list("107").is_err(), "a list that names it is taken at its word");
+}
+
+#[test]
 fn min_arch_drops_entries_before_they_are_checked() {
     assert_eq!(resolve(&[], Some("60,75,86"), &[], 80).unwrap().to_string(), "86+PTX");
     assert!(resolve(&[], Some("75"), &[], 80).unwrap_err().to_string().contains("min_arch(80) leaves no"));
