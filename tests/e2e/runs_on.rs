@@ -22,6 +22,8 @@ fn each_gpu_gets_machine_code_jit_or_nothing() {
     assert_eq!(verdicts(&file, "7.5,8.6,8.7,9.0,10.3,12.0"), expected);
     on_file("objdump --runs-on 12.0", &file).ok().says("JIT from PTX (compute_80); needs driver 595 (CUDA 13.2)");
     assert_eq!(verdicts(&file, "9.0,12.0 --driver 580"), ["machine-code", "driver-too-old"]);
+    let refused = on_file("objdump --runs-on 12.0 --driver 580", &file).exits(1);
+    refused.says("module 1, zoo.cu, kernel").says("has compute_80, which is too new for the driver");
     assert_eq!(verdicts(&file, "9.0 --driver 12.9"), ["driver-too-old"]);
     assert_eq!(verdicts(&answer(&Cuda::standard(), "compute_80", false), "9.0"), ["jit"]);
     on_file("objdump --runs-on all", &file).exits(2).says("do not name a GPU");

@@ -52,6 +52,8 @@ pub struct Coverage {
     pub excused_modules: usize,
     pub least_driver: Option<DriverLevel>,
     pub missing: Vec<Gap>,
+    /// The modules that need a newer driver than the one given, each with the image that the GPU would load.
+    pub too_new: Vec<Gap>,
     /// Filled in by [`Program::find_missing_kernels`].
     pub missing_kernels: Vec<MissingKernel>,
 }
@@ -69,7 +71,7 @@ pub struct MissingKernel {
     pub has: Vec<Target>,
 }
 
-/// A module with nothing for a GPU.
+/// A module with nothing that a GPU can load.
 #[derive(Debug, Serialize)]
 pub struct Gap {
     /// Its number in the listing.
@@ -116,6 +118,7 @@ impl<'a> Program<'a> {
             excused_modules: 0,
             least_driver: None,
             missing: Vec::new(),
+            too_new: Vec::new(),
             missing_kernels: Vec::new(),
         };
         for unit in self.units() {
@@ -129,17 +132,20 @@ impl<'a> Program<'a> {
                         let toolkit = self.toolkit(module, image);
                         // A driver runs the machine code of a later minor release, but does not link it.
                         let to_link = toolkit.filter(|_| is_relinked).map(|(major, minor)| DriverLevel(major, minor));
-                        coverage.least_driver =
-                            coverage.least_driver.max(DriverLevel::needed_by(image, toolkit)).max(to_link);
+                        let needed = DriverLevel::needed_by(image, toolkit).max(to_link);
+                        coverage.least_driver = coverage.least_driver.max(needed);
+                        if driver.is_some() && needed > driver {
+                            coverage.too_new.push(Gap { has: vec![image.target], ..self.gap(module) });
+                        }
                     }
                 }
                 None if self.is_named(unit, except) => coverage.excused_modules += 1,
                 None => coverage.missing.push(self.gap(unit)),
             }
         }
-        coverage.verdict = match driver {
+        coverage.verdict = match () {
             _ if !coverage.missing.is_empty() || coverage.images.is_empty() => Verdict::NoCode,
-            Some(driver) if coverage.least_driver > Some(driver) => Verdict::DriverTooOld,
+            _ if !coverage.too_new.is_empty() => Verdict::DriverTooOld,
             _ if coverage.jit_modules > 0 => Verdict::Jit,
             _ => Verdict::MachineCode,
         };

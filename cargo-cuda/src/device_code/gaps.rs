@@ -11,10 +11,19 @@ const MAX_GAPS: usize = 10;
 /// A line for each module that lacks code.
 pub fn gaps(missing: &[Gap]) -> Vec<String> {
     listed(missing, |gap| {
-        let name = if gap.name.is_empty() { String::new() } else { format!(", {},", gap.name) };
         let has = if gap.has.is_empty() { "no image".to_owned() } else { joined(&gap.has, " ") };
-        format!("module {}{name} has {has}", gap.module)
+        format!("{} has {has}", module(gap))
     })
+}
+
+/// A line for each module whose image the driver is too old for.
+pub fn too_new(modules: &[Gap]) -> Vec<String> {
+    listed(modules, |gap| format!("{} has {}, which is too new for the driver", module(gap), joined(&gap.has, " ")))
+}
+
+fn module(gap: &Gap) -> String {
+    let name = if gap.name.is_empty() { String::new() } else { format!(", {},", gap.name) };
+    format!("module {}{name}", gap.module)
 }
 
 /// A line for each kernel that the loaded image lacks.

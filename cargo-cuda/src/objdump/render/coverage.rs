@@ -5,7 +5,7 @@ use std::path::Path;
 use crate::binary::Kind;
 use crate::device_code::coverage::{Coverage, Verdict, capability};
 use crate::device_code::driver_level::DriverLevel;
-use crate::device_code::gaps::{gaps, missing_kernels};
+use crate::device_code::gaps::{gaps, missing_kernels, too_new};
 use crate::ui::columns::joined;
 use crate::ui::words::count;
 use crate::ui::{self, BAD, BOLD, GOOD, WARN};
@@ -42,7 +42,9 @@ pub fn human(coverage: &Coverage, driver: Option<DriverLevel>) {
         (coverage.excused_modules > 0).then(|| format!("{} excepted", count(coverage.excused_modules, "module")));
     let parts = [Some(verdict), need.filter(|_| coverage.verdict != Verdict::NoCode), excused];
     outln!("  {BOLD}{:>4}{BOLD:#}  {}", capability(coverage.gpu), joined(parts.into_iter().flatten(), "; "));
-    for line in [gaps(&coverage.missing), missing_kernels(&coverage.missing_kernels)].concat() {
+    for line in
+        [gaps(&coverage.missing), too_new(&coverage.too_new), missing_kernels(&coverage.missing_kernels)].concat()
+    {
         outln!("          {line}");
     }
 }
