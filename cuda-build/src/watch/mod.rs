@@ -15,8 +15,21 @@ use cuda_build_toolkit::{Env, Host, Toolkit, files};
 use crate::directive::Directive;
 
 /// These change with every package that is installed.
-const SHARED_FOLDERS: [&str; 9] =
-    ["/", "/bin", "/usr", "/usr/bin", "/usr/local", "/usr/local/bin", "/usr/include", "/usr/lib", "/usr/local/include"];
+const SHARED_FOLDERS: [&str; 10] = [
+    "/",
+    "/bin",
+    "/etc",
+    "/usr",
+    "/usr/bin",
+    "/usr/local",
+    "/usr/local/bin",
+    "/usr/include",
+    "/usr/lib",
+    "/usr/local/include",
+];
+
+/// Where a distribution's toolkit has its libraries, with thousands of other files below.
+const LIBRARY_FOLDERS: [&str; 3] = ["/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu"];
 
 fn is_shared(folder: &Path) -> bool {
     SHARED_FOLDERS.iter().any(|shared| folder == Path::new(shared))
@@ -84,9 +97,9 @@ impl Watch {
 
     /// Watches all below `folder`, or only its entries if that would take in the target folder or the whole package.
     pub(crate) fn folder(&mut self, folder: &Path) {
+        let is_vast = is_shared(folder) || LIBRARY_FOLDERS.iter().any(|known| folder == Path::new(known));
         // Links back to the package are looked for only near it: the system's folders take long to list.
-        match self.is_busy(folder) || is_shared(folder) || (self.is_near(folder) && self.links_to_a_busy_folder(folder))
-        {
+        match self.is_busy(folder) || is_vast || (self.is_near(folder) && self.links_to_a_busy_folder(folder)) {
             true => self.entries(folder),
             false => self.path(folder),
         }
