@@ -50,6 +50,11 @@ enum Verb {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         command: Vec<std::ffi::OsString>,
     },
+    #[command(name = doctor::trial::VERB, hide = true)]
+    TrialScript {
+        source: std::path::PathBuf,
+        archs: String,
+    },
     #[command(name = wrapper::VERB, hide = true)]
     Wrapper {
         folder: std::path::PathBuf,
@@ -81,6 +86,7 @@ pub fn run() -> Result<Exit> {
         Verb::Env(args) => env::run(&args),
         Verb::Cache(args) => cache::run(&args),
         Verb::Runner { command } => runner::record_call(command),
+        Verb::TrialScript { source, archs } => Ok(doctor::trial::script(&source, &archs)),
         Verb::Wrapper { folder } => wrapper::run(&folder),
         Verb::Completions { shell } => {
             let mut script = Vec::new();

@@ -2,12 +2,14 @@
 
 use std::sync::Arc;
 
-use cuda_build_toolkit::{Env, Host, Memo, Platform, Result, TargetFolders, Toolkit, named_host_compiler};
+use cuda_build_toolkit::{Env, Host, Memo, Platform, Result, TargetFolders, Toolkit};
 
 pub(crate) struct Tools {
     pub(crate) toolkit: Arc<Toolkit>,
     pub(crate) host: Host,
     pub(crate) folders: TargetFolders,
+    /// Why the host compiler is not the default one.
+    pub(crate) host_reason: Option<String>,
 }
 
 impl Tools {
@@ -18,7 +20,7 @@ impl Tools {
         flags: &[String],
         memo: &dyn Memo,
     ) -> Result<Self> {
-        let host = Host::find(env, platform, named_host_compiler(env, flags).as_deref(), memo)?;
-        Ok(Self { folders: TargetFolders::of(&toolkit, platform, env)?, toolkit: Arc::new(toolkit), host })
+        let (host, host_reason) = Host::choose(env, platform, &toolkit, flags, memo)?;
+        Ok(Self { folders: TargetFolders::of(&toolkit, platform, env)?, toolkit: Arc::new(toolkit), host, host_reason })
     }
 }

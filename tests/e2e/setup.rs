@@ -38,7 +38,7 @@ fn setup_survives_being_killed_and_run_twice_at_once() {
     let other = other.wait_with_output().unwrap();
     let both = format!("{}{}", built.says("1 kernel").stderr, String::from_utf8_lossy(&other.stderr));
     assert!(other.status.success() && both.matches("NVIDIA's licence").count() == 1, "{both}");
-    in_home("doctor").ok().says("chosen by `cargo cuda setup`");
+    in_home("doctor --no-build").ok().says("chosen by `cargo cuda setup`");
 }
 
 #[test]
@@ -81,6 +81,7 @@ fn doctor_gives_a_cure_for_everything_that_is_missing() {
     let check = |subject: &str| checks.iter().find(|check| check["subject"] == subject).unwrap();
     assert!(check("toolkit")["detail"].as_str().unwrap().contains("CUDA 13.5"));
     assert!(check("host compiler")["detail"].as_str().unwrap().contains("accepts up to"));
+    assert!(check("kernel")["detail"].as_str().unwrap().contains("links"));
     assert_eq!(check("cuobjdump")["status"], "ok");
     assert!(checks.iter().all(|check| (check["status"] == "ok") == check["cure"].is_null()));
 }

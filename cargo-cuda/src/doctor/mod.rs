@@ -2,12 +2,13 @@
 
 mod checks;
 mod render;
+pub mod trial;
 
 use std::path::PathBuf;
 
 use cuda_build::Toolkit;
-use cuda_build_toolkit::Host;
 use cuda_build_toolkit::gpu::Driver;
+use cuda_build_toolkit::{Host, NoMemo, Platform, named_host_compiler};
 
 use self::checks::Status;
 use self::render::print;
@@ -15,10 +16,13 @@ use crate::failure::{Exit, Result};
 use crate::nvidia::tools::{self, Tool};
 use crate::ui::{self, Format};
 
-/// Check the toolkit, host compiler, driver, GPUs and tools
+/// Check the toolkit, host compiler, driver, GPUs and tools, and build a kernel with them
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  cargo cuda doctor")]
 pub struct Args {
+    /// Do not compile, link and run a kernel, which takes some seconds
+    #[arg(long)]
+    no_build: bool,
     /// How to print the result
     #[arg(long, value_name = "FORMAT", value_enum, default_value_t)]
     message_format: Format,
@@ -30,15 +34,27 @@ pub fn run(args: &Args) -> Result<Exit> {
     let toolkit = found.as_ref().ok();
     let triple =
         format!("{}-{}", std::env::consts::ARCH, if cfg!(windows) { "pc-windows-msvc" } else { "unknown-linux-gnu" });
-    let release = toolkit.map(|toolkit| (toolkit.version().major, toolkit.version().minor));
+    let platform = Platform { target: triple.clone(), host: triple, crt_static: false };
+    let host = match toolkit {
+        Some(toolkit) => Host::choose(&env, &platform, toolkit, &[], &NoMemo),
+        None => {
+            Host::find(&env, &platform, named_host_compiler(&env, &[]).as_deref(), &NoMemo).map(|host| (host, None))
+        }
+    };
+    let has_gpu = driver.as_ref().is_some_and(|driver| !driver.gpus.is_empty());
+    let to_try = toolkit.filter(|toolkit| !args.no_build && host.is_ok() && toolkit.check_release().is_ok());
+    let trial = to_try.map(|toolkit| trial::run(&env, &platform, toolkit, has_gpu)).transpose()?.map(checks::kernel);
+    let builds = trial.as_ref().is_some_and(|check| check.status != Status::Error);
 
     let mut checks = vec![
         checks::toolkit(&found),
-        checks::host(&Host::native(&env, &triple), toolkit),
-        checks::driver(driver.as_ref(), release),
+        checks::host(&host, toolkit, builds),
+        checks::driver(driver.as_ref(), toolkit.map(Toolkit::version)),
     ];
     let gpus = driver.iter().flat_map(|driver| &driver.gpus).enumerate();
     checks.extend(gpus.map(|(index, gpu)| checks::gpu(index, gpu, toolkit.map(Toolkit::supported_archs))));
+    // A compiler that does not fit is said once.
+    checks.extend(trial.filter(|_| checks[1].status != Status::Error));
     checks.extend(Tool::ALL.map(|tool| checks::tool(tool, usable(tool))));
 
     for check in &checks {

@@ -110,7 +110,5 @@ fn libraries(toolkit: &Toolkit) -> BTreeMap<OsString, PathBuf> {
 
 /// Whether an entry of a folder of libraries is NVIDIA's, by its name.
 pub fn is_cudas(name: &str) -> bool {
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| name.starts_with(prefix));
-    name == "stubs"
-        || (starts(&["libcu", "libnv", "libnpp", "libnccl"]) && !starts(&["libcurl", "libcups", "libcurses"]))
+    name == "stubs" || cuda_build_toolkit::is_cuda_library(name)
 }

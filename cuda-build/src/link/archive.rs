@@ -6,7 +6,29 @@ use std::process::Command;
 use cuda_build_toolkit::files::{self, WorkDir};
 use cuda_build_toolkit::process;
 use cuda_build_toolkit::{Error, Result};
-use cuda_build_toolkit::{Host, Platform};
+use cuda_build_toolkit::{Host, Platform, TargetFolders};
+
+use crate::directive::Directive;
+
+/// What rustc links into every program.
+const SYSTEM_LIBRARIES: [&str; 5] = ["c", "m", "gcc", "gcc_s", "gcc_eh"];
+
+/// The name of a build's archive, which must not hide a library that `directives` link.
+/// With it comes a warning if it would hide one of the toolkit from other builds.
+pub(crate) fn name(build: &str, directives: &[Directive], folders: &TargetFolders) -> (String, Option<String>) {
+    let links_it = |directive: &Directive| matches!(directive, Directive::LinkLibrary(line) if line.rsplit('=').next() == Some(build));
+    if SYSTEM_LIBRARIES.contains(&build) || directives.iter().any(links_it) {
+        // No build can have a dot in its name.
+        return (format!("{build}.kernels"), None);
+    }
+    let is_toolkits =
+        build == "cuda" || ["so", "a"].iter().any(|end| folders.find(&format!("lib{build}.{end}")).is_some());
+    let warning = format!(
+        "{build}: this library hides CUDA's lib{build} from the linker; if anything else links that, give the build \
+         another name"
+    );
+    (build.to_owned(), is_toolkits.then_some(warning))
+}
 
 pub(crate) fn file_name(name: &str, platform: &Platform) -> String {
     if platform.is_msvc() { format!("{name}.lib") } else { format!("lib{name}.a") }

@@ -11,7 +11,7 @@ use crate::tools::Tools;
 use cuda_build_toolkit::{AddOn, AddOnFolders, Env};
 use cuda_build_toolkit::{Error, ErrorKind, Result};
 use cuda_build_toolkit::{Family, Platform, TargetFolders};
-use cuda_build_toolkit::{files, order, process};
+use cuda_build_toolkit::{files, is_cuda_library, order, process};
 
 /// What static libraries need directly after them. A `?` marks those that only some releases have.
 const NEEDS: [(&str, &str); 6] = [
@@ -190,7 +190,7 @@ impl<'a> Libraries<'a> {
                     let stem =
                         |path: PathBuf| Some(file_name(&path).trim_start_matches("lib").split_once('.')?.0.to_owned());
                     let known = files_in(&folders.lib_dirs).into_iter().filter_map(stem);
-                    let known = known.filter(|name| name.starts_with("cu") || name.starts_with("nv")).collect();
+                    let known = known.filter(|name| is_cuda_library(&format!("lib{name}"))).collect();
                     error
                         .note(format!("it has: {}", order::distinct(known).join(" ")))
                         .help("check the name, or install that library")

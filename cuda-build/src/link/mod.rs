@@ -1,6 +1,7 @@
 //! From compiled outputs to something that Rust can use: a library with its link lines, or a module.
 
 pub(crate) mod archive;
+pub(crate) mod cxx_library;
 pub(crate) mod device;
 pub(crate) mod exports;
 pub(crate) mod libraries;

@@ -16,7 +16,7 @@ use crate::manifest::{CallRecord, SourceRecord};
 use crate::plan::Plan;
 use crate::plan::raw::variables_without_archs;
 use crate::progress::{Listener, Progress};
-use crate::report::explain;
+use crate::report::{drop_foreign_warnings, explain};
 use crate::tools::Tools;
 
 /// One call, as the build knows it.
@@ -138,7 +138,8 @@ impl<'a> Batch<'a> {
         let (mut done, mut stops) = (Vec::new(), Vec::<(&Path, Stop)>::new());
         for (result, source) in results.into_iter().zip(&mut views.sources) {
             match result {
-                Ok(own) => {
+                Ok(mut own) => {
+                    own.messages.iter_mut().for_each(|it| drop_foreign_warnings(it, &self.tools.folders.include_dirs));
                     pipeline.watch.inputs(&own.inputs, pipeline.env);
                     source.not_cached.clone_from(&own.inputs.gap);
                     if source.outcome == Outcome::Compiled {
@@ -152,7 +153,7 @@ impl<'a> Batch<'a> {
             }
         }
         if !stops.is_empty() {
-            return Err(explain(self.tools, self.plan, stops));
+            return Err(explain(self.tools, self.plan, Some((&self.env, &self.folder)), stops));
         }
         Ok((done, std::mem::take(&mut views.sources)))
     }

@@ -33,6 +33,7 @@ pub(super) fn toolkit(env: &Env, settings: &Settings, watch: &mut Watch) -> Resu
         return Ok(None);
     }
     let toolkit = find_toolkit(env, watch)?;
+    toolkit.check_release()?;
     match requirements.iter().find(|wanted| !wanted.matches(toolkit.version())) {
         Some(wanted) => {
             Err(Error::toolchain(format!("this crate needs CUDA {wanted}, and the toolkit is {}", toolkit.version()))

@@ -14,10 +14,10 @@ use super::batch::{Batch, Item};
 use crate::cargo::CargoVariables;
 use crate::directive::Directive;
 use crate::engine;
-use crate::link::archive;
 use crate::link::device::Link;
 use crate::link::exports::{DeviceCode, Exports};
 use crate::link::libraries::Libraries;
+use crate::link::{archive, cxx_library};
 use crate::manifest::{BuildRecord, Product, ToolkitRecord};
 use crate::plan::{self, Compiler, Context, Plan};
 use crate::report::messages;
@@ -41,6 +41,9 @@ impl Pipeline<'_> {
         let store = engine::get(self.env)?.store();
         let tools = Tools::find(self.env, toolkit, &self.platform, &settings.common.flags, store)?;
         self.watch.host(&tools.host);
+        if let Some(reason) = &tools.host_reason {
+            self.warnings.push(format!("{}: using {}, because {reason}", self.name, tools.host.path.display()));
+        }
         for (name, _, flags) in plan::raw::variables_without_archs(self.env) {
             self.warnings.push(format!(
                 "{}: `{}` in {name} is left out of this build; CUDA_ARCHS chooses its architectures",
@@ -262,15 +265,6 @@ impl Pipeline<'_> {
             self.directives.extend(libraries.rpath_for_dependencies()?);
             return Ok(());
         }
-        if !objects.is_empty() {
-            let library = self.out_dir.join(archive::file_name(self.name, &self.platform));
-            archive::create(&tools.host, &self.platform, &plan.folder, &objects, &library)?;
-            self.directives.extend([
-                Directive::LinkSearch(self.out_dir.clone()),
-                Directive::LinkLibrary(format!("static={}", self.name)),
-            ]);
-            record.files.push(library);
-        }
         for path in link.iter().flat_map(|link| link.prebuilt) {
             self.directives.extend(prebuilt_lines(path)?);
         }
@@ -286,6 +280,20 @@ impl Pipeline<'_> {
         let lines = libraries.lines(&plan.folder.join("lib"), after, &extra)?;
         self.directives.extend(lines.directives);
         record.runtime_dirs = lines.runtime_dirs;
+        if !objects.is_empty() {
+            let (name, warning) = archive::name(self.name, &self.directives, &tools.folders);
+            let library = self.out_dir.join(archive::file_name(&name, &self.platform));
+            if name != self.name {
+                // One from an earlier run would still hide the other library.
+                let _ = std::fs::remove_file(self.out_dir.join(archive::file_name(self.name, &self.platform)));
+            }
+            archive::create(&tools.host, &self.platform, &plan.folder, &objects, &library)?;
+            let lines = [Directive::LinkSearch(self.out_dir.clone()), Directive::LinkLibrary(format!("static={name}"))];
+            let cxx = cxx_library::directive(self.env, &tools.host, &library, &plan.folder.join("cxx"))?;
+            self.directives.splice(..0, lines.into_iter().chain(cxx));
+            self.warnings.extend(warning);
+            record.files.push(library);
+        }
         Ok(())
     }
 }

@@ -16,7 +16,7 @@ use std::time::Instant;
 use cuda_build_engine::{Paths, interrupt};
 use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::sync::lock;
-use cuda_build_toolkit::{Env, Error, Platform, Result, files};
+use cuda_build_toolkit::{Env, Error, Platform, Result, TOO_MUCH_CODE, files};
 pub use output::Output;
 
 use crate::cargo::CargoVariables;
@@ -25,12 +25,15 @@ use crate::link::exports::Exports;
 use crate::link::{archive, module, placeholder};
 use crate::manifest::{ANNOUNCEMENT, BuildRecord, CHECK_VARIABLE, Manifest, Product};
 use crate::plan::{self, Module};
-use crate::report::{check_budgets, kernel_lines};
+use crate::report::{check_budgets, kernel_lines, machine};
 use crate::settings::{DebugInfo, Report, Settings, Source};
 use crate::watch::Watch;
 
 /// How many missing folders of headers get a warning each.
 const MISSING_NAMED: usize = 3;
+
+/// Code reaches its data with 32-bit offsets, across the device code that lies between them.
+const MOST_BYTES_IN_A_PROGRAM: u64 = 1 << 31;
 
 /// What the builds of this script share. It is never held while a compiler runs.
 static SCRIPT: Mutex<Script> = Mutex::new(Script {
@@ -150,6 +153,10 @@ impl<'a> Pipeline<'a> {
         let lists = choose::Lists::new(env, settings, toolkit.as_ref())?;
         let archs = self.narrow(lists.of_build()?);
         self.has_chosen = true;
+        let runs_here = toolkit.as_ref().filter(|_| !self.platform.is_cross() && !self.is_check);
+        if runs_here.is_some() {
+            machine::ask();
+        }
         let sources = self.sources()?;
 
         let mut exports = Exports::new(settings.exported_includes.iter().map(|folder| self.absolute(folder)).collect());
@@ -162,8 +169,16 @@ impl<'a> Pipeline<'a> {
             None => self.placeholders(archs, &sources)?,
         };
         self.report(&record, report, debug_info)?;
+        let unfit = runs_here.and_then(|toolkit| machine::warning(toolkit, &record, report != Report::Off));
+        self.warnings.extend(unfit.map(|warning| format!("{}: {warning}", self.name)));
 
         let mut script = lock(&SCRIPT);
+        let files = script.builds.iter().chain([&record]).flat_map(|build| &build.files);
+        let bytes: u64 = files.filter_map(|path| Some(path.metadata().ok()?.len())).sum();
+        if bytes >= MOST_BYTES_IN_A_PROGRAM {
+            let size = bytes as f64 / 1e9;
+            self.warnings.push(format!("{}: this script has built {size:.1} GB, and {TOO_MUCH_CODE}", self.name));
+        }
         if env.unwatched("CARGO_MANIFEST_LINKS").is_some() {
             script.exports.add(exports);
             // Cargo keeps the last value of each key, so they are printed in the order that they grow.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use super::{Context, DeviceLink, Unit, raw};
+use super::{Context, DeviceLink, Unit, host_flags, raw};
 use crate::manifest::Product;
 use crate::settings::{DebugInfo, Language, Source};
 use cuda_build_toolkit::Family;
@@ -57,7 +57,7 @@ pub(super) fn unit(
             arguments.push(format!("--frandom-seed=0x{}", &seed.short()[..8]));
         }
     }
-    arguments.extend(host_arguments(context, &own_flags)?);
+    arguments.extend(host_arguments(context, &own_flags, is_cuda)?);
     if settings.per_thread_default_stream {
         arguments.push("--default-stream=per-thread".into());
     }
@@ -128,7 +128,7 @@ pub(super) fn device_link(context: &Context<'_>, units: &[Unit], output: PathBuf
     arguments.extend(settings.lto.then(|| "-dlto".to_owned()));
     arguments.extend(gencodes(&targets, false));
     arguments.extend(device_arguments(context, &own_flags)?);
-    arguments.extend(host_arguments(context, &own_flags)?);
+    arguments.extend(host_arguments(context, &own_flags, true)?);
     // nvlink would drop each kernel that no C++ launches, though Rust may.
     arguments.push("-Xnvlink=-v,--dump-callgraph,--ignore-host-info".into());
     if linked().any(|archs| archs.targets().len() < context.archs.targets().len()) {
@@ -146,7 +146,7 @@ pub(super) fn library_link(context: &Context<'_>, output: PathBuf) -> Result<Dev
     let targets = context.archs.targets().to_vec();
     let mut arguments = vec!["-dlink".to_owned()];
     arguments.extend(gencodes(&targets, false));
-    arguments.extend(host_arguments(context, &[])?);
+    arguments.extend(host_arguments(context, &[], true)?);
     for folder in &context.folders.lib_dirs {
         arguments.push(context.shell().folder("-L", folder)?);
     }
@@ -195,13 +195,16 @@ fn own_host_flags(context: &Context<'_>) -> Vec<String> {
     raw::anchored(&context.settings.host_flags, context.package_dir, context.is_file)
 }
 
-fn host_arguments(context: &Context<'_>, raw_flags: &[String]) -> Result<Vec<String>> {
+fn host_arguments(context: &Context<'_>, raw_flags: &[String], is_cuda: bool) -> Result<Vec<String>> {
     let (settings, compiler, shell) = (context.settings, &context.compiler, context.shell());
     let mut arguments = vec!["-Wno-deprecated-gpu-targets".to_owned()];
     if flags::values(raw_flags, &["-ccbin", "--compiler-bindir"]).is_empty() {
         arguments.push(format!("-ccbin={}", shell.path(compiler.host)?));
     }
     arguments.extend(context.folders.name.iter().map(|name| format!("--target-directory={name}")));
+    for folder in &context.folders.further_include_dirs {
+        arguments.push(shell.folder("-isystem=", folder)?);
+    }
 
     let mut host: Vec<String> = Vec::new();
     let is_msvc = compiler.family == Family::Msvc;
@@ -234,7 +237,10 @@ fn host_arguments(context: &Context<'_>, raw_flags: &[String]) -> Result<Vec<Str
     let is_ours = |flag: &&String| flag.starts_with("-std=") || (is_msvc && matches!(flag.as_str(), "-MD" | "-MT"));
     host.extend(compiler.host_flags.iter().filter(|flag| !is_ours(flag)).cloned());
     host.extend(own_host_flags(context));
-    for flag in if is_msvc { host } else { flags::without_depfile_flags(host) } {
+    if !is_msvc {
+        host = host_flags::adapted(flags::without_depfile_flags(host), compiler.family, is_cuda);
+    }
+    for flag in host {
         arguments.push(shell.forward("-Xcompiler", &flag)?);
     }
     Ok(arguments)

@@ -1,7 +1,8 @@
 //! `compile_commands.json`, in the flags that clangd understands.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use cuda_build_toolkit::TargetFolders;
 use serde_json::{Value, json};
 
 use super::{Context, Plan};
@@ -14,6 +15,7 @@ const PRELUDE: &str = "prelude.h";
 const CLANG_CUDA: &str = "-xcuda --cuda-host-only -nocudainc -nocudalib -Xclang -fcuda-allow-variadic-functions";
 
 pub(crate) fn compile_commands(context: &Context<'_>, plan: &Plan, headers: &Path) -> Value {
+    let is_own = |folder: &&PathBuf| *folder != Path::new(TargetFolders::SYSTEM_HEADERS);
     let entries = plan.units.iter().map(|unit| {
         let mut arguments = vec![context.compiler.host.display().to_string()];
         if unit.language == Language::Cuda {
@@ -23,7 +25,7 @@ pub(crate) fn compile_commands(context: &Context<'_>, plan: &Plan, headers: &Pat
         arguments.extend((unit.language == Language::C).then(|| "-xc".to_owned()));
         arguments.extend(unit.relocatable.then(|| "-fgpu-rdc".to_owned()));
         arguments.extend(unit.preprocessor.iter().cloned());
-        arguments.extend(context.folders.include_dirs.iter().map(|folder| format!("-isystem{}", folder.display())));
+        arguments.extend(context.folders.include_dirs.iter().filter(is_own).map(|folder| format!("-isystem{}", folder.display())));
         arguments.extend(["-c".to_owned(), unit.source.display().to_string()]);
         json!({ "directory": context.package_dir.to_string_lossy(), "file": unit.source.to_string_lossy(), "arguments": arguments })
     });

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod editor;
+mod host_flags;
 mod names;
 #[cfg(feature = "bindings")]
 pub(crate) mod probes;
@@ -13,6 +14,7 @@ mod tests;
 use std::path::{Path, PathBuf};
 
 pub(crate) use editor::{EDITOR_HEADERS, compile_commands};
+pub(crate) use host_flags::UNAVOIDABLE_WARNINGS;
 pub(crate) use names::check_name;
 use quote::Shell;
 

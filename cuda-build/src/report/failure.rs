@@ -4,28 +4,32 @@ use std::path::Path;
 
 use cuda_build_engine::{Message, Stop, Tool};
 use cuda_build_toolkit::usage::split_target;
-use cuda_build_toolkit::{Error, ErrorKind, FULL_DISK, TargetFolders, files, order};
+use cuda_build_toolkit::{Env, Error, ErrorKind, FULL_DISK, TargetFolders, files, order};
 
+use super::drop_foreign_warnings;
 use super::messages::distinct;
+use super::targets::Failed;
 use crate::plan::Plan;
 use crate::tools::Tools;
 
-/// One error for all that went wrong.
-pub(crate) fn explain(tools: &Tools, plan: &Plan, stops: Vec<(&Path, Stop)>) -> Error {
-    let (mut names, mut failures) = (Vec::new(), Vec::new());
+/// One error for all that went wrong. `place` is the environment and folder of the calls, if they were the plan's own.
+pub(crate) fn explain(tools: &Tools, plan: &Plan, place: Option<(&Env, &Path)>, stops: Vec<(&Path, Stop)>) -> Error {
+    let (mut names, mut failures, mut first) = (Vec::new(), Vec::new(), None);
     for (path, stop) in stops {
         match stop {
             Stop::Error(error) => return error,
             Stop::Cancelled => {}
             Stop::Failed(own) => {
                 names.push(path.display().to_string());
+                first = first.or(Some((path, own.len())));
                 failures.extend(own);
             }
         }
     }
-    if failures.is_empty() {
+    let Some((first_source, first_count)) = first.filter(|_| !failures.is_empty()) else {
         return Error::new(ErrorKind::Compile, "the build was interrupted");
-    }
+    };
+    failures.iter_mut().for_each(|failure| drop_foreign_warnings(&mut failure.message, &tools.folders.include_dirs));
     let is_link = failures.iter().all(|failure| failure.message.tool == Tool::DeviceLink);
     let headline =
         if is_link { "the device link failed".to_owned() } else { format!("could not compile {}", names.join(", ")) };
@@ -39,7 +43,31 @@ pub(crate) fn explain(tools: &Tools, plan: &Plan, stops: Vec<(&Path, Stop)>) -> 
         return Error::new(ErrorKind::Compile, format!("{file} is UTF-16, which nvcc cannot read: save it as UTF-8"));
     }
     let says = |words: &[&str]| words.iter().any(|word| text.contains(word));
-    let mut error = Error::new(ErrorKind::Compile, headline).note(&text);
+    let is_refused =
+        says(&["unsupported GNU version", "unsupported clang version", "unsupported Microsoft Visual Studio"]);
+    let clashes_with_glibc = says(&["exception specification"]) && says(&["crt/math_functions.h"]);
+    if let Some((cause, help)) = tools.host.misfit(&tools.toolkit).filter(|_| is_refused || clashes_with_glibc) {
+        return Error::toolchain(format!("{cause}: {help}")).note(format!(
+            "the host compiler is {}, and nvcc is {}",
+            tools.host.path.display(),
+            tools.toolkit.nvcc().display()
+        ));
+    }
+    let unit = plan.units.iter().find(|unit| unit.source == first_source);
+    let lack = unit.zip(place).and_then(|(unit, (env, folder))| {
+        let lack = Failed { toolkit: &tools.toolkit, unit, env, folder }.lack(&failures[..first_count])?;
+        Some((lack, unit.archs.as_ref()?.origin()))
+    });
+    let mut error = match &lack {
+        Some((lack, origin)) => {
+            let archs = Vec::from_iter(lack.archs.iter().map(ToString::to_string)).join(" ");
+            let archs = format!("{archs} (asked for by {origin})");
+            // An editor shows the help alone.
+            let help = format!("it fails for {archs}: {}", lack.help);
+            Error::new(ErrorKind::Compile, format!("{headline} for {archs}")).note(&text).help(help)
+        }
+        None => Error::new(ErrorKind::Compile, headline).note(&text),
+    };
 
     if let Some(failure) = failures.iter().find(|failure| failure.is_for_memory()) {
         error = error.note(format!("{} was killed or ran out of memory ({})", failure.message.tool, failure.status));
@@ -51,17 +79,21 @@ pub(crate) fn explain(tools: &Tools, plan: &Plan, stops: Vec<(&Path, Stop)>) -> 
     if says(&["No space left on device", "Disk quota exceeded"]) || files::is_nearly_full(&plan.folder) {
         error = error.help(FULL_DISK);
     }
-    if says(&["unsupported GNU version", "unsupported clang version", "unsupported Microsoft Visual Studio version"]) {
-        let general = || {
-            format!("set NVCC_CCBIN to an older compiler than {}, or use a newer toolkit", tools.host.path.display())
-        };
-        error = error.help(tools.host.help_if_too_new(&tools.toolkit).unwrap_or_else(general));
+    if is_refused {
+        let host = tools.host.path.display();
+        error = error.help(format!("set NVCC_CCBIN to another compiler than {host}, or use another toolkit"));
     }
-    if says(&["Unresolved extern function", "requires separate compilation mode"]) {
+    if lack.is_none() && says(&["Unresolved extern function", "requires separate compilation mode"]) {
         error = error.help(match plan.device_link.is_some() {
             true => "a file with `archs` of its own stays out of the device link: use `min_arch` for it, or make it self-contained",
             false => "device code calls into another file or launches kernels: add `.rdc(true)` to the build",
         });
+    }
+    if says(&["elfLink linker library load error"]) {
+        error = error.help(
+            "this toolkit's nvlink cannot find libnvvm.so, which `lto` needs: build without `lto`, or use a toolkit from \
+             `cargo cuda setup`",
+        );
     }
     if says(&["Skipping incompatible"]) && tools.folders.lib_dirs.is_empty() {
         error = error.help(TargetFolders::HELP);
@@ -79,7 +111,7 @@ pub(crate) fn explain(tools: &Tools, plan: &Plan, stops: Vec<(&Path, Stop)>) -> 
             "add the source that defines it, or `import(…)` the crate that exports it with `export_device_code(true)`",
         );
     }
-    if says(&["not supported on .target", "requires .target"]) {
+    if lack.is_none() && says(&["not supported on .target", "requires .target"]) {
         error = error.help(
             "give that file the architectures it needs: `.file_with(path, |f| f.archs(\"90a\"))` or `f.min_arch(80)`",
         );

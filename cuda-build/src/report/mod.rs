@@ -2,11 +2,15 @@
 
 mod budgets;
 mod failure;
+mod generated;
 mod lines;
+pub(crate) mod machine;
 pub(crate) mod messages;
+mod targets;
 
 pub(crate) use budgets::check_budgets;
 pub(crate) use failure::explain;
+pub(crate) use generated::drop_foreign_warnings;
 pub use lines::kernel_lines;
 
 #[cfg(test)]

@@ -3,7 +3,9 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::arch::Arch;
+use semver::Version;
+
+use crate::arch::{Arch, Archs};
 use crate::base::{order, process};
 
 /// The compute capabilities present, in order and each once; empty without a GPU or driver.
@@ -41,11 +43,57 @@ pub struct Gpu {
     pub load_percent: Option<u64>,
 }
 
+/// What a driver cannot run of the code that a newer toolkit makes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Shortfall {
+    /// The toolkit is of a later minor release: its machine code runs, and its PTX does not.
+    Ptx,
+    /// The toolkit is of a later major release.
+    Everything,
+}
+
 impl Driver {
     /// Asks `nvidia-smi`. `None` if there is no working driver.
     pub fn find() -> Option<Self> {
         let rows = query_gpus("driver_version,compute_cap,memory.used,memory.total,utilization.gpu,name")?;
         Self::parse(&rows, &stdout_of(&mut Command::new("nvidia-smi")).unwrap_or_default())
+    }
+
+    /// What it cannot do with code from a toolkit of this release, and what to do about that.
+    pub fn shortfall(&self, toolkit: &Version) -> Option<(Shortfall, String)> {
+        let (major, minor) = self.cuda?;
+        // CUDA 12.6 brought no new version of PTX.
+        let ptx_minor = if (toolkit.major, toolkit.minor) == (12, 6) { 5 } else { toolkit.minor };
+        let shortfall = match toolkit.major > major {
+            true => Shortfall::Everything,
+            false if (toolkit.major, ptx_minor) > (major, minor) => Shortfall::Ptx,
+            false => return None,
+        };
+        let older = match (major, minor) >= (12, 1) {
+            true => format!(", or use `cargo cuda setup --version {major}.{minor}`"),
+            false => String::new(),
+        };
+        Some((shortfall, format!("update the driver{older}")))
+    }
+
+    /// Why it would refuse modules that a toolkit of this release built for these lists, and what to do.
+    pub fn refusal(&self, toolkit: &Version, modules: &[Archs]) -> Option<String> {
+        let ((shortfall, help), (major, minor)) = (self.shortfall(toolkit)?, self.cuda?);
+        let driver = format!("this machine's driver {} (CUDA {major}.{minor})", self.version);
+        let toolkit = format!("CUDA {}.{}", toolkit.major, toolkit.minor);
+        if shortfall == Shortfall::Everything {
+            return Some(format!("{driver} cannot run code from {toolkit}: {help}"));
+        }
+        let gpu = self.archs().into_iter().find(|&gpu| modules.iter().any(|list| list.needs_jit_on(gpu)))?;
+        Some(format!(
+            "{gpu} gets only PTX, and {driver} cannot read the PTX of {toolkit}, so launches will fail here with error \
+             222: build machine code for {gpu}, {help}"
+        ))
+    }
+
+    /// The compute capabilities of its GPUs, in order and each once.
+    pub fn archs(&self) -> Vec<Arch> {
+        order::distinct(self.gpus.iter().filter_map(|gpu| gpu.arch).collect())
     }
 
     fn parse(rows: &str, banner: &str) -> Option<Self> {

@@ -40,7 +40,7 @@ fn each_way_of_naming_a_toolkit_has_its_rank() {
     ];
     for (first, (name, _, expected)) in settings.iter().enumerate() {
         let variables = settings[first..].iter().map(|(name, value, _)| (name, value));
-        let doctor = cargo_cuda().arg("doctor").env("PATH", "/usr/bin").envs(variables).ok();
+        let doctor = cargo_cuda().args(["doctor", "--no-build"]).env("PATH", "/usr/bin").envs(variables).ok();
         doctor.says(expected).says(&format!("chosen by {name}\n"));
     }
 }
@@ -102,7 +102,7 @@ fn a_crate_falls_back_until_a_toolkit_is_installed_and_follows_its_upgrade() {
 
     install_system_layout(&old, &root);
     assert!(read(&project.build(&variables).files[0]).contains(", 2000;"));
-    cargo_cuda().arg("doctor").env("CUDA_PATH", &root).ok().says("(system)");
+    cargo_cuda().args(["doctor", "--no-build"]).env("CUDA_PATH", &root).ok().says("(system)");
     project.cargo("build -v").envs(variables).ok().says("Fresh demo");
 
     install_system_layout(&new, &root);

@@ -165,7 +165,7 @@ impl Prober<'_> {
     }
 
     fn failure(&self, probe: &Probe<'_>, stop: Stop) -> Error {
-        let error = explain(self.tools, self.plan, vec![(&probe.source.unit.source, stop)]);
+        let error = explain(self.tools, self.plan, None, vec![(&probe.source.unit.source, stop)]);
         error.within(format!("with {}, for its bindings", if probe.arch.is_some() { "-G" } else { "-g" }))
     }
 

@@ -85,6 +85,11 @@ impl Error {
 /// What to do about a full disk.
 pub const FULL_DISK: &str = "the disk is full: free some space, or set CARGO_TARGET_DIR to another disk";
 
+/// What to do when device code makes a program too large to link.
+pub const TOO_MUCH_CODE: &str = "a program cannot hold over 2 GB of code and constants: use `compress(true)`, leave out line \
+    information with CUDA_BUILD_DEBUG=none, list fewer architectures in CUDA_ARCHS, or shrink prebuilt libraries with \
+    `cargo cuda prune --file`";
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.message)?;

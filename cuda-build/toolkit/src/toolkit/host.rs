@@ -4,9 +4,9 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::memo::{Answer, Memo, NoMemo, recall_or_ask};
-use super::{Platform, Toolkit};
-use crate::base::digest::{Digest, Key};
+use super::Platform;
+use super::memo::{Answer, Memo, recall_or_ask};
+use crate::base::digest::Key;
 use crate::base::env::Env;
 use crate::base::error::{Error, Result};
 use crate::base::{files, flags, process};
@@ -33,20 +33,20 @@ record! {
         pub family: Family,
         /// Its major version; `None` for MSVC.
         pub major: Option<u32>,
-        /// The target's flags and the user's `CXXFLAGS`.
+        /// The minor version of the glibc whose headers it reads.
+        pub glibc_minor: Option<u32>,
+        /// The arguments in `CXX`, the target's flags and the user's `CXXFLAGS`.
         pub flags: Vec<String>,
         /// The variables that it needs, as MSVC does.
         pub env: Vec<(String, String)>,
-        /// Where it looks for headers, whether or not the folders exist.
-        pub search_dirs: Vec<PathBuf>,
         /// The program and its arguments.
         pub archiver: Vec<String>,
+        /// Whether the user chose it, with `-ccbin`, `NVCC_CCBIN` or `CXX`.
+        pub is_named: bool,
         /// Whether `PATH` had a say in choosing it.
         pub searched: bool,
         /// Its files, and the places on `PATH` where another would be found first.
         pub parts: Vec<PathBuf>,
-        /// A hash of its programs and its built-in macros.
-        pub identity: Digest,
     }
 }
 
@@ -70,12 +70,6 @@ pub const HOST_VARIABLES: [&str; 9] = [
 ];
 
 impl Host {
-    /// The compiler for programs of this machine, whose target triple is `triple`.
-    pub fn native(env: &Env, triple: &str) -> Result<Self> {
-        let platform = Platform { target: triple.into(), host: triple.into(), crt_static: false };
-        Self::find(env, &platform, named_host_compiler(env, &[]).as_deref(), &NoMemo)
-    }
-
     /// `named` is the compiler that nvcc's own settings ask for. `cc` starts the compiler to learn its
     /// kind, so the answer is remembered under everything that `cc` reads.
     pub fn find(env: &Env, platform: &Platform, named: Option<&str>, memo: &dyn Memo) -> Result<Self> {
@@ -89,33 +83,12 @@ impl Host {
         for name in per_target.iter().flatten().map(String::as_str).chain(others).chain(HOST_VARIABLES) {
             key.text(&format!("{:?}", env.os(name)));
         }
-        let host = recall_or_ask(memo, key.finish(), || ask(env, platform, named))?;
+        let is_named = named.is_some() || per_target[0].iter().any(|name| env.unwatched(name).is_some());
+        let host = recall_or_ask(memo, key.finish(), || ask(env, platform, named, is_named))?;
         if host.searched {
             env.os("PATH");
         }
         Ok(host)
-    }
-
-    /// The newest major version of this compiler that `toolkit` accepts.
-    pub fn newest_accepted(&self, toolkit: &Toolkit) -> Option<u32> {
-        let read = |folder: &PathBuf| std::fs::read_to_string(folder.join("crt").join("host_config.h")).ok();
-        let header = toolkit.include_dirs().iter().find_map(read)?;
-        let number_after = |text: &str| header.split_once(text)?.1.split(' ').next()?.parse::<u32>().ok();
-        match self.family {
-            Family::Gnu => number_after("gcc versions later than "),
-            Family::Clang => number_after("! clang version must be less than ")?.checked_sub(1),
-            Family::Msvc => None,
-        }
-    }
-
-    /// What to do if this compiler is newer than `toolkit` accepts.
-    pub fn help_if_too_new(&self, toolkit: &Toolkit) -> Option<String> {
-        let newest = self.newest_accepted(toolkit).filter(|newest| self.major > Some(*newest))?;
-        let program = if self.family == Family::Gnu { "g++" } else { "clang++" };
-        Some(format!(
-            "{self} is too new for {toolkit}, which accepts up to {newest}: install {program}-{newest} and set \
-             NVCC_CCBIN={program}-{newest}, or use a newer toolkit"
-        ))
     }
 
     /// The program of this compiler's binutils that is called `name`, such as `objcopy`.
@@ -140,7 +113,7 @@ pub fn named_host_compiler(env: &Env, script_flags: &[String]) -> Option<String>
     flags::values(&all, &["-ccbin", "--compiler-bindir"]).pop().or_else(|| env.text("NVCC_CCBIN"))
 }
 
-fn ask(env: &Env, platform: &Platform, named: Option<&str>) -> Result<Host> {
+fn ask(env: &Env, platform: &Platform, named: Option<&str>, is_named: bool) -> Result<Host> {
     let missing = |what: String| {
         let help = match platform {
             _ if platform.is_msvc() => "install Visual Studio's C++ build tools".to_owned(),
@@ -169,10 +142,16 @@ fn ask(env: &Env, platform: &Platform, named: Option<&str>) -> Result<Host> {
 
     let text = |text: &std::ffi::OsStr| text.to_string_lossy().into_owned();
     let mut flags: Vec<String> = tool.args().iter().map(|flag| text(flag)).collect();
+    // Only the whole command has the arguments in `CXX`. They follow the compiler, which may follow a cache's name.
+    let command = tool.to_command();
+    let mut own: Vec<String> =
+        command.get_args().skip(usize::from(command.get_program() != tool.path())).map(text).collect();
+    own.truncate(own.len().saturating_sub(flags.len()));
     // The build chooses the optimisation, and warnings stay at the compiler's default.
     for ours in ["-O2", "-w", "-W0"] {
         flags.iter().position(|flag| flag == ours).map(|at| flags.remove(at));
     }
+    flags.splice(..0, own);
     let family = match &tool {
         tool if tool.is_like_msvc() => Family::Msvc,
         tool if tool.is_like_clang() => Family::Clang,
@@ -181,35 +160,27 @@ fn ask(env: &Env, platform: &Platform, named: Option<&str>) -> Result<Host> {
     let mut host = Host {
         family,
         major: None,
+        glibc_minor: None,
+        is_named,
         flags: if family == Family::Msvc { flags } else { flags::without_depfile_flags(flags) },
         env: tool.get_envs().map(|(name, value)| (text(name), text(value))).collect(),
-        search_dirs: Vec::new(),
         archiver: [archiver.get_program()].into_iter().chain(archiver.get_args()).map(text).collect(),
         searched: !tool.path().is_absolute(),
         parts: vec![path.clone()],
-        identity: Digest::of(b""),
         path,
     };
 
-    let mut identity = Key::new("host");
-    if family == Family::Msvc {
-        let include = host.env.iter().find(|(name, _)| name == "INCLUDE").map(|(_, value)| value.clone());
-        host.search_dirs = std::env::split_paths(&include.or(env.text("INCLUDE")).unwrap_or_default()).collect();
-    } else {
-        let answer =
-            process::checked(Command::new(&host.path).args(&host.flags).args(["-E", "-dM", "-v", "-x", "c++", "-"]))
-                .map_err(|error| error.help("check CXXFLAGS, and that the C++ compiler is fully installed"))?;
-        let name = if family == Family::Clang { "#define __clang_major__ " } else { "#define __GNUC__ " };
-        host.major = answer.stdout.lines().find_map(|line| line.strip_prefix(name)?.trim().parse().ok());
-        host.search_dirs = search_dirs_in(&answer.stderr);
+    if family != Family::Msvc {
+        // Any header of the C library defines its version.
+        let question = ["-E", "-dM", "-include", "limits.h", "-x", "c++", "-"];
+        let macros = process::checked(Command::new(&host.path).args(&host.flags).args(question))
+            .map_err(|error| error.help("check CXX and CXXFLAGS, and that the C++ compiler is fully installed"))?
+            .stdout;
+        let number = |name: &str| macros.split_once(&format!("#define {name} "))?.1.lines().next()?.parse().ok();
+        host.major = number(if family == Family::Clang { "__clang_major__" } else { "__GNUC__" });
+        host.glibc_minor = number("__GLIBC_MINOR__");
         host.parts.extend(["cc1plus", "as"].iter().filter_map(|name| own_program(&host.path, &host.flags, name)));
-        // The macros tell machines apart under `-march=native`.
-        identity.text(&answer.stdout);
     }
-    for digest in host.parts.iter().filter_map(|part| Digest::of_file(part).ok()) {
-        identity.digest(digest);
-    }
-    host.identity = identity.finish();
     if host.searched {
         let places =
             std::env::split_paths(env.unwatched("PATH").unwrap_or_default()).map(|folder| folder.join(tool.path()));
@@ -221,13 +192,4 @@ fn ask(env: &Env, platform: &Platform, named: Option<&str>) -> Result<Host> {
 fn own_program(compiler: &Path, flags: &[String], name: &str) -> Option<PathBuf> {
     let answer = process::checked(Command::new(compiler).args(flags).arg(format!("-print-prog-name={name}"))).ok()?;
     which::which(answer.stdout.trim()).ok().map(|path| files::tidy(&path))
-}
-
-fn search_dirs_in(verbose: &str) -> Vec<PathBuf> {
-    let absent =
-        verbose.lines().filter_map(|line| line.strip_prefix("ignoring nonexistent directory \"")?.strip_suffix('"'));
-    let list = verbose.lines().skip_while(|line| !line.ends_with("search starts here:"));
-    let present =
-        list.take_while(|line| !line.starts_with("End of search list")).filter_map(|line| line.strip_prefix(' '));
-    present.chain(absent).map(|folder| files::tidy(Path::new(folder))).filter(|folder| folder.is_absolute()).collect()
 }

@@ -8,6 +8,9 @@ use crate::base::error::{Error, ErrorKind, Result};
 use crate::base::{files, order};
 
 const ROOT_VARIABLES: [&str; 4] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
+/// Compiler caches, which pose as nvcc through a link and call the next one on `PATH`. The engine has its own cache,
+/// and must know the toolkit.
+const CACHES: [&str; 5] = ["ccache", "sccache", "buildcache", "distcc", "icecc"];
 
 /// A place for nvcc, and how the search came to it.
 #[derive(Clone, Debug)]
@@ -21,7 +24,7 @@ pub(super) fn nvcc(env: &Env) -> Result<Found> {
     if let Some(found) = explicit(env) {
         return found;
     }
-    candidates(env).into_iter().find(|place| place.nvcc.is_file()).ok_or_else(|| {
+    candidates(env).into_iter().find(|place| place.nvcc.is_file() && !is_a_cache(&place.nvcc)).ok_or_else(|| {
         Error::new(ErrorKind::ToolkitNotFound, "no CUDA toolkit was found")
             .note("looked at NVCC, CUDA_PATH, CUDA_HOME, PATH, the active conda or Python environment, and the usual folders")
             .help("run `cargo cuda setup` to install one, or set CUDA_PATH to the one you have")
@@ -34,14 +37,26 @@ fn explicit(env: &Env) -> Option<Result<Found>> {
     let wrong = |name: &str, value: &Path, why: &str, help: &str| {
         Error::setting(format!("{name}={} {why}", value.display())).help(format!("set {name} to {help}, or unset it"))
     };
-    if let Some(value) = env.path("NVCC") {
+    if let Some(mut value) = env.path("NVCC") {
+        // The `cc` crate allows `NVCC="ccache nvcc"`.
+        let text = value.to_string_lossy().into_owned();
+        if let Some((_, rest)) = text.trim().split_once(' ').filter(|(first, _)| is_a_cache(first.as_ref())) {
+            value = rest.trim().into();
+        }
         let search = if value.is_absolute() { None } else { env.os("PATH") };
         let nvcc = which::which_in(&value, search, std::env::current_dir().unwrap_or_default());
+        if nvcc.as_ref().is_ok_and(|nvcc| is_a_cache(nvcc)) {
+            return None;
+        }
         let error = |_| wrong("NVCC", &value, "is not a program", "the path of nvcc");
         return Some(nvcc.map(|nvcc| Found { nvcc, origin: "NVCC".into(), explicit: true }).map_err(error));
     }
     let (name, root) = ROOT_VARIABLES.iter().find_map(|name| Some((*name, env.path(name)?)))?;
-    let nvcc = nvcc_in(&std::path::absolute(&root).unwrap_or_else(|_| root.clone()));
+    let mut nvcc = nvcc_in(&std::path::absolute(&root).unwrap_or_else(|_| root.clone()));
+    // Debian's `/usr/lib/cuda` is meant for these variables, and has an empty `bin`.
+    if !nvcc.exists() && root.ends_with("lib/cuda") {
+        nvcc = files::tidy(&nvcc.with_file_name("../../../bin/nvcc"));
+    }
     Some(match nvcc.is_file() {
         true => Ok(Found { nvcc, origin: name.into(), explicit: true }),
         false => Err(wrong(name, &root, "has no bin/nvcc", "the folder that holds a toolkit's `bin`")),
@@ -88,6 +103,11 @@ pub(super) fn wheel_roots(folder: &Path) -> Vec<PathBuf> {
 
 pub(super) fn nvcc_in(root: &Path) -> PathBuf {
     root.join("bin").join(executable("nvcc"))
+}
+
+fn is_a_cache(program: &Path) -> bool {
+    let real = program.canonicalize().unwrap_or_else(|_| program.to_owned());
+    real.file_stem().is_some_and(|name| CACHES.iter().any(|cache| name == *cache))
 }
 
 fn has_prefix(path: &Path, prefix: &str) -> bool {

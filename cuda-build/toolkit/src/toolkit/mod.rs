@@ -1,11 +1,13 @@
 //! The CUDA toolkit: finding one, and what it can do.
 
 mod add_on;
+mod fit;
 mod host;
 mod locate;
 mod managed;
 mod memo;
 mod probe;
+mod spread;
 mod target;
 
 use std::fmt;
@@ -16,6 +18,7 @@ pub use host::{Family, HOST_VARIABLES, Host, named_host_compiler};
 pub use managed::Managed;
 pub use memo::{Memo, NoMemo};
 use semver::Version;
+pub use spread::is_cuda_library;
 pub use target::{Platform, TargetFolders};
 
 use crate::arch::{Arch, ArchList, Archs, ListRequest, Support};
@@ -25,6 +28,8 @@ use crate::base::error::{Error, Result};
 
 /// Beside the stand-in that `cargo cuda` makes for nvcc, a link of this name leads to the real one.
 pub const REAL_NVCC: &str = "real-nvcc";
+
+const OLDEST_RELEASE: (u64, u64) = (11, 8);
 
 /// An installed CUDA toolkit.
 ///
@@ -41,6 +46,8 @@ pub struct Toolkit {
     nvcc: PathBuf,
     version: Version,
     probe: probe::Probe,
+    include_dirs: Vec<PathBuf>,
+    lib_dirs: Vec<PathBuf>,
 }
 
 keywords! {
@@ -63,13 +70,34 @@ impl Toolkit {
         if let Ok(real) = std::fs::read_link(found.nvcc.with_file_name(REAL_NVCC)) {
             found.nvcc = real;
         }
-        // nvcc looks for its parts beside the name it was called by. A launcher's link must keep its name.
-        let real = std::fs::canonicalize(&found.nvcc).ok().filter(|_| cfg!(unix));
+        // nvcc looks for its parts beside the name it was called by. A launcher's link must keep its name, and a tree
+        // of links that joins several packages, as Nix makes, its place.
+        let real = match found.nvcc.with_file_name("nvcc.profile").exists() {
+            true => found.nvcc.parent().and_then(|bin| Some(bin.canonicalize().ok()?.join(found.nvcc.file_name()?))),
+            false => found.nvcc.canonicalize().ok(),
+        };
+        let real = real.filter(|_| cfg!(unix));
         let nvcc = real.filter(|real| real.file_name() == found.nvcc.file_name()).unwrap_or_else(|| found.nvcc.clone());
         let chosen = |error: Error| error.within(format!("chosen by {}", found.origin));
-        let probe = probe::ask(&nvcc, memo).map_err(chosen)?;
+        let probe = probe::ask(&nvcc, &spread::choices(env, &nvcc), memo).map_err(chosen)?;
         let version = Version::parse(&probe.version).map_err(|cause| Error::toolchain(cause.to_string()))?;
-        Ok(Self { found, nvcc, version, probe })
+        let (mut include_dirs, mut lib_dirs) = (probe.include_dirs.clone(), probe.lib_dirs.clone());
+        spread::complete(env, (&probe.bin, &nvcc, &version), &mut include_dirs, &mut lib_dirs);
+        Ok(Self { found, nvcc, version, probe, include_dirs, lib_dirs })
+    }
+
+    /// Refuses a release that is too old to build with. Its tools may still serve.
+    pub fn check_release(&self) -> Result<()> {
+        let (major, minor) = OLDEST_RELEASE;
+        if (self.version.major, self.version.minor) >= OLDEST_RELEASE {
+            return Ok(());
+        }
+        Err(Error::toolchain(format!(
+            "{self} is too old ({}, chosen by {}), and {major}.{minor} or later is needed: run `cargo cuda setup`, and set \
+             CUDA_PATH to the folder that it prints",
+            self.nvcc.display(),
+            self.origin()
+        )))
     }
 
     /// nvcc's version, such as 13.2.51.
@@ -89,12 +117,17 @@ impl Toolkit {
 
     /// The folders of the toolkit's headers.
     pub fn include_dirs(&self) -> &[PathBuf] {
-        &self.probe.include_dirs
+        &self.include_dirs
+    }
+
+    /// Those of its folders of headers that nvcc does not search by itself.
+    pub fn further_include_dirs(&self) -> &[PathBuf] {
+        &self.include_dirs[self.probe.include_dirs.len()..]
     }
 
     /// The folders of the toolkit's libraries for this machine, without the stubs.
     pub fn lib_dirs(&self) -> &[PathBuf] {
-        &self.probe.lib_dirs
+        &self.lib_dirs
     }
 
     /// Every architecture it can build, with the `a` and `f` forms, in numeric order.
@@ -120,7 +153,7 @@ impl Toolkit {
 
     /// One of the toolkit's own programs, such as `cuobjdump`, if it is installed.
     pub fn tool(&self, name: &str) -> Option<PathBuf> {
-        Some(self.probe.bin.join(executable(name))).filter(|path| path.is_file())
+        spread::program(&self.probe.bin, &self.nvcc, name)
     }
 
     /// The exact images that `list` means for this toolkit. `origin` says in errors who asked.

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::executable;
 use super::memo::{Answer, Memo, recall_or_ask};
+use super::{executable, spread};
 use crate::arch::Arch;
 use crate::base::digest::{Digest, Key};
 use crate::base::error::{Error, Result};
@@ -30,8 +30,9 @@ impl Answer for Probe {
     }
 }
 
-pub(super) fn ask(nvcc: &Path, memo: &dyn Memo) -> Result<Probe> {
-    recall_or_ask(memo, Key::new("toolkit").path(nvcc).finish(), || run(nvcc))
+/// `choices` is whatever else decides which toolkit `nvcc` runs.
+pub(super) fn ask(nvcc: &Path, choices: &str, memo: &dyn Memo) -> Result<Probe> {
+    recall_or_ask(memo, Key::new("toolkit").path(nvcc).text(choices).finish(), || run(nvcc))
 }
 
 fn run(nvcc: &Path) -> Result<Probe> {
@@ -89,8 +90,10 @@ fn run(nvcc: &Path) -> Result<Probe> {
 
     let nvvm = root.join("nvvm");
     let mut parts = vec![nvcc.to_owned(), bin.join("nvcc.profile"), bin.join("crt").join("link.stub")];
-    parts.extend(["nvcc", "cudafe++", "ptxas", "fatbinary", "nvlink"].map(|name| bin.join(executable(name))));
-    parts.push(folder("CICC_PATH").unwrap_or_else(|| nvvm.join("bin")).join(executable("cicc")));
+    let program = |name| spread::program(&bin, nvcc, name).unwrap_or_else(|| bin.join(executable(name)));
+    parts.extend(["nvcc", "cudafe++", "ptxas", "fatbinary", "nvlink"].map(program));
+    let cicc = folder("CICC_PATH").unwrap_or_else(|| nvvm.join("bin")).join(executable("cicc"));
+    parts.push(if cicc.exists() { cicc } else { program("cicc") });
     parts.extend(files::children(&folder("NVVMIR_LIBRARY_DIR").unwrap_or_else(|| nvvm.join("libdevice"))));
     // Only the generated host code includes these, and no dependency file lists them.
     parts.extend(

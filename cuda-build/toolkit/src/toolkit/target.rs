@@ -41,6 +41,8 @@ pub struct TargetFolders {
     pub name: Option<String>,
     /// The folders of headers.
     pub include_dirs: Vec<PathBuf>,
+    /// Those of `include_dirs` that nvcc must be given.
+    pub further_include_dirs: Vec<PathBuf>,
     /// Empty if the toolkit has headers that serve the platform, but no libraries for it.
     pub lib_dirs: Vec<PathBuf>,
 }
@@ -50,10 +52,15 @@ impl TargetFolders {
     pub const HELP: &str = "install NVIDIA's cuda-cross packages, or set CUDA_BUILD_TARGET_ROOT to a folder whose `lib` \
                                    holds the toolkit's aarch64 libraries";
 
+    /// Where Debian has the toolkit's headers. Naming it to a compiler would put it before the C++ library's.
+    pub const SYSTEM_HEADERS: &str = "/usr/include";
+
     /// The folders of `toolkit` that serve `platform`.
     pub fn of(toolkit: &Toolkit, platform: &Platform, env: &Env) -> Result<Self> {
-        let own =
-            Self { name: None, include_dirs: toolkit.include_dirs().to_vec(), lib_dirs: toolkit.lib_dirs().to_vec() };
+        let mut further_include_dirs = toolkit.further_include_dirs().to_vec();
+        further_include_dirs.retain(|folder| folder != Path::new(Self::SYSTEM_HEADERS));
+        let (include_dirs, lib_dirs) = (toolkit.include_dirs().to_vec(), toolkit.lib_dirs().to_vec());
+        let own = Self { name: None, include_dirs, further_include_dirs, lib_dirs };
         if !platform.is_cross_to_aarch64() {
             return Ok(own);
         }
@@ -71,17 +78,14 @@ impl TargetFolders {
             Some(root) if root.starts_with(&targets) => Self {
                 name: name_of(&root),
                 include_dirs: vec![root.join("include"), root.join("include/cccl")],
+                further_include_dirs: Vec::new(),
                 lib_dirs: vec![root.join("lib")],
             },
             // The headers are the same for every processor, so this machine's serve.
             root => {
-                let lib_dirs = root.map_or(own.lib_dirs, |root| vec![root.join("lib")]);
+                let lib_dirs = root.map_or(own.lib_dirs.clone(), |root| vec![root.join("lib")]);
                 let lib_dirs = lib_dirs.into_iter().filter(|folder| holds_aarch64(folder)).collect();
-                Self {
-                    name: own.include_dirs.first().and_then(|folder| name_of(folder)),
-                    include_dirs: own.include_dirs,
-                    lib_dirs,
-                }
+                Self { name: own.include_dirs.first().and_then(|folder| name_of(folder)), lib_dirs, ..own }
             }
         })
     }
