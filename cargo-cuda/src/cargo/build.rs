@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
 use cargo_metadata::{BuildScript, Message, TargetKind};
 use cuda_build::manifest::BuildRecord;
+use cuda_build_toolkit::TOO_MUCH_CODE;
 
 use super::environment::Environment;
 use super::foreign::Foreign;
@@ -81,7 +83,7 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
     adjust(&mut command);
     let (mut foreign, started) = (Foreign::new(selection, &environment, &mut command), SystemTime::now());
     let (messages, mut cleaned) = (Messages::new(selection), Vec::new());
-    let Attempt { succeeded, mut built, held, .. } = loop {
+    let Attempt { succeeded, mut built, held, is_too_large, .. } = loop {
         let attempt = run_once(&mut command, &messages, started)?;
         // Stale code can be what made a build fail, so a failed one is examined too.
         let stale = foreign.examine(&attempt.runs, &attempt.built.scripts)?;
@@ -103,6 +105,10 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
             built
         }),
         (true, Some(failure)) => Err(failure),
+        (false, None) if is_too_large => {
+            Err(Failure::new(Exit::BuildFailed, "the build failed: the program is too large to link")
+                .help(TOO_MUCH_CODE))
+        }
         (false, None) => Err(Failure::new(Exit::BuildFailed, "the build failed")),
         (false, Some(cause)) => Err(Failure {
             exit: Exit::BuildFailed,
@@ -121,14 +127,21 @@ struct Attempt {
     /// Cargo's message for each build script.
     runs: Vec<BuildScript>,
     held: Held,
+    /// Whether the linker could not reach from one part of a program to another.
+    is_too_large: bool,
 }
 
 fn run_once(command: &mut Command, messages: &Messages<'_>, started: SystemTime) -> Result<Attempt> {
     let (progress, log) = (ProgressWatcher::start(command), Log::start(command)?);
+    let is_too_large = AtomicBool::new(false);
+    // rustc's messages are on stdout if they are JSON.
+    let look = |line: &String| _ = is_too_large.fetch_or(is_offset_overflow(line), Ordering::Relaxed);
     let (status, from_cargo, held) = process::with_readers(
         command,
-        |stdout| process::lines(stdout).filter_map(|line| messages.take_in(line)).collect::<Vec<_>>(),
-        |stderr| Held::filter(process::lines(stderr).filter(|line| !is_about_runner(line)), messages, &log),
+        |stdout| process::lines(stdout).inspect(look).filter_map(|line| messages.take_in(line)).collect::<Vec<_>>(),
+        |stderr| {
+            Held::filter(process::lines(stderr).inspect(look).filter(|line| !is_about_runner(line)), messages, &log)
+        },
     )?;
     drop(progress);
     if ui::common().verbose > 0 {
@@ -138,7 +151,12 @@ fn run_once(command: &mut Command, messages: &Messages<'_>, started: SystemTime)
     let failed = if succeeded { Vec::new() } else { failed_scripts(&from_cargo, &log) };
     let collected = collect(from_cargo, started);
     let (built, runs) = if succeeded { collected? } else { collected.unwrap_or_default() };
-    Ok(Attempt { succeeded, built, runs: [runs, failed].concat(), held })
+    Ok(Attempt { succeeded, built, runs: [runs, failed].concat(), held, is_too_large: is_too_large.into_inner() })
+}
+
+/// In the words of GNU ld, and of lld and mold.
+fn is_offset_overflow(line: &str) -> bool {
+    line.contains("relocation truncated to fit") || (line.contains("relocation R_") && line.contains(" out of range"))
 }
 
 /// The messages that Cargo would have sent for the scripts that called nvcc and did not end well.

@@ -1,5 +1,6 @@
 //! Running Cargo for build scripts that do not use cuda-build: with the launcher, and again where they are stale.
 
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
@@ -9,6 +10,7 @@ use cargo_metadata::{BuildScript, PackageId};
 use cuda_build::{ArchList, Archs, Report};
 use cuda_build_engine::Store;
 use cuda_build_toolkit::arch::{ListRequest, Support};
+use cuda_build_toolkit::gpu::Driver;
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Env, NoMemo, Toolkit};
 
@@ -120,10 +122,14 @@ impl<'a> Foreign<'a> {
     pub fn conclude(&self) -> Result<Vec<Script>> {
         // Some verbs run Cargo several times.
         static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
-        let mut scripts = Vec::new();
+        let (mut scripts, driver) = (Vec::new(), LazyCell::new(Driver::find));
         for (outputs, launcher) in self.outputs.iter().zip(self.environment.launcher.iter().cycle()) {
             let (package_id, out_dir) = (outputs.package_id.clone(), outputs.out_dir.clone());
-            for text in outputs.warnings().iter().map(|text| format!("{}: {text}", package_name(&package_id))) {
+            let is_new_here = outputs.has_run() && self.selection.target.is_empty();
+            let refusal = is_new_here.then(|| outputs.refusal(driver.as_ref()?, &launcher.toolkit)).flatten();
+            for text in
+                outputs.warnings().iter().chain(&refusal).map(|text| format!("{}: {text}", package_name(&package_id)))
+            {
                 if lock(&WARNED).insert(text.clone()) {
                     ui::warning(ui::plain(&text));
                 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cuda_build::{Arch, Archs, Target, Variant};
+use cuda_build_toolkit::Toolkit;
 use cuda_build_toolkit::glob::glob_matches;
+use cuda_build_toolkit::gpu::Driver;
 use cuda_build_toolkit::names::kernel_matches;
 
 use super::code::Unit;
@@ -41,16 +43,33 @@ impl Request<'_> {
 }
 
 impl Outputs {
-    /// A line for each module that lacks code.
-    pub fn gaps(&self, request: &Request<'_>) -> BTreeSet<String> {
-        // A script may make a bare file of the same kernels for each architecture, and choose when the program runs.
+    /// The units that `is_meant`, in groups of which a GPU needs one. A script may make a bare file of the same kernels
+    /// for each architecture, and choose when the program runs.
+    fn modules(&self, is_meant: impl Fn(&Unit) -> bool) -> Vec<Vec<&Unit>> {
         let (mut groups, mut bare) = (Vec::new(), BTreeMap::<BTreeSet<&String>, Vec<&Unit>>::new());
-        for unit in self.units().filter(|unit| !request.excuses(unit)) {
+        for unit in self.units().filter(|unit| is_meant(unit)) {
             match unit.is_bare && !unit.symbols.is_empty() {
                 true => bare.entry(unit.symbols.iter().collect()).or_default().push(unit),
                 false => groups.push(vec![unit]),
             }
         }
+        groups.extend(bare.into_values());
+        groups
+    }
+
+    /// Why `driver` would refuse this code, which `toolkit` made.
+    pub fn refusal(&self, driver: &Driver, toolkit: &Toolkit) -> Option<String> {
+        let list = |group: Vec<&Unit>| {
+            let machine_code = Vec::from_iter(group.iter().flat_map(|unit| unit.machine_code.clone()));
+            Archs::of_images(&machine_code, &Vec::from_iter(group.iter().flat_map(|unit| unit.ptx.clone())), "")
+        };
+        // Prebuilt code may be of any release.
+        self.records().next()?;
+        driver.refusal(toolkit.version(), &Vec::from_iter(self.modules(|_| true).into_iter().filter_map(list)))
+    }
+
+    /// A line for each module that lacks code.
+    pub fn gaps(&self, request: &Request<'_>) -> BTreeSet<String> {
         let line = |group: Vec<&Unit>| {
             let lacks = |target: &&Target| !group.iter().any(|unit| request.is_covered(unit, target));
             let missing: Vec<Arch> = request.archs.targets().iter().filter(lacks).map(|target| target.arch).collect();
@@ -61,7 +80,7 @@ impl Outputs {
             (!missing.is_empty()).then(|| format!("{name} has {has}, and lacks {}", joined(&missing, " ")))
         };
         let unreadable = self.unreadable.iter().map(|failure| failure.message.clone());
-        groups.into_iter().chain(bare.into_values()).filter_map(line).chain(unreadable).collect()
+        self.modules(|unit| !request.excuses(unit)).into_iter().filter_map(line).chain(unreadable).collect()
     }
 
     /// What the user can do about the gaps.
