@@ -10,6 +10,7 @@ mod faults;
 mod freshness;
 mod linking;
 mod loader;
+mod machines;
 mod messages;
 mod moved_lines;
 mod omissions;
