@@ -18,8 +18,9 @@ pub(crate) fn drop_foreign_warnings(message: &mut Message, toolkit_headers: &[Pa
     }
     // The lines that say where a message comes from stand before it, and its source and notes after it.
     let (mut kept, mut context, mut is_dropped) = (String::new(), String::new(), false);
-    for line in message.stderr.split_inclusive('\n') {
-        let is_source = line.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(' ');
+    let lines = Vec::from_iter(message.stderr.split_inclusive('\n'));
+    for (at, &line) in lines.iter().enumerate() {
+        let is_source = is_source(&lines, at);
         let is_context = match is_source {
             true => !context.is_empty(),
             false => line.starts_with("In ") || line.trim_end().ends_with(':') || line.contains(":   required "),
@@ -37,6 +38,15 @@ pub(crate) fn drop_foreign_warnings(message: &mut Message, toolkit_headers: &[Pa
         context.clear();
     }
     message.stderr = kept + &context;
+}
+
+/// Whether a line quotes or marks source code. Before version 17, clang gives those no margin.
+fn is_source(lines: &[&str], at: usize) -> bool {
+    let is_caret = |at: usize| lines.get(at).is_some_and(|line| line.trim_matches([' ', '~', '\n']) == "^");
+    let line = lines[at];
+    let has_margin = line.starts_with(' ') || line.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with(" |");
+    let is_fix = is_caret(at.wrapping_sub(1)) && !line.contains(':') && !line.ends_with(" generated.\n");
+    has_margin || is_caret(at) || is_caret(at + 1) || is_fix
 }
 
 fn is_foreign(line: &str, toolkit_headers: &[PathBuf]) -> bool {
