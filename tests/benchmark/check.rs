@@ -1,14 +1,12 @@
 //! `cargo cuda check` against `cargo cuda build`, after an edit that changes the code.
 
-use cuda_tests::Run;
-
-use crate::workload::{ARCHS, FATBINS, Workload, seconds};
+use crate::workload::{ARCHS, FATBINS, Workload, time};
 
 pub fn run() {
     let project = Workload::ours(&FATBINS, "compile_fatbin").project;
     let flags = format!("-j2 --archs {}", ARCHS.map(|arch| arch.to_string()).join(","));
-    let time = |mut command: std::process::Command| seconds(|| drop(command.ok()));
-    let (build, check) = (|| time(project.cargo_cuda(&format!("build {flags}"))), || time(project.check(&flags)));
+    let (build, check) =
+        (|| time(&mut project.cargo_cuda(&format!("build {flags}"))), || time(&mut project.check(&flags)));
     let mut edits = 0;
     let mut add_kernel = |file: &str| {
         edits += 1;
@@ -23,7 +21,11 @@ pub fn run() {
         add_kernel(file);
         let before = check();
         add_kernel(file);
-        let (built, checked) = (build(), (before + check()) / 2.0);
-        println!("{file:24} build {built:7.2} s   check {checked:6.2} s   {:6.2} times as fast", built / checked);
+        let (built, after) = (build(), check());
+        for (at, clock) in ["elapsed", "CPU"].into_iter().enumerate() {
+            let (built, checked) = (built[at], (before[at] + after[at]) / 2.0);
+            let ratio = built / checked;
+            println!("{file:18} {clock:7} build {built:7.2} s   check {checked:6.2} s   {ratio:6.2} times as fast");
+        }
     }
 }

@@ -2,22 +2,9 @@
 
 use cuda_tests::{Project, Run};
 
-use crate::workload::seconds;
+use crate::workload::time;
 
 const PROBES: u32 = 200;
-
-/// The processor time of the children that have ended, in seconds. Linux counts it in hundredths.
-fn processor_time() -> f64 {
-    let status = std::fs::read_to_string("/proc/self/stat").unwrap();
-    let fields = status.rsplit_once(") ").unwrap().1.split(' ').skip(13).take(2);
-    fields.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
-}
-
-/// Wall time and processor time.
-fn time(command: &mut std::process::Command) -> [f64; 2] {
-    let before = processor_time();
-    [seconds(|| drop(command.ok())), processor_time() - before]
-}
 
 pub fn run() {
     let project = Project::new("");

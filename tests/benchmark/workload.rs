@@ -30,6 +30,19 @@ pub fn seconds(work: impl FnOnce()) -> f64 {
     started.elapsed().as_secs_f64()
 }
 
+/// The processor time of the children that have ended, in seconds. Linux counts it in hundredths.
+fn processor_time() -> f64 {
+    let status = std::fs::read_to_string("/proc/self/stat").unwrap();
+    let fields = status.rsplit_once(") ").unwrap().1.split(' ').skip(13).take(2);
+    fields.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+}
+
+/// Wall time and processor time.
+pub fn time(command: &mut Command) -> [f64; 2] {
+    let before = processor_time();
+    [seconds(|| drop(command.ok())), processor_time() - before]
+}
+
 pub fn archs(with_103: bool) -> Vec<u32> {
     let mut archs: Vec<u32> = ARCHS.into_iter().chain(with_103.then_some(103)).collect();
     archs.sort_unstable();
