@@ -7,7 +7,7 @@ use crate::failure::{Exit, Result};
 use crate::project;
 use crate::sanitize::monitor::wrapper;
 use crate::{
-    build, cache, check, debug, doctor, env, matrix, objdump, profile, prune, report, run, sanitize, setup, ui,
+    build, cache, check, debug, doctor, env, matrix, new, objdump, profile, prune, report, run, sanitize, setup, ui,
 };
 
 /// Build, sanitize, profile, inspect and prune the CUDA code in Rust programs
@@ -22,6 +22,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Verb {
+    New(new::Args),
     Build(build::Args),
     Check(check::Args),
     Run(run::RunArgs),
@@ -69,6 +70,7 @@ pub fn run() -> Result<Exit> {
     project::init(matches.subcommand().map_or(&matches, |(_, flags)| flags));
     ui::init(cli.common, project::config().text(&["term", "color"]).as_deref());
     match cli.verb {
+        Verb::New(args) => new::run(&args),
         Verb::Build(args) => build::run(&args),
         Verb::Check(args) => check::run(&args),
         Verb::Run(args) => run::run(&args),

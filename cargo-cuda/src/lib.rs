@@ -29,6 +29,7 @@ mod debug;
 mod doctor;
 mod env;
 mod matrix;
+mod new;
 mod objdump;
 mod profile;
 mod prune;

@@ -46,10 +46,14 @@ pub use cuda_build_engine::Paths;
 pub use cuda_build_toolkit::arch::{Arch, ArchList, Archs, IntoArchList, Target, Variant};
 pub use cuda_build_toolkit::usage::Kernel;
 pub use cuda_build_toolkit::{Error, ErrorKind, Layout};
-pub use pipeline::Output;
+pub use pipeline::{Output, local_gpus};
 #[doc(hidden)]
 pub use report::kernel_lines;
 pub use settings::{Budget, Build, Cudart, DebugInfo, FileOptions, Report};
 pub use toolkit::Toolkit;
 #[doc(hidden)]
 pub use workspace::trimmed_folders;
+
+/// The folder that this crate was compiled in, from which `cargo cuda new` tells where it came from.
+#[doc(hidden)]
+pub const SOURCE_DIR: &str = env!("CARGO_MANIFEST_DIR");

@@ -9,6 +9,7 @@ mod library;
 mod manifests;
 mod manual;
 mod matrix;
+mod new;
 mod objdump;
 mod occupancy;
 mod packaging;

@@ -3,7 +3,7 @@
 use std::fs;
 
 use cuda_build::manifest::Manifest;
-use cuda_tests::{Headers, Project, Run, clean_command, conda_package, passes_on_gpu, repository};
+use cuda_tests::{Headers, Project, Run, actionlint, clean_command, passes_on_gpu, repository};
 use serde_json::{Value, json};
 
 const SCRIPT: &str = r#"
@@ -129,14 +129,10 @@ fn the_list_is_a_github_matrix_and_mistakes_get_suggestions() {
 
 #[test]
 fn the_workflow_in_the_manual_passes_actionlint() {
-    let prefix = conda_package("actionlint", &["actionlint", "shellcheck"]);
     let manual = fs::read_to_string(repository().join("docs/ci.md")).unwrap();
     let workflow = manual.split_once("```yaml\n").unwrap().1.split_once("```").unwrap().0;
     assert!(!workflow.contains("vars.") && !workflow.contains("secrets."), "a pull request from a fork has neither");
-    let folder = tempfile::tempdir().unwrap();
-    fs::write(folder.path().join("cuda.yml"), workflow).unwrap();
-    let mut actionlint = clean_command(prefix.join("bin/actionlint"));
-    actionlint.arg("-shellcheck").arg(prefix.join("bin/shellcheck")).arg("cuda.yml").current_dir(&folder).ok();
+    actionlint(workflow);
 }
 
 #[test]

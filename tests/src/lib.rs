@@ -12,6 +12,7 @@ pub mod script;
 mod seed;
 pub mod third_party;
 mod toolkits;
+mod workflow;
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -26,6 +27,7 @@ pub use sccache::Sccache;
 pub use script::{Answer, Call, FileOption, Limit, Script, Spec};
 pub use seed::seed_target_folder;
 pub use toolkits::{Cuda, conda_package, toolkits_home};
+pub use workflow::actionlint;
 
 /// The root of the repository.
 pub fn repository() -> &'static Path {

@@ -2,7 +2,7 @@
 
 mod build;
 mod environment;
-mod executable;
+pub mod executable;
 mod failed_script;
 mod foreign;
 pub mod input;

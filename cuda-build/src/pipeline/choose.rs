@@ -18,6 +18,10 @@ pub(super) fn find_toolkit(env: &Env, watch: &mut Watch) -> Result<Toolkit> {
     found
 }
 
+pub(super) fn is_cross(env: &Env) -> bool {
+    env.unwatched("TARGET") != env.unwatched("HOST")
+}
+
 /// The variable that asks for placeholders, if one does.
 pub(super) fn skipped_by(env: &Env) -> Option<&'static str> {
     let is_set = |name: &&str| {
@@ -70,8 +74,8 @@ impl<'a> Lists<'a> {
     pub(super) fn new(env: &Env, settings: &Settings, toolkit: Option<&'a Toolkit>) -> Result<Self> {
         let script = settings.common.archs.clone().transpose().map_err(|error| error.within("in build.rs"))?;
         let gpus = Gpus { toolkit, found: std::cell::OnceCell::new() };
-        let is_cross = env.unwatched("TARGET") != env.unwatched("HOST");
-        let request = ListRequest::choose(env, script.as_ref(), &|| if is_cross { Vec::new() } else { gpus.get() })?;
+        let request =
+            ListRequest::choose(env, script.as_ref(), &|| if is_cross(env) { Vec::new() } else { gpus.get() })?;
         Ok(Self { toolkit, request, min: settings.common.min_arch, gpus })
     }
 

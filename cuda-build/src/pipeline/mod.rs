@@ -17,7 +17,7 @@ use cuda_build_engine::{Paths, interrupt};
 use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Env, Error, Platform, Result, TOO_MUCH_CODE, files};
-pub use output::Output;
+pub use output::{Output, local_gpus};
 
 use crate::cargo::CargoVariables;
 use crate::directive::{self, Directive};

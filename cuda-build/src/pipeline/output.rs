@@ -9,10 +9,10 @@ use crate::manifest::{BuildRecord, Product};
 use crate::settings::Build;
 use crate::toolkit::Toolkit;
 use crate::watch::Watch;
-use cuda_build_toolkit::Env;
 use cuda_build_toolkit::Error;
-use cuda_build_toolkit::arch::Archs;
+use cuda_build_toolkit::arch::{Arch, Archs};
 use cuda_build_toolkit::usage::Kernel;
+use cuda_build_toolkit::{Env, gpu};
 
 /// What a build made.
 ///
@@ -160,6 +160,24 @@ impl Toolkit {
     pub fn find() -> Result<Self, Error> {
         watching(choose::find_toolkit).map(Self)
     }
+}
+
+/// The compute capabilities of this machine's GPUs, in order and each once. There are none in a cross build.
+///
+/// Cargo cannot see a GPU come or go, so it does not run the script again for that.
+///
+/// ```no_run
+/// // In the crate: #[cfg_attr(not(gpu), ignore = "needs a GPU")]
+/// println!("cargo::rustc-check-cfg=cfg(gpu)");
+/// if !cuda_build::local_gpus().is_empty() {
+///     println!("cargo::rustc-cfg=gpu");
+/// }
+/// ```
+pub fn local_gpus() -> Vec<Arch> {
+    watching(|env, watch| match choose::is_cross(env) {
+        true => Vec::new(),
+        false => gpu::local_gpus(choose::find_toolkit(env, watch).ok().as_ref().map(|toolkit| toolkit.nvcc())),
+    })
 }
 
 /// Asks a question, and in a build script tells Cargo what the answer depends on.

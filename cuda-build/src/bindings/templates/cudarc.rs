@@ -4,7 +4,7 @@ macro_rules! cuda_bindings_for_cudarc {
         #[allow(unused_imports)]
         pub use self::cuda_bindings_cudarc::{KernelArgs, Slices, launch};
 
-        #[allow(dead_code, unsafe_code, clippy::all, clippy::pedantic)]
+        #[allow(dead_code, unsafe_code, unused_imports, clippy::all, clippy::pedantic)]
         mod cuda_bindings_cudarc {
             use ::cudarc::driver::{self, DeviceRepr, LaunchArgs, PushKernelArg, ValidAsZeroBits};
 
