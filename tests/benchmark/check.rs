@@ -3,29 +3,25 @@
 use crate::workload::{ARCHS, FATBINS, Workload, time};
 
 pub fn run() {
-    let project = Workload::ours(&FATBINS, "compile_fatbin").project;
+    // The check of one architecture has a crate and a cache of its own, since it would do a part of the other's work.
+    let [project, other] = [(); 2].map(|()| Workload::ours(&FATBINS, "compile_fatbin").project);
     let flags = format!("-j2 --archs {}", ARCHS.map(|arch| arch.to_string()).join(","));
-    let (build, check) =
-        (|| time(&mut project.cargo_cuda(&format!("build {flags}"))), || time(&mut project.check(&flags)));
-    let mut edits = 0;
-    let mut add_kernel = |file: &str| {
-        edits += 1;
+    let mut commands =
+        [project.check(&flags), project.cargo_cuda(&format!("build {flags}")), other.check("-j2 --archs 80")];
+    let _cold = commands.each_mut().map(time);
+    for (edit, file) in ["reduce.cu", "affine.cu", "compatibility.cuh"].into_iter().enumerate() {
         let kernel =
-            format!("\n#ifndef ADDED_{edits}\n#define ADDED_{edits}\n__global__ void added_{edits}() {{}}\n#endif\n");
-        let path = project.path("cuda").join(file);
-        project.write(&path, [std::fs::read(&path).unwrap(), kernel.into_bytes()].concat());
-    };
-    let _cold = (build(), check());
-    for file in ["reduce.cu", "affine.cu", "compatibility.cuh"] {
-        // A shared machine's speed drifts, so the check is timed on both sides of the build.
-        add_kernel(file);
-        let before = check();
-        add_kernel(file);
-        let (built, after) = (build(), check());
+            format!("\n#ifndef ADDED_{edit}\n#define ADDED_{edit}\n__global__ void added_{edit}() {{}}\n#endif\n");
+        for project in [&project, &other] {
+            let path = project.path("cuda").join(file);
+            project.write(&path, std::fs::read_to_string(&path).unwrap() + &kernel);
+        }
+        let times = commands.each_mut().map(time);
         for (at, clock) in ["elapsed", "CPU"].into_iter().enumerate() {
-            let (built, checked) = (built[at], (before[at] + after[at]) / 2.0);
-            let ratio = built / checked;
-            println!("{file:18} {clock:7} build {built:7.2} s   check {checked:6.2} s   {ratio:6.2} times as fast");
+            let [all, built, one] = times.map(|both| both[at]);
+            let against_build = |checked: f64| format!("{checked:6.2} s, {:5.2} times as fast", built / checked);
+            let (all, one) = (against_build(all), against_build(one));
+            println!("{file:18} {clock:7} build {built:7.2} s   check {all}   of sm_80 alone {one}");
         }
     }
 }
