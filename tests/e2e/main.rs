@@ -2,6 +2,7 @@
 
 mod cargo_config;
 mod check;
+mod cross;
 mod debug;
 mod device_code;
 mod launcher;

@@ -26,7 +26,7 @@ pub use run::{Ran, Run};
 pub use sccache::Sccache;
 pub use script::{Answer, Call, FileOption, Limit, Script, Spec};
 pub use seed::seed_target_folder;
-pub use toolkits::{Cuda, conda_package, toolkits_home};
+pub use toolkits::{Cuda, aarch64_runtime, conda_package, toolkits_home};
 pub use workflow::actionlint;
 
 /// The root of the repository.

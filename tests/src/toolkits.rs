@@ -111,3 +111,15 @@ pub fn conda_package(name: &str, packages: &[&str]) -> PathBuf {
     }
     prefix
 }
+
+/// The root of NVIDIA's wheel of the 13.2 runtime for aarch64.
+pub fn aarch64_runtime() -> PathBuf {
+    let folder = crate::lasting_dir("aarch64-runtime");
+    let (root, lock) = (folder.join("nvidia/cu13"), std::fs::File::create(folder.with_extension("lock")).unwrap());
+    lock.lock().unwrap();
+    if !root.join("lib/libcudart_static.a").exists() {
+        let flags = "-m pip install --upgrade --only-binary=:all: --platform manylinux2014_aarch64 --target";
+        Command::new("python3").args(flags.split(' ')).arg(&folder).arg("nvidia-cuda-runtime==13.2.*").ok();
+    }
+    root
+}

@@ -27,6 +27,7 @@ pub enum Ended {
 /// How one kind of child is stopped.
 pub trait StopPolicy {
     /// Whether the child leads a new process group. It then gets none of the terminal's signals, and must not read it.
+    #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has process groups"))]
     const OWN_GROUP: bool;
 
     fn is_cancelled(&self) -> bool {

@@ -1,8 +1,6 @@
 //! Other targets, other host compilers, and editors.
 
-use std::process::Command;
-
-use cuda_tests::{Cuda, Project, Run, Script, Spec, program};
+use cuda_tests::{Cuda, Project, Run, Script, Spec, aarch64_runtime, program};
 
 use super::{ONE, kernel};
 
@@ -13,12 +11,7 @@ fn cross_compiling_makes_aarch64_objects_that_link() {
     script.triple = "aarch64-unknown-linux-gnu".into();
     let source = "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }\nint main() { parent<<<1, 1>>>(); }";
     script.write("cuda/k.cu", source);
-    let runtime = cuda_tests::lasting_dir("aarch64-runtime");
-    let download = "-m pip install --upgrade --only-binary=:all: --platform manylinux2014_aarch64 nvidia-cuda-runtime==13.2.* --target";
-    let root = runtime.join("nvidia/cu13");
-    if !root.join("lib/libcudart_static.a").exists() {
-        Command::new("python3").args(download.split(' ')).arg(&runtime).ok();
-    }
+    let root = aarch64_runtime();
 
     for cuda in [Cuda::standard(), wheels] {
         script.cuda = cuda;

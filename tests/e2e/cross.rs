@@ -1,0 +1,47 @@
+//! Whole programs for aarch64, built by the real Cargo and started under QEMU.
+
+use std::path::Path;
+
+use cuda_tests::{Headers, Project, Run, aarch64_runtime, conda_package, program};
+
+const TARGET: &str = "aarch64-unknown-linux-gnu";
+
+#[test]
+#[ignore = "slow: installs a second Rust, and compiles cuda-build with it"]
+fn cargo_and_the_matrix_build_a_program_that_starts_on_aarch64() {
+    // A target's standard library serves only its own release of rustc.
+    let rust = conda_package("rust-aarch64", &["rust=1.94", &format!("rust-std-{TARGET}=1.94")]).join("bin");
+    let (linker, qemu) = (program(&["aarch64-linux-gnu-gcc"]), program(&["qemu-aarch64"]));
+    let project = Project::new("").with_headers(Headers::Few);
+    let entry = format!("[[workspace.metadata.cuda.matrix]]\nname = 'orin'\narchs = '87-real'\ntarget = '{TARGET}'");
+    project.package("", "demo", &entry, r#"Build::new().dir("cuda").rdc(true).compile("k")"#);
+    project.write(".cargo/config.toml", format!("[target.{TARGET}]\nlinker = {linker:?}"));
+    project.write("cuda/twice.cu", "__device__ int twice(int x) { return 2 * x; }").write(
+        "cuda/k.cu",
+        r#"#include <string>
+        __device__ int twice(int);
+        __global__ void k(int* out) { *out = twice(*out); }
+        extern "C" int value() { k<<<1, 1>>>(nullptr); return std::stoi("42") * (cudaGetLastError() != cudaSuccess); }"#,
+    );
+    let main = r#"extern "C" { fn value() -> i32; }
+        fn main() { print!("{} on {}", unsafe { value() }, std::env::consts::ARCH) }"#;
+    project.write("src/main.rs", main);
+
+    let target_dir = cuda_tests::lasting_dir("aarch64-target");
+    let variables = [
+        ("CARGO", rust.join("cargo")),
+        ("RUSTC", rust.join("rustc")),
+        ("CARGO_TARGET_DIR", target_dir.clone()),
+        ("CUDA_BUILD_TARGET_ROOT", aarch64_runtime()),
+    ];
+    let check = |built: &Path, image: &str| {
+        assert!(project.cuda.images(built).iter().all(|found| found == image));
+        assert_eq!(project.cuda.kernels(built), ["_Z1kPi".to_owned()].into());
+        project.command(&qemu).args(["-L", "/usr/aarch64-linux-gnu"]).arg(built).ok().says("42 on aarch64");
+    };
+    let mut cargo = project.command(rust.join("cargo"));
+    cargo.args(["build", "--target", TARGET]).envs(variables.clone()).env("CUDA_ARCHS", "90-real").ok();
+    check(&target_dir.join(TARGET).join("debug/demo"), "sm_90");
+    project.cargo_cuda("matrix --out-dir dist").envs(variables).ok();
+    check(&project.path("dist/orin/demo"), "sm_87");
+}
