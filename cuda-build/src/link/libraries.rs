@@ -90,7 +90,12 @@ impl<'a> Libraries<'a> {
         files::reset_dir(links)?;
         let (mut names, mut lines) = (Vec::<String>::new(), LinkLines::default());
         let mut search: Vec<PathBuf> = self.tools.folders.lib_dirs.clone();
-        for name in settings.libraries.iter().map(String::as_str).chain(extra.iter().copied()).chain(cudart) {
+        let mut asked = Vec::from_iter(settings.libraries.iter().map(String::as_str));
+        // Some releases of CUTLASS call the driver for TMA. The linker drops it from a program that does not.
+        if settings.cutlass && !asked.contains(&"cuda") && !self.platform.crt_static {
+            asked.push("cuda");
+        }
+        for name in asked.into_iter().chain(extra.iter().copied()).chain(cudart) {
             if name == "cuda" && !self.platform.is_msvc() {
                 names.push(self.driver(links, &mut search)?);
                 continue;

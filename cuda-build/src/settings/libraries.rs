@@ -25,6 +25,7 @@ impl Build {
     }
 
     /// Puts CUTLASS's headers on the search path, and gives nvcc the `--expt-relaxed-constexpr` that they need.
+    /// The driver is linked if they call it.
     ///
     /// They are those that `CUTLASS_ROOT` names, or that `cargo cuda setup --with cutlass` installed.
     ///

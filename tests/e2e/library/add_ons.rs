@@ -54,6 +54,26 @@ fn program(cuda: Cuda, spec: &Spec, fixture: &str, on_host: &[&str], on_gpu: &[&
     project
 }
 
+#[test]
+#[ignore = "slow: installs several gigabytes of libraries"]
+fn another_toolkit_of_that_major_release_uses_what_setup_installed() {
+    for (_, installed) in toolkits() {
+        let home = tempfile::tempdir().unwrap();
+        let folder = installed.root.ancestors().find(|folder| folder.parent().unwrap().ends_with("toolkits")).unwrap();
+        std::fs::create_dir(home.path().join("toolkits")).unwrap();
+        std::os::unix::fs::symlink(folder, home.path().join("toolkits/13.2-any")).unwrap();
+        std::fs::write(home.path().join("toolkits/current"), "13.2-any").unwrap();
+
+        let spec = Spec::new().link("nccl").link("cudnn").cutlass(true);
+        let run = |cuda| {
+            let project = program(cuda, &spec, "learning.cu", &["learning_versions"], &[]);
+            project.cargo("run -- host").envs(ONE).env("CARGO_CUDA_HOME", home.path()).run()
+        };
+        run(Cuda::standard()).says("learning_versions: ok");
+        run(Cuda::conda("12.9", &[])).says("setup --with nccl --version 12.9");
+    }
+}
+
 fn call_the_shared_libraries(on_gpu: GpuStep) {
     for (source, cuda) in toolkits() {
         for (name, libraries, functions) in [

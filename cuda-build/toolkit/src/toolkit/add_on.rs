@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::Toolkit;
+use super::{Managed, Toolkit};
 use crate::base::env::Env;
 use crate::base::error::{Error, Result};
 
@@ -44,8 +44,8 @@ impl AddOn {
         [Self::NCCL, Self::CUDNN].into_iter().find(|add_on| name.starts_with(add_on.name))
     }
 
-    /// Looks at its variable, beside the toolkit's libraries in `lib_dirs`, in the toolkit, then in the system.
-    /// `processor` starts the target's triple.
+    /// Looks at its variable, beside the toolkit's libraries in `lib_dirs`, in the toolkit, in what `cargo cuda setup`
+    /// installed, then in the system. `processor` starts the target's triple.
     pub fn find(self, toolkit: &Toolkit, lib_dirs: &[PathBuf], processor: &str, env: &Env) -> Result<AddOnFolders> {
         let Self { name, variable, header, .. } = self;
         if let Some(root) = env.path(variable) {
@@ -54,10 +54,20 @@ impl AddOn {
                     .help(format!("set {variable} to the folder that holds {name}'s `include`, or unset it"))
             });
         }
+        let is_headers = name == Self::CUTLASS.name;
+        // A toolkit of the system's gets its add-ons from there too. A library serves one major release.
+        let installed = Managed::from_env(env).and_then(|managed| {
+            let release = managed.folder().join(format!("{}.", toolkit.version().major));
+            managed
+                .current()
+                .filter(|root| is_headers || root.to_string_lossy().starts_with(&*release.to_string_lossy()))
+        });
         let mut roots: Vec<&Path> = lib_dirs.iter().filter_map(|folder| folder.parent()).collect();
         // These hold libraries for this machine's processor alone.
-        if processor == std::env::consts::ARCH || name == Self::CUTLASS.name {
-            roots.extend([toolkit.root(), Path::new("/usr/local")]);
+        if processor == std::env::consts::ARCH || is_headers {
+            roots.extend(
+                [Some(toolkit.root()), installed.as_deref(), Some(Path::new("/usr/local"))].into_iter().flatten(),
+            );
         }
         roots.push(Path::new("/usr"));
         let in_wheel = |root: &Path| {
@@ -65,10 +75,12 @@ impl AddOn {
             self.in_root(&packages.join(self.wheel), processor)
         };
         roots.iter().find_map(|root| self.in_root(root, processor).or_else(|| in_wheel(root))).ok_or_else(|| {
+            let semver::Version { major, minor, .. } = toolkit.version();
+            let version = if is_headers { String::new() } else { format!(" --version {major}.{minor}") };
             Error::toolchain(format!("{name} was not found"))
                 .note(format!("looked for {header} with {toolkit} in {}, and in the system", toolkit.root().display()))
                 .help(format!(
-                    "run `cargo cuda setup --with {name}`, or set {variable} to the folder that holds its `include`"
+                    "run `cargo cuda setup --with {name}{version}`, or set {variable} to the folder that holds its `include`"
                 ))
         })
     }
