@@ -48,13 +48,16 @@ fn the_verbs_use_the_pins_and_flags_and_variables_outrank_them() {
 }
 
 #[test]
-fn a_pin_that_is_missing_or_mistyped_stops_the_build() {
+fn a_pin_that_is_missing_or_mistyped_is_named() {
     let missing = project(&Spec::new(), "[package.metadata.cuda]\ntoolkit = '12.3'\nwith = ['nccl']");
     for arguments in ["build", "doctor"] {
         let ran = verb(&missing, &missing.outside("home"), arguments).exits(3);
         ran.says("the pinned CUDA 12.3 with nccl is not installed").says("run `cargo cuda setup`");
     }
     verb(&missing, &missing.outside("home"), "setup --from wheels").exits(3).says("wheels for CUDA 12.3");
+
+    let lacking = project(&Spec::new(), "[package.metadata.cuda]\nwith = ['cusolver-static', 'cutlass']");
+    lacking.cargo_cuda("doctor").ok().says("CUDA 13.2 lacks cusolver-static, cutlass").says("unset any variable");
 
     let mistyped = project(&Spec::new(), "[workspace.metadata.cuda]\ntookit = '13.2'");
     for arguments in ["build", "setup", "matrix --list"] {
@@ -71,4 +74,9 @@ fn a_clone_builds_with_one_command() {
     let home = project.outside("home");
     verb(&project, &home, "build --setup").ok().says("Installing CUDA 12.9 with cutlass").says("1 kernel");
     verb(&project, &home, "build --setup").ok().never_says("Installing").never_says("Compiling");
+
+    // A container names its own toolkit, which has no CUTLASS.
+    let mut named = project.cargo_cuda("build --setup");
+    let ran = named.env("CARGO_CUDA_HOME", project.outside("other home")).ok();
+    ran.says("Installing CUDA 13.2 with cutlass").says("outranks the pinned 12.9").says("1 kernel");
 }

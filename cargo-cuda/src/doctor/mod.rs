@@ -1,6 +1,7 @@
 //! `cargo cuda doctor`
 
 mod checks;
+mod pins;
 mod render;
 pub mod trial;
 
@@ -56,6 +57,8 @@ pub fn run(args: &Args) -> Result<Exit> {
     // A compiler that does not fit is said once.
     checks.extend(trial.filter(|_| checks[1].status != Status::Error));
     checks.extend(Tool::ALL.map(|tool| checks::tool(tool, usable(tool))));
+    let pinned = crate::project::pins()?;
+    checks.extend(toolkit.and_then(|toolkit| pins::check(pinned, toolkit, &env)));
 
     for check in &checks {
         match args.message_format {

@@ -13,6 +13,9 @@ use serde::{Deserialize, Serialize};
 pub struct Release(pub u64, pub u64);
 
 impl Release {
+    /// The oldest that `cargo cuda setup` installs.
+    pub const OLDEST: Self = Self(12, 1);
+
     pub fn of(toolkit: &Toolkit) -> Self {
         Self(toolkit.version().major, toolkit.version().minor)
     }
@@ -31,7 +34,7 @@ impl FromStr for Release {
         let numbers =
             || text.split_once('.').and_then(|(major, minor)| Some(Self(major.parse().ok()?, minor.parse().ok()?)));
         numbers()
-            .filter(|release| *release >= Self(12, 1))
+            .filter(|release| *release >= Self::OLDEST)
             .ok_or_else(|| "give a release from 12.1 on, such as 13.2".into())
     }
 }
@@ -84,6 +87,11 @@ impl fmt::Display for Part {
 }
 
 impl Part {
+    /// Whether it also serves toolkits other than the one that it was installed with.
+    pub fn is_add_on(self) -> bool {
+        matches!(self, Self::Cudnn | Self::Nccl | Self::Cutlass)
+    }
+
     /// Whether a build with `toolkit` finds this part, however the two were installed.
     pub fn is_in(self, toolkit: &Toolkit, env: &Env) -> bool {
         let header = |name: &str| toolkit.include_dirs().iter().any(|folder| folder.join(name).is_file());

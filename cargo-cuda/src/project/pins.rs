@@ -84,9 +84,21 @@ impl Pins {
         self.toolkit.is_none() && self.with.is_empty() && self.archs.is_none()
     }
 
-    /// Whether no variable names a toolkit, and none that is installed has all that is pinned.
-    pub fn needs_setup(&self, env: &Env) -> bool {
-        named_by(env).is_none() && !self.installed(env).iter().any(|toolkit| self.is_complete(toolkit, env))
+    /// The release and the parts to install, unless builds find all that is pinned.
+    pub fn to_install(&self, env: &Env) -> Option<(Option<Release>, Vec<Part>)> {
+        if named_by(env).is_none() {
+            let is_installed = self.installed(env).iter().any(|toolkit| self.is_complete(toolkit, env));
+            return (!is_installed).then(|| (self.toolkit, self.with.clone()));
+        }
+        // The toolkit that a variable names stays in use, and only add-ons can be given to it.
+        let named = Toolkit::find_in(env).ok()?;
+        let add_ons: Vec<Part> = self.missing_from(&named, env).filter(|part| part.is_add_on()).collect();
+        (!add_ons.is_empty()).then(|| (Some(Release::of(&named).max(Release::OLDEST)), add_ons))
+    }
+
+    /// The pinned parts that a build with `toolkit` does not find.
+    pub fn missing_from(&self, toolkit: &Toolkit, env: &Env) -> impl Iterator<Item = Part> {
+        self.with.iter().copied().filter(|part| !part.is_in(toolkit, env))
     }
 
     /// The variable that leads build scripts to the pinned toolkit, if they need one and `env` does not outrank it.
@@ -155,7 +167,7 @@ impl Pins {
     }
 
     fn is_complete(&self, toolkit: &Toolkit, env: &Env) -> bool {
-        self.with.iter().all(|part| part.is_in(toolkit, env))
+        self.missing_from(toolkit, env).next().is_none()
     }
 }
 

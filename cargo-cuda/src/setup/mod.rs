@@ -40,8 +40,8 @@ pub fn if_needed(arch_lists: &[String]) -> Result<()> {
     if !arch_lists.is_empty() {
         env.set("CUDA_ARCHS", arch_lists.join(",").into());
     }
-    if pins.needs_setup(&env) {
-        install(&Request { pinned: pins.toolkit, parts: pins.with.clone(), ..Request::default() }, &env)?;
+    if let Some((pinned, parts)) = pins.to_install(&env) {
+        install(&Request { pinned, parts, ..Request::default() }, &env)?;
     }
     Ok(())
 }
