@@ -2,6 +2,7 @@
 //!
 //! Arguments name the sections to run; without any, all run.
 
+mod bindings;
 mod candle;
 mod check;
 mod edits;
@@ -18,6 +19,7 @@ const SECTIONS: [(&str, fn()); 13] = [
     ("fatbins", fatbins),
     ("edits", edits::run),
     ("one-file", one_file),
+    ("bindings", bindings::run),
     ("check", check::run),
     ("library", peers::library),
     ("cudaforge", peers::cudaforge),

@@ -172,6 +172,8 @@ fn every_kernel_of_candle_has_the_parameters_of_its_cubin() {
     let sources = Spec::new().dir(candle().join("src")).std("c++17").flag("--expt-relaxed-constexpr");
     let sources =
         sources.bindings(true).bindings_copy("k.json").compress(false).debug_info(cuda_build::DebugInfo::None);
+    // Optimising takes nine tenths of the time, and moves no parameter.
+    let sources = sources.flag("--Ofast-compile=max");
     let jobs = std::thread::available_parallelism().unwrap().get();
     let script = Script::new([sources.compile_fatbin("k")]).with_jobs(jobs);
     let items = items(&script, "90-real");
