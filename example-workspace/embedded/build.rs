@@ -1,3 +1,3 @@
 fn main() {
-    cuda_build::Build::new().dir("cuda").compile_fatbin("fatbins");
+    cuda_build::Build::new().dir("cuda").bindings(true).bindings_copy("bindings.json").compile_fatbin("fatbins");
 }

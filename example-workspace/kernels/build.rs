@@ -1,5 +1,11 @@
 use cuda_build::{Budget, Build};
 
 fn main() {
-    Build::new().dir("cuda").export_include("include").budget(Budget::new().spill_bytes(0)).compile("kernels");
+    Build::new()
+        .dir("cuda")
+        .export_include("include")
+        .budget(Budget::new().spill_bytes(0))
+        .bindings(true)
+        .bindings_copy("bindings.json")
+        .compile("kernels");
 }

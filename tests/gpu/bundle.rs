@@ -43,6 +43,7 @@ pub fn pack() -> PathBuf {
         fs::copy(program.unwrap(), root.join(name)).unwrap();
     };
     take("build -p app", "", "app");
+    take("build -p nested", "", "nested");
     take("build -p faults", "", "faults-lines");
     take("test -p faults --test cases --no-run", "", "cases");
     take("build -p faults", "full", "faults-debug");

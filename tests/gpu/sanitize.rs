@@ -61,12 +61,18 @@ fn a_clean_program_passes() {
 
 #[test]
 #[cfg_attr(not(gpu), ignore = "needs a GPU")]
-fn app_is_clean_as_far_as_it_can_be_checked() {
+fn app_is_clean_under_every_tool() {
+    bundle::get().command("sanitize", "--tool all --file app").ok();
+}
+
+#[test]
+#[cfg_attr(not(gpu), ignore = "needs a GPU")]
+fn dynamic_parallelism_is_clean_as_far_as_it_can_be_checked() {
     let bundle = bundle::get();
-    bundle.command("sanitize", "--file app").ok();
+    bundle.command("sanitize", "--file nested").ok();
     // Only memcheck can follow its dynamic parallelism.
     each(&["racecheck", "initcheck", "synccheck"], |tool| {
-        let ran = recorded(bundle, &format!("partial-{tool}"), &format!("--tool {tool} --file app"), 3);
+        let ran = recorded(bundle, &format!("partial-{tool}"), &format!("--tool {tool} --file nested"), 3);
         ran.says("Dynamic Parallelism is not supported");
     });
 }

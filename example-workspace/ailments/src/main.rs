@@ -1,28 +1,26 @@
 //! Kernels with known ailments, and healthy ones beside them: `cargo cuda profile -p ailments --top 10`.
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_int};
 use std::process::ExitCode;
 
-unsafe extern "C" {
-    safe fn ailments_kernels(repeats: c_int) -> c_int;
-    safe fn ailments_launches(launches: c_int, synchronise: bool) -> c_int;
-    safe fn ailments_serial_copies() -> c_int;
-    safe fn ailments_pipelined_copies() -> c_int;
-    safe fn ailments_error(status: c_int) -> *const c_char;
+mod cuda {
+    include!(concat!(env!("OUT_DIR"), "/ailments.rs"));
 }
 
 const USAGE: &str = "usage: ailments [pipelined | flood LAUNCHES]";
 
 fn main() -> ExitCode {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
+    // SAFETY: these functions take only numbers, and any will do.
     let outcome = match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] => check(ailments_kernels(5))
-            .and_then(|()| check(ailments_launches(2000, true)))
-            .and_then(|()| check(ailments_serial_copies())),
-        ["pipelined"] => check(ailments_pipelined_copies()),
-        ["flood", launches] => {
-            launches.parse().map_err(|_| USAGE.to_owned()).and_then(|count| check(ailments_launches(count, false)))
-        }
+        [] => check(unsafe { cuda::ailments_kernels(5) })
+            .and_then(|()| check(unsafe { cuda::ailments_launches(2000, true) }))
+            .and_then(|()| check(unsafe { cuda::ailments_serial_copies() })),
+        ["pipelined"] => check(unsafe { cuda::ailments_pipelined_copies() }),
+        ["flood", launches] => launches
+            .parse()
+            .map_err(|_| USAGE.to_owned())
+            .and_then(|count| check(unsafe { cuda::ailments_launches(count, false) })),
         _ => Err(USAGE.to_owned()),
     };
     match outcome {
@@ -39,6 +37,6 @@ fn check(status: c_int) -> Result<(), String> {
         return Ok(());
     }
     // SAFETY: CUDA returns a static string for every status.
-    let cause = unsafe { CStr::from_ptr(ailments_error(status)) };
+    let cause = unsafe { CStr::from_ptr(cuda::ailments_error(status)) };
     Err(format!("this program needs an NVIDIA GPU and its driver, and CUDA says: {}", cause.to_string_lossy()))
 }

@@ -57,7 +57,7 @@ fn main() -> ExitCode {
         ("naive matrix multiply", matmul(false)),
         ("tiled matrix multiply", matmul(true)),
         ("reduction", sum()),
-        ("rdc and dynamic parallelism", collatz()),
+        ("a call between files", collatz()),
         ("embedded fatbin", saxpy()),
         #[cfg(feature = "vendor-libs")]
         ("cuBLAS and NVRTC", vendor_libs()),

@@ -1,4 +1,4 @@
-// `extern "C"` keeps the name plain, for the loader to look up.
+// y = a × x + y
 extern "C" __global__ void saxpy(float a, const float* x, float* y, unsigned count) {
     unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
     if (i < count) y[i] += a * x[i];

@@ -25,3 +25,20 @@ extern "C" cudaError_t faults_launch(const char* name, unsigned blocks, unsigned
     }
     return cudaErrorInvalidDeviceFunction;
 }
+
+// The calls of the runtime that the cases need.
+
+extern "C" cudaError_t faults_find_gpu() {
+    int count;
+    return cudaGetDeviceCount(&count);
+}
+
+extern "C" cudaError_t faults_alloc(int** buffer, size_t count) { return cudaMalloc(buffer, count * sizeof(int)); }
+
+extern "C" cudaError_t faults_copy(int* to, const int* from, size_t count) {
+    return cudaMemcpy(to, from, count * sizeof(int), cudaMemcpyDefault);
+}
+
+extern "C" cudaError_t faults_free(int* buffer) { return cudaFree(buffer); }
+
+extern "C" const char* faults_error_text(cudaError_t status) { return cudaGetErrorString(status); }

@@ -1,6 +1,6 @@
 //! The kernels as a fatbin inside the program, loaded through `cudarc` and the driver API.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::CStr;
 use std::sync::Arc;
 
 use cudarc::driver::{CudaContext, result, sys};
@@ -45,16 +45,15 @@ impl Gpu for Embedded {
         Ok(buffer)
     }
 
-    fn launch(&self, kernel: &CStr, shape: Shape, mut out: Buffer, mut input: Buffer) -> Result {
-        let mut n = i32::try_from(out.len)?;
-        let mut args: [*mut c_void; 3] =
-            [(&raw mut out.address).cast(), (&raw mut input.address).cast(), (&raw mut n).cast()];
+    fn launch(&self, kernel: &CStr, shape: Shape, out: Buffer, input: Buffer) -> Result {
+        let (n, r#in) = (out.len.try_into()?, fatbins::DevicePtr::new(input.address));
+        let args = fatbins::doubled::Args { out: fatbins::DeviceMutPtr::new(out.address), r#in, n };
         let (grid, block) = ((shape.blocks, 1, 1), (shape.threads, 1, 1));
         let (shared, stream) = (shape.shared_bytes, result::stream::null());
-        // SAFETY: the module is loaded, and every kernel in it takes these three arguments.
+        // SAFETY: the module is loaded, and every kernel in it takes the arguments of `doubled`.
         unsafe {
             let function = result::module::get_function(self.module, kernel.to_owned())?;
-            result::launch_kernel(function, grid, block, shared, stream, &mut args)?;
+            result::launch_kernel(function, grid, block, shared, stream, &mut args.pointers())?;
         }
         Ok(())
     }

@@ -177,7 +177,7 @@ fn build_the_example(on_gpu: GpuStep) {
         .cargo_cuda(&format!("build -v --archs {arch}"))
         .ok()
         .says("matmul_tiled<16>")
-        .says("launch_chunks")
+        .says("count_steps")
         .says("saxpy");
     if local_gpu().is_none() {
         project.command(project.binary("app")).exits(3).says("There is no GPU to run on");
