@@ -15,7 +15,7 @@ use cuda_build_toolkit::digest::Digest;
 use cuda_tests::{Headers, Project, Run, Script, Spec};
 use workload::{ARCHS, Case, FATBINS, Workload, seconds};
 
-const SECTIONS: [(&str, fn()); 13] = [
+const SECTIONS: [(&str, fn()); 14] = [
     ("fatbins", fatbins),
     ("edits", edits::run),
     ("one-file", one_file),

@@ -62,10 +62,10 @@ impl Saved {
     /// this build lacks.
     pub(crate) fn verify(&self, path: &Path) -> Result<()> {
         let copy = Self::read(path)?;
-        // Private symbols hold a hash of where they were built, and CUDA's own enums grow with each release.
+        // A symbol may hold a hash of its path or the list of architectures, and CUDA's enums grow with each release.
         let parts = |saved: &Self| {
             let item = |item: &Item| {
-                let all = format!("{:?}", Item { symbol: String::new(), ..item.clone() });
+                let all = format!("{:?}", Item { symbol: String::new(), signature: String::new(), ..item.clone() });
                 (format!("the {} `{}`", item.kind, item.path), all)
             };
             let definition = |own: &Definition| {

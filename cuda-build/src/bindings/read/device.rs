@@ -10,7 +10,8 @@ use crate::bindings::interface::{Field, Interface, Item, ItemKind, Type};
 use crate::bindings::names::{self, ANONYMOUS, Scope};
 
 /// The toolkit's libraries launch their own kernels, whose names change with every release.
-const TOOLKITS_OWN: [&str; 7] = ["cub::", "thrust::", "cuda::", "nv::", "std::", "cooperative_groups::", "__"];
+const TOOLKITS_OWN: [&str; 8] =
+    ["cub::", "thrust::", "cuda::std::", "cuda::ptx::", "cuda::__", "nv::target::", "std::", "cooperative_groups::"];
 
 /// DWARF's numbers for `__constant__` and `__device__` memory.
 const ADDRESS_CLASSES: [u64; 2] = [4, 5];
@@ -43,8 +44,8 @@ pub(crate) fn device_interface(ptx: &str, questions: &mut Questions) -> Result<I
         return Err(format!("there is none for `{}`", demangle(symbol)));
     }
     let is_users = |name: &str| !TOOLKITS_OWN.iter().any(|start| name.starts_with(start));
-    kernels.retain(|(_, _, name, _)| is_users(name) || name.starts_with("__"));
-    variables.retain(|(_, _, name)| is_users(name));
+    kernels.retain(|(_, _, name, _)| is_users(name));
+    variables.retain(|(_, _, name)| is_users(name) && !name.starts_with("__"));
 
     let (mut survey, mut lists) = (Survey::new(&entries, questions), Vec::new());
     for (id, symbol, name, slots) in &kernels {

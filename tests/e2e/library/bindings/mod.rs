@@ -6,7 +6,9 @@ mod sources;
 
 use std::process::Command;
 
-use cuda_tests::{Cuda, GpuStep, Headers, Run, Script, Spec, export_for_gpu, local_gpu, passes_on_gpu, repository};
+use cuda_tests::{
+    Cuda, GpuStep, Headers, Project, Run, Script, Spec, export_for_gpu, local_gpu, passes_on_gpu, repository,
+};
 
 use super::{ONE, read};
 
@@ -36,13 +38,13 @@ fn check(script: &Script, body: &str) -> Command {
     rustc
 }
 
-fn use_the_zoo(cuda: Cuda, on_gpu: GpuStep) {
+fn use_the_zoo(cuda: Cuda, host_compiler: &str, on_gpu: GpuStep) {
     let fixtures = repository().join("tests/fixtures/bindings");
     let zoo = Spec::new().file(fixtures.join("zoo.cu")).bindings(true);
     let mut script = Script::new([zoo.compile_fatbin("k"), zoo.define("HOST", None).compile("library")]);
     script.cuda = cuda;
     let arch = local_gpu().map_or("90".to_owned(), |arch| arch.short_name());
-    let ran = script.invoke().env("CUDA_ARCHS", format!("{arch}-real")).ok();
+    let ran = script.invoke().env("NVCC_CCBIN", host_compiler).env("CUDA_ARCHS", format!("{arch}-real")).ok();
     ran.says("`by_owner` has no binding, because Rust cannot pass `owner` by value").says("`by_gap` has no binding");
     ran.never_says("could not be asked");
     assert!(!read(&script.out_dir.join("library.rs")).contains("fn by_"));
@@ -57,20 +59,20 @@ fn use_the_zoo(cuda: Cuda, on_gpu: GpuStep) {
 
 #[test]
 fn every_kind_of_declaration_is_bound() {
-    use_the_zoo(Cuda::standard(), export_for_gpu);
+    use_the_zoo(Cuda::standard(), "g++", export_for_gpu);
 }
 
 #[test]
 #[ignore = "slow: further toolkits"]
-fn other_toolkits_give_the_same_bindings() {
-    use_the_zoo(Cuda::conda("12.9", &[]), export_for_gpu);
-    use_the_zoo(Cuda::wheels("13.5", &[]), |_, _| {});
+fn other_toolkits_and_clang_give_the_same_bindings() {
+    use_the_zoo(Cuda::conda("12.9", &[]), "clang++", export_for_gpu);
+    use_the_zoo(Cuda::wheels("13.5", &[]), "g++", |_, _| {});
 }
 
 #[test]
 #[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn on_a_gpu_typed_launches_give_right_results() {
-    use_the_zoo(Cuda::standard(), passes_on_gpu);
+    use_the_zoo(Cuda::standard(), "g++", passes_on_gpu);
 }
 
 #[test]
@@ -111,4 +113,10 @@ fn bindings_change_no_shipped_code_and_cost_a_warm_build_no_compiler() {
     assert_eq!(started(&script), 0);
     assert!(!read(&script.outside("trace")).contains("--dryrun"));
     assert_eq!(read(&script.out_dir.join("k.rs")), module);
+}
+
+#[test]
+fn without_the_feature_the_error_names_it() {
+    let project = Project::new(r#"Build::new().dir("cuda").bindings(true).compile_ptx("k")"#);
+    project.cargo("build").exits(101).says("add `features = [\"bindings\"]` to cuda-build");
 }

@@ -89,3 +89,30 @@ fn private_symbols_are_those_of_the_shipped_code() {
         assert_eq!(symbols, script.cuda.kernels(&build.files[0]));
     }
 }
+
+#[test]
+#[ignore = "slow: Thrust"]
+fn thrusts_own_kernels_are_left_out_and_its_types_keep_their_names() {
+    let script = Script::new([spec().bindings_copy("k.json").compile("k")]);
+    script.write(
+        "cuda/k.cu",
+        "#include <thrust/complex.h>\n#include <thrust/device_ptr.h>\n#include <thrust/fill.h>\n\
+         namespace cuda { __global__ void own(thrust::complex<float> z, thrust::device_ptr<int> out) {} }\n\
+         template <class F> __global__ void apply(F f) { f(); }\n\
+         extern \"C\" void clear(int* data) {\n\
+             thrust::fill_n(thrust::device_ptr<int>(data), 4, 0);\n\
+             apply<<<1, 1>>>([=] __device__ { *data = 1; });\n\
+         }",
+    );
+    let variables = [("NVCC_APPEND_FLAGS", "--extended-lambda"), ("CUDA_BUILD_BINDINGS", "update")];
+    let build = script.build(&[variables[0], variables[1], ("CUDA_ARCHS", "80-real,90-real")]);
+    let copy = read(&script.path("k.json"));
+    println!("{copy}");
+    assert_eq!((copy.matches("\"kernel\"").count(), copy.matches("\"variable\"").count()), (2, 0));
+    assert!(build.kernels.iter().any(|kernel| kernel.name.contains("cub::")));
+    let own = build.kernels.iter().find(|kernel| kernel.name == "cuda::own").unwrap();
+    assert!(own.symbol.contains("_SM_800_900") && copy.contains(&own.symbol));
+    check(&script, "let _ = k::cuda::own::Args { z: k::thrust_complex_f32::default(), out: Default::default() };").ok();
+    // The copy holds for another list, though the symbols do not.
+    script.build(&[variables[0], ONE[0]]);
+}
