@@ -1,13 +1,12 @@
 //! Two of the toolkit's shared libraries: cuBLAS, and NVRTC (from CUDA 12.8 on).
 #![cfg(feature = "enabled")]
 
-use std::ffi::{CStr, c_char, c_int};
+use std::ffi::{CStr, c_int};
 
 use kernels::Status;
 
-unsafe extern "C" {
-    fn vendor_dot(x: *const f32, y: *const f32, count: c_int, result: *mut f32) -> Status;
-    fn vendor_evaluate(expression: *const c_char, result: *mut c_int) -> Status;
+mod cuda {
+    include!(concat!(env!("OUT_DIR"), "/vendor_libs.rs"));
 }
 
 /// The dot product, by cuBLAS.
@@ -15,7 +14,7 @@ pub fn dot(x: &[f32], y: &[f32]) -> Result<f32, Status> {
     assert_eq!(x.len(), y.len());
     let (count, mut result) = (c_int::try_from(x.len()).expect("fewer than 2³¹ elements"), 0.0);
     // SAFETY: both arrays hold `count` elements.
-    unsafe { vendor_dot(x.as_ptr(), y.as_ptr(), count, &mut result) }.check()?;
+    Status(unsafe { cuda::vendor_dot(x.as_ptr(), y.as_ptr(), count, &mut result) }.0).check()?;
     Ok(result)
 }
 
@@ -23,6 +22,26 @@ pub fn dot(x: &[f32], y: &[f32]) -> Result<f32, Status> {
 pub fn evaluate(expression: &CStr) -> Result<i32, Status> {
     let mut result = 0;
     // SAFETY: the text ends with a NUL.
-    unsafe { vendor_evaluate(expression.as_ptr(), &mut result) }.check()?;
+    Status(unsafe { cuda::vendor_evaluate(expression.as_ptr(), &mut result) }.0).check()?;
     Ok(result)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cublas_gives_the_dot_product() {
+        if kernels::has_gpu() {
+            assert_eq!(dot(&[1.0, 2.0, 3.0], &[4.0, 5.0, 6.0]), Ok(32.0));
+        }
+    }
+
+    #[test]
+    fn nvrtc_compiles_an_expression_and_refuses_a_broken_one() {
+        if kernels::has_gpu() {
+            assert_eq!(evaluate(c"6 * 7"), Ok(42));
+            assert!(evaluate(c"6 *").is_err());
+        }
+    }
 }

@@ -59,15 +59,40 @@ impl Pipeline<'_> {
         let compiled = plan.units.iter().zip(done).zip(calls);
         let compiled =
             Vec::from_iter(compiled.filter_map(|((unit, done), call)| Some(Compiled { unit, done, call: call? })));
-        let mut sources = Vec::new();
-        for (own, interface) in compiled.iter().zip(self.interfaces(tools, plan, &compiled)?) {
-            sources.push(self.placed(plan, own.unit, interface, record));
-        }
-        let interface =
-            merge::sources(&sources, &Vec::from_iter(plan.modules.iter().map(|module| module.item.as_str())));
-        self.warnings.extend(interface.warnings.iter().map(|line| format!("{}: {line}", self.name)));
-        let text = render(&interface);
-        self.keep_copy(&Saved::new(tools.toolkit.version().to_string(), record.archs.iter().collect(), interface))?;
+        let (store, copy) = (engine::get(self.env)?.store(), self.copy_to_keep()?);
+        let mut keys = Vec::from_iter(compiled.iter().map(|own| own.key(tools)));
+        let images = Vec::from_iter(plan.modules.iter().map(|module| module.item.as_str()));
+        // It covers the copy, so a hit means that this copy was verified or written for these sources.
+        let whole_key = |keys: &[Option<Digest>]| {
+            let mut key = Key::new("bindings module");
+            key.text(&images.join(" ")).text(&record.archs.to_string());
+            if let Some((path, mode)) = &copy {
+                key.text(&mode.to_string()).digest(Digest::of_file(path).ok()?);
+            }
+            keys.iter().try_fold(&mut key, |key, own| Some(key.digest((*own)?))).map(|key| key.finish())
+        };
+
+        let recalled = whole_key(&keys).and_then(|key| <[Vec<u8>; 2]>::try_from(store.recall(key)?).ok());
+        let [text, warnings] = match recalled {
+            Some(parts) => parts.map(|part| String::from_utf8_lossy(&part).into_owned()),
+            None => {
+                let interfaces = self.interfaces(tools, plan, &compiled, &mut keys)?;
+                let place = |(own, interface): (&Compiled<'_>, _)| self.placed(plan, own.unit, interface, record);
+                let interface = merge::sources(&Vec::from_iter(compiled.iter().zip(interfaces).map(place)), &images);
+                let parts = [render(&interface), interface.warnings.join("\n")];
+                let saved = Saved::new(tools.toolkit.version().to_string(), record.archs.iter().collect(), interface);
+                match &copy {
+                    Some((path, CopyMode::Update)) => saved.write(path)?,
+                    Some((path, CopyMode::Verify)) => saved.verify(path)?,
+                    None => {}
+                }
+                if let Some(key) = whole_key(&keys) {
+                    store.remember(key, &[parts[0].as_bytes(), parts[1].as_bytes()]);
+                }
+                parts
+            }
+        };
+        self.warnings.extend(warnings.lines().map(|line| format!("{}: {line}", self.name)));
         Ok(text)
     }
 
@@ -92,30 +117,33 @@ impl Pipeline<'_> {
         Some(path)
     }
 
-    fn keep_copy(&mut self, saved: &Saved) -> Result<()> {
-        let Some(path) = self.copy_path() else { return Ok(()) };
+    fn copy_to_keep(&mut self) -> Result<Option<(PathBuf, CopyMode)>> {
         // Cargo adds this file to a package that it publishes. Its users cannot mend the copy, and do not need it.
         let is_published = self.package_dir.join("Cargo.toml.orig").exists();
-        match self.env.parsed("CUDA_BUILD_BINDINGS")? {
-            _ if is_published => Ok(()),
-            Some(CopyMode::Update) => saved.write(&path),
-            Some(CopyMode::Verify) | None => saved.verify(&path),
-        }
+        let Some(path) = self.copy_path().filter(|_| !is_published) else { return Ok(None) };
+        Ok(Some((path, self.env.parsed("CUDA_BUILD_BINDINGS")?.unwrap_or(CopyMode::Verify))))
     }
 
-    /// One for each source.
-    fn interfaces(&mut self, tools: &Tools, plan: &Plan, compiled: &[Compiled<'_>]) -> Result<Vec<Interface>> {
+    /// One for each source. A source that changed meanwhile loses its key.
+    fn interfaces(
+        &mut self,
+        tools: &Tools,
+        plan: &Plan,
+        compiled: &[Compiled<'_>],
+        keys: &mut [Option<Digest>],
+    ) -> Result<Vec<Interface>> {
         let store = engine::get(self.env)?.store();
-        let keys = Vec::from_iter(compiled.iter().map(|own| own.key(tools)));
         let recall = |key: &Option<Digest>| files::from_json::<Interface>(store.recall((*key)?)?.first()?).ok();
         let mut interfaces = Vec::from_iter(keys.iter().map(recall));
         let missing = Vec::from_iter((0..compiled.len()).filter(|&at| interfaces[at].is_none()));
         let probed = probe::run(self, tools, plan, &Vec::from_iter(missing.iter().map(|&at| &compiled[at])))?;
         for (at, interface) in missing.into_iter().zip(probed) {
-            match (compiled[at].done.inputs.changed(&self.package_dir), keys[at], serde_json::to_vec(&interface)) {
-                (Some(_), ..) => self.watch.always(),
-                (None, Some(key), Ok(json)) => store.remember(key, &[&json]),
-                _ => {}
+            if compiled[at].done.inputs.changed(&self.package_dir).is_some() {
+                keys[at] = None;
+                self.watch.always();
+            }
+            if let (Some(key), Ok(json)) = (keys[at], serde_json::to_vec(&interface)) {
+                store.remember(key, &[&json]);
             }
             interfaces[at] = Some(interface);
         }
