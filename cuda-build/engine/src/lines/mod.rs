@@ -8,7 +8,7 @@ pub(crate) mod ptx;
 mod table;
 pub(crate) mod text;
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
 use cuda_build_toolkit::digest::Digest;
 
@@ -29,8 +29,8 @@ type Place = (usize, usize);
 struct Moved {
     /// By the file's number.
     files: Vec<Moves>,
-    /// Each old place of inlined code, with the old place of a call of it.
-    inlined: HashSet<[Place; 2]>,
+    /// The new line of inlined code, by its old line and that of a call of it. `None` if files disagree on it.
+    inlined: HashMap<[usize; 2], Option<usize>>,
     /// Whether the module has functions other than kernels.
     has_calls: bool,
 }

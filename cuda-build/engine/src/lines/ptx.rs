@@ -1,6 +1,6 @@
 //! The `.loc` and `.file` lines of PTX, as cicc writes them.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::files::find;
@@ -109,7 +109,7 @@ pub(super) fn moves(old: &str, new: &str) -> Option<Moved> {
     let mut moves = vec![Moves::default(); files(old)?.len() + 1];
     // The file and both lines of each place, by the function that it is inlined from.
     let mut functions: Vec<(&str, Vec<[usize; 3]>)> = Vec::new();
-    let (mut seen, mut inlined) = (HashSet::new(), HashSet::new());
+    let (mut seen, mut inlined) = (HashSet::new(), HashMap::new());
     for (old, new) in old.split(LOC).zip(new.split(LOC)).skip(1) {
         if !seen.insert([old, new].concat()) {
             continue;
@@ -127,7 +127,10 @@ pub(super) fn moves(old: &str, new: &str) -> Option<Moved> {
         }
         moves.get_mut(file)?.add(old_line, line)?;
         moves.get_mut(caller.0)?.add(old_caller.1, caller.1)?;
-        inlined.extend(is_inlined.then_some([(file, old_line), (old_caller.0, old_caller.1)]));
+        if is_inlined {
+            let known = inlined.entry([old_line, old_caller.1]).or_insert(Some(line));
+            *known = known.filter(|&known| known == line);
+        }
 
         let function = rest.split_once(',').map_or("", |(_, function)| function);
         let at = functions.iter().position(|(name, _)| *name == function).unwrap_or(functions.len());

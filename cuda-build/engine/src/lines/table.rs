@@ -227,10 +227,10 @@ impl Table {
 }
 
 /// ptxas gives the rows of a function that starts with inlined code the file of the function before. So an inlined row
-/// is believed only if the PTX has its place with its caller's.
+/// is known by its line and its caller's alone.
 fn new_line(moves: &Moved, row: Row, before: &[Row]) -> Option<usize> {
     if row.caller > 0 {
-        moves.inlined.get(&[row.place, before.get(row.caller - 1)?.place])?;
+        return *moves.inlined.get(&[row.place.1, before.get(row.caller - 1)?.place.1])?;
     }
     moves.files.get(row.place.0)?.get(row.place.1)
 }
