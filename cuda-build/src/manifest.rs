@@ -105,6 +105,8 @@ record! {
         pub reason: Option<String>,
         /// Why nvcc was called whole, and not step by step.
         pub whole_call: Option<String>,
+        /// Why its kernels were not compiled in groups, though that was asked for.
+        pub not_split: Option<String>,
         /// The programs that ran, or whose results came from the cache.
         pub steps: Vec<StepRecord>,
         /// Why it is not cached whole, and the script runs on every build.
@@ -201,6 +203,7 @@ impl SourceRecord {
             outcome,
             reason: None,
             whole_call: None,
+            not_split: None,
             not_cached: None,
             steps,
             call: None,
@@ -213,6 +216,7 @@ impl SourceRecord {
         match event {
             Event::Outdated(reason) => self.reason = Some(reason.clone()),
             Event::WholeCall(reason) => self.whole_call = Some(reason.clone()),
+            Event::NotSplit(reason) => self.not_split = Some((*reason).to_owned()),
             Event::StepFinished { tool, arch, run } => self.steps.push(StepRecord::new(*tool, *arch, *run)),
             Event::Finished(outcome) => self.outcome = *outcome,
             Event::StepStarted { .. } | Event::Notice(_) => {}

@@ -45,15 +45,29 @@ pub fn candle(threads: &str) {
     let common =
         Spec::new().std("c++17").flag("--expt-relaxed-constexpr").per_thread_default_stream(true).archs("90-real");
     let library = common.dir(source.join("moe")).dir(source.join("mmq_gguf")).file(source.join("mmvq_gguf.cu"));
-    let library = library.exclude("moe_align.cu").compile("library");
+    let library = library.exclude("moe_align.cu");
+    // `compress` keeps the flags of a split build the same as CMake's.
+    let (library, split) = (library.compile("library"), library.split_kernels(true).compress(true).compile("library"));
     let ptx = common.dir(&source).exclude("moe").exclude("mmq_gguf").exclude("mmvq_gguf.cu").compile_ptx("ptx");
 
     let alone = Script::new([library.clone()]).with_jobs(jobs);
     let ours = seconds(|| drop(alone.invoke().env(THREADS, threads).ok()));
     let build = alone.records().remove(0);
     let sources: Vec<&Path> = build.sources.iter().map(|source| source.path.as_path()).collect();
-    row("the library, cold", ("CMake", with_cmake(&alone, &sources, jobs)), ours);
+    let cmake = with_cmake(&alone, &sources, jobs);
+    row("the library, cold", ("CMake", cmake), ours);
     print_floor(&build, jobs);
+
+    let split = Script::new([split]).with_jobs(jobs);
+    row("with split kernels", ("CMake", cmake), seconds(|| drop(split.invoke().env(THREADS, threads).ok())));
+    let in_groups = split.records().remove(0);
+    print_floor(&in_groups, jobs);
+    for source in &in_groups.sources {
+        source
+            .not_split
+            .iter()
+            .for_each(|reason| println!("{} is whole: {reason}", source.path.file_name().unwrap().display()));
+    }
 
     let both = Script::new([Call::Threads(vec![ptx, library])]).with_jobs(jobs);
     let whole = seconds(|| drop(both.invoke().env(THREADS, threads).ok()));
@@ -65,7 +79,7 @@ pub fn candle(threads: &str) {
         "with the PTX on a second thread: {whole:.1} s; the library from {of_library:.1?}, the PTX from {of_ptx:.1?}"
     );
     std::thread::scope(|scope| {
-        let code = [build.files[0].clone(), alone.outside("cmake/libk.a")].map(|file| {
+        let code = [build.files[0].clone(), in_groups.files[0].clone(), alone.outside("cmake/libk.a")].map(|file| {
             scope.spawn({
                 let cuda = &alone.cuda;
                 move || cuda.machine_code(&file)
@@ -78,9 +92,10 @@ pub fn candle(threads: &str) {
                 assert!(fs::read(plain).unwrap() == fs::read(&call.output).unwrap(), "{}", call.output.display());
             });
         }
-        let [ours, theirs] = code.map(|thread| thread.join().unwrap());
+        let [ours, of_groups, theirs] = code.map(|thread| thread.join().unwrap());
         println!("{} of nvcc's {} functions have the same SASS", ours.intersection(&theirs).count(), theirs.len());
-        assert!(ours == theirs);
+        println!("with split kernels, {}", of_groups.intersection(&theirs).count());
+        assert!(ours == theirs && of_groups.len() == theirs.len());
     });
     let repeats = fs::read(&builds[0].files[0]).unwrap() == fs::read(&build.files[0]).unwrap();
     assert!(repeats || threads == "on", "the library did not repeat to the byte");

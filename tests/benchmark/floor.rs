@@ -1,16 +1,22 @@
 //! The least time in which a build's steps could have run.
 
+use std::collections::BTreeMap;
+
 use cuda_build::manifest::{BuildRecord, SourceRecord, StepRecord};
 
 pub fn steps(build: &BuildRecord) -> impl Iterator<Item = &StepRecord> {
     build.sources.iter().flat_map(|source| &source.steps)
 }
 
-/// The steps of the slowest architecture, and those that belong to none.
+/// The steps of the slowest architecture, and those that belong to none. The runs of one tool can all overlap.
 fn chain_ms(source: &SourceRecord) -> u64 {
     let compiling = || source.steps.iter().filter(|step| step.tool != "preprocess");
     let through = |one: &StepRecord| {
-        compiling().filter(|step| step.arch.is_none() || step.arch == one.arch).map(|step| step.ms).sum()
+        let mut longest = BTreeMap::<&str, u64>::new();
+        for step in compiling().filter(|step| step.arch.is_none() || step.arch == one.arch) {
+            longest.entry(&step.tool).and_modify(|ms| *ms = step.ms.max(*ms)).or_insert(step.ms);
+        }
+        longest.values().sum()
     };
     compiling().map(through).max().unwrap_or(0)
 }

@@ -9,6 +9,7 @@ mod edits;
 mod floor;
 mod launcher;
 mod peers;
+mod split;
 mod workload;
 
 use cuda_build_toolkit::digest::Digest;
@@ -25,6 +26,7 @@ const SECTIONS: [(&str, fn()); 14] = [
     ("cudaforge", peers::cudaforge),
     ("candle", || candle::candle("off")),
     ("candle-threads", || candle::candle("on")),
+    ("split", split::run),
     ("large-cache", large_cache),
     ("compile-time", peers::compile_time),
     ("scale", scale),

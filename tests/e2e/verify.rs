@@ -114,3 +114,13 @@ fn lto_ir_is_checked_through_its_link() {
         .unwrap();
     project.cargo_cuda("build --verify").exits(1).says("kernel k (sm_80)");
 }
+
+#[test]
+fn split_kernels_are_neither_an_alarm_nor_an_all_clear() {
+    let spec = Spec::new().file("k.cu").archs("80-real").split_kernels(true);
+    let project = project(Headers::None, &[spec.compile_fatbin("k")]);
+    let kernels: String = (0..8).map(|at| format!("__global__ void k{at}(int* p) {{ *p = ++count; }}\n")).collect();
+    project.write("k.cu", format!("__device__ int count;\n__global__ void other() {{}}\n{kernels}"));
+    project.cargo_cuda("build --verify").exits(3).says("CUDA_BUILD_SPLIT=off");
+    project.cargo_cuda("build --verify").env("CUDA_BUILD_SPLIT", "off").ok().says("0 different");
+}

@@ -90,6 +90,7 @@ fn explanation(mut builds: Vec<(&Script, &BuildRecord)>, workspace: &Path, lists
             lines.extend(
                 source.whole_call.iter().map(|why| format!("           one nvcc call, because {}", short(why))),
             );
+            lines.extend(source.not_split.iter().map(|why| format!("           not split, because {why}")));
             lines.extend((!source.steps.is_empty()).then(|| format!("           {}", time_by_tool([*source]))));
         }
         if let Some((reason, sources)) = by_reason(rest.iter().copied(), |source| &source.reason).first() {

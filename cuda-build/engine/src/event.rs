@@ -23,10 +23,12 @@ keywords! {
         Cudafe = "cudafe",
         /// cicc, which makes PTX.
         Cicc = "cicc",
-        /// cicc's front end alone, for the messages and host stubs of code that has only moved.
+        /// cicc's front end alone, for the messages and host stubs of code that has only moved, or is split.
         FrontEnd = "front-end",
         /// ptxas, which makes machine code.
         Ptxas = "ptxas",
+        /// nvlink, which joins the machine code of a split source.
+        Nvlink = "nvlink",
         /// fatbinary, which packs the images.
         Fatbinary = "fatbinary",
         /// The host compiler, on what the other steps wrote.
@@ -59,6 +61,8 @@ pub enum Event {
     Outdated(String),
     /// nvcc is called whole and not step by step, for this reason.
     WholeCall(String),
+    /// Its kernels were to be compiled in groups and are not, for this reason.
+    NotSplit(&'static str),
     /// A program has started.
     StepStarted {
         /// Which.

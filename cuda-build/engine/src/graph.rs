@@ -18,6 +18,11 @@ impl Cost {
     pub(crate) fn long(millis: u64, bytes: u64) -> Self {
         Self { is_short: false, millis, bytes }
     }
+
+    /// A small file takes cicc about 140 MB, and one that takes a minute about ten times as much.
+    pub(crate) fn estimate(millis: u64) -> Self {
+        Self::long(millis, 200_000_000 + 20_000 * millis.min(60_000))
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -46,6 +46,7 @@ mod request;
 mod scheduler;
 #[cfg(test)]
 mod seeded;
+mod split;
 mod store;
 
 pub use engine::Engine;

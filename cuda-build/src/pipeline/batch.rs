@@ -81,7 +81,11 @@ pub(super) fn environment(env: &Env, tools: &Tools) -> Env {
 
 impl<'a> Batch<'a> {
     pub(super) fn new(pipeline: &Pipeline<'_>, tools: &'a Tools, plan: &'a Plan) -> Result<Self> {
-        let env = Arc::new(environment(pipeline.env, tools));
+        let mut env = environment(pipeline.env, tools);
+        if pipeline.splits_kernels {
+            env.set(variables::SPLIT, "on".into());
+        }
+        let env = Arc::new(env);
         let (folder, mut mode) = (pipeline.package_dir.clone(), engine::mode(pipeline.env)?);
         // Another program's cache must never get the chance to take a checked file for a compiled one.
         if pipeline.is_check && mode != Mode::Whole {

@@ -97,6 +97,7 @@ impl Pipeline<'_> {
             product: self.product,
             settings: self.settings,
             debug_info,
+            splits_kernels: self.splits_kernels,
             archs: &record.archs,
             package_name: &self.package_name,
             package_dir: &self.package_dir,

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::time::Instant;
 
-use cuda_build_engine::{Paths, interrupt};
+use cuda_build_engine::{Paths, interrupt, variables};
 use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Env, Error, Platform, Result, TOO_MUCH_CODE, files};
@@ -65,6 +65,7 @@ struct Pipeline<'a> {
     paths: Paths,
     /// `None` unless the package is in the workspace, and its files are named from there.
     root: Option<PathBuf>,
+    splits_kernels: bool,
     platform: Platform,
     watch: Watch,
     /// Whether this is a build for `cargo cuda check`.
@@ -90,6 +91,7 @@ impl<'a> Pipeline<'a> {
             paths,
             package_dir,
             package_name: env.cargo("CARGO_PKG_NAME")?,
+            splits_kernels: variables::switch(env, variables::SPLIT)?.unwrap_or(settings.split_kernels),
             platform: env.platform()?,
             watch: Watch::new(env),
             has_chosen: false,

@@ -32,6 +32,7 @@ pub(crate) struct Context<'a> {
     pub(crate) product: Product,
     pub(crate) settings: &'a Settings,
     pub(crate) debug_info: DebugInfo,
+    pub(crate) splits_kernels: bool,
     pub(crate) archs: &'a Archs,
     pub(crate) package_name: &'a str,
     pub(crate) package_dir: &'a Path,

@@ -13,6 +13,7 @@ fn for_msvc(build: &Build, crt_static: bool) -> Result<Plan> {
         product: Product::Library,
         settings: &build.0,
         debug_info: DebugInfo::Lines,
+        splits_kernels: false,
         archs: &archs,
         package_name: "demo",
         package_dir: Path::new("/my crate"),

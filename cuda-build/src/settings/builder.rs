@@ -228,13 +228,25 @@ impl Build {
         self
     }
 
-    /// Compresses fatbins for size, or not at all. The default is on from CUDA 13, and nvcc's own before.
+    /// Compresses fatbins for size, or not at all. The default is on from CUDA 13, and nvcc's own before. With
+    /// [`split_kernels`](Self::split_kernels) that default compresses for speed too.
     ///
     /// ```
     /// cuda_build::Build::new().compress(false);
     /// ```
     pub fn compress(&mut self, on: bool) -> &mut Self {
         self.0.compress = Some(on);
+        self
+    }
+
+    /// Compiles a large file as groups of kernels, in parallel and cached one by one, unless `CUDA_BUILD_SPLIT` says
+    /// otherwise. The output is one module, as without it, but its machine code can differ from nvcc's.
+    ///
+    /// ```
+    /// cuda_build::Build::new().split_kernels(true);
+    /// ```
+    pub fn split_kernels(&mut self, on: bool) -> &mut Self {
+        self.0.split_kernels = on;
         self
     }
 

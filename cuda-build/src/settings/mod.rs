@@ -64,6 +64,7 @@ pub(crate) struct Settings {
     pub(crate) lto: bool,
     pub(crate) debug_info: Option<DebugInfo>,
     pub(crate) paths: Option<crate::Paths>,
+    pub(crate) split_kernels: bool,
     pub(crate) fast_math: bool,
     pub(crate) max_registers: Option<u32>,
     pub(crate) per_thread_default_stream: bool,

@@ -5,6 +5,7 @@ mod callers;
 mod freshness;
 mod jobs;
 mod published;
+mod split;
 mod stand_in;
 mod verbs;
 

@@ -19,6 +19,7 @@ mod platforms;
 mod resources;
 mod scheduling;
 mod shared_store;
+mod split;
 mod staleness;
 mod third_party;
 mod threads;

@@ -86,6 +86,7 @@ setters! {
     openmp: bool,
     cutlass: bool,
     rpath: bool,
+    split_kernels: bool,
     export_device_code: bool,
     debug_info: DebugInfo,
     paths: Paths,

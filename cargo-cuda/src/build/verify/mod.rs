@@ -9,6 +9,7 @@ mod verdict;
 use std::path::{Path, PathBuf};
 
 use cuda_build::manifest::{BuildRecord, CallRecord};
+use cuda_build_engine::variables;
 
 use self::plain::{Plain, Substitutes};
 use self::verdict::{Status, Verdict};
@@ -135,6 +136,11 @@ impl<'a> Job<'a> {
                 "its LTO IR or non-ELF object has other bytes, and cannot be read to see whether the code differs";
             let is_device_code = changed.iter().all(|part| part.image.is_some());
             return Ok((verdict(Status::Unverified, Some(cause.into())), is_device_code.then_some(object)));
+        }
+        let is_split = self.call.variables.iter().any(|(name, value)| name == variables::SPLIT && value == "on");
+        if is_split && changed.iter().all(|part| part.image.is_some()) {
+            let cause = "split kernels need not have nvcc's code; verify a build with CUDA_BUILD_SPLIT=off";
+            return ended(Status::Unverified, cause.into());
         }
         // What nvcc makes differently each time, such as `__TIME__`, is no evidence against the build.
         let again = match self.plain(substitutes)? {

@@ -7,9 +7,10 @@ use super::account::includes_only_the_usual;
 use super::moved::Positions;
 use super::run::Cached;
 use super::{Action, Result, Step, Task};
-use crate::event::Tool;
-use crate::graph::Graph;
+use crate::event::{Message, Tool};
+use crate::graph::{Cost, Graph};
 use crate::inputs::{Account, headers};
+use crate::nvcc::dry_run::Command;
 use crate::nvcc::steps::{MAKES_MODULE_ID, Pass, Steps};
 use crate::nvcc::variables;
 use crate::scheduler::Allowance;
@@ -17,11 +18,12 @@ use crate::scheduler::Allowance;
 const MODULE_ID: &str = "--module_id_file_name";
 pub(super) const STUB: &str = "--stub_file_name";
 const SOURCE_NAME: &str = "--orig_src_file_name";
-const HOST_CODE: &str = "--gen_c_file_name";
+pub(super) const HOST_CODE: &str = "--gen_c_file_name";
+pub(super) const DEVICE_CODE: &str = "--gen_device_file_name";
 pub(super) const SYNTAX_ONLY: &str = "--device-syntax-only";
 
 /// How fast ptxas goes, for a source that has no history.
-const PTX_BYTES_PER_MILLI: u64 = 500;
+pub(super) const PTX_BYTES_PER_MILLI: u64 = 500;
 /// PTX smaller than this takes ptxas a fraction of a second.
 const WORTH_THREADS: u64 = 100_000;
 
@@ -77,77 +79,117 @@ impl Task<'_> {
     }
 
     pub(super) fn cicc(self, steps: &Steps, index: usize, agrees: bool) -> Result<()> {
-        let (commands, pass, id_file) =
-            (&self.setup.dry_run.commands, &steps.passes[index], self.module_id_file(index));
-        let mut command = commands[pass.cicc].clone();
+        let (commands, pass) = (&self.setup.dry_run.commands, &steps.passes[index]);
+        let message = match self.form_groups(steps, index, agrees)? {
+            Some(message) => message,
+            None => self.run_cicc(
+                steps,
+                index,
+                Tool::Cicc,
+                commands[pass.cicc].clone(),
+                commands[pass.preprocess].output(),
+                agrees,
+            )?,
+        };
+        self.job.state().messages[pass.cicc] = vec![message];
+        Ok(())
+    }
+
+    /// Runs the pass's cicc, or the front end or a group of a split pass, on the preprocessed file `text`.
+    pub(super) fn run_cicc(
+        self,
+        steps: &Steps,
+        index: usize,
+        tool: Tool,
+        mut command: Command,
+        text: &str,
+        agrees: bool,
+    ) -> Result<Message> {
+        let (id_file, is_front_end) = (self.module_id_file(index), tool == Tool::FrontEnd);
         command.arguments.retain(|argument| argument != MAKES_MODULE_ID);
         command.arguments.extend((!agrees).then(|| MAKES_MODULE_ID.to_owned()));
         command.set(MODULE_ID, id_file.clone());
         let values =
             |options: &[&str]| -> Vec<&str> { options.iter().filter_map(|option| command.value(option)).collect() };
 
-        let mut places = values(&["-o", "-olto", STUB, MODULE_ID, HOST_CODE, "--gen_device_file_name"]);
-        let text = commands[pass.preprocess].output();
-        let parted = self.part_text(&command, text)?;
+        let mut places = values(&["-o", "-olto", STUB, MODULE_ID, HOST_CODE, DEVICE_CODE]);
+        let parted = if is_front_end { None } else { self.part_text(&command, text)? };
         // Without `-G` the source's own folder shows only in the line markers.
         let source = command.value(SOURCE_NAME).filter(|_| parted.is_some()).unwrap_or_default();
         places.extend([text, source]);
         let mut key = self.key(&command, &places);
-        key.text(source.rsplit('/').next().unwrap_or_default());
+        key.text(&tool.to_string()).text(source.rsplit('/').next().unwrap_or_default());
         match &parted {
             Some(parted) => _ = key.digest(parted.code),
             // cicc still runs, since the later steps need the empty PTX that a check writes.
             None if self.repeats_a_check(steps, index) => files::write(text.as_ref(), b"")?,
-            None => self.add_text(&mut key, pass.preprocess)?,
+            None => _ = key.digest(digest_of(text)?),
         }
         if agrees {
             let id = self.agreed_module_id(steps)?;
             key.bytes(&id);
             files::write(id_file.as_ref(), &id)?;
         }
-        // With `-ptx` there is one pass and no host stub, and cicc does not write the module's name down.
-        let outputs = &values(if command.has(STUB) { &["-o", "-olto", STUB, MODULE_ID] } else { &["-o", "-olto"] });
-        let (arch, reads) = (Some(pass.arch), Account::default());
+        let outputs = match command.has(STUB) {
+            true if is_front_end => values(&[DEVICE_CODE, STUB, MODULE_ID]),
+            true => values(&["-o", "-olto", STUB, MODULE_ID]),
+            // With `-ptx` there is one pass and no host stub, and cicc does not write the module's name down.
+            false => values(&["-o", "-olto"]),
+        };
+        let (arch, reads) = (Some(steps.passes[index].arch), Account::default());
         let positions =
             parted.as_ref().map(|parted| Positions { new: &parted.positions, stub: self.used_stub(steps, &command) });
-        let step = Cached { tool: Tool::Cicc, arch, command: &command, key, reads, outputs };
+        let step = Cached { tool, arch, command: &command, key, reads, outputs: &outputs };
         let message = self.cached_or_moved(step, positions, None)?;
-        self.job.state().messages[pass.cicc] = vec![message];
-        self.name_files_of(command.output())
+        if !is_front_end {
+            self.name_files_of(command.output())?;
+        }
+        Ok(message)
     }
 
     pub(super) fn plan_ptxas(self, steps: &Steps, pass: usize, graph: &mut Graph<Action>) -> Result<()> {
         let ptx = self.setup.dry_run.commands[steps.passes[pass].cicc].output();
         let (size, arch) = (std::fs::metadata(ptx).map_or(0, |data| data.len()), Some(steps.passes[pass].arch));
         let cost = self.job.state().history.cost(Tool::Ptxas, arch, size / PTX_BYTES_PER_MILLI);
-        let mut after = Vec::new();
         let must_agree =
             steps.passes.len() > 1 && !self.setup.dry_run.commands[steps.passes[pass].cicc].has(SYNTAX_ONLY);
         if must_agree && files::read(self.module_id_file(pass).as_ref())? != self.agreed_module_id(steps)? {
-            after.push(self.job.add(graph, Step::Cicc { pass, agrees: true }, cost, &[]));
-        }
-        for &command in &steps.passes[pass].ptxas {
-            self.job.add(graph, Step::Ptxas { pass, command }, cost, &after);
+            let cicc = self.job.add(graph, Step::Cicc { pass, agrees: true }, cost, &[]);
+            self.job.add(graph, Step::Assemble { pass }, Cost::short(cost.millis), &[cicc]);
+        } else if !self.plan_groups(steps, pass, graph) {
+            for &command in &steps.passes[pass].ptxas {
+                self.job.add(graph, Step::Ptxas { pass, command }, cost, &[]);
+            }
         }
         Ok(())
     }
 
     pub(super) fn ptxas(self, pass: &Pass, at: usize, allowance: &mut dyn Allowance) -> Result<()> {
         let commands = &self.setup.dry_run.commands;
-        let (command, ptx) = (&commands[at], commands[pass.cicc].output());
+        let ptx = commands[pass.cicc].output();
+        let can_split = variables::ptxas_may_use_threads(&self.request.env)? && self.is_tested_release();
+        let is_large = std::fs::metadata(ptx).is_ok_and(|data| data.len() >= WORTH_THREADS);
+        let message = self.run_ptxas(pass, &commands[at], ptx, (can_split && is_large).then_some(allowance))?;
+        self.job.state().messages[at] = vec![message];
+        Ok(())
+    }
+
+    pub(super) fn run_ptxas(
+        self,
+        pass: &Pass,
+        command: &Command,
+        ptx: &str,
+        allowance: Option<&mut dyn Allowance>,
+    ) -> Result<Message> {
         let mut key = self.key(command, &[ptx, command.output()]);
         let parted = self.part_ptx(command, ptx)?;
         key.digest(parted.as_ref().map_or_else(|| digest_of(ptx), |parted| Ok(parted.code))?);
         // For a target that is PTX alone, ptxas only checks it, and has no output.
         let (outputs, reads) = (command.value("-o"), Account::default());
-        let outputs = outputs.as_slice();
-        let can_split = variables::ptxas_may_use_threads(&self.request.env)? && self.is_tested_release();
-        let is_large = std::fs::metadata(ptx).is_ok_and(|data| data.len() >= WORTH_THREADS);
-        let step = Cached { tool: Tool::Ptxas, arch: Some(pass.arch), command, key, reads, outputs };
+        let step =
+            Cached { tool: Tool::Ptxas, arch: Some(pass.arch), command, key, reads, outputs: outputs.as_slice() };
         let positions = parted.as_ref().map(|parted| Positions { new: &parted.positions, stub: None });
-        let message = self.cached_or_moved(step, positions, (can_split && is_large).then_some(allowance))?;
-        self.job.state().messages[at] = vec![message];
-        Ok(())
+        self.cached_or_moved(step, positions, allowance)
     }
 
     /// Its source is cudafe++'s output, which includes the stub, and the stub the fatbin's C form.

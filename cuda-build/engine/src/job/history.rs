@@ -6,6 +6,7 @@ use cuda_build_toolkit::digest::{Digest, Key};
 use super::record::text;
 use crate::event::Tool;
 use crate::graph::Cost;
+use crate::nvcc::variables;
 use crate::request::Request;
 use crate::store::{Kind, Store};
 
@@ -22,7 +23,9 @@ pub(super) struct History(Vec<Measurement>);
 
 /// The end of the source's path, so that edits, other flags and other checkouts all find it.
 fn key(request: &Request) -> Digest {
-    let mut key = Key::new("history");
+    // The step of a split source is one of its groups.
+    let is_split = variables::splits_kernels(&request.env).unwrap_or(false);
+    let mut key = Key::new(if is_split { "history of groups" } else { "history" });
     for part in request.call.source().unwrap_or(&request.output).iter().rev().take(3) {
         key.bytes(part.as_encoded_bytes());
     }
@@ -68,8 +71,7 @@ impl History {
 
     /// What was measured for this architecture, or else for another, or else a guess from `millis`.
     pub(super) fn cost(&self, tool: Tool, arch: Option<Arch>, millis: u64) -> Cost {
-        // A small file takes cicc about 140 MB, and one that takes a minute about ten times as much.
-        let mut cost = Cost::long(millis, 200_000_000 + 20_000 * millis.min(60_000));
+        let mut cost = Cost::estimate(millis);
         for measured in self.0.iter().filter(|measured| measured.tool == tool) {
             cost = Cost::long(measured.millis, measured.peak_bytes);
             if measured.arch == arch {

@@ -16,6 +16,7 @@ mod plan;
 mod record;
 mod reuse;
 mod run;
+mod split;
 mod whole;
 
 use std::path::PathBuf;
@@ -27,6 +28,7 @@ use cuda_build_toolkit::files::WorkDir;
 use cuda_build_toolkit::sync::lock;
 use history::History;
 use record::Invocation;
+use split::{Split, SplitStep};
 
 use crate::event::{Done, Event, Message, Observer, Stop};
 use crate::graph::{Cost, Graph};
@@ -72,6 +74,11 @@ pub(crate) enum Step {
     Ptxas {
         pass: usize,
         command: usize,
+    },
+    /// A step of a pass whose kernels are compiled in groups.
+    Split {
+        pass: usize,
+        step: SplitStep,
     },
     /// fatbinary, for one image or for all.
     Pack {
@@ -142,6 +149,8 @@ struct State {
     texts: Vec<Option<Text>>,
     messages: Vec<Vec<Message>>,
     included: Vec<Included>,
+    /// By pass.
+    splits: Vec<Split>,
     history: History,
     result: Option<Result<Done>>,
 }
@@ -248,6 +257,7 @@ impl Task<'_> {
             (Step::Cicc { pass, agrees }, Ok(steps)) => self.cicc(steps, pass, agrees),
             (Step::Assemble { pass }, Ok(steps)) => self.plan_ptxas(steps, pass, more),
             (Step::Ptxas { pass, command }, Ok(steps)) => self.ptxas(&steps.passes[pass], command, allowance),
+            (Step::Split { pass, step }, Ok(steps)) => self.split_step(steps, pass, step, more),
             (Step::Pack { image }, Ok(steps)) => self.pack(steps, image),
             (Step::Join, Ok(steps)) => self.join(steps),
             (Step::HostCompile, Ok(steps)) => self.host_compile(steps),

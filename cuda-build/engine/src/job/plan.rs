@@ -100,6 +100,7 @@ impl Job {
         let places = dry_run.commands.len().max(1);
         (state.account, state.texts, state.messages) = (account, vec![None; places], vec![Vec::new(); places]);
         state.included.resize(places, Default::default());
+        state.splits.resize_with(steps.as_ref().map_or(0, |steps| steps.passes.len()), Default::default);
         if steps.is_ok() && !dry_run.warnings.is_empty() {
             let stderr = dry_run.warnings.clone();
             state.messages[0].push(Message { tool: Tool::Nvcc, arch: None, stdout: String::new(), stderr });

@@ -5,7 +5,7 @@ use std::process;
 
 use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::files::{self, find};
+use cuda_build_toolkit::files::{self, replaced};
 use cuda_build_toolkit::sync::lock;
 
 use super::history::Measurement;
@@ -35,17 +35,6 @@ pub(super) struct Cached<'a> {
     /// What else it reads. Its program is added here.
     pub(super) reads: Account,
     pub(super) outputs: &'a [&'a str],
-}
-
-fn replaced(mut content: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
-    let mut result = Vec::new();
-    while let Some(at) = find(content, old) {
-        result.extend_from_slice(&content[..at]);
-        result.extend_from_slice(new);
-        content = &content[at + old.len()..];
-    }
-    result.extend_from_slice(content);
-    result
 }
 
 impl Job {
@@ -133,7 +122,7 @@ impl Task<'_> {
         let Cached { tool, arch, command, mut key, mut reads, outputs } = step;
         let (kind, in_folder) = match tool {
             Tool::Cudafe => (Kind::Cudafe, self.job.state().in_folder),
-            Tool::Cicc => (Kind::Cicc, self.job.state().in_folder),
+            Tool::Cicc | Tool::FrontEnd => (Kind::Cicc, self.job.state().in_folder),
             Tool::HostCompiler => (Kind::Host, self.job.state().in_folder),
             Tool::Ptxas => (Kind::Ptxas, false),
             _ => (Kind::Fatbinary, false),

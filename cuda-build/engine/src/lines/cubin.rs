@@ -5,30 +5,29 @@ use super::table::{self, Change};
 
 /// Offsets of fields in a 64-bit ELF file's header, a section's header and a segment's header.
 const SEGMENTS: usize = 0x20;
-const SECTIONS: usize = 0x28;
+pub(crate) const SECTIONS: usize = 0x28;
 const SEGMENT_COUNT: usize = 0x38;
-const SECTION_COUNT: usize = 0x3c;
-const NAMES_SECTION: usize = 0x3e;
-const OFFSET: usize = 0x18;
-const SIZE: usize = 0x20;
+pub(crate) const SECTION_COUNT: usize = 0x3c;
+pub(crate) const NAMES_SECTION: usize = 0x3e;
+pub(crate) const OFFSET: usize = 0x18;
+pub(crate) const SIZE: usize = 0x20;
 const INFO: usize = 0x2c;
 const ALIGNMENT: usize = 0x30;
 const ENTRY_SIZE: usize = 0x38;
 const SEGMENT_OFFSET: usize = 8;
 const SEGMENT_SIZES: [usize; 2] = [0x20, 0x28];
-const SECTION_HEADER: usize = 64;
+pub(crate) const SECTION_HEADER: usize = 64;
 const SEGMENT_HEADER: usize = 56;
-const NO_BITS: usize = 8;
-/// A type of NVIDIA's that takes no room either.
-const RESERVED_SHARED: usize = 0x7000_0015;
+/// The types of sections that take no room: ELF's own, and NVIDIA's for global, local, shared and reserved memory.
+const NO_BITS: [usize; 5] = [8, 0x7000_0007, 0x7000_0009, 0x7000_000a, 0x7000_0015];
 
-fn get(bytes: &[u8], at: usize, length: usize) -> Option<usize> {
+pub(crate) fn get(bytes: &[u8], at: usize, length: usize) -> Option<usize> {
     let mut number = [0; 8];
     number[..length].copy_from_slice(bytes.get(at..at.checked_add(length)?)?);
     Some(u64::from_le_bytes(number) as usize)
 }
 
-fn set(bytes: &mut [u8], at: usize, number: usize) -> Option<()> {
+pub(crate) fn set(bytes: &mut [u8], at: usize, number: usize) -> Option<()> {
     bytes.get_mut(at..at + 8)?.copy_from_slice(&(number as u64).to_le_bytes());
     Some(())
 }
@@ -55,7 +54,7 @@ fn rewrite(cubin: &[u8], change: &Change<'_>) -> Option<Vec<u8>> {
     for (index, header) in headers.chunks_mut(SECTION_HEADER).enumerate() {
         let name = names.get(get(header, 0, 4)?..)?.split(|&byte| byte == 0).next()?;
         let (offset, is_table) = (get(header, OFFSET, 8)?, name == b".debug_line" || name == b".nv.merc.debug_line");
-        let size = if matches!(get(header, 4, 4)?, NO_BITS | RESERVED_SHARED) { 0 } else { get(header, SIZE, 8)? };
+        let size = if NO_BITS.contains(&get(header, 4, 4)?) { 0 } else { get(header, SIZE, 8)? };
         if is_table && tables.is_empty() {
             (result, old_end) = (cubin.get(..offset)?.to_vec(), offset);
         } else if tables.is_empty() {
@@ -91,6 +90,10 @@ fn rewrite(cubin: &[u8], change: &Change<'_>) -> Option<Vec<u8>> {
     let new_sections_at = result.len();
     set(&mut result, SECTIONS, new_sections_at)?;
     result.extend_from_slice(&headers);
+    // A part of a split source has no segments.
+    if segments_at == 0 {
+        return Some(result);
+    }
     let mut segments = cubin.get(segments_at..)?.get(..get(cubin, SEGMENT_COUNT, 2)? * SEGMENT_HEADER)?.to_vec();
     starts.push((segments_at, result.len()));
     ends.push((segments_at + segments.len(), result.len() + segments.len()));

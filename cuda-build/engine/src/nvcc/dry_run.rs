@@ -28,6 +28,11 @@ impl Command {
         }
     }
 
+    /// Replaces each argument that is `old`.
+    pub(crate) fn replace(&mut self, old: &str, new: &str) {
+        self.arguments.iter_mut().filter(|argument| *argument == old).for_each(|argument| *argument = new.to_owned());
+    }
+
     pub(crate) fn output(&self) -> &str {
         self.value("-o").unwrap_or_default()
     }

@@ -16,6 +16,9 @@ const OF_STEPS: &str = "EDG_BASE EDG_MODULES_PATH USR_INCLUDE LLVM_OVERRIDE_PROD
 /// was made with them is never served to a build that did not ask.
 const PTXAS_THREADS: &str = "CUDA_BUILD_PTXAS_THREADS";
 
+/// With `on`, a large source is compiled as groups of kernels.
+pub const SPLIT: &str = "CUDA_BUILD_SPLIT";
+
 /// Read by gcc or clang, besides those that decide which compiler is found.
 const OF_HOST: &str = "LIBRARY_PATH LPATH GCC_ROOT G++_ROOT BINUTILS_ROOT GCC_COMPARE_DEBUG CCC_OVERRIDE_OPTIONS";
 
@@ -24,7 +27,7 @@ const OF_HOST: &str = "LIBRARY_PATH LPATH GCC_ROOT G++_ROOT BINUTILS_ROOT GCC_CO
 /// [`Query`]: crate::Query
 pub fn all() -> Vec<&'static str> {
     let mut names = HOST_VARIABLES.to_vec();
-    for list in [OF_NVCC, OF_STEPS, OF_HOST, PTXAS_THREADS] {
+    for list in [OF_NVCC, OF_STEPS, OF_HOST, PTXAS_THREADS, SPLIT] {
         names.extend(list.split_whitespace());
     }
     names
@@ -35,10 +38,19 @@ pub(crate) fn of_steps() -> Vec<&'static str> {
 }
 
 pub(crate) fn ptxas_may_use_threads(env: &Env) -> Result<bool> {
-    match env.unwatched(PTXAS_THREADS).map(|value| value.to_string_lossy().trim().to_lowercase()).as_deref() {
-        None | Some("off") => Ok(false),
-        Some("on") => Ok(true),
-        Some(other) => Err(Error::setting(format!("{PTXAS_THREADS}={other} is not known")).help("give `on` or `off`")),
+    Ok(switch(env, PTXAS_THREADS)? == Some(true))
+}
+
+pub(crate) fn splits_kernels(env: &Env) -> Result<bool> {
+    Ok(switch(env, SPLIT)? == Some(true))
+}
+
+/// Whether a variable is `on` or `off`; `None` if it is not set.
+pub fn switch(env: &Env, name: &str) -> Result<Option<bool>> {
+    match env.unwatched(name).map(|value| value.to_string_lossy().trim().to_lowercase()).as_deref() {
+        None => Ok(None),
+        Some(value @ ("on" | "off")) => Ok(Some(value == "on")),
+        Some(other) => Err(Error::setting(format!("{name}={other} is not known")).help("give `on` or `off`")),
     }
 }
 

@@ -198,3 +198,15 @@ pub fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
     #[cfg(not(unix))]
     haystack.windows(needle.len()).position(|window| window == needle)
 }
+
+/// `content` with `new` in place of each `old`, which must not be empty.
+pub fn replaced(mut content: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let mut result = Vec::new();
+    while let Some(at) = find(content, old) {
+        result.extend_from_slice(&content[..at]);
+        result.extend_from_slice(new);
+        content = &content[at + old.len()..];
+    }
+    result.extend_from_slice(content);
+    result
+}

@@ -54,10 +54,12 @@ fn stage(step: &Step<'_>) -> u8 {
     match step.tool {
         Some(Tool::Preprocess) => 0,
         Some(Tool::Cudafe) => 1,
-        Some(Tool::Cicc) => 2,
-        Some(Tool::Ptxas) => 3,
-        Some(Tool::Fatbinary) => 4,
-        _ => 5,
+        Some(Tool::FrontEnd) => 2,
+        Some(Tool::Cicc) => 3,
+        Some(Tool::Ptxas) => 4,
+        Some(Tool::Nvlink) => 5,
+        Some(Tool::Fatbinary) => 6,
+        _ => 7,
     }
 }
 

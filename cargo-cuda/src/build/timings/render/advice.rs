@@ -27,7 +27,7 @@ pub fn advice(finding: &Finding<'_>, timings: &Timings<'_>, workspace: &Path) ->
         Finding::LongFile { file, ms } => (
             format!("The build waits for {}: {} of the critical path.", name(*file), time(*ms)),
             "Move its kernels or template instances into several `.cu` files, which compile side by side and are \
-             cached apart.",
+             cached apart. `split_kernels(true)` or `CUDA_BUILD_SPLIT=on` can do that for you.",
         ),
         Finding::BuildsInTurn { package, builds } => (
             format!("The script of {package} runs {builds} builds in turn, and each waits for its slowest file."),

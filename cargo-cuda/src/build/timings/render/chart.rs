@@ -16,13 +16,13 @@ const THREADED_CORES: f64 = 1.1;
 /// The class that colours a tool's steps.
 fn colour(tool: Option<Tool>) -> &'static str {
     match tool {
-        Some(Tool::Cicc) => "k0",
+        Some(Tool::Cicc | Tool::FrontEnd) => "k0",
         Some(Tool::Ptxas) => "k1",
         Some(Tool::Preprocess) => "k2",
         Some(Tool::Cudafe) => "k5",
         Some(Tool::Fatbinary) => "k4",
         Some(Tool::HostCompiler) => "k8",
-        Some(Tool::DeviceLink) => "k6",
+        Some(Tool::DeviceLink | Tool::Nvlink) => "k6",
         _ => "other",
     }
 }
