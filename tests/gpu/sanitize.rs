@@ -172,7 +172,15 @@ fn a_race_can_be_suppressed_and_a_leak_allowed() {
 #[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn kernel_filters_choose_what_is_checked() {
     let bundle = bundle::get();
-    let cases = [("--kernel demo::fill*", 1), ("--kernel set", 0), ("--skip-kernel fill", 0), ("--kernel absent", 2)];
+    let cases = [
+        ("--kernel demo::fill*", 1),
+        ("--kernel set", 0),
+        ("--skip-kernel fill", 0),
+        ("--kernel absent", 2),
+        ("--kernel add", 3),
+        ("--kernel set --kernel add", 3),
+        ("-X --kernel-name=kns=add", 3),
+    ];
     each(&cases, |(filter, code)| {
         bundle.command("sanitize", &format!("{filter} --file oddities -- fine template")).exits(*code);
     });

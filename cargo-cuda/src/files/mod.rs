@@ -5,7 +5,7 @@ pub mod package;
 pub mod stored;
 
 use std::fs::{self, File, Permissions, TryLockError};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
@@ -31,6 +31,12 @@ pub fn scratch_in(parent: &Path) -> Result<TempDir> {
 /// Like [`scratch`], but also made after an interrupt, since a partial report is still read then.
 pub fn temp_dir() -> Result<TempDir> {
     TempDir::with_prefix("cargo-cuda-").at("write to", &std::env::temp_dir())
+}
+
+/// Opens a text file, without its byte order mark. UTF-16, which PowerShell's `>` writes, is read as UTF-8.
+pub fn open_text(path: &Path) -> Result<impl Read + use<>> {
+    let file = File::open(path).at("read", path)?;
+    Ok(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file))
 }
 
 /// Replaces the file at `path` in one step, and makes its folder if need be. A link there is replaced, not followed.

@@ -1,6 +1,5 @@
 //! Files that users keep. Each names its format and version, and is replaced whole or not at all.
 
-use std::fs;
 use std::io::Read;
 use std::path::Path;
 
@@ -48,8 +47,9 @@ impl Format {
 
     pub fn load<T: DeserializeOwned>(&self, path: &Path) -> Result<T> {
         let mut bytes = Vec::new();
-        let read = fs::File::open(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-        read.at("read", path).map_err(|failure| failure.help(format!("make one with `{}`", self.writer)))?;
+        let read =
+            files::open_text(path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes).at("read", path));
+        read.map_err(|failure| failure.help(format!("make one with `{}`", self.writer)))?;
         self.parse(&bytes).map_err(|mut failure| {
             failure.message = format!("{} {}", path.display(), failure.message);
             failure
@@ -65,7 +65,6 @@ impl Format {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(foreign(format!("it is larger than {}", ui::bytes(MAX_BYTES))));
         }
-        let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
         let header: Envelope<()> = serde_json::from_slice(bytes).map_err(|cause| foreign(cause.to_string()))?;
         if header.format != self.name {
             return Err(foreign(format!("its format is `{}`, not `{}`", header.format, self.name)));
@@ -95,9 +94,14 @@ mod tests {
     }
 
     #[test]
-    fn a_file_survives_an_editor() {
+    fn a_file_survives_an_editor_and_powershell() {
         let saved = format!("\u{feff}{}", FILE.replace('\n', "\r\n\t"));
-        assert_eq!(FORMAT.parse::<Content>(saved.as_bytes()).unwrap().names, ["é"]);
+        let utf16 = |order: fn(u16) -> [u8; 2]| saved.encode_utf16().flat_map(order).collect::<Vec<u8>>();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for bytes in [saved.clone().into_bytes(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+            std::fs::write(&file, bytes).unwrap();
+            assert_eq!(FORMAT.load::<Content>(file.path()).unwrap().names, ["é"]);
+        }
     }
 
     #[test]

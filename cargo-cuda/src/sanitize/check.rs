@@ -1,7 +1,7 @@
 //! One run of the sanitizer, from its command line to its verdict; and the same verdict for saved reports.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::LazyLock;
@@ -16,8 +16,12 @@ use super::monitor;
 use super::plan::{Plan, Unit};
 use super::render::Format;
 use super::sanitizer::xml::{self, ReadError};
-use super::sanitizer::{Options, Reports, Tool, log};
+use super::sanitizer::{Fault, LaunchLog, Options, Record, Reports, Tool, log};
 use crate::failure::{At, Failure, Result};
+use crate::files;
+
+/// How much of a file is read to tell whether it is a log.
+const SNIFFED_BYTES: u64 = 1 << 16;
 
 pub struct Checker<'a> {
     args: &'a Args,
@@ -48,6 +52,7 @@ impl<'a> Checker<'a> {
         if std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|value| value.is_empty()) {
             command.env("CUDA_VISIBLE_DEVICES", "-1");
         }
+        let launches = self.options.picks_kernels().then(|| LaunchLog::request(&mut command)).transpose()?;
         let program = [unit.launch.command_line(), unit.args.clone()].concat();
         let output = self.capture.then(|| file("out"));
         if let Some(path) = &output {
@@ -59,7 +64,7 @@ impl<'a> Checker<'a> {
         if crate::ui::common().verbose > 0 {
             let words = std::iter::once(command.get_program()).chain(command.get_args()).map(ToOwned::to_owned);
             let words: Vec<_> = words.chain(program.clone()).collect();
-            crate::ui::status("Running", words.join(" ".as_ref()).display());
+            crate::ui::status("Running", crate::ui::one_line(&words.join(" ".as_ref()).to_string_lossy()));
         }
 
         let started = Instant::now();
@@ -76,21 +81,20 @@ impl<'a> Checker<'a> {
         {
             report.outcome = Outcome::Unchecked(UncheckedReason::NoGpu(why.to_string()));
         }
-        Ok(Run { program: unit.launch.label.clone(), test: unit.test.clone(), tool, report, time, log, xml, output })
+        let (program, test) = (unit.launch.label.clone(), unit.test.clone());
+        let kernels = launches.map(|launches| launches.kernels()).transpose()?;
+        Ok(Run { program, test, tool, report, time, log, xml, output, kernels })
     }
 }
 
 /// Reads an XML report with the log of the same name, if there is one; or a log alone.
 pub fn saved(path: &Path, args: &Args) -> Result<Run> {
-    let (_, mut input) = open(path)?;
-    let start = input.fill_buf().at("read", path)?;
-    let is_log =
-        !start.trim_ascii_start().starts_with(b"<") && memchr::memmem::find(start, log::PREFIX.as_bytes()).is_some();
+    let (is_log, input) = sniff(path)?;
     let (log, xml, data) = if is_log {
-        (Some(path.to_owned()), None, read(Some((path, input)), None, &OwnCrates::default())?)
+        (Some(path.to_owned()), None, read(Some(input), None, &OwnCrates::default())?)
     } else {
         let log = log_beside(path);
-        let data = read(log.as_deref().map(open).transpose()?, Some((path, input)), &OwnCrates::default())?;
+        let data = read(log.as_deref().map(open).transpose()?, Some(input), &OwnCrates::default())?;
         (log, Some(path.to_owned()), data)
     };
     if data.xml == Some(Err(ReadError::Foreign)) {
@@ -105,26 +109,32 @@ pub fn saved(path: &Path, args: &Args) -> Result<Run> {
         report.caveats.push("the log says that the program ended before any CUDA call".into());
     }
     let program = path.display().to_string();
-    Ok(Run { program, test: None, tool, report, time: Duration::ZERO, log, xml, output: None })
+    Ok(Run { program, test: None, tool, report, time: Duration::ZERO, log, xml, output: None, kernels: None })
 }
 
 /// The text log that is read along with a saved XML report.
 pub fn log_beside(report: &Path) -> Option<PathBuf> {
-    Some(report.with_extension("log")).filter(|log| log != report && is_text_log(log))
+    Some(report.with_extension("log"))
+        .filter(|log| log != report && log.is_file() && sniff(log).is_ok_and(|(is_log, _)| is_log))
 }
 
-fn is_text_log(path: &Path) -> bool {
-    open(path).is_ok_and(|(_, mut input)| input.fill_buf().is_ok_and(|start| start.starts_with(log::PREFIX.as_bytes())))
-}
-
-type Input<'a> = (&'a Path, BufReader<File>);
+type Input<'a> = (&'a Path, Box<dyn BufRead>);
 
 fn open(path: &Path) -> Result<Input<'_>> {
-    Ok((path, BufReader::with_capacity(1 << 16, File::open(path).at("read", path)?)))
+    Ok((path, Box::new(BufReader::with_capacity(1 << 16, files::open_text(path)?))))
 }
 
-/// The XML report gives the findings, and the log adds to them. Where the XML is not whole, the findings come from
-/// the log.
+/// Whether the file is a text log, and the whole of it. It may be a pipe, which can be opened only once.
+fn sniff(path: &Path) -> Result<(bool, Input<'_>)> {
+    let (mut rest, mut start) = (open(path)?.1, Vec::new());
+    rest.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start).at("read", path)?;
+    let text = String::from_utf8_lossy(&start);
+    let is_log = !text.trim_start().starts_with('<') && text.lines().any(|line| log::own_text(line).is_some());
+    Ok((is_log, (path, Box::new(Cursor::new(start).chain(rest)))))
+}
+
+/// The XML report gives the findings, and the log adds to them. Where the XML is not whole or has none, the
+/// findings come from the log.
 fn read(log: Option<Input<'_>>, xml: Option<Input<'_>>, own: &OwnCrates) -> Result<RunData> {
     let mut aggregator = Aggregator::new(own.clone());
     let xml = xml.map(|(_, input)| xml::read(input, |record| aggregator.add(record)));
@@ -132,7 +142,11 @@ fn read(log: Option<Input<'_>>, xml: Option<Input<'_>>, own: &OwnCrates) -> Resu
     if !is_whole && log.is_some() {
         aggregator = Aggregator::new(own.clone());
     }
-    let take = |record| if is_whole { aggregator.enrich(record) } else { aggregator.add(record) };
+    let has_findings = is_whole && aggregator.has_faults();
+    let take = |record: Record| match has_findings || (is_whole && matches!(record.fault, Fault::Notice { .. })) {
+        true => aggregator.enrich(record),
+        false => aggregator.add(record),
+    };
     let log = log.map(|(path, input)| log::read(input, take).at("read", path)).transpose()?;
     Ok(RunData { aggregator, xml, log, termination: None })
 }

@@ -37,6 +37,10 @@ impl Logs {
         self.0.path().join(format!("{:03}-{name}.{extension}", index + 1))
     }
 
+    pub fn suppressions(&self) -> PathBuf {
+        self.0.path().join("suppressions.xml")
+    }
+
     pub fn keep(self) -> PathBuf {
         self.0.keep()
     }

@@ -13,6 +13,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::mpsc;
 
+use cuda_build_toolkit::names::kernel_matches;
+
 use self::analysis::{Outcome, Run, Summary};
 use self::check::Checker;
 use self::logs::Logs;
@@ -85,6 +87,7 @@ impl Session<'_> {
         self.sources = Sources::of_workspace(plan.workspace_root());
 
         let logs = Logs::create(self.args.log_dir.as_deref(), plan.target_folder())?;
+        options.copy_suppressions(logs.suppressions())?;
         let checker = Checker::new(self.args, program, options, &plan, &logs);
         let planned = self.run_all(&plan, &checker)?;
         let keep = !self.args.is_runner()
@@ -110,7 +113,9 @@ impl Session<'_> {
                         let Some(&(unit, tool)) = work.get(number) else { break };
                         match bar {
                             Some(bar) => bar.set_message(format!("{tool} {}", unit.name())),
-                            None => ui::status("Sanitizing", format_args!("{} with {tool}", unit.name())),
+                            None => {
+                                ui::status("Sanitizing", format_args!("{} with {tool}", ui::one_line(&unit.name())))
+                            }
                         }
                         let run = checker.check(unit, tool, number);
                         let is_last = match run.as_ref().map(|run| &run.report.outcome) {
@@ -149,8 +154,9 @@ impl Session<'_> {
         let summary = Summary::new(&self.runs, planned, ignored);
         // A test runner calls us once for each test, and a single test need not use the GPU.
         let exit = summary.exit(!self.args.is_runner());
+        let missed = self.kernel_never_launched().filter(|_| exit == Exit::Clean && !self.args.is_runner());
         if !self.runs.is_empty() {
-            self.args.message_format.summary(&self.runs, &summary, exit == Exit::Clean, logs);
+            self.args.message_format.summary(&self.runs, &summary, exit == Exit::Clean && missed.is_none(), logs);
         }
         if exit == Exit::Unavailable && process::interrupted() {
             Err(Failure::interrupted())
@@ -159,7 +165,23 @@ impl Session<'_> {
                 .help("select the tests or features that use the GPU")
                 .help("a runner or parent that clears the environment, such as `sudo`, hides the program from the sanitizer"))
         } else {
-            Ok(exit)
+            missed.map_or(Ok(exit), Err)
         }
+    }
+
+    /// The sanitizer calls a run clean in which no launch passed its filter. Each pattern needs one, in some run.
+    fn kernel_never_launched(&self) -> Option<Failure> {
+        self.runs.first()?.kernels.as_ref()?;
+        let checked = || self.runs.iter().flat_map(|run| run.kernels.iter().flatten());
+        let is_missed = |pattern: &&String| !checked().any(|symbol| kernel_matches(pattern, symbol));
+        let filter = match self.args.kernel.iter().find(is_missed) {
+            Some(pattern) => format!("--kernel {}", ui::one_line(pattern)),
+            None if checked().next().is_none() => "-X --kernel-name".to_owned(),
+            None => return None,
+        };
+        let failure = Failure::unavailable(format!("`{filter}` checked nothing: such a kernel was never launched"));
+        Some(
+            failure.help("select a program or test that launches it; for one that a kernel launches, name that parent"),
+        )
     }
 }

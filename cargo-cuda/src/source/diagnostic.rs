@@ -4,7 +4,7 @@ use annotate_snippets::{AnnotationKind, Element, Origin, Renderer, Snippet};
 
 use super::Sources;
 use super::location::Span;
-use crate::ui::plain;
+use crate::ui::one_line;
 
 /// The excerpts for `spans`, of which the first `primary` are the fault and the rest its context.
 /// A file that is not on this machine is only named.
@@ -17,7 +17,7 @@ pub fn excerpts(spans: &[Span], primary: usize, sources: &mut Sources) -> Vec<El
     };
     for group in numbered.chunk_by(are_near) {
         let path = &group[0].1.location.path;
-        let shown = plain(&sources.shown_path(path).to_string_lossy());
+        let shown = one_line(&sources.shown_path(path).to_string_lossy());
         let numbers = || group.iter().map(|(_, span)| span.location.line);
         let (first, last) = (numbers().min().unwrap_or(1), numbers().max().unwrap_or(1));
         let lines: Option<Vec<&str>> =
@@ -26,7 +26,7 @@ pub fn excerpts(spans: &[Span], primary: usize, sources: &mut Sources) -> Vec<El
             for (_, Span { location, label }) in group {
                 elements.push(Origin::path(shown.clone()).line(location.line as usize).into());
                 if !label.is_empty() {
-                    elements.push(annotate_snippets::Level::NOTE.message(label.clone()).into());
+                    elements.push(annotate_snippets::Level::NOTE.message(one_line(label)).into());
                 }
             }
             continue;
@@ -36,7 +36,7 @@ pub fn excerpts(spans: &[Span], primary: usize, sources: &mut Sources) -> Vec<El
             let start: usize = lines[..row].iter().map(|line| line.len() + 1).sum();
             let code = lines[row].split(" //").next().unwrap_or_default().trim_end();
             let kind = if index < primary { AnnotationKind::Primary } else { AnnotationKind::Context };
-            let label = (!span.label.is_empty()).then(|| span.label.clone());
+            let label = (!span.label.is_empty()).then(|| one_line(&span.label));
             kind.span(start + code.len() - code.trim_start().len()..start + code.len()).label(label)
         });
         let snippet = Snippet::source(lines.join("\n")).line_start(first as usize).path(shown);

@@ -161,3 +161,8 @@ pub fn bytes(count: u64) -> String {
 pub fn plain(text: &str) -> String {
     text.replace(|c: char| c.is_control() && c != '\t' && c != '\n', "\u{fffd}")
 }
+
+/// Like [`plain`], for a name or path. After a line break in one, a CI system could take the rest for a command.
+pub fn one_line(text: &str) -> String {
+    plain(text).replace('\n', "\\n")
+}

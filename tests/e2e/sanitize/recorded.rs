@@ -92,6 +92,17 @@ fn rarer_faults_read_the_same_from_either_report() {
 }
 
 #[test]
+fn the_reports_of_cuda_12_6_read_like_newer_ones() {
+    let expected = only_finding(&replayed("odd-atomic"));
+    for ran in [replayed("old-atomic"), of_text(recording("old-atomic.log").unwrap())] {
+        let finding = only_finding(ran.says("176 bytes past the end"));
+        for field in ["message", "kernel", "file", "line", "caller", "folded"] {
+            assert_eq!(finding[field], expected[field], "{field}");
+        }
+    }
+}
+
+#[test]
 fn each_pair_of_racing_lines_is_a_finding() {
     let messages: Vec<_> = replayed("odd-races").messages("finding").iter().map(|it| it["message"].clone()).collect();
     let (writes, mixed) =
@@ -138,6 +149,69 @@ fn only_a_whole_clean_report_passes() {
         assert_eq!(of_text(foreign).says("not a report of compute-sanitizer").code, Some(2));
     }
     from(Path::new("absent.xml")).exits(2).says("absent.xml");
+}
+
+#[test]
+fn a_run_is_clean_only_if_every_line_is_known_to_be_harmless() {
+    let (log, xml) = (recording("clean-memcheck.log").unwrap(), recording("clean-memcheck.xml").unwrap());
+    let with = |line: &str| log.replacen('\n', &format!("\n{line}\n"), 1);
+    let cases = [
+        (with("========= Warning: Detected a failure to track a kernel launch. Results may be incomplete"), 3),
+        (with("========= Warning: Leakcheck will be disabled"), 3),
+        (with("========= Info: a remark of a later release"), 3),
+        (with("no line break========= Warning: Leakcheck will be disabled"), 3),
+        (with("========= CUDA API Warning: Leakcheck\n========= Warning: Leakcheck"), 3),
+        (with("========= LEAK SUMMARY: 16 bytes leaked in 1 allocations"), 3),
+        (format!("{log}========= COMPUTE-SANITIZER\n"), 3),
+        (log.replace("0 errors", "3 errors") + &log, 3),
+        (with("========= Target application doesn't exist or is not a valid executable"), 1),
+        (with("=========     at k+0x70 in k.cu:28"), 1),
+        (with("========= Error: process didn't terminate successfully"), 4),
+        (with("========= CUDA API Warning: a remark of the driver"), 0),
+        (with("============ the program's own heading ============"), 0),
+        (log.lines().map(|line| format!("12:00:01 {line}\n")).collect(), 0),
+        (log.repeat(2), 0),
+    ];
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("r.xml"), &xml).unwrap();
+    for (text, code) in cases {
+        std::fs::write(folder.path().join("r.log"), &text).unwrap();
+        for report in ["r.log", "r.xml"] {
+            assert_eq!(from(&folder.path().join(report)).run().code, Some(code), "{report}:\n{text}");
+        }
+    }
+    let warning = recording("partial-initcheck.xml").unwrap().replace("is not supported", "is new");
+    assert_eq!(of_text(warning).says("is new").code, Some(3));
+}
+
+#[test]
+fn reports_that_powershell_saved_read_the_same() {
+    let folder = tempfile::tempdir().unwrap();
+    let report = unpack("odd-atomic", folder.path());
+    let expected = only_finding(&from(&report).run());
+    for path in [report.with_extension("log"), report.clone()] {
+        let text = format!("\u{feff}{}", std::fs::read_to_string(&path).unwrap().replace('\n', "\r\n"));
+        std::fs::write(&path, Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))).unwrap();
+        assert_eq!(only_finding(&from(&path).run())["message"], expected["message"]);
+    }
+    assert_eq!(only_finding(&from(&report).run()), expected);
+}
+
+#[test]
+fn no_name_can_start_a_line_of_its_own() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut xml = recording("odd-null.xml").unwrap();
+    for tag in ["func", "path", "error", "message"] {
+        xml = xml.replace(&format!("</{tag}>"), &format!("&#10;::error::x&#13;::error::y ##[error]z</{tag}>"));
+    }
+    let report = folder.path().join("a\n::error::x.xml");
+    std::fs::write(&report, xml).unwrap();
+    let ran = cargo_cuda().args(["sanitize", "--message-format=github", "--from"]).args([&report; 2]).exits(1);
+    let all = ran.all();
+    let (commands, others): (Vec<_>, Vec<_>) =
+        all.split(['\n', '\r']).partition(|line| line.trim_start().starts_with("::"));
+    assert!(commands.len() == 2 && commands.iter().all(|line| line.starts_with("::error file=")), "{all}");
+    assert!(!others.concat().contains("##["), "{all}");
 }
 
 #[test]

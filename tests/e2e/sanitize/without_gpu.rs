@@ -1,6 +1,6 @@
 //! The real sanitizer, where it cannot work.
 
-use cuda_tests::{Cuda, Project, Run};
+use cuda_tests::{Cuda, Project, Run, cargo_cuda, conda_package};
 
 /// With this, a machine that has a GPU behaves like one without.
 const HIDDEN: (&str, &str) = ("CUDA_VISIBLE_DEVICES", "-1");
@@ -37,10 +37,13 @@ fn planted_faults_without_a_gpu_are_never_an_all_clear() {
 
 #[test]
 fn every_generation_takes_our_flags() {
-    for cuda in Cuda::generations() {
+    // That of 12.6 has neither `--strip-paths` nor `--`.
+    let old = Cuda { root: conda_package("sanitizer-12.6", &["cuda-version=12.6", "cuda-sanitizer-api"]) };
+    for cuda in Cuda::generations().into_iter().chain([old]) {
         let logs = tempfile::tempdir().unwrap();
         let sanitize = |arguments: &[&str]| {
-            let mut command = cuda.cargo_cuda();
+            let mut command = cargo_cuda();
+            command.env("CARGO_CUDA_COMPUTE_SANITIZER", cuda.root.join("bin/compute-sanitizer"));
             command.args(["sanitize", "--message-format=json", "--file", "/bin/true", "--log-dir"]);
             command.arg(logs.path().join("100% é")).args(arguments).envs([HIDDEN]);
             command

@@ -6,7 +6,7 @@ use std::hash::BuildHasher;
 use super::explain::{Finding, explain};
 use super::frames::{OwnCrates, bare_name, site};
 use super::group::{Group, address, thread_of, threads};
-use crate::sanitize::sanitizer::{Access, ApiError, Fault, Frame, Problem, Record, Tool};
+use crate::sanitize::sanitizer::{Access, ApiError, Fault, Frame, Impact, Problem, Record, Tool};
 use crate::source::location::Location;
 
 /// Records of further groups are only counted.
@@ -31,8 +31,8 @@ pub struct Aggregator {
     details: Vec<Record>,
     /// Records that were dropped because there were already `MAX_GROUPS` groups.
     pub(super) omitted: u64,
-    /// What the tool said about itself, and whether that was an error.
-    pub(super) notices: Vec<(String, bool)>,
+    /// What the tool said about itself.
+    pub(super) notices: Vec<(String, Impact)>,
     pub(super) notice_records: u64,
     /// The first API error that means there is no usable GPU.
     pub(super) no_gpu: Option<ApiError>,
@@ -74,6 +74,11 @@ impl Aggregator {
         }
     }
 
+    /// Whether any record so far was a fault.
+    pub fn has_faults(&self) -> bool {
+        !self.groups.is_empty() || !self.details.is_empty()
+    }
+
     /// Takes from a record of the text log what the XML report lacks.
     pub fn enrich(&mut self, mut record: Record) {
         self.add_notice(&record);
@@ -89,18 +94,18 @@ impl Aggregator {
     pub(super) fn findings(&mut self, tool: Tool) -> Vec<Finding> {
         self.flush_details();
         // After the tool has failed, every CUDA call fails too, so those errors are not the program's.
-        let tool_failed = self.no_gpu.is_some() || self.notices.iter().any(|&(_, is_error)| is_error);
+        let tool_failed = self.no_gpu.is_some() || self.notices.iter().any(|&(_, impact)| impact == Impact::Fatal);
         let is_api = |group: &Group| matches!(group.first.fault, Fault::Api(_) | Fault::ApiDetail(_));
         let groups = self.groups.iter().filter(|group| !(tool_failed && is_api(group)));
         groups.map(|group| explain(group, tool, &self.own)).collect()
     }
 
     fn add_notice(&mut self, record: &Record) {
-        if let Fault::Notice { text, is_error } = &record.fault
-            && !self.notices.iter().any(|(known, _)| known.contains(text) || text.contains(known))
-            && self.notices.iter().filter(|notice| notice.1 == *is_error).count() < MAX_NOTES
+        if let Fault::Notice { text, impact } = &record.fault
+            && !self.notices.iter().any(|(known, its)| its == impact && (known.contains(text) || text.contains(known)))
+            && self.notices.iter().filter(|notice| notice.1 == *impact).count() < MAX_NOTES
         {
-            self.notices.push((text.clone(), *is_error));
+            self.notices.push((text.clone(), *impact));
         }
     }
 

@@ -1,5 +1,6 @@
 //! Decides what a run showed. A run is clean only if its exit status and both reports show that it was checked.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -8,9 +9,9 @@ use super::aggregator::Aggregator;
 use super::explain::Finding;
 use crate::failure::Exit;
 use crate::process::termination::Termination;
-use crate::sanitize::sanitizer::Tool;
 use crate::sanitize::sanitizer::log::Totals;
 use crate::sanitize::sanitizer::xml::ReadError;
+use crate::sanitize::sanitizer::{Impact, Tool};
 use crate::ui::words::count;
 
 /// All that is known of one run of one tool.
@@ -78,6 +79,8 @@ pub struct Run {
     pub xml: Option<PathBuf>,
     /// Where a test's own output was saved.
     pub output: Option<PathBuf>,
+    /// The symbols of the kernels that were checked, where a filter made that a question.
+    pub kernels: Option<BTreeSet<String>>,
 }
 
 /// The totals of all runs.
@@ -104,7 +107,8 @@ impl RunData {
         let unrecorded = self.log.map_or(0, |log| log.unrecorded).saturating_add(self.aggregator.omitted);
         let is_the_outcome =
             |text: &str| findings.is_empty() && otherwise == Outcome::Unchecked(UncheckedReason::Partial(text.into()));
-        let warnings = self.aggregator.notices.iter().filter(|(text, is_error)| !is_error && !is_the_outcome(text));
+        let warnings =
+            self.aggregator.notices.iter().filter(|(text, impact)| *impact != Impact::Fatal && !is_the_outcome(text));
         let mut caveats: Vec<String> = warnings.map(|(text, _)| format!("compute-sanitizer says: {text}")).collect();
         if findings.is_empty() {
             return Report { outcome: otherwise, findings, caveats, unrecorded };
@@ -141,11 +145,15 @@ impl RunData {
     }
 
     fn unchecked_reason(&self) -> Option<UncheckedReason> {
-        let refusal = self.aggregator.notices.iter().find(|(_, is_error)| *is_error);
-        let gap = self.aggregator.notices.iter().find(|(text, _)| means_unchecked_code(text));
+        let first = |wanted: Impact| self.aggregator.notices.iter().find(|(_, impact)| *impact == wanted);
+        let (refusal, gap) = (first(Impact::Fatal), first(Impact::Partial));
         // The tool counts its own warnings as errors.
         let unlisted = self.log.map_or(0, |log| {
-            log.errors.unwrap_or(0).saturating_sub(self.aggregator.notice_records).max(log.unrecorded)
+            log.errors
+                .unwrap_or(0)
+                .saturating_sub(self.aggregator.notice_records)
+                .max(log.unrecorded)
+                .max(log.has_leaks.into())
         });
         if let Some(error) = &self.aggregator.no_gpu {
             return Some(UncheckedReason::NoGpu(format!(
@@ -158,20 +166,14 @@ impl RunData {
             (Some(Termination::NotStarted), ..) => UncheckedReason::NotStarted,
             (Some(Termination::TimedOut(_)), ..) => return None,
             (Some(Termination::Lost), ..) => UncheckedReason::ToolDied,
-            _ if self.made_no_cuda_call() => return None,
+            _ if self.made_no_cuda_call() => UncheckedReason::Partial(gap?.0.clone()),
             (_, _, Some(Err(ReadError::Damaged(why))), _) => UncheckedReason::Damaged(why.clone()),
             (_, _, Some(Err(_)), _) | (Some(_), _, None, _) => UncheckedReason::CutOff,
-            (.., Some(Totals { errors: None, .. })) => UncheckedReason::CutOff,
+            (.., Some(Totals { errors: None, .. } | Totals { unfinished: 1.., .. })) => UncheckedReason::CutOff,
             _ if unlisted > 0 => UncheckedReason::Unlisted(unlisted),
             _ => UncheckedReason::Partial(gap?.0.clone()),
         })
     }
-}
-
-/// Whether a warning of the tool says that something went unchecked.
-fn means_unchecked_code(warning: &str) -> bool {
-    let signs = ["incorrect", "not supported", "unsupported", "not be checked", "overflow", "undetected"];
-    !warning.starts_with("CUDA API") && signs.iter().any(|sign| warning.to_lowercase().contains(sign))
 }
 
 impl Outcome {
@@ -225,7 +227,7 @@ impl UncheckedReason {
             Self::Partial(text) if text.contains("Dynamic Parallelism") => {
                 "only memcheck supports it; run this tool on a program or test that has no such kernel"
             }
-            Self::Partial(_) => "if the warning names a flag, pass it with `-X`",
+            Self::Partial(_) => "a run is clean only without this warning; if it names a flag, pass that with `-X`",
             Self::NotStarted => {
                 "see the tool's own message, above or in the saved output; then run `cargo cuda doctor`"
             }

@@ -12,7 +12,7 @@ use crate::source::Sources;
 use crate::source::diagnostic::{excerpts, render};
 use crate::source::location::Span;
 use crate::ui::words::count;
-use crate::ui::{BAD, BOLD, GOOD, WARN, plain};
+use crate::ui::{BAD, BOLD, GOOD, WARN, one_line};
 
 /// How many host frames beyond the first are listed.
 const OUTER_CALLERS: usize = 4;
@@ -25,22 +25,22 @@ pub fn run(run: &Run, sources: &mut Sources) -> String {
     if let Outcome::Failed(_) | Outcome::Unchecked(_) = run.report.outcome {
         blocks.push(failure(run));
     }
-    blocks.extend(run.report.caveats.iter().map(|caveat| format!("{WARN}warning{WARN:#}: {}", plain(caveat))));
+    blocks.extend(run.report.caveats.iter().map(|caveat| format!("{WARN}warning{WARN:#}: {}", one_line(caveat))));
     if !run.report.outcome.passed() {
-        blocks.extend(output(run).map(|text| format!("{BOLD}output of {}{BOLD:#}\n{text}", plain(&run.name()))));
-        blocks.extend(run.log.iter().map(|log| format!("{BOLD}raw log{BOLD:#}: {}", log.display())));
+        blocks.extend(output(run).map(|text| format!("{BOLD}output of {}{BOLD:#}\n{text}", one_line(&run.name()))));
+        blocks.extend(run.log.iter().map(|log| format!("{BOLD}raw log{BOLD:#}: {}", one_line(&log.to_string_lossy()))));
     }
     blocks.iter().map(|block| format!("{block}\n\n")).collect()
 }
 
 pub fn finding(finding: &Finding, run: &Run, sources: &mut Sources) -> String {
-    let note = |text: String| Level::NOTE.message(plain(&text));
+    let note = |text: String| Level::NOTE.message(one_line(&text));
     let kernel = finding.kernel.as_ref().map(|kernel| format!("kernel `{kernel}`"));
     let test = run.test.as_ref().map(|test| format!("test `{test}` of {}", run.program));
     let place = kernel.into_iter().chain(test).collect::<Vec<_>>().join(", in ");
     let notes = (!place.is_empty()).then(|| format!("in {place}")).into_iter().chain(finding.notes.iter().cloned());
 
-    let mut main = Level::ERROR.primary_title(finding.message.as_str()).id(finding.tool.name()).elements(excerpts(
+    let mut main = Level::ERROR.primary_title(one_line(&finding.message)).id(finding.tool.name()).elements(excerpts(
         &finding.spans,
         if finding.tool == Tool::Racecheck { 2 } else { 1 },
         sources,
@@ -52,7 +52,7 @@ pub fn finding(finding: &Finding, run: &Run, sources: &mut Sources) -> String {
         let inner = inner.iter().map(|inner| ("through", inner));
         let others = inner.chain(outer.iter().skip(1).take(OUTER_CALLERS).map(|outer| ("called from", outer)));
         let others: Vec<_> = others.map(|(how, other)| note(format!("{how} {}", frame(other, sources)))).collect();
-        let what = plain(&format!("{} from `{}`", finding.host_action, caller.function));
+        let what = one_line(&format!("{} from `{}`", finding.host_action, caller.function));
         let mut excerpt =
             |label| excerpts(caller.location.clone().map(|location| Span { location, label }).as_slice(), 1, sources);
         // With no device line, the host's line is the one to look at.
@@ -64,7 +64,7 @@ pub fn finding(finding: &Finding, run: &Run, sources: &mut Sources) -> String {
         }
     }
     let mut groups: Vec<_> = [main.elements(notes)].into_iter().chain(host).collect();
-    groups.extend(finding.hints.iter().map(|hint| Group::with_title(Level::HELP.secondary_title(hint.as_str()))));
+    groups.extend(finding.hints.iter().map(|hint| Group::with_title(Level::HELP.secondary_title(one_line(hint)))));
     render(&groups)
 }
 
@@ -87,7 +87,7 @@ fn failure(run: &Run) -> String {
         _ if run.tool != Tool::Memcheck => Some("only memcheck sees bad accesses and failed calls: run that first"),
         _ => None,
     };
-    render(&[Level::ERROR.primary_title(headline(run)).elements(help.map(|help| Level::HELP.message(help)))])
+    render(&[Level::ERROR.primary_title(one_line(&headline(run))).elements(help.map(|help| Level::HELP.message(help)))])
 }
 
 /// The end of a test's saved output. The bar keeps a CI system from taking a line of it for a command.
@@ -100,7 +100,7 @@ pub fn output(run: &Run) -> Option<String> {
     let is_harness = |line: &str| line == "running 1 test" || line.starts_with("test result: ");
     let lines = text.lines().filter(|line| !line.trim().is_empty() && !is_harness(line));
     let lines: Vec<_> =
-        (start > 0).then_some("…").into_iter().chain(lines).map(|l| format!("  | {}", plain(l))).collect();
+        (start > 0).then_some("…").into_iter().chain(lines).map(|l| format!("  | {}", one_line(l))).collect();
     (!lines.is_empty()).then(|| lines.join("\n"))
 }
 
@@ -112,7 +112,7 @@ pub fn summary(runs: &[Run], summary: &Summary, passed: bool, logs: Option<&Path
                 0 => run.report.outcome.to_string(),
                 findings => count(findings as u64, "finding"),
             };
-            lines.push(plain(&format!("  {:9} {}: {what}", run.tool.name(), run.name())));
+            lines.push(one_line(&format!("  {:9} {}: {what}", run.tool.name(), run.name())));
         }
     }
     let parts = [
@@ -137,6 +137,6 @@ pub fn summary(runs: &[Run], summary: &Summary, passed: bool, logs: Option<&Path
     };
     let (findings, all) = (count(summary.findings as u64, "finding"), count(summary.runs as u64, "run"));
     lines.push(format!("sanitize result: {verdict}. {findings} in {all} ({tools}): {}", parts.join(", ")));
-    lines.extend(logs.map(|logs| format!("raw logs: {}", logs.display())));
+    lines.extend(logs.map(|logs| format!("raw logs: {}", one_line(&logs.to_string_lossy()))));
     lines.join("\n")
 }

@@ -40,7 +40,7 @@ pub fn run(run: &Run, sources: &mut Sources) {
         "program": run.program, "test": run.test, "tool": run.tool,
         "outcome": run.report.outcome.name(), "message": run.report.outcome.to_string(),
         "findings": run.report.findings.len(), "unrecorded": run.report.unrecorded, "caveats": run.report.caveats,
-        "seconds": run.time.as_secs_f64(),
+        "kernels": run.kernels, "seconds": run.time.as_secs_f64(),
         "log": path(run.log.as_deref()), "xml": path(run.xml.as_deref()), "output": path(run.output.as_deref()),
     });
     ui::json("sanitize-run", &fields);

@@ -28,7 +28,7 @@ impl Format {
     pub fn run(self, run: &Run, sources: &mut Sources) {
         match self {
             Self::Json => json::run(run, sources),
-            Self::Human | Self::Github => crate::ui::out(format_args!("{}", human::run(run, sources))),
+            Self::Human | Self::Github => self.print(&human::run(run, sources)),
         }
         if self == Self::Github {
             github::annotations(run, sources).iter().for_each(|line| outln!("{line}"));
@@ -39,7 +39,13 @@ impl Format {
     pub fn summary(self, runs: &[Run], summary: &Summary, passed: bool, logs: Option<&Path>) {
         match self {
             Self::Json => json::summary(summary, passed, logs),
-            Self::Human | Self::Github => outln!("{}", human::summary(runs, summary, passed, logs)),
+            Self::Human | Self::Github => self.print(&(human::summary(runs, summary, passed, logs) + "\n")),
         }
+    }
+
+    fn print(self, text: &str) {
+        // GitHub's older form of command, `##[error]`, counts anywhere in a line.
+        let text = if self == Self::Github { &text.replace("##[", "## [") } else { text };
+        crate::ui::out(format_args!("{text}"));
     }
 }

@@ -13,7 +13,7 @@ pub fn show_status(run: &Run, number: usize, of: usize) {
         Outcome::Interrupted => (ui::WARN, "Interrupted"),
     };
     if !ui::common().quiet {
-        let (name, seconds) = (ui::plain(&run.name()), run.time.as_secs_f64());
+        let (name, seconds) = (ui::one_line(&run.name()), run.time.as_secs_f64());
         ui::err(format_args!("{style}{word:>12}{style:#} [{number}/{of}] {} {name} ({seconds:.1} s)", run.tool));
     }
 }

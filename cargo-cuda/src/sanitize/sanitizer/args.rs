@@ -1,7 +1,6 @@
 //! The sanitizer's command line.
 
 use std::ffi::OsString;
-use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -9,7 +8,7 @@ use std::process::Command;
 use super::tool::Tool;
 use super::xml;
 use crate::failure::{At, Failure, Result};
-use crate::process;
+use crate::{files, process};
 
 /// Flags that decide where reports go and what they mean, with the flag of ours to use instead.
 const RESERVED: [(&str, Option<&str>); 11] = [
@@ -39,6 +38,9 @@ pub struct Options {
     pub record_limit: u64,
     /// The user's own flags. Each replaces a default of the same name.
     pub extra: Vec<String>,
+    /// The sanitizer of CUDA 12.6 has neither `--strip-paths` nor `--`.
+    pub has_strip_paths: bool,
+    pub has_separator: bool,
 }
 
 /// Where a run writes.
@@ -49,9 +51,13 @@ pub struct Reports {
 }
 
 impl Options {
-    /// Refuses extra flags that `sanitizer` does not know or after which its reports could not be trusted,
-    /// and suppressions that it could not read.
-    pub fn check(&self, sanitizer: &Path) -> Result<()> {
+    /// Asks `sanitizer` which of our flags it has. Refuses extra flags that it does not know or after which its
+    /// reports could not be trusted, and suppressions that it could not read.
+    pub fn check(&mut self, sanitizer: &Path) -> Result<()> {
+        let takes =
+            |flags: &[&str]| process::output(Command::new(sanitizer).args(flags)).map(|ran| ran.status.success());
+        self.has_strip_paths = takes(&["--strip-paths", "no", "--version"])?;
+        self.has_separator = takes(&["--version", "--"])?;
         if let Some((flag, instead)) = RESERVED.iter().find(|(flag, _)| self.has_extra(flag)) {
             let help = instead.map_or("leave it out".into(), |ours| format!("use `cargo cuda sanitize {ours}`"));
             return Err(Failure::bad_input(format!("`{flag}` cannot be passed on to compute-sanitizer")).help(help));
@@ -65,12 +71,26 @@ impl Options {
             }
         }
         match &self.suppressions {
-            Some(path) if xml::read(BufReader::new(File::open(path).at("read", path)?), drop).is_err() => {
+            Some(path) if xml::read(BufReader::new(files::open_text(path)?), drop).is_err() => {
                 Err(Failure::bad_input(format!("{} is not a whole XML report", path.display()))
                     .help("start from the `.xml` file beside a raw log, and keep the records to ignore"))
             }
             _ => Ok(()),
         }
+    }
+
+    /// The tool reads only UTF-8, so it gets a copy of the suppressions at `path`.
+    pub fn copy_suppressions(&mut self, path: PathBuf) -> Result<()> {
+        let Some(original) = &self.suppressions else { return Ok(()) };
+        let mut text = files::open_text(original)?;
+        std::fs::File::create(&path).and_then(|mut copy| std::io::copy(&mut text, &mut copy)).at("write", &path)?;
+        self.suppressions = Some(path);
+        Ok(())
+    }
+
+    /// Whether only some kernels are checked, so that a run may check none.
+    pub fn picks_kernels(&self) -> bool {
+        !self.only.is_empty() || self.has_extra("--kernel-name")
     }
 
     /// Everything that goes before the program.
@@ -81,9 +101,11 @@ impl Options {
             ("--target-processes", "all"),
             // By default the tool gives up on a program that takes a minute to reach CUDA.
             ("--launch-timeout", "0"),
-            ("--strip-paths", "no"),
             ("--print-limit", &limit),
         ];
+        if self.has_strip_paths {
+            defaults.push(("--strip-paths", "no"));
+        }
         if tool == Tool::Memcheck && !self.allow_leaks {
             defaults.push(("--leak-check", "full"));
         }
@@ -109,7 +131,7 @@ impl Options {
             symbols.iter().for_each(|symbol| push(flag, format!("kne={symbol}").into()));
         }
         args.extend(self.extra.iter().map(Into::into));
-        args.push("--".into());
+        args.extend(self.has_separator.then(|| "--".into()));
         args
     }
 

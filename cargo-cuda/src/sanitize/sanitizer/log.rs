@@ -8,30 +8,29 @@ use crate::nvidia::runtime::{Thread, triple_after};
 use crate::source::location::Location;
 
 /// What every line of the log starts with.
-pub const PREFIX: &str = "=========";
+const PREFIX: &str = "========= ";
 /// Further lines of one record are dropped: only an endless stack has so many.
 const MAX_RECORD_BYTES: usize = 4 << 20;
 
-/// Status lines, which are skipped: the exit status and the totals give the same facts more exactly.
-const NOT_RECORDS: [&str; 18] = [
-    "COMPUTE-SANITIZER",
-    "LEAK SUMMARY",
-    "Target application",
-    "Error: process didn't terminate successfully",
-    "Tracking kernels launched by child processes",
-    "Try using --",
+/// How the lines start that say nothing of what was checked or found. Any other line keeps a run from being clean.
+const HARMLESS: [&str; 15] = [
     "Generating coredump",
     "It can be loaded in the debugger",
     "cuda-gdb -ex",
+    // Races that store the same value, under `--print-level info`.
+    "Info: Potential ",
+    "Info: Race reported between ",
+    // `--print-session-details`
     "Process ID:",
     "Created:",
-    "System ",
+    "System OS:",
     "OS build:",
+    "System CPU:",
     "CPU architecture:",
     "Computer Name:",
+    "Target application:",
     "CUDA version:",
     "Display Driver version:",
-    "Info:",
 ];
 
 /// The log's closing lines.
@@ -45,6 +44,10 @@ pub struct Totals {
     pub no_cuda_call: bool,
     /// Whether it says that the program failed.
     pub program_failed: bool,
+    /// Whether it counts leaks in a summary of their own.
+    pub has_leaks: bool,
+    /// Runs that began and have no summary. One file may hold several runs.
+    pub unfinished: u64,
 }
 
 /// Gives each record to `sink`. Lines without the prefix are the program's own, and are skipped.
@@ -53,10 +56,10 @@ pub fn read(input: impl BufRead, mut sink: impl FnMut(Record)) -> io::Result<Tot
     let (mut block, mut block_bytes) = (Vec::<String>::new(), 0);
     loop {
         let line = lines.next_line()?;
-        let text = line.trim_start_matches('\u{feff}').strip_prefix(PREFIX).map(str::trim_end);
-        if line.is_empty() || text.is_some_and(|text| !text.starts_with("    ")) {
+        let text = own_text(line);
+        if line.is_empty() || text.is_some_and(|text| !text.starts_with("   ")) {
             if let Some((head, body)) = block.split_first()
-                && !totals.take(head)
+                && !totals.take(head, body)
             {
                 records(head, body).into_iter().for_each(&mut sink);
             }
@@ -74,29 +77,57 @@ pub fn read(input: impl BufRead, mut sink: impl FnMut(Record)) -> io::Result<Tot
     }
 }
 
+/// What follows the prefix. That may follow a CI system's timestamp, or output of the program with no line break.
+pub fn own_text(line: &str) -> Option<&str> {
+    let (before, text) =
+        line.split_once(PREFIX).or_else(|| Some((line.trim_end().strip_suffix(PREFIX.trim_end())?, "")))?;
+    let is_rule = before.ends_with('=') && (text.is_empty() || text.trim_end().ends_with("=="));
+    (!is_rule).then_some(text.trim_end())
+}
+
 impl Totals {
     /// Takes in `line` if it is about the run, and not a record.
-    fn take(&mut self, line: &str) -> bool {
+    fn take(&mut self, line: &str, body: &[String]) -> bool {
         let mut numbers = line.split([' ', '(']).filter_map(number);
-        if line.contains(" were not printed") || line.contains(" were skipped") {
+        if line.starts_with("Error: process didn't terminate successfully") {
+            self.program_failed = true;
+        } else if !body.is_empty() {
+            return line.starts_with("Info: ") && is_harmless(line) || line.starts_with("It can be loaded");
+        } else if line == "COMPUTE-SANITIZER" {
+            self.unfinished += 1;
+        } else if line.contains(" were not printed") || line.contains(" were skipped") {
             self.unrecorded = self.unrecorded.saturating_add(numbers.next().unwrap_or(1));
         } else if line.contains("terminated before first instrumented") {
             self.no_cuda_call = true;
+            self.unfinished = self.unfinished.saturating_sub(1);
+        } else if line.starts_with("Tracking kernels launched by child processes") {
+            return self.no_cuda_call;
+        } else if line.starts_with("LEAK SUMMARY:") {
+            self.has_leaks |= numbers.any(|number| number > 0);
         } else if line == "Target application returned an error" {
             self.program_failed = true;
         } else if line.starts_with("ERROR SUMMARY:") {
-            self.errors = numbers.next();
+            numbers.next().into_iter().for_each(|errors| self.finish_run(errors));
         } else if line.starts_with("RACECHECK SUMMARY:") {
             if let (Some(shown), Some(errors), Some(warnings)) = (numbers.next(), numbers.next(), numbers.next()) {
                 let all = errors.saturating_add(warnings);
-                self.errors = Some(all);
+                self.finish_run(all);
                 self.unrecorded = self.unrecorded.max(all.saturating_sub(shown));
             }
         } else {
-            return NOT_RECORDS.iter().any(|start| line.starts_with(start));
+            return is_harmless(line);
         }
         true
     }
+
+    fn finish_run(&mut self, errors: u64) {
+        self.errors = Some(self.errors.unwrap_or(0).saturating_add(errors));
+        self.unfinished = self.unfinished.saturating_sub(1);
+    }
+}
+
+fn is_harmless(line: &str) -> bool {
+    HARMLESS.iter().any(|start| line.starts_with(start))
 }
 
 fn records(head: &str, body: &[String]) -> Vec<Record> {
@@ -115,7 +146,7 @@ fn fault(head: &str, body: &[String]) -> Option<Fault> {
     // `Access to 0x4 is out of bounds`; older tools write `Address` for `Access to`.
     let address = after(body, "Access to ").or_else(|| after(body, "Address "));
     let access = || Access::parse(head, number(address?.split(' ').next()?)?);
-    let is_notice = ["Error:", "Warning:", "Fatal:", "Internal Sanitizer", "CUDA API "];
+    let is_notice = ["Error:", "Warning:", "Fatal:", "Info:", "Internal Sanitizer", "CUDA API "];
     Some(if head.starts_with("Invalid ") && head.contains(" of size ") {
         let problem = Problem::parse(address?.split_once(" is ")?.1);
         Fault::Invalid { access: access()?, problem, nearest: nearest(body) }
@@ -137,8 +168,10 @@ fn fault(head: &str, body: &[String]) -> Option<Fault> {
     } else if ["Warp ", "Trace/breakpoint", "Stack overflow"].iter().any(|s| head.starts_with(s)) {
         Fault::Exception(head.to_owned())
     } else if is_notice.iter().any(|start| head.starts_with(start)) && after(body, "at ").is_none() {
-        let is_error = !head.split_once(':')?.0.ends_with("Warning");
-        Fault::Notice { text: head.to_owned(), is_error }
+        let level = head.split_once(':')?.0;
+        Fault::notice(head, !level.ends_with("Warning") && level != "Info")
+    } else if ["Try using --", "Tracking kernels launched by"].iter().any(|start| head.starts_with(start)) {
+        Fault::notice(head, false)
     } else {
         return None;
     })

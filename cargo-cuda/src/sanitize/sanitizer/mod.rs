@@ -7,6 +7,7 @@
 
 mod args;
 mod input;
+mod launches;
 pub mod log;
 mod record;
 #[cfg(test)]
@@ -15,5 +16,6 @@ mod tool;
 pub mod xml;
 
 pub use args::{Options, Reports};
+pub use launches::LaunchLog;
 pub use record::*;
 pub use tool::Tool;

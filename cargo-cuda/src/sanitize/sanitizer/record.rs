@@ -39,7 +39,18 @@ pub enum Fault {
     /// A kind of record that has no closer description here.
     Other(String),
     /// The tool about itself, such as an unsupported device.
-    Notice { text: String, is_error: bool },
+    Notice { text: String, impact: Impact },
+}
+
+/// What a notice means for the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Impact {
+    /// Everything was still checked.
+    Harmless,
+    /// Something may have gone unchecked. Every warning counts as this unless it is known to be harmless.
+    Partial,
+    /// The tool failed.
+    Fatal,
 }
 
 /// A load, store or atomic operation on the device.
@@ -101,6 +112,16 @@ pub struct Frame {
 }
 
 impl Fault {
+    pub(super) fn notice(text: &str, is_error: bool) -> Self {
+        let impact = match is_error {
+            true => Impact::Fatal,
+            // The driver's remarks on a call that succeeded, which the tool only passes on.
+            false if text.starts_with("CUDA API Warning") => Impact::Harmless,
+            false => Impact::Partial,
+        };
+        Self::Notice { text: text.to_owned(), impact }
+    }
+
     /// The tool that reports this kind of fault, if only one does.
     pub fn tool(&self) -> Option<Tool> {
         match self {

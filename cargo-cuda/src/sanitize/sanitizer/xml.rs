@@ -54,7 +54,8 @@ pub fn read(input: impl BufRead, mut sink: impl FnMut(Record)) -> Result<(), Rea
                 (Some(node), Some(parent)) => parent.children.push(node),
                 (Some(node), None) => {
                     reader.get_mut().set_limit(MAX_RECORD_BYTES);
-                    if node.name == "record" {
+                    // Any other element that holds a record's parts is taken for a record too.
+                    if node.name == "record" || node.child("kind").or(node.child("what")).is_some() {
                         records(&node).into_iter().for_each(&mut sink);
                     }
                 }
@@ -130,10 +131,10 @@ impl Node {
 }
 
 /// One record, or one for each pair of a race. An element that is not understood is still a
-/// fault: only those marked as information are left out.
+/// fault: only the races that the tool marks as harmless are left out.
 fn records(node: &Node) -> Vec<Record> {
     let (kind, level) = (node.text("kind").unwrap_or("unknown"), node.text("level"));
-    if level == Some("Info") {
+    if level == Some("Info") && matches!(kind, "Hazard" | "Analysis") {
         return Vec::new();
     }
     let empty = Node::default();
@@ -174,7 +175,7 @@ fn faults(kind: &str, level: Option<&str>, what: &Node) -> Option<Vec<Fault>> {
         "StackOverflow" => Fault::Exception(owned("text")?),
         "Sanitizer" => match what.text("text")? {
             text if text.starts_with("CUDA API Error") => Fault::ApiDetail(owned("error")?),
-            text => Fault::Notice { text: text.to_owned(), is_error: level != Some("Warning") },
+            text => Fault::notice(text, !matches!(level, Some("Warning" | "Info"))),
         },
         "Hazard" => {
             let side = |name| race_side(what.child(name)?, what.child("common"));
