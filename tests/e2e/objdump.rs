@@ -1,10 +1,12 @@
 //! `cargo cuda objdump`: the listing, disassembly, extraction, and bad files.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use cuda_tests::{Cuda, Project, Run, cargo_cuda, conda_package};
+use serde_json::Value;
 use tempfile::tempdir;
 
 use crate::device_code::{MIXED, answer, compiled, field, fixture, listed, nvcc, on_file, zoo};
@@ -143,6 +145,67 @@ fn machine_code_comes_with_its_source_and_instruction_mix() {
         .says("bar.sync")
         .never_says("copy4");
     on_file("objdump --elf --arch 80", &file).ok().says("EIATTR_REGCOUNT");
+}
+
+#[test]
+fn one_call_of_nvdisasm_gives_each_kernel_its_own_instructions() {
+    let (cuda, folder) = (Cuda::standard(), tempdir().unwrap());
+    let (file, counting) = (compiled(&cuda, &["zoo.cu"], "sm_86", "-cubin"), folder.path().join("nvdisasm"));
+    let script = format!("#!/bin/sh\necho >> \"$0.calls\"\nexec {:?} \"$@\"\n", cuda.root.join("bin/nvdisasm"));
+    crate::sanitize::replay::executable(&counting, &script);
+    let ran = on_file("objdump --sass --message-format json", &file).env("CARGO_CUDA_NVDISASM", &counting).ok();
+    assert_eq!(fs::read_to_string(counting.with_extension("calls")).unwrap(), "\n");
+
+    let oracle = cuda.tool("cuobjdump").arg("-sass").arg(&file).ok().stdout;
+    let count = |function: &str| {
+        let instructions = function.lines().filter(|line| line.contains(';') && !line.contains("NOP"));
+        (function.lines().next().unwrap().to_owned(), instructions.count() as u64)
+    };
+    let expected: BTreeMap<_, _> = oracle.split("Function : ").skip(1).map(count).collect();
+    let own =
+        |code: Value| (code["symbol"].as_str().unwrap().to_owned(), code["mix"]["instructions"].as_u64().unwrap());
+    assert_eq!((ran.messages("code").into_iter().map(own).collect(), expected.len()), (expected, 5));
+}
+
+fn total(bytes: &Value) -> u64 {
+    bytes.as_object().unwrap().values().map(|part| part.as_u64().unwrap()).sum()
+}
+
+#[test]
+fn sizes_are_those_of_the_sections_and_add_up() {
+    let cuda = Cuda::standard();
+    let cubin = compiled(&cuda, &["zoo.cu"], "sm_86", "-cubin");
+    let table = Command::new("readelf").arg("-SW").arg(&cubin).ok().stdout;
+    let sizes = on_file("objdump --sizes --message-format json", &cubin).ok().messages("size");
+    assert_eq!(sizes.len(), 5);
+    for size in sizes {
+        let row = table.split_once(&format!("] .text.{} ", size["symbol"].as_str().unwrap())).unwrap().1;
+        assert_eq!(size["bytes"], u64::from_str_radix(row.split_whitespace().nth(3).unwrap(), 16).unwrap());
+        assert_eq!((&size["arch"], &size["unpacked"]["line_info"]), (&"sm_86".into(), &0.into()));
+    }
+
+    let file = zoo(&cuda);
+    let images = on_file("objdump --message-format json", &file).ok().messages("image");
+    let ran = on_file("objdump --sizes --message-format json", &file).ok();
+    assert_eq!(ran.messages("size").len(), 5 * 4);
+    let totals = |by: &'static str| ran.messages("size-total").into_iter().filter(move |total| total["by"] == by);
+    for (ours, theirs) in [("stored", "bytes"), ("unpacked", "unpacked_bytes")] {
+        for by in ["all", "crate", "source", "arch"] {
+            let listed: u64 = images.iter().map(|image| image[theirs].as_u64().unwrap()).sum();
+            assert_eq!(totals(by).map(|it| total(&it[ours])).sum::<u64>(), listed, "{by} {ours}");
+        }
+    }
+    assert_eq!(Vec::from_iter(totals("template").map(|it| it["name"].clone())), ["zoo::tile"]);
+
+    // The line info is what nvcc's output loses without it, but for the headers and names of its sections.
+    let without = compiled(&cuda, &["zoo.cu"], MIXED, "-fatbin");
+    let without = on_file("objdump --sizes --message-format json", &without).ok().messages("size-total").pop().unwrap();
+    let with = totals("all").next().unwrap();
+    let (lost, lines) = (total(&with["unpacked"]) - total(&without["unpacked"]), &with["unpacked"]["line_info"]);
+    assert!((lost * 85 / 100..=lost).contains(&lines.as_u64().unwrap()), "{lines} of {lost}");
+
+    on_file("objdump --sizes", &file).ok().says("zoo.cu").says("zoo::tile, 1 instance").says("prune --strip-lines");
+    on_file("objdump --sizes -k copy4 -a 90", &file).ok().says("sm_90a").never_says("sm_80").never_says("spill");
 }
 
 #[test]

@@ -92,6 +92,12 @@ fn a_program_and_a_cdylib_shrink_and_cargos_build_stays_as_it_was() {
     assert_eq!(cuda.images(&out), ["sm_90", "sm_90a"]);
     assert!(size(&out) < size(&project.binary("demo")));
     check_embedded_sizes(&out);
+    let pruned_size = size(&out);
+    prune("--bin demo --archs 90 --strip-lines").ok().never_says("stays");
+    assert!(size(&out) < pruned_size);
+    check_embedded_sizes(&out);
+    let sizes = project.cargo_cuda("objdump --bin demo --sizes").ok();
+    sizes.says("Crate").says("first.cu in demo").says("plain.cu in demo").says("(device link) in demo");
     prune("--archs 80").arg("--file").arg(project.binary("libdemo.rlib")).ok().never_says("stays");
     assert!(listed(&out).iter().all(|image| image == "sm_80") && cuda.images(&out) == ["sm_80"]);
 
@@ -163,6 +169,39 @@ fn files_keep_what_the_driver_would_pick_with_no_nvidia_tool() {
     fs::rename(&out, folder.path().join("libparts.a")).unwrap();
     nvcc(&cuda, "sm_90a", "answer.o libparts.a -o program").current_dir(&folder).ok();
     on_file("objdump --runs-on 9.0", &folder.path().join("program")).ok().says("machine code (sm_90a)");
+}
+
+#[test]
+fn stripping_leaves_the_same_machine_code_and_no_path() {
+    let (cuda, folder) = (Cuda::standard(), tempdir().unwrap());
+    let at = |name: &str| folder.path().join(name);
+    let sass = |file: &Path| {
+        let text = cuda.tool("cuobjdump").arg("-sass").arg(file).ok().stdout;
+        Vec::from_iter(text.lines().filter(|line| line.contains("/*")).map(str::to_owned))
+    };
+    let strip = |file: &Path, to: &str| {
+        on_file(&format!("prune --strip-lines -o {to}"), file).current_dir(&folder).ok().never_says("stays");
+        assert!(size(&at(to)) < size(file) && listed(&at(to)) == listed(file));
+        on_file(&format!("objdump --extract {to}.images"), &at(to)).current_dir(&folder).ok();
+        for path in fs::read_dir(at(&format!("{to}.images"))).unwrap().map(|entry| entry.unwrap().path()) {
+            assert!(!String::from_utf8_lossy(&fs::read(&path).unwrap()).contains("fixtures/device"), "{path:?}");
+        }
+        let images = on_file("objdump --message-format json", &at(to)).ok().messages("image");
+        assert!(images.iter().all(|image| image["line_info"] == false && image["source"].is_null()), "{images:?}");
+    };
+    strip(&zoo(&cuda), "zoo");
+    assert!(sass(&at("zoo")) == sass(&zoo(&cuda)) && !sass(&at("zoo")).is_empty());
+    // The PTX is assembled for 12.0.
+    let usage = |file: &Path| on_file("report --arch 80,90,120", file).ok().stdout;
+    assert_eq!(usage(&at("zoo")), usage(&zoo(&cuda)));
+
+    // Stripped parts still link, also for the architectures that nvlink compiles again.
+    for mode in ["--compress-mode=size", "--compress-mode=speed -Xfatbin=-compress-all"] {
+        let parts = compiled(&cuda, &["twice.cu"], "sm_80 compute_80 sm_120", &format!("-dc -lineinfo {mode}"));
+        strip(&parts, "twice.o");
+        assert!(sass(&at("twice.o")) == sass(&parts));
+        nvcc(&cuda, "sm_80 sm_120", "-dlink twice.o -o linked.o").current_dir(&folder).ok();
+    }
 }
 
 #[test]

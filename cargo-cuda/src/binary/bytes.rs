@@ -1,6 +1,7 @@
 //! Bounds-checked reads of little-endian fields, and the error for data that fails them.
 
 use std::fmt;
+use std::ops::Range;
 
 /// What is wrong with a file that is cut, corrupt, or beyond a limit.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -53,6 +54,17 @@ pub(super) fn slice(data: &[u8], at: u64, len: u64) -> Option<&[u8]> {
 /// Overwrites the bytes at `at`, which the caller has already read from.
 pub(super) fn put<const N: usize>(data: &mut [u8], at: usize, value: [u8; N]) {
     data[at..at + N].copy_from_slice(&value);
+}
+
+/// `ranges` in order, with those that touch or overlap joined.
+pub(super) fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let joins = next.start <= last.end;
+        last.end = if joins { last.end.max(next.end) } else { last.end };
+        joins
+    });
+    ranges
 }
 
 pub(super) fn until_nul(data: &[u8]) -> &[u8] {

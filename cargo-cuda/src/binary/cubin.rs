@@ -8,7 +8,7 @@ use object::LittleEndian as LE;
 use object::elf::{STT_FUNC, STT_OBJECT, SymbolType};
 use object::read::elf::{FileHeader, Sym};
 
-use super::bytes::{Malformed, printable, u16_at, u32_at, u64_at, until_nul};
+use super::bytes::{Malformed, merged, printable, u16_at, u32_at, u64_at, until_nul};
 use super::elf::{self, Elf, Section};
 use super::image::{Contents, Image, Kind, Target, main_source};
 
@@ -146,7 +146,7 @@ impl<'a> Cubin<'a> {
             .unwrap_or(Arch::new(number))
     }
 
-    pub(super) fn toolkit(&self) -> Option<(u32, u32)> {
+    pub fn toolkit(&self) -> Option<(u32, u32)> {
         let mut attributes = self.functions.iter().flat_map(|function| self.info(function));
         let (_, value) = attributes.find(|&(attribute, _)| attribute == TOOLKIT_VERSION)?;
         u32_at(value, 0).map(|version| (version / 10, version % 10))
@@ -154,6 +154,17 @@ impl<'a> Cubin<'a> {
 
     pub(super) fn image(&self) -> Image<'a> {
         Image::bare(Target { kind: Kind::Sass, arch: self.arch() }, (0, 0), self.elf.data)
+    }
+
+    /// Where the line info lies, in order. Some sections share their bytes.
+    pub(super) fn line_info(&self) -> Vec<Range<usize>> {
+        merged(self.elf.sections.iter().filter(|section| section.is_line_info()).filter_map(Section::range).collect())
+    }
+
+    /// The name and size of the section that holds a function's code.
+    pub fn code_section(&self, function: &Function<'_>) -> (String, usize) {
+        let section = &self.elf.sections[function.section];
+        (printable(section.name), section.data.len())
     }
 
     pub fn contents(&self) -> Contents {

@@ -78,6 +78,22 @@ impl Section<'_> {
     pub fn size(&self) -> u64 {
         self.header.sh_size(LE)
     }
+
+    /// Its place in the file, if it has bytes there.
+    pub fn range(&self) -> Option<std::ops::Range<usize>> {
+        (!self.data.is_empty()).then(|| self.offset()..self.offset() + self.data.len())
+    }
+
+    pub fn is_code(&self) -> bool {
+        self.name.starts_with(b".text.")
+    }
+
+    /// Whether a cubin has it only under `-lineinfo` or `-G`. Every cubin has `.debug_frame`.
+    pub fn is_line_info(&self) -> bool {
+        let prefixes = [&b".nv.merc"[..], b".rela", b".rel"];
+        let name = prefixes.iter().fold(self.name, |name, prefix| name.strip_prefix(*prefix).unwrap_or(name));
+        (name.starts_with(b".debug_") && name != b".debug_frame") || name.starts_with(b".nv_debug_")
+    }
 }
 
 /// Sections that give a size but have no bytes, and in relocatable cubins are not marked so.

@@ -15,7 +15,8 @@
 use cuda_build::{Arch, Variant};
 
 use super::bytes::{Malformed, printable, put, slice, u16_at, u32_at, u64_at, until_nul};
-use super::image::{Compression, Image, Kind, MAX_IMAGE_BYTES, Payload, Target};
+use super::image::{Compression, Effort, Image, Kind, MAX_IMAGE_BYTES, Payload, Target};
+use crate::process::parallel;
 
 /// The magic number `0xBA55ED50`, version 1, and a header of 16 bytes.
 pub(super) const SIGNATURE: [u8; 8] = [0x50, 0xed, 0x55, 0xba, 1, 0, 16, 0];
@@ -102,18 +103,14 @@ impl<'a> Container<'a> {
     }
 
     /// This container with only the images marked in `keep`, which follows [`Self::images`].
-    pub fn retain(&self, keep: &[bool]) -> Result<Vec<u8>, Malformed> {
-        let mut out = self.bytes[..HEADER_BYTES].to_vec();
+    pub fn rewrite(&self, keep: &[bool], strip_lines: bool) -> Result<Vec<u8>, Malformed> {
         let mut keep = keep.iter();
-        for entry in &self.entries {
-            let kept: Vec<_> = entry.images.iter().filter(|_| keep.next() == Some(&true)).collect();
-            if kept.len() == entry.images.len() {
-                out.extend_from_slice(entry.bytes);
-            } else {
-                for (header, image) in kept {
-                    out.extend(entry_of_its_own(*header, image)?);
-                }
-            }
+        let kept = |entry: &Entry<'a>| Vec::from_iter((0..entry.images.len()).filter(|_| keep.next() == Some(&true)));
+        let work: Vec<_> = self.entries.iter().zip(self.entries.iter().map(kept)).collect();
+        let threads = if strip_lines { parallel::cores() } else { 1 };
+        let mut out = self.bytes[..HEADER_BYTES].to_vec();
+        for entry in parallel::map_on(threads, &work, |(entry, kept)| entry.rewrite(kept, strip_lines)) {
+            out.extend(entry?);
         }
         let size = (out.len() - HEADER_BYTES) as u64;
         put(&mut out, 8, size.to_le_bytes());
@@ -121,23 +118,65 @@ impl<'a> Container<'a> {
     }
 }
 
-/// Takes an image out of its group. LZ4 is the compression that every driver reads.
-fn entry_of_its_own(header: Header<'_>, image: &Image<'_>) -> Result<Vec<u8>, Malformed> {
-    let data = image.padded_data()?;
-    let packed = lz4_flex::block::compress(&data);
+/// An entry of its own for an image, with `data` in place of the image's.
+fn new_entry(header: Header<'_>, compression: Compression, data: &[u8]) -> Vec<u8> {
+    let packed = compression.pack(data, Effort::Thorough);
+    let (flag, packed_len, unpacked_len) = match compression {
+        Compression::None => (0, 0, 0),
+        Compression::Lz4 => (FLAG_LZ4, packed.len(), data.len()),
+        Compression::Zstd => (FLAG_ZSTD, packed.len(), data.len()),
+    };
     let padded_len = packed.len().next_multiple_of(8);
     let mut out = header.0.to_vec();
     put(&mut out, 0x04, (header.0.len() as u32).to_le_bytes());
     put(&mut out, 0x08, (padded_len as u64).to_le_bytes());
-    put(&mut out, 0x10, (packed.len() as u32).to_le_bytes());
-    put(&mut out, 0x28, (header.flags() & !FLAG_ZSTD | FLAG_LZ4).to_le_bytes());
-    put(&mut out, 0x38, (data.len() as u64).to_le_bytes());
+    put(&mut out, 0x10, (packed_len as u32).to_le_bytes());
+    put(&mut out, 0x28, (header.flags() & !(FLAG_ZSTD | FLAG_LZ4) | flag).to_le_bytes());
+    put(&mut out, 0x38, (unpacked_len as u64).to_le_bytes());
     out.extend(packed);
     out.resize(header.0.len() + padded_len, 0);
-    Ok(out)
+    out
+}
+
+/// Blanks the source's name in the entry that has this header.
+fn clear_identifier(entry: &mut [u8], header: Header<'_>) {
+    let (at, len) = (header.u32(0x20) as usize, header.u32(0x24) as usize);
+    if let Some(name) = entry[..header.0.len()].get_mut(at..at + len).filter(|_| at >= ENTRY_BYTES) {
+        name.fill(0);
+        put(entry, 0x20, [0; 8]);
+    }
 }
 
 impl<'a> Entry<'a> {
+    /// The images at `kept`. A group is taken apart if any of its images goes or changes.
+    fn rewrite(&self, kept: &[usize], strip_lines: bool) -> Result<Vec<u8>, Malformed> {
+        let images = || kept.iter().map(|&at| &self.images[at]);
+        let stripped = images().map(|(_, image)| if strip_lines { image.stripped() } else { Ok(None) });
+        let stripped = stripped.collect::<Result<Vec<_>, _>>()?;
+        let is_group = Header(self.bytes).kind() == KIND_GROUP;
+        let is_named = strip_lines && images().any(|(_, image)| image.identifier.is_some());
+        if kept.len() == self.images.len() && stripped.iter().all(Option::is_none) && !is_named {
+            return Ok(self.bytes.to_vec());
+        }
+        let mut out = Vec::new();
+        for ((header, image), stripped) in images().zip(stripped) {
+            let mut entry = match stripped {
+                Some(mut data) => {
+                    // The driver reads PTX as a C string.
+                    data.resize((data.len() + usize::from(image.target.kind == Kind::Ptx)).next_multiple_of(8), 0);
+                    new_entry(*header, image.payload.compression, &data)
+                }
+                None if is_group => new_entry(*header, image.payload.compression, &image.padded_data()?),
+                None => self.bytes.to_vec(),
+            };
+            if strip_lines {
+                clear_identifier(&mut entry, *header);
+            }
+            out.extend(entry);
+        }
+        Ok(out)
+    }
+
     fn parse(data: &'a [u8]) -> Result<Self, Malformed> {
         let header = u32_at(data, 4)
             .and_then(|len| Header::new(data, len.into()))

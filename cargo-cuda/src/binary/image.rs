@@ -42,7 +42,26 @@ pub enum Compression {
     Zstd,
 }
 
+/// How hard to compress.
+#[derive(Clone, Copy)]
+pub(super) enum Effort {
+    Quick,
+    /// About as `nvcc --compress-mode=size`.
+    Thorough,
+}
+
 impl Compression {
+    pub(super) fn pack(self, data: &[u8], effort: Effort) -> Vec<u8> {
+        match (self, effort) {
+            (Self::None, _) => data.to_vec(),
+            (Self::Lz4, _) => lz4_flex::block::compress(data),
+            (Self::Zstd, effort) => {
+                let level = if matches!(effort, Effort::Quick) { 3 } else { 19 };
+                zstd::bulk::compress(data, level).expect("the level is valid, and zstd sizes its own buffer")
+            }
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::None => "none",
@@ -141,8 +160,9 @@ impl<'a> Payload<'a> {
             Compression::Zstd => {
                 // The buffer grows with the data, so that a false size in the header cannot cause a large allocation.
                 let mut unpacked = Vec::new();
-                ruzstd::decoding::StreamingDecoder::new(self.stored)
+                zstd::Decoder::with_buffer(self.stored)
                     .map_err(|error| broken(&error))?
+                    .single_frame()
                     .take(self.unpacked_len as u64 + 1)
                     .read_to_end(&mut unpacked)
                     .map_err(|error| broken(&error))?;

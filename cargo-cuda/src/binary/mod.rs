@@ -23,6 +23,8 @@ mod resources;
 mod rewrite;
 #[cfg(test)]
 pub mod samples;
+mod sizes;
+mod strip;
 #[cfg(test)]
 mod tests;
 
@@ -38,4 +40,5 @@ pub use line_table::Place;
 pub use module::{Form, Linkage, Module};
 pub use ptx::Ptx;
 pub use resources::{Resources, SpillLine};
-pub use rewrite::retain;
+pub use rewrite::{Edit, rewrite};
+pub use sizes::{ImageSize, Size};

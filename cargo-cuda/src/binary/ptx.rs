@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use cuda_build::Arch;
 
-use super::bytes::{Malformed, printable};
+use super::bytes::{Malformed, merged, printable};
 use super::image::{Contents, Image, Kind, Target, main_source};
 
 /// Directives that end with their line.
@@ -39,6 +39,7 @@ pub struct Ptx<'a> {
     /// The paths that `.loc` lines refer to by number.
     pub files: BTreeMap<u32, String>,
     has_variables: bool,
+    debug_sections: Vec<Range<usize>>,
 }
 
 /// A kernel or device function with a body.
@@ -72,8 +73,8 @@ impl<'a> Ptx<'a> {
 
     fn read(data: &'a [u8], starts_statement: impl Fn(&[u8]) -> bool) -> Option<Self> {
         let (version, arch, mut end) = header(data)?;
-        let mut ptx =
-            Self { text: data, version, arch, functions: Vec::new(), files: BTreeMap::new(), has_variables: false };
+        let (functions, files, debug_sections) = Default::default();
+        let mut ptx = Self { text: data, version, arch, functions, files, has_variables: false, debug_sections };
         loop {
             let start = skip_blanks(data, end);
             let directive = word(data, start);
@@ -104,6 +105,7 @@ impl<'a> Ptx<'a> {
             at = skip_blanks(text, at + directive.len());
             match directive {
                 b".visible" | b".weak" | b".common" => {}
+                b".section" if word(text, at).starts_with(b".debug_") => return self.debug_sections.push(span),
                 b".global" | b".const" => return self.has_variables = true,
                 b".entry" | b".func" if body.is_some() && !function_name(text, at).is_empty() => {
                     let symbol = printable(function_name(text, at));
@@ -113,6 +115,27 @@ impl<'a> Ptx<'a> {
                 _ => return,
             }
         }
+    }
+
+    /// Where the debug sections and the lines with `.loc` or `.file` lie, in order.
+    pub(super) fn line_info(&self) -> Vec<Range<usize>> {
+        let (mut ranges, mut at) = (self.debug_sections.clone(), 0);
+        for end in memchr::memchr_iter(b'\n', self.text).map(|end| end + 1).chain([self.text.len()]) {
+            let line = self.text[at..end].trim_ascii_start();
+            let is_directive = |name: &[u8]| line.starts_with(name) && word(line, 0) == name;
+            if is_directive(b".file") || (is_directive(b".loc") && !line.contains(&b';')) {
+                ranges.push(at..end);
+            }
+            at = end;
+        }
+        merged(ranges)
+    }
+
+    /// Whether its `.target` says that it was compiled with `-G`.
+    pub(super) fn is_debug(&self) -> bool {
+        let start = header(self.text).map_or(&[][..], |(_, _, end)| &self.text[..end]);
+        let target = start.rsplit(|&byte| byte == b'\n').next().unwrap_or_default();
+        memchr::memmem::find(target, b"debug").is_some()
     }
 
     pub(super) fn image(&self) -> Image<'a> {

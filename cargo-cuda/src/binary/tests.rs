@@ -8,10 +8,11 @@ use super::*;
 /// Everything that the verbs do with a file. Any result will do but a panic.
 fn exercise(data: &[u8]) {
     for image in modules(data).iter().flatten().flat_map(|module| &module.images) {
-        let _ = image.contents();
+        let _ = (image.contents(), image.size());
         let _ = image.data().map(|data| Cubin::parse(&data).map(|cubin| cubin.resources()));
     }
-    let _ = retain(data, &|images| (0..images.len()).map(|at| at % 2 == 1).collect());
+    let choose = &|images: &[Image<'_>]| (0..images.len()).map(|at| at % 2 == 1).collect();
+    let _ = [false, true].map(|strip_lines| rewrite(data, Edit { choose, strip_lines }));
 }
 
 fn targets(data: &[u8]) -> Vec<Vec<String>> {
@@ -64,6 +65,19 @@ fn ptx_is_read_however_it_was_saved() {
 }
 
 #[test]
+fn ptx_keeps_its_line_info_where_it_would_not_assemble_without() {
+    let stripped = |target: &str, body: &str| {
+        let text = format!(".version 8.0\n.target {target}\n.entry k()\n{{\n{body}}}\n.file 1 \"/a;b.cu\"\n");
+        let edit = Edit { choose: &|_| vec![true], strip_lines: true };
+        rewrite(text.as_bytes(), edit).unwrap().map(|text| String::from_utf8(text).unwrap())
+    };
+    let expected = ".version 8.0\n.target sm_80\n.entry k()\n{\n.local .b8 a[4];\nret;\n}\n";
+    assert_eq!(stripped("sm_80", ".local .b8 a[4];\n\t.loc 1 2 3\r\nret;\n").as_deref(), Some(expected));
+    assert_eq!(stripped("sm_80, debug", ".loc 1 2 3\nret;\n"), None);
+    assert_eq!(stripped("sm_80", ".loc 1 2 3 ret;\n"), None);
+}
+
+#[test]
 fn a_ptx_template_is_not_a_module() {
     let data =
         format!("x.version 8.0\n.target sm_80\n.entry {{name}}(\0.version {{}}\n.target sm_{{}}\n{}", ptx("75", "k"));
@@ -95,7 +109,7 @@ proptest! {
         let all = ["sm_80", "compute_80", "sm_90a", "lto_90"];
         let data = fatbin(&all.join(" ")).repeat(2);
         let kept: Vec<_> = all.iter().zip(keep).filter(|&(_, keep)| keep).map(|(&name, _)| name).collect();
-        let pruned = retain(&data, &|_| keep.to_vec()).unwrap();
+        let pruned = rewrite(&data, Edit { choose: &|_| keep.to_vec(), strip_lines: false }).unwrap();
         prop_assert_eq!(pruned.unwrap_or(data), fatbin(&kept.join(" ")).repeat(2));
     }
 

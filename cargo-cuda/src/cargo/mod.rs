@@ -21,5 +21,5 @@ pub use build::{Artifact, Built, build, command, run_build};
 pub use environment::{Environment, scripts_env};
 pub use message_format::{MessageFormat, Reporting};
 pub use products::{Product, ProductKind};
-pub use script::Script;
+pub use script::{Script, package_name};
 pub use selection::{CargoReports, Selection};

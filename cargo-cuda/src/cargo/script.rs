@@ -64,7 +64,7 @@ impl Script {
 }
 
 /// From an ID such as `path+file:///a/b#name@1.0.0` or `path+file:///a/name#1.0.0`.
-pub(super) fn package_name(id: &PackageId) -> &str {
+pub fn package_name(id: &PackageId) -> &str {
     let (url, fragment) = id.repr.rsplit_once('#').unwrap_or((&id.repr, ""));
     let last_segment = || url.split('?').next().unwrap_or(url).rsplit('/').next().unwrap_or(url);
     fragment.split_once('@').map_or_else(last_segment, |(name, _)| name)

@@ -15,6 +15,7 @@ use crate::ui::Format;
     group(clap::ArgGroup::new("code").multiple(true).conflicts_with_all(["cfg", "extract", "runs_on"])),
     after_help = "Examples:\n  cargo cuda objdump --release --bin app\n  \
                   cargo cuda objdump --sass --kernel 'matmul*' --arch 90\n  \
+                  cargo cuda objdump --release --bin app --sizes\n  \
                   cargo cuda objdump --file ./app --runs-on 7.5,8.6,12.0"
 )]
 pub struct Args {
@@ -35,6 +36,9 @@ pub struct Args {
     /// Write the graph to this file; as SVG if it ends in .svg, which needs Graphviz
     #[arg(short, long, value_name = "FILE", requires = "cfg", conflicts_with_all = ["code", "extract", "runs_on"])]
     pub output: Option<PathBuf>,
+    /// Show where the bytes go: by crate, source, architecture, template and kernel
+    #[arg(long, conflicts_with_all = ["code", "cfg", "output", "extract", "runs_on", "driver", "except"])]
+    pub sizes: bool,
     /// Write each image to a file in this folder
     #[arg(long, value_name = "DIR", conflicts_with = "runs_on")]
     pub extract: Option<PathBuf>,

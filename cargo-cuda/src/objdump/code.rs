@@ -1,6 +1,6 @@
 //! `objdump --sass`, `--ptx`, `--elf` and `--cfg`
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -12,36 +12,53 @@ use super::args::Args;
 use super::cuobjdump;
 use super::instruction_mix::InstructionMix;
 use super::listing::Listed;
-use super::nvdisasm::{self, Line};
+use super::nvdisasm::{self, Function, Line};
 use super::render::disassembly;
 use crate::binary::{Binary, Cubin, Kind, Ptx};
 use crate::device_code::coverage::describe;
 use crate::device_code::inventory::Item;
 use crate::failure::{At, Failure, Result};
+use crate::process::parallel;
 use crate::source::Sources;
 use crate::ui::{self, BOLD, Format};
 use crate::{files, process};
 
 /// How many choices an ambiguous `--cfg` lists.
 const MAX_CHOICES: usize = 20;
+/// The machine code that one call of nvdisasm gets. Its listing takes about forty times the memory.
+const MAX_BATCH_BYTES: usize = 4 << 20;
+/// Each function counts for this much at least, which keeps their numbers within the length of one argument.
+const MIN_FUNCTION_BYTES: usize = 512;
 
 pub fn show(args: &Args, mut listed: Vec<Listed<'_>>, root: PathBuf) -> Result<()> {
     listed.iter_mut().for_each(|listed| listed.inventory.prefer_linked());
     let mut sources = Sources::of_workspace(Some(root));
     let cubins = if args.sass || args.elf { of_kind(&listed, Kind::Sass)? } else { Vec::new() };
     let texts = if args.ptx { of_kind(&listed, Kind::Ptx)? } else { Vec::new() };
-    for (file, item) in cubins {
-        let cubin = OnDisk::write(file, item)?;
-        if args.elf {
-            print(args, "elf", item, None, &ui::plain(&cuobjdump::sections(&cubin.path)?), None);
+    // A few cubins at a time, so that every core has work and the listings in memory stay few.
+    for cubins in cubins.chunks(parallel::cores()) {
+        let on_disk = cubins.iter().map(|&(file, item)| OnDisk::write(file, item)).collect::<Result<Vec<_>>>()?;
+        let mut jobs = Vec::new();
+        for ((_, item), cubin) in cubins.iter().zip(&on_disk) {
+            jobs.extend(args.elf.then_some((item, cubin, None)));
+            jobs.extend(batches(&cubin.functions).filter(|_| args.sass).map(|batch| (item, cubin, Some(batch))));
         }
-        for (symbol, index) in cubin.functions.iter().filter(|_| args.sass) {
-            let lines = nvdisasm::listing(&cubin.path, *index)?;
-            let mix = InstructionMix::of(lines.iter().filter_map(|line| match line {
-                Line::Instruction(instruction) => Some(instruction.mnemonic.as_str()),
-                _ => None,
-            }));
-            print(args, "sass", item, Some(symbol), &disassembly::sass(&lines, &mut sources), Some(&mix));
+        for jobs in jobs.chunks(parallel::cores()) {
+            let dumps = parallel::map(jobs, |&(_, cubin, batch)| match batch {
+                Some(functions) => nvdisasm::listings(&cubin.path, functions).map(Dump::Sass),
+                None => cuobjdump::sections(&cubin.path).map(Dump::Elf),
+            });
+            for (&(item, _, batch), dump) in jobs.iter().zip(dumps) {
+                match dump? {
+                    Dump::Elf(text) => print(args, "elf", item, None, &ui::plain(&text), None),
+                    Dump::Sass(listings) => {
+                        for (function, lines) in batch.into_iter().flatten().zip(listings) {
+                            let (text, mix) = (disassembly::sass(&lines, &mut sources), instruction_mix(&lines));
+                            print(args, "sass", item, Some(&function.symbol), &text, Some(&mix));
+                        }
+                    }
+                }
+            }
         }
     }
     for (file, item) in texts {
@@ -51,12 +68,42 @@ pub fn show(args: &Args, mut listed: Vec<Listed<'_>>, root: PathBuf) -> Result<(
             print(args, "ptx", item, None, &disassembly::ptx(&ptx, 0..data.len(), &mut sources), None);
             continue;
         }
-        for function in ptx.functions.iter().filter(|function| is_selected(item, &function.symbol)) {
+        let selected = selected(item);
+        for function in ptx.functions.iter().filter(|function| selected.contains(&function.symbol)) {
             let text = disassembly::ptx(&ptx, function.span.clone(), &mut sources);
             print(args, "ptx", item, Some(&function.symbol), &text, None);
         }
     }
     Ok(())
+}
+
+/// What a tool said of a cubin.
+enum Dump {
+    Elf(String),
+    /// For each function of a batch.
+    Sass(Vec<Vec<Line>>),
+}
+
+/// The functions for each call of nvdisasm.
+fn batches(mut functions: &[Function]) -> impl Iterator<Item = &[Function]> {
+    std::iter::from_fn(move || {
+        let mut bytes = 0;
+        let fits = |function: &&Function| {
+            let before = bytes;
+            bytes += function.bytes.max(MIN_FUNCTION_BYTES);
+            before < MAX_BATCH_BYTES
+        };
+        let batch;
+        (batch, functions) = functions.split_at(functions.iter().take_while(fits).count());
+        (!batch.is_empty()).then_some(batch)
+    })
+}
+
+fn instruction_mix(lines: &[Line]) -> InstructionMix {
+    InstructionMix::of(lines.iter().filter_map(|line| match line {
+        Line::Instruction(instruction) => Some(instruction.mnemonic.as_str()),
+        _ => None,
+    }))
 }
 
 fn print(args: &Args, kind: &str, item: &Item<'_>, symbol: Option<&str>, text: &str, mix: Option<&InstructionMix>) {
@@ -96,12 +143,12 @@ pub fn graph(args: &Args, mut listed: Vec<Listed<'_>>) -> Result<()> {
             .note(choices.collect::<Vec<_>>().join("\n"))
             .help("choose one with `--kernel`"));
     };
-    let having = cubins.iter().filter(|(_, item)| is_selected(item, symbol));
+    let having = cubins.iter().filter(|(_, item)| selected(item).contains(symbol));
     let Some(&(file, item)) = having.max_by_key(|(_, item)| item.image.target) else { return Ok(()) };
     ui::status("Drawing", format_args!("{} for {}", demangle(symbol), item.image.target));
     let cubin = OnDisk::write(file, item)?;
-    let index = cubin.functions.iter().find(|(name, _)| name == symbol).map_or(0, |&(_, index)| index);
-    let dot = nvdisasm::control_flow(&cubin.path, index)?;
+    let Some(function) = cubin.functions.iter().find(|function| function.symbol == *symbol) else { return Ok(()) };
+    let dot = nvdisasm::control_flow(&cubin.path, function)?;
     match &args.output {
         Some(path) => {
             let is_svg = path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("svg"));
@@ -124,11 +171,8 @@ fn svg(dot: &str, folder: &Path) -> Result<String> {
     process::stdout_of(Command::new(graphviz).arg("-Tsvg").arg(input))
 }
 
-fn is_selected(item: &Item<'_>, symbol: &str) -> bool {
-    item.contents
-        .iter()
-        .flat_map(|contents| contents.kernels.iter().chain(&contents.functions))
-        .any(|own| own == symbol)
+fn selected<'i>(item: &'i Item<'_>) -> HashSet<&'i String> {
+    item.contents.iter().flat_map(|contents| contents.kernels.iter().chain(&contents.functions)).collect()
 }
 
 /// The selected images of one kind. It is an error if there are none.
@@ -152,16 +196,20 @@ fn of_kind<'l, 'a>(listed: &'l [Listed<'a>], kind: Kind) -> Result<Vec<(&'a Bina
 struct OnDisk {
     folder: TempDir,
     path: PathBuf,
-    /// The selected functions, each with its index in the symbol table.
-    functions: Vec<(String, u32)>,
+    /// Only the selected ones.
+    functions: Vec<Function>,
 }
 
 impl OnDisk {
     fn write(file: &Binary, item: &Item<'_>) -> Result<Self> {
         let data = item.image.data().map_err(|cause| file.malformed(cause))?;
         let cubin = Cubin::parse(&data).map_err(|cause| file.malformed(cause))?;
-        let functions = cubin.functions.iter().map(|function| (function.symbol(), function.index));
-        let functions = functions.filter(|(symbol, _)| is_selected(item, symbol)).collect();
+        let functions = cubin.functions.iter().map(|function| {
+            let (section, bytes) = cubin.code_section(function);
+            Function { symbol: function.symbol(), index: function.index, section, bytes }
+        });
+        let selected = selected(item);
+        let functions = functions.filter(|function| selected.contains(&function.symbol)).collect();
         let folder = files::scratch()?;
         let path = folder.path().join("image.cubin");
         std::fs::write(&path, &data).at("write", &path)?;

@@ -9,6 +9,7 @@ mod listing;
 mod nvdisasm;
 mod render;
 mod runs_on;
+mod sizes;
 
 use self::listing::{Listed, no_device_code, select};
 use crate::binary::Binary;
@@ -30,14 +31,15 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
 
     let shows_code = args.sass || args.ptx || args.elf;
-    let only_lists = !shows_code && !args.cfg && args.extract.is_none();
+    let only_lists = !shows_code && !args.cfg && !args.sizes && args.extract.is_none();
     if read.iter().all(|(_, modules)| modules.is_empty()) && (!only_lists || read.is_empty()) {
         return Err(no_device_code(&read));
     }
-    let thorough = shows_code || args.cfg || !args.filter.kernels.is_empty();
+    let thorough = shows_code || args.cfg || args.sizes || !args.filter.kernels.is_empty();
     let listed = select(&read, &args.filter, thorough)?;
     match &args.extract {
         Some(folder) => extract::write(&listed, folder, args.message_format)?,
+        None if args.sizes => sizes::show(args, &listed, &found.built)?,
         None if args.cfg => code::graph(args, listed)?,
         None if shows_code => code::show(args, listed, found.root)?,
         None => listed.iter().for_each(|Listed { file, modules, inventory }| match args.message_format {

@@ -1,12 +1,14 @@
-//! nvdisasm: one function's machine code as text, or as a control-flow graph.
+//! nvdisasm: machine code as text, or as a control-flow graph.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 
 use crate::binary::recorded_path;
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::nvidia::tools::{Tool, other_release};
 use crate::process;
+use crate::ui::columns::joined;
 
 /// One line of a listing.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -34,19 +36,38 @@ pub struct Instruction {
     pub operands: String,
 }
 
-/// The listing of the function at `index` in the cubin's symbol table.
-pub fn listing(cubin: &Path, index: u32) -> Result<Vec<Line>> {
-    Ok(parse(&run(cubin, index, &["--print-code", "--print-line-info-inline"])?))
+/// A function of a cubin.
+#[derive(Debug, Clone)]
+pub struct Function {
+    pub symbol: String,
+    /// In the symbol table.
+    pub index: u32,
+    /// The section that holds its code, and that code's size.
+    pub section: String,
+    pub bytes: usize,
 }
 
-/// That function's basic blocks, in Graphviz's language.
-pub fn control_flow(cubin: &Path, index: u32) -> Result<String> {
-    run(cubin, index, &["--output-control-flow-graph-with-basic-blocks"])
+/// The listing of each of `functions`, from one call: nvdisasm takes half a second to start.
+pub fn listings(cubin: &Path, functions: &[Function]) -> Result<Vec<Vec<Line>>> {
+    let text = run(cubin, functions, &["--print-code", "--print-line-info-inline"])?;
+    let sections = text.split("\t.section\t").skip(1).filter_map(|section| section.split_once(",\""));
+    let sections: HashMap<&str, &str> = sections.collect();
+    let listing = |function: &Function| {
+        let missing = || Failure::unavailable(format!("nvdisasm gave no listing of {}", function.symbol));
+        Ok(parse(sections.get(&*function.section).ok_or_else(|| other_release(missing()))?))
+    };
+    functions.iter().map(listing).collect()
 }
 
-fn run(cubin: &Path, index: u32, flags: &[&str]) -> Result<String> {
+/// A function's basic blocks, in Graphviz's language.
+pub fn control_flow(cubin: &Path, function: &Function) -> Result<String> {
+    run(cubin, std::slice::from_ref(function), &["--output-control-flow-graph-with-basic-blocks"])
+}
+
+fn run(cubin: &Path, functions: &[Function], flags: &[&str]) -> Result<String> {
     let mut command = Command::new(Tool::Nvdisasm.require()?);
-    command.args(flags).arg("--cuda-function-index").arg(index.to_string()).arg(cubin);
+    let indices = joined(functions.iter().map(|function| function.index), ",");
+    command.args(flags).arg("--cuda-function-index").arg(indices).arg(cubin);
     process::stdout_of(&mut command).map_err(other_release)
 }
 

@@ -7,18 +7,22 @@ use cuda_build::ArchList;
 use crate::cargo::Selection;
 use crate::{files, ui};
 
-/// Write a smaller copy of a program or library, with device code for some GPUs only
+/// Write a smaller copy of a program or library, with device code for some GPUs only or without line info
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cargo cuda prune --release --bin app --archs 90 -o app-h100\n  \
+                        cargo cuda prune --release --bin app --strip-lines -o app-small\n  \
                         cargo cuda prune --file libkernels.a --archs 80,86 --keep-ptx -o libkernels-ampere.a")]
 #[command(mut_arg("arch_lists", |arg| arg.long("build-archs")))]
 pub struct Args {
     /// The GPUs to serve, such as 86,90 or native
-    #[arg(long, value_name = "LIST")]
-    pub archs: ArchList,
+    #[arg(long, value_name = "LIST", required_unless_present = "strip_lines")]
+    pub archs: Option<ArchList>,
     /// Also keep PTX, for GPUs newer than these
-    #[arg(long)]
+    #[arg(long, requires = "archs")]
     pub keep_ptx: bool,
+    /// Remove the line info and the paths in it; the machine code stays the same
+    #[arg(long)]
+    pub strip_lines: bool,
     /// Where to write the pruned copy
     #[arg(short, long, value_name = "PATH")]
     pub output: PathBuf,

@@ -12,7 +12,7 @@ use cargo_metadata::Metadata;
 
 use self::policy::Policy;
 use self::relink::Relink;
-use crate::binary::{self, Binary, Format, Module};
+use crate::binary::{self, Binary, Format, Image, Module};
 use crate::cargo::{self, Product, ProductKind};
 use crate::device_code::coverage::{Program, capability};
 use crate::device_code::gaps::gaps;
@@ -24,8 +24,8 @@ use crate::{files, ui};
 pub use args::Args;
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let gpus = gpus::resolve(&args.archs)?.iter().map(|gpu| gpu.arch).collect();
-    let policy = Policy { gpus, keep_ptx: args.keep_ptx };
+    let gpus = args.archs.as_ref().map(gpus::resolve).transpose()?.iter().flatten().map(|gpu| gpu.arch).collect();
+    let policy = Policy { gpus, keep_ptx: args.keep_ptx, strip_lines: args.strip_lines };
     files::check_replaceable(&args.output)?;
     match &args.file {
         Some(path) => prune_file(args, &policy, path)?,
@@ -47,6 +47,7 @@ fn prune_file(args: &Args, policy: &Policy, path: &Path) -> Result<()> {
                 "in its project, run `cargo cuda prune --bin NAME` or `--lib`, which links it again from pruned inputs",
             ));
         }
+        Format::Cubin | Format::Ptx if policy.strip_lines => {}
         Format::Cubin | Format::Ptx => return Err(refuse("a single image, so there is nothing to prune")),
         Format::Other => return Err(refuse("not an ELF object, an archive, an rlib or a fatbin")),
     }
@@ -107,7 +108,7 @@ fn only_product<'a>(mut products: Vec<Product<'a>>, metadata: &Metadata) -> Resu
 }
 
 fn shrink(policy: &Policy, file: &Binary) -> Result<Option<Vec<u8>>> {
-    binary::retain(file.data(), &|images| policy.choose(images)).map_err(|cause| file.malformed(cause))
+    policy.apply(file.data()).map_err(|cause| file.malformed(cause))
 }
 
 /// Fails if a GPU could run nothing, and warns if it lacks some modules.
@@ -120,7 +121,7 @@ fn check_input(policy: &Policy, file: &Binary) -> Result<()> {
     // A library of device functions, or of LTO IR, runs nothing until it is linked.
     let awaits_link = program.is_empty() || modules.iter().all(|module| module.linkage == binary::Linkage::Relocatable);
     for &gpu in &policy.gpus {
-        let alone = Policy { gpus: vec![gpu], keep_ptx: false };
+        let alone = Policy { gpus: vec![gpu], keep_ptx: false, strip_lines: false };
         if awaits_link && modules.iter().all(|module| alone.choose(&module.images).contains(&true)) {
             continue;
         }
@@ -184,6 +185,14 @@ fn warn_of_leftovers(policy: &Policy, modules: &[Module<'_>]) {
     ];
     for (bytes, reason) in reasons.into_iter().filter(|&(bytes, _)| bytes > 0) {
         ui::warning(format_args!("{} of unneeded device code stays: {reason}", ui::bytes(bytes)));
+    }
+    let has_lines = |image: &&Image<'_>| image.contents().is_ok_and(|it| it.is_some_and(|contents| contents.line_info));
+    let images = modules.iter().filter(|_| policy.strip_lines).flat_map(|module| &module.images);
+    if let with_lines @ 1.. = images.filter(has_lines).count() {
+        ui::warning(format_args!(
+            "line info stays in {}, embedded with a fixed length or PTX from `-G`; build with CUDA_BUILD_DEBUG=none",
+            count(with_lines, "image")
+        ));
     }
     let lacks_ptx = |module: &&Module<'_>| {
         module.linkage != binary::Linkage::Linked

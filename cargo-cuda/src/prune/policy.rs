@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use cuda_build::{Arch, Variant};
 use serde::Serialize;
 
-use crate::binary::{Image, Kind, Module, Target};
+use crate::binary::{Edit, Image, Kind, Malformed, Module, Target, rewrite};
 use crate::device_code::coverage::{newest, pick};
 
 /// A module without kernels is far smaller than this, so larger ones need not be opened.
@@ -14,13 +14,18 @@ const MAX_EMPTY_MODULE_BYTES: u64 = 64 << 10;
 /// The GPUs to serve.
 #[derive(Debug)]
 pub struct Policy {
+    /// If there are none, every image stays.
     pub gpus: Vec<Arch>,
     pub keep_ptx: bool,
+    pub strip_lines: bool,
 }
 
 impl Policy {
     /// Marks the images of one module that stay.
     pub fn choose(&self, images: &[Image<'_>]) -> Vec<bool> {
+        if self.gpus.is_empty() {
+            return vec![true; images.len()];
+        }
         let mut kept: Vec<usize> = self.gpus.iter().filter_map(|&gpu| pick(images, gpu)).collect();
         // A device link that is still to come reads the LTO IR.
         kept.extend(self.gpus.iter().filter_map(|&gpu| newest(images, Kind::Lto, |arch| arch.ptx_runs_on(gpu))));
@@ -60,11 +65,23 @@ impl Policy {
     pub fn first_changed_gpu(&self, before: &[Module<'_>], after: &[Module<'_>]) -> Option<Arch> {
         let loads = |modules: &[Module<'_>], gpu| {
             let picked = modules.iter().filter_map(|module| module.images.get(pick(&module.images, gpu)?));
-            let mut loads: Vec<_> = picked.map(|image| (image.target, image.unpacked_bytes())).collect();
+            let mut loads: Vec<_> = picked.map(|image| (image.target, self.lasting_size(image))).collect();
             loads.sort();
             loads
         };
         self.gpus.iter().copied().find(|&gpu| loads(before, gpu) != loads(after, gpu))
+    }
+
+    /// A size that pruning leaves as it is. Stripping compares the rest of each cubin by itself.
+    fn lasting_size(&self, image: &Image<'_>) -> Option<u64> {
+        match self.strip_lines {
+            true => image.contents().ok()?.map(|contents| contents.kernels.len() as u64),
+            false => Some(image.unpacked_bytes()),
+        }
+    }
+
+    pub fn apply(&self, data: &[u8]) -> Result<Option<Vec<u8>>, Malformed> {
+        rewrite(data, Edit { choose: &|images| self.choose(images), strip_lines: self.strip_lines })
     }
 }
 
@@ -100,16 +117,16 @@ pub fn sizes(before: &[Module<'_>], after: &[Module<'_>]) -> BTreeMap<Target, Ch
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::binary::modules;
     use crate::binary::samples::fatbin;
-    use crate::binary::{modules, retain};
 
     fn policy(gpus: &[u32], keep_ptx: bool) -> Policy {
-        Policy { gpus: gpus.iter().copied().map(Arch::new).collect(), keep_ptx }
+        Policy { gpus: gpus.iter().copied().map(Arch::new).collect(), keep_ptx, strip_lines: false }
     }
 
     fn kept(images: &str, gpus: &[u32], keep_ptx: bool) -> String {
         let data = fatbin(images);
-        let pruned = retain(&data, &|images| policy(gpus, keep_ptx).choose(images)).unwrap().unwrap_or(data);
+        let pruned = policy(gpus, keep_ptx).apply(&data).unwrap().unwrap_or(data);
         let left = modules(&pruned).unwrap().remove(0).images;
         left.iter().map(|image| image.target.to_string()).collect::<Vec<_>>().join(" ")
     }

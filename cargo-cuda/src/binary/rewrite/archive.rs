@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::compact::Choose;
+use super::compact::Edit;
 use super::object;
 use crate::binary::bytes::Malformed;
 use crate::binary::host::members;
@@ -12,12 +12,12 @@ const HEADER_BYTES: usize = 60;
 /// Where a member's header gives its size, in decimal.
 const SIZE_FIELD: std::ops::Range<usize> = 48..58;
 
-pub(super) fn retain(data: &[u8], choose: Choose<'_>) -> Result<Option<Vec<u8>>, Malformed> {
+pub(super) fn rewrite(data: &[u8], edit: Edit<'_>) -> Result<Option<Vec<u8>>, Malformed> {
     let members = members(data)?;
     let mut pruned = Vec::new();
     for member in &members {
         pruned.push(if member.is_host_object() {
-            object::retain(member.data, choose).map_err(|error| member.add_context(error))?
+            object::rewrite(member.data, edit).map_err(|error| member.add_context(error))?
         } else {
             None
         });

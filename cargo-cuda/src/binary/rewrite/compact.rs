@@ -1,11 +1,16 @@
-//! Drops images from a run of fatbin containers, and tracks where each container moved.
+//! Drops images or their line info from a run of fatbin containers, and tracks where each container moved.
 
 use crate::binary::bytes::Malformed;
 use crate::binary::fatbin;
 use crate::binary::image::Image;
 
-/// Marks which of one container's images stay.
-pub type Choose<'c> = &'c dyn Fn(&[Image<'_>]) -> Vec<bool>;
+/// What to take out of a file.
+#[derive(Clone, Copy)]
+pub struct Edit<'c> {
+    /// Marks which of one container's images stay.
+    pub choose: &'c dyn Fn(&[Image<'_>]) -> Vec<bool>,
+    pub strip_lines: bool,
+}
 
 /// A run of containers after pruning.
 pub(super) struct Compacted {
@@ -20,23 +25,23 @@ struct Move {
     new: std::ops::Range<u64>,
 }
 
-pub(super) fn compact(data: &[u8], choose: Choose<'_>) -> Result<Option<Compacted>, Malformed> {
+pub(super) fn compact(data: &[u8], edit: Edit<'_>) -> Result<Option<Compacted>, Malformed> {
     let containers = fatbin::parse_all(data)?;
-    let choices: Vec<_> = containers.iter().map(|(_, container)| choose(&container.images())).collect();
-    if choices.iter().flatten().all(|&keep| keep) {
+    let choices: Vec<_> = containers.iter().map(|(_, container)| (edit.choose)(&container.images())).collect();
+    if !edit.strip_lines && choices.iter().flatten().all(|&keep| keep) {
         return Ok(None);
     }
     let mut compacted = Compacted { data: Vec::new(), moves: Vec::new() };
     for ((at, container), keep) in containers.iter().zip(&choices) {
         let start = compacted.data.len().next_multiple_of(8);
         compacted.data.resize(start, 0);
-        compacted.data.extend(container.retain(keep)?);
+        compacted.data.extend(container.rewrite(keep, edit.strip_lines)?);
         compacted.moves.push(Move {
             old: *at as u64..(at + container.bytes.len()) as u64,
             new: start as u64..compacted.data.len() as u64,
         });
     }
-    Ok(Some(compacted))
+    Ok(Some(compacted).filter(|compacted| compacted.data != data))
 }
 
 impl Compacted {

@@ -1,21 +1,21 @@
-//! Writes a fatbin, object or archive again with fewer images.
+//! Writes a file again with fewer images, or without their line info.
 
 mod archive;
 mod compact;
 mod object;
 
-use self::compact::{Choose, compact};
+pub use self::compact::Edit;
+use self::compact::compact;
 use super::bytes::Malformed;
-use super::format::Format;
+use super::format::{Format, modules};
 
-/// `data` without the images that `choose` drops, or `None` if it drops none.
-///
-/// Only fatbins, objects and archives can shrink. Anything else gives `None`.
-pub fn retain(data: &[u8], choose: Choose<'_>) -> Result<Option<Vec<u8>>, Malformed> {
+/// `data` after `edit`, or `None` if that changes nothing. A linked file cannot shrink, and gives `None`.
+pub fn rewrite(data: &[u8], edit: Edit<'_>) -> Result<Option<Vec<u8>>, Malformed> {
     match Format::of(data) {
-        Format::Fatbin => Ok(compact(data, choose)?.map(|compacted| compacted.data)),
-        Format::Object => object::retain(data, choose),
-        Format::Archive => archive::retain(data, choose),
+        Format::Fatbin => Ok(compact(data, edit)?.map(|compacted| compacted.data)),
+        Format::Object => object::rewrite(data, edit),
+        Format::Archive => archive::rewrite(data, edit),
+        Format::Cubin | Format::Ptx if edit.strip_lines => modules(data)?[0].images[0].stripped(),
         _ => Ok(None),
     }
 }

@@ -7,7 +7,7 @@ use object::elf::{SHT_REL, SHT_SYMTAB};
 use object::read::elf::{SectionHeader, Sym};
 use object::{LittleEndian as LE, bytes_of};
 
-use super::compact::{Choose, Compacted, compact};
+use super::compact::{Compacted, Edit, compact};
 use crate::binary::bytes::{Malformed, printable, put};
 use crate::binary::elf::Elf;
 use crate::binary::host::is_fatbin_section;
@@ -17,12 +17,12 @@ const RECORD_BYTES: usize = 24;
 /// A section's alignment matters in memory. In the file, this much serves every linker.
 const MAX_FILE_ALIGNMENT: u64 = 64;
 
-pub(super) fn retain(data: &[u8], choose: Choose<'_>) -> Result<Option<Vec<u8>>, Malformed> {
+pub(super) fn rewrite(data: &[u8], edit: Edit<'_>) -> Result<Option<Vec<u8>>, Malformed> {
     let elf = Elf::parse(data)?;
     elf.check_disjoint()?;
     let mut shrunk = BTreeMap::new();
     for (index, section) in elf.sections.iter().enumerate().filter(|(_, section)| is_fatbin_section(section.name)) {
-        let compacted = compact(section.data, choose)
+        let compacted = compact(section.data, edit)
             .map_err(|error| error.within(format_args!("section `{}`", printable(section.name))))?;
         shrunk.extend(compacted.map(|compacted| (index, compacted)));
     }
