@@ -240,3 +240,33 @@ fn a_baseline_is_the_same_everywhere_and_forbids_only_new_spills() {
     project.write("baseline.json", saved.replace("\"version\": 1", "\"version\": 2"));
     check("").exits(2).says("version 2");
 }
+
+#[test]
+fn a_baseline_has_a_tolerance_and_knows_its_toolkit() {
+    let folder = tempfile::tempdir().unwrap();
+    let baseline = folder.path().join("b.json");
+    let report = |arguments: &str, cuda: &Cuda| {
+        let mut command = on_file(&format!("report --kernel copy4 {arguments}"), &zoo(cuda));
+        command.current_dir(&folder);
+        command
+    };
+    let (old, new) = (Cuda::conda("12.9", &[]), Cuda::conda("13.2", &[]));
+    report("--save b.json", &old).ok();
+    let compare = "--baseline b.json --tolerance 1000 --message-format";
+    report(&format!("{compare} human"), &old).ok().never_says("another toolkit");
+    let said = "another toolkit, CUDA 12.9, and this code from CUDA 13.2";
+    assert!(report(&format!("{compare} markdown"), &new).ok().stdout.contains(said));
+    let ran = report(&format!("{compare} json"), &new).ok();
+    assert_eq!(ran.says(said).messages("other-toolkit")[0]["before"], serde_json::json!(["12.9"]));
+
+    let whole = |arguments: &str| on_file(&format!("report {arguments}"), &zoo(&new)).current_dir(&folder).run();
+    whole("--save b.json");
+    let mut saved: serde_json::Value = serde_json::from_slice(&std::fs::read(&baseline).unwrap()).unwrap();
+    let registers = &mut saved["kernels"][0]["registers"];
+    *registers = (registers.as_u64().unwrap() - 1).into();
+    std::fs::write(&baseline, saved.to_string()).unwrap();
+    assert_eq!(whole("--baseline b.json --tolerance 1").code, Some(1));
+    assert_eq!(whole("--baseline b.json --tolerance 20% --save b.json").says("(tolerated)").code, Some(0));
+    assert_eq!(std::fs::read_to_string(&baseline).unwrap(), saved.to_string(), "small steps must not add up");
+    assert_eq!(whole("--baseline b.json --tolerance=-1").says("give a percentage").code, Some(2));
+}

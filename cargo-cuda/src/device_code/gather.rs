@@ -146,6 +146,7 @@ impl Job<'_> {
         // A device link holds the kernels of several files.
         let source = source_name(self.module, Some(&contents)).filter(|_| self.module.linkage != Linkage::Linked);
 
+        let toolkit = cubin.toolkit().map(|(major, minor)| format!("{major}.{minor}"));
         let is_wanted = |kernel: &Resources| match filter.kernels[..] {
             [] => !DEVICE_RUNTIME.iter().any(|name| kernel.symbol.contains(name)),
             _ => filter.wants_symbol(&kernel.symbol),
@@ -167,6 +168,7 @@ impl Job<'_> {
                 basis,
                 symbol: resources.symbol,
                 package: self.package.map(str::to_owned),
+                toolkit: toolkit.clone(),
                 spill_lines: Vec::new(),
             }
         };

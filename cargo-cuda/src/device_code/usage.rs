@@ -47,6 +47,8 @@ pub struct Row {
     pub basis: Basis,
     pub symbol: String,
     pub package: Option<String>,
+    /// The CUDA release that made the machine code, such as `13.2`.
+    pub toolkit: Option<String>,
     /// From the worst down. Empty without line information.
     pub spill_lines: Vec<SpillLine>,
 }

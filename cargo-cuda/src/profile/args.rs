@@ -81,7 +81,7 @@ pub struct Args {
     #[arg(long, value_name = "FILE")]
     pub baseline: Option<PathBuf>,
     /// How much slower a kernel may be, beyond the spread of its launches
-    #[arg(long, value_name = "PERCENT", default_value_t = 5.0, value_parser = percentage, requires = "baseline")]
+    #[arg(long, value_name = "PERCENT", default_value_t = 5.0, value_parser = crate::ui::parse_percentage, requires = "baseline")]
     pub threshold: f64,
     /// The form of the results
     #[arg(long, value_enum, value_name = "FORMAT", default_value_t)]
@@ -127,9 +127,4 @@ impl Args {
     pub fn may_be_reference(&self, symbol: &str) -> bool {
         self.against.as_ref().is_some_and(|glob| kernel_matches(glob, symbol))
     }
-}
-
-fn percentage(text: &str) -> Result<f64, &'static str> {
-    let percent = text.trim_end_matches('%').parse::<f64>().ok();
-    percent.filter(|percent| percent.is_finite() && *percent >= 0.0).ok_or("give a percentage, such as 5 or 2.5")
 }

@@ -37,6 +37,10 @@ pub struct Args {
     /// What counts as a regression [default: all but `removed`]
     #[arg(long, value_name = "LIST", value_delimiter = ',', requires = "baseline")]
     pub fail_on: Vec<Rule>,
+    /// By how much of its value in the baseline a figure may get worse
+    #[arg(long, value_name = "PERCENT", default_value_t = 0.0, requires = "baseline")]
+    #[arg(value_parser = crate::ui::parse_percentage)]
+    pub tolerance: f64,
     /// How to print the results
     #[arg(long, value_name = "FORMAT", default_value = "human")]
     pub message_format: Format,

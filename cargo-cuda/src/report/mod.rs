@@ -6,11 +6,12 @@ mod render;
 mod spills;
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 
 use cuda_build_toolkit::names::signature;
 
 use self::args::{Format, Sort};
-use self::regressions::Rule;
+use self::regressions::{Comparison, Criteria, OtherToolkit, Rule};
 use crate::device_code::gather::{Gathered, gather};
 use crate::device_code::inventory::Filter;
 use crate::device_code::usage::{ResourceUsage, Row};
@@ -25,6 +26,9 @@ const BASELINE: stored::Format =
 
 #[derive(serde::Serialize, serde::Deserialize)]
 struct Baseline {
+    /// The first release did not record them.
+    #[serde(default)]
+    toolkits: BTreeSet<String>,
     kernels: Vec<ResourceUsage>,
 }
 
@@ -45,10 +49,15 @@ pub fn run(args: &Args) -> Result<Exit> {
         let everywhere = gather(&found.built, &inputs, &Filter { archs: Vec::new(), ..args.filter.clone() })?;
         elsewhere.extend(everywhere.rows.into_iter().map(|row| row.usage));
     }
-    let comparison = baseline.filter(|_| failures.is_empty()).map(|Baseline { kernels: mut before }| {
-        before.retain(|usage| is_wanted(usage, &args.filter));
-        regressions::compare(&before, &usage, &elsewhere, args.launch, rules)
-    });
+    let is_narrowed = !args.filter.kernels.is_empty() || !args.filter.archs.is_empty();
+    let toolkits: BTreeSet<String> = rows.iter().filter_map(|row| row.toolkit.clone()).collect();
+    let comparison =
+        baseline.filter(|_| failures.is_empty()).map(|Baseline { toolkits: saved, kernels: mut before }| {
+            before.retain(|usage| is_wanted(usage, &args.filter));
+            let criteria = Criteria { rules, tolerance: args.tolerance };
+            let other_toolkit = OtherToolkit::between(saved, toolkits.clone(), is_narrowed);
+            Comparison { other_toolkit, ..regressions::compare(&before, &usage, &elsewhere, args.launch, criteria) }
+        });
     let shown = arrange(rows.clone(), args);
     match args.message_format {
         Format::Human => render::human(&shown, &rows, args.launch, comparison.as_ref()),
@@ -61,12 +70,14 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
 
     comparison.iter().for_each(render::warn_of_removals);
+    comparison.iter().filter_map(render::other_toolkit).for_each(crate::ui::warning);
     let regressed = comparison.as_ref().is_some_and(|comparison| comparison.regressions() > 0);
+    // Saving what was tolerated would let small steps add up.
+    let is_worse = regressed || comparison.as_ref().is_some_and(Comparison::used_tolerance);
     let checked_nothing = comparison.is_some_and(|comparison| comparison.compared == 0);
-    let is_narrowed = !args.filter.kernels.is_empty() || !args.filter.archs.is_empty();
     if let Some(path) = &args.save {
-        let protected = args.baseline.as_deref().filter(|_| regressed || checked_nothing || is_narrowed);
-        BASELINE.save_unless_protected(path, &Baseline { kernels: usage }, protected)?;
+        let protected = args.baseline.as_deref().filter(|_| is_worse || checked_nothing || is_narrowed);
+        BASELINE.save_unless_protected(path, &Baseline { toolkits, kernels: usage }, protected)?;
     }
     if !regressed && checked_nothing {
         return Err(Failure::unavailable("the baseline has none of these kernels, so nothing was checked")

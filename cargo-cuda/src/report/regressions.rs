@@ -32,6 +32,14 @@ impl Rule {
         &[Self::Registers, Self::Shared, Self::Stack, Self::Spills, Self::Occupancy, Self::Archs];
 }
 
+/// What fails a comparison.
+#[derive(Debug, Clone, Copy)]
+pub struct Criteria<'a> {
+    pub rules: &'a [Rule],
+    /// In percent of the baseline's value.
+    pub tolerance: f64,
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Status {
@@ -61,6 +69,8 @@ pub struct Delta {
     pub before: u64,
     pub after: u64,
     pub regression: bool,
+    /// Whether it would be a regression without `--tolerance`.
+    pub tolerated: bool,
 }
 
 #[derive(Debug, Default)]
@@ -69,11 +79,31 @@ pub struct Comparison {
     pub changes: Vec<Change>,
     /// How many kernels and architectures both reports have.
     pub compared: usize,
+    pub other_toolkit: Option<OtherToolkit>,
+}
+
+/// The CUDA releases that made the code, where they are not the baseline's.
+#[derive(Debug, Serialize)]
+pub struct OtherToolkit {
+    pub before: BTreeSet<String>,
+    pub after: BTreeSet<String>,
+}
+
+impl OtherToolkit {
+    /// An older baseline names none. With `is_narrowed`, some of the baseline's may just not be selected.
+    pub fn between(before: BTreeSet<String>, after: BTreeSet<String>, is_narrowed: bool) -> Option<Self> {
+        let is_same = if is_narrowed { after.is_subset(&before) } else { after == before };
+        (!is_same && !before.is_empty() && !after.is_empty()).then_some(Self { before, after })
+    }
 }
 
 impl Comparison {
     pub fn regressions(&self) -> usize {
         self.changes.iter().filter(|change| change.regression).count()
+    }
+
+    pub fn used_tolerance(&self) -> bool {
+        self.changes.iter().flat_map(|change| &change.deltas).any(|delta| delta.tolerated)
     }
 
     /// The kernels of the baseline that are gone, where that is no regression.
@@ -89,8 +119,9 @@ pub fn compare(
     after: &[ResourceUsage],
     elsewhere: &[ResourceUsage],
     launch: Launch,
-    rules: &[Rule],
+    criteria: Criteria<'_>,
 ) -> Comparison {
+    let rules = criteria.rules;
     let mut by_key = BTreeMap::<_, [Vec<&ResourceUsage>; 2]>::new();
     for (side, all) in [before, after].into_iter().enumerate() {
         for usage in all {
@@ -103,11 +134,11 @@ pub fn compare(
         let lost_arch = new.is_empty() && present.contains(signature);
         for (old, new) in pairs(old, new) {
             let (usage, status, deltas) = match (old, new) {
-                (Some(old), Some(new)) => (new, Status::Changed, deltas(old, new, launch, rules)),
+                (Some(old), Some(new)) => (new, Status::Changed, deltas(old, new, launch, criteria)),
                 (None, Some(new)) => {
                     let without_spills =
                         ResourceUsage { spill_store_bytes: Some(0), spill_load_bytes: Some(0), ..new.clone() };
-                    (new, Status::Added, deltas(&without_spills, new, launch, rules))
+                    (new, Status::Added, deltas(&without_spills, new, launch, criteria))
                 }
                 (Some(old), None) => (old, if lost_arch { Status::LostArch } else { Status::Removed }, Vec::new()),
                 (None, None) => continue,
@@ -145,7 +176,7 @@ fn pairs<'a>(
     pairs
 }
 
-fn deltas(old: &ResourceUsage, new: &ResourceUsage, launch: Launch, rules: &[Rule]) -> Vec<Delta> {
+fn deltas(old: &ResourceUsage, new: &ResourceUsage, launch: Launch, criteria: Criteria<'_>) -> Vec<Delta> {
     let read = |usage: &ResourceUsage| {
         let percent = usage.estimate(launch).map(|estimate| (estimate.occupancy * 100.0).round() as u64);
         [
@@ -163,7 +194,10 @@ fn deltas(old: &ResourceUsage, new: &ResourceUsage, launch: Launch, rules: &[Rul
     both.filter_map(|((field, rule, before), (_, _, after))| {
         let (before, after) = before.zip(after).filter(|(before, after)| before != after)?;
         let is_worse = (after > before) != (rule == Some(Rule::Occupancy));
-        Some(Delta { field, before, after, regression: is_worse && rule.is_some_and(|rule| rules.contains(&rule)) })
+        let counts = is_worse && rule.is_some_and(|rule| criteria.rules.contains(&rule));
+        // A kernel that can no longer launch has lost more than a share of its occupancy.
+        let is_small = after > 0 && after.abs_diff(before) as f64 * 100.0 <= criteria.tolerance * before as f64;
+        Some(Delta { field, before, after, regression: counts && !is_small, tolerated: counts && is_small })
     })
     .collect()
 }
@@ -178,7 +212,7 @@ mod tests {
     }
 
     fn outcome(before: &[ResourceUsage], after: &[ResourceUsage], rules: &[Rule]) -> Vec<(Status, bool)> {
-        let changes = compare(before, after, &[], Launch::default(), rules).changes;
+        let changes = compare(before, after, &[], Launch::default(), Criteria { rules, tolerance: 0.0 }).changes;
         changes.iter().map(|change| (change.status, change.regression)).collect()
     }
 
@@ -196,6 +230,19 @@ mod tests {
     fn only_the_chosen_rules_fail() {
         let registers = |count, rule| outcome(&[sample("a", 80, 26)], &[sample("a", 80, count)], &[rule])[0].1;
         assert!(registers(30, Rule::Registers) && !registers(30, Rule::Occupancy) && registers(33, Rule::Occupancy));
+    }
+
+    #[test]
+    fn a_tolerance_is_a_share_of_the_old_value() {
+        let fails = |before: ResourceUsage, after, tolerance| {
+            let criteria = Criteria { rules: Rule::DEFAULT, tolerance };
+            compare(&[before], &[after], &[], Launch::default(), criteria).regressions() > 0
+        };
+        let registers = |before, after, tolerance| fails(sample("a", 80, before), sample("a", 80, after), tolerance);
+        assert!(!registers(20, 22, 10.0) && registers(20, 23, 10.0));
+        // One more register here costs a quarter of the occupancy.
+        assert!(registers(32, 33, 10.0) && !registers(32, 33, 25.0));
+        assert!(fails(spilling("a", 0), spilling("a", 4), 1000.0));
     }
 
     #[test]

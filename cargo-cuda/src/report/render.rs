@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
-use super::regressions::{Change, Comparison, Delta, Status};
+use super::regressions::{Change, Comparison, Delta, OtherToolkit, Status};
 use crate::device_code::usage::{Basis, Launch, OccupancyEstimate, ResourceUsage, Row};
 use crate::ui::columns::{Columns, joined};
 use crate::ui::words::{count, short_names};
@@ -121,7 +121,8 @@ fn changes_table(comparison: &Comparison) -> Table {
     let delta = |delta: &Delta| {
         let unit = if delta.field.ends_with("percent") { "%" } else { "" };
         let field = delta.field.trim_end_matches("_bytes").trim_end_matches("_percent").replace('_', " ");
-        format!("{field} {}{unit} -> {}{unit}", delta.before, delta.after)
+        let mark = if delta.tolerated { " (tolerated)" } else { "" };
+        format!("{field} {}{unit} -> {}{unit}{mark}", delta.before, delta.after)
     };
     let row = |change: &Change| {
         let status = match change.status {
@@ -151,6 +152,19 @@ pub fn warn_of_removals(comparison: &Comparison) {
             crate::ui::plain(&names)
         ));
     }
+}
+
+pub fn other_toolkit(comparison: &Comparison) -> Option<String> {
+    // The baseline's are text from a file, and this also goes into Markdown.
+    let versions = |all: &BTreeSet<String>| {
+        joined(all.iter().map(|version| version.replace(|c: char| !c.is_ascii_digit() && c != '.', "?")), " and ")
+    };
+    let OtherToolkit { before, after } = comparison.other_toolkit.as_ref()?;
+    Some(format!(
+        "the baseline is from another toolkit, CUDA {}, and this code from CUDA {}, so changes may be the compiler's",
+        versions(before),
+        versions(after)
+    ))
 }
 
 fn verdict(comparison: &Comparison) -> String {
@@ -212,6 +226,7 @@ pub fn markdown(shown: &[Row], all: &[Row], launch: Launch, comparison: Option<&
     outln!("### CUDA kernel resources\n");
     let Some(comparison) = comparison else { return outln!("{table}") };
     outln!("**{}**\n", verdict(comparison));
+    other_toolkit(comparison).iter().for_each(|text| outln!("> Note: {text}.\n"));
     if !comparison.changes.is_empty() {
         outln!("{}", changes_table(comparison).markdown());
     }
@@ -231,5 +246,8 @@ pub fn json(shown: &[Row], launch: Launch, comparison: Option<&Comparison>) {
     }
     for change in comparison.iter().flat_map(|comparison| &comparison.changes) {
         ui::json("change", change);
+    }
+    if let Some(toolkits) = comparison.and_then(|comparison| comparison.other_toolkit.as_ref()) {
+        ui::json("other-toolkit", toolkits);
     }
 }

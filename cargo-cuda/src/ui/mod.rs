@@ -148,6 +148,12 @@ pub fn table(headings: &[&str]) -> comfy_table::Table {
     table
 }
 
+/// Reads a flag's value such as `5` or `2.5%`.
+pub fn parse_percentage(text: &str) -> Result<f64, &'static str> {
+    let percent = text.trim_end_matches('%').parse::<f64>().ok();
+    percent.filter(|percent| percent.is_finite() && *percent >= 0.0).ok_or("give a percentage, such as 5 or 2.5")
+}
+
 /// Such as "512 B" or "1.5 MiB".
 pub fn bytes(count: u64) -> String {
     let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];
