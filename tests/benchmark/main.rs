@@ -5,6 +5,7 @@
 mod bindings;
 mod candle;
 mod check;
+mod disassembly;
 mod edits;
 mod floor;
 mod launcher;
@@ -32,6 +33,7 @@ const SECTIONS: [(&str, fn()); 14] = [
     ("scale", scale),
     ("matrix", matrix),
     ("launcher", launcher::run),
+    ("disassembly", disassembly::run),
 ];
 
 fn main() {
