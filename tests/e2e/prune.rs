@@ -31,7 +31,7 @@ fn everything(more_manifest: &str) -> Project {
         build.archs("80,90").include("cuda");
         build.clone().file("cuda/plain.cu").compile("plain");
         build.clone().rdc(true).files(["cuda/split.cu", "cuda/twice.cu"]).compile("split");
-        build.clone().files(["cuda/first.cu", "cuda/second.cu"]).compile_fatbin("embedded");
+        build.clone().files(["cuda/first.cu", "cuda/second.cu", "cuda/unused.cu"]).compile_fatbin("embedded");
         println!("cargo:rustc-link-search={}", env!("CARGO_MANIFEST_DIR"));
         println!("cargo:rustc-link-lib=static:-bundle=foreign")"#;
     let project = Project::named("an é, b", script).with_headers(Headers::Few);
@@ -45,7 +45,7 @@ fn everything(more_manifest: &str) -> Project {
     project.write("cuda/plain.cu", launcher("plain", "", "1")).write("foreign.cu", launcher("foreign", "", "2"));
     project.write("cuda/split.cu", launcher("split", "__device__ int twice(int);", "twice(*p)"));
     project.write("cuda/twice.cu", fs::read(fixture("twice.cu")).unwrap());
-    for name in ["first", "second"] {
+    for name in ["first", "second", "unused"] {
         project.write(format!("cuda/{name}.cu"), format!("extern \"C\" __global__ void {name}(int *p) {{ *p = 3; }}"));
     }
     nvcc(&project.cuda, "sm_75 sm_80 sm_90a", "-lib -Xcompiler=-fPIC foreign.cu -o libforeign.a")
@@ -87,6 +87,13 @@ fn a_program_and_a_cdylib_shrink_and_cargos_build_stays_as_it_was() {
         command.arg(&out);
         command
     };
+
+    // The library that has the module uses two of its three fatbins.
+    let kernels = |name: &str| cuda.kernels(&project.binary(name));
+    on_file("objdump --kernel unused", &project.binary("libdemo.rlib")).ok();
+    for name in ["demo", "libdemo.so"] {
+        assert!(kernels(name).contains("second") && !kernels(name).contains("unused"), "{name}");
+    }
 
     prune("--bin demo --archs 90").ok().says("sm_75").says("whole file").never_says("Kernels").never_says("stays");
     assert_eq!(cuda.images(&out), ["sm_90", "sm_90a"]);

@@ -64,7 +64,9 @@ impl Policy {
     /// The first GPU that would not load from `after` exactly what it loads from `before`.
     pub fn first_changed_gpu(&self, before: &[Module<'_>], after: &[Module<'_>]) -> Option<Arch> {
         let loads = |modules: &[Module<'_>], gpu| {
-            let picked = modules.iter().filter_map(|module| module.images.get(pick(&module.images, gpu)?));
+            // An embedded module cannot change, but an rlib's copy of one is listed once it differs from the original.
+            let modules = modules.iter().filter(|module| !module.embedded);
+            let picked = modules.filter_map(|module| module.images.get(pick(&module.images, gpu)?));
             let mut loads: Vec<_> = picked.map(|image| (image.target, self.lasting_size(image))).collect();
             loads.sort();
             loads

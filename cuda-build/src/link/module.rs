@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use cuda_build_toolkit::digest::{Digest, Key};
+
 use crate::manifest::{PLACEHOLDER_MARK, Product};
 use crate::plan::Module;
 
@@ -67,6 +69,52 @@ impl ::core::fmt::Debug for Fatbin {
 }
 "#;
 
+/// Where Rust has assembly, and the object format is ELF.
+const HAS_ASSEMBLY: &str =
+    r#"all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64"), not(miri))"#;
+
+/// `BYTES` in a section that the linker can drop, and then the attribute for the plain static that serves elsewhere.
+///
+/// rustc puts all the statics of one `link_section` into one section, so a program that used one fatbin would ship all.
+fn in_own_section(item: &str, path: &str) -> String {
+    let Ok(content) = Digest::of_file(path.as_ref()) else { return String::new() };
+    // The name changes with the content, since rustc's caches do not know what `.incbin` reads.
+    let symbol =
+        format!("cuda_build_fatbin_{}", &Key::new("fatbin").text(item).digest(content).finish().to_string()[..32]);
+    let mut quoted = String::new();
+    for byte in path.bytes() {
+        match byte.is_ascii_alphanumeric() || b"/._-".contains(&byte) {
+            true => quoted.push(byte.into()),
+            false => _ = write!(quoted, "\\{byte:03o}"),
+        }
+    }
+    format!(
+        r##"#[cfg({HAS_ASSEMBLY})]
+    mod section {{
+        ::core::arch::global_asm!(r#"
+            .ifndef {symbol}
+            .pushsection .nv_fatbin, "aG", %progbits, {symbol}, comdat
+            .weak {symbol}
+            .hidden {symbol}
+            .type {symbol}, %object
+            .balign 8
+            {symbol}: .incbin "{quoted}"
+            .balign 8
+            .size {symbol}, . - {symbol}
+            .popsection
+            .endif
+        "#);
+    }}
+    #[cfg({HAS_ASSEMBLY})]
+    unsafe extern "C" {{
+        #[link_name = "{symbol}"]
+        safe static BYTES: Storage;
+    }}
+    #[cfg(not({HAS_ASSEMBLY}))]
+    "##
+    )
+}
+
 /// The text of `$OUT_DIR/<name>.rs`, without its bindings.
 pub(crate) fn source(product: Product, modules: &[Module], is_placeholder: bool, is_windows: bool) -> String {
     let mut text = format!(
@@ -89,8 +137,10 @@ pub(crate) fn source(product: Product, modules: &[Module], is_placeholder: bool,
             Product::Fatbin => writeln!(
                 text,
                 "pub static {item}: &Fatbin = {{\n    \
-                 {section}static BYTES: FatbinStorage<[u8; include_bytes!({path:?}).len()]> = FatbinStorage(*include_bytes!({path:?}));\n    \
-                 static FATBIN: Fatbin = Fatbin(&BYTES);\n    &FATBIN\n}};"
+                 type Storage = FatbinStorage<[u8; include_bytes!({path:?}).len()]>;\n    \
+                 {}{section}static BYTES: Storage = FatbinStorage(*include_bytes!({path:?}));\n    \
+                 static FATBIN: Fatbin = Fatbin(&BYTES);\n    &FATBIN\n}};",
+                if is_placeholder { String::new() } else { in_own_section(item, &path) }
             ),
             _ => writeln!(text, "pub const {item}: &str = include_str!({path:?});"),
         };
