@@ -124,7 +124,7 @@ record! {
     pub struct CallRecord {
         /// Its arguments, without `inputs` and `-o`.
         pub arguments: Vec<String>,
-        /// The objects and libraries of a device link; empty for a source.
+        /// The objects and libraries of a device link, or a cubin or PTX file; empty for any other source.
         pub inputs: Vec<PathBuf>,
         /// Where it runs.
         pub folder: PathBuf,

@@ -99,9 +99,10 @@ fn a_program_and_a_cdylib_shrink_and_cargos_build_stays_as_it_was() {
     assert_eq!(cuda.images(&out), ["sm_90", "sm_90a"]);
     assert!(size(&out) < size(&project.binary("demo")));
     check_embedded_sizes(&out);
-    let pruned_size = size(&out);
+    let lines = || on_file("objdump", &out).ok().stdout;
+    assert!(lines().contains("first.cu") && lines().contains("plain.cu"));
     prune("--bin demo --archs 90 --strip-lines").ok().never_says("stays");
-    assert!(size(&out) < pruned_size);
+    assert!(!lines().contains(".cu") && !lines().contains(" yes"), "{}", lines());
     check_embedded_sizes(&out);
     let sizes = project.cargo_cuda("objdump --bin demo --sizes").ok();
     sizes.says("Crate").says("first.cu in demo").says("plain.cu in demo").says("(device link) in demo");

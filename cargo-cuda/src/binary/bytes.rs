@@ -3,6 +3,8 @@
 use std::fmt;
 use std::ops::Range;
 
+pub(super) use cuda_build_toolkit::cubin::printable;
+
 /// What is wrong with a file that is cut, corrupt, or beyond a limit.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Malformed(String);
@@ -69,9 +71,4 @@ pub(super) fn merged(mut ranges: Vec<Range<usize>>) -> Vec<Range<usize>> {
 
 pub(super) fn until_nul(data: &[u8]) -> &[u8] {
     &data[..memchr::memchr(0, data).unwrap_or(data.len())]
-}
-
-/// A name from the file, made safe to print: control characters cannot reach the terminal.
-pub(super) fn printable(name: &[u8]) -> String {
-    String::from_utf8_lossy(name).replace(char::is_control, "\u{fffd}")
 }

@@ -1,5 +1,6 @@
 //! The section table of a 64-bit little-endian ELF file, which host files and cubins both are.
 
+use cuda_build_toolkit::cubin;
 use object::LittleEndian as LE;
 use object::elf::{FileHeader64, SHT_NULL, SHT_SYMTAB, SectionHeader64};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, SymbolTable};
@@ -8,9 +9,6 @@ use super::bytes::{Malformed, slice};
 
 /// How such a file starts.
 pub(super) const SIGNATURE: &[u8] = b"\x7fELF\x02\x01\x01";
-
-/// `EM_CUDA`.
-pub(super) const MACHINE_CUDA: u16 = 190;
 
 pub(super) struct Elf<'a> {
     pub data: &'a [u8],
@@ -33,12 +31,12 @@ impl<'a> Elf<'a> {
         let cut = |_| Malformed::new("its ELF section table is cut off or corrupt");
         let table = header.sections(LE, data).map_err(cut)?;
         header.program_headers(LE, data).map_err(cut)?;
-        let is_cubin = header.e_machine(LE).0 == MACHINE_CUDA;
+        let is_cubin = cubin::starts(data);
         let read = |header: &'a SectionHeader64<LE>| {
             let name = table.section_name(LE, header)?;
             let contents = match header.file_range(LE) {
                 Some(_) if header.sh_type(LE) == SHT_NULL => &[][..],
-                Some(_) if is_cubin && is_nobits(name) => &[][..],
+                Some(_) if is_cubin && cubin::is_nobits(name) => &[][..],
                 Some((at, len)) => slice(data, at, len).ok_or_else(|| {
                     let name = super::bytes::printable(name);
                     Malformed::new(format!("section `{name}` reaches beyond the end of the file"))
@@ -94,11 +92,4 @@ impl Section<'_> {
         let name = prefixes.iter().fold(self.name, |name, prefix| name.strip_prefix(*prefix).unwrap_or(name));
         (name.starts_with(b".debug_") && name != b".debug_frame") || name.starts_with(b".nv_debug_")
     }
-}
-
-/// Sections that give a size but have no bytes, and in relocatable cubins are not marked so.
-fn is_nobits(name: &[u8]) -> bool {
-    let name = name.strip_prefix(b".nv.merc").unwrap_or(name);
-    name == b".nv.global"
-        || [&b".nv.shared"[..], b".nv.local", b".nv_debug.shared"].iter().any(|kind| name.starts_with(kind))
 }

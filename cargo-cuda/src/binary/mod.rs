@@ -19,17 +19,18 @@ mod module;
 pub mod placeholder;
 mod ptx;
 pub mod recorded_path;
-mod resources;
 mod rewrite;
 #[cfg(test)]
 pub mod samples;
 mod sizes;
+mod spill_lines;
 mod strip;
 #[cfg(test)]
 mod tests;
 
 pub use bytes::Malformed;
 pub use cubin::Cubin;
+pub use cuda_build_toolkit::cubin::Resources;
 pub use dynamic::Dynamic;
 pub use file::Binary;
 pub use fingerprint::{Fingerprint, Part, PartKind, fingerprint};
@@ -39,6 +40,6 @@ pub use image::{Compression, Contents, Image, Kind, Target};
 pub use line_table::Place;
 pub use module::{Form, Linkage, Module};
 pub use ptx::Ptx;
-pub use resources::{Resources, SpillLine};
 pub use rewrite::{Edit, rewrite};
 pub use sizes::{ImageSize, Size};
+pub use spill_lines::SpillLine;

@@ -81,6 +81,11 @@ pub enum Call {
         /// Objects and libraries. The engine adds them to the arguments.
         inputs: Vec<PathBuf>,
     },
+    /// nvcc makes a fatbin of a cubin or a PTX file.
+    Pack {
+        /// The engine adds it to the arguments.
+        input: PathBuf,
+    },
     /// ptxas assembles a PTX file.
     Assemble {
         /// The engine adds it to the arguments.
@@ -90,18 +95,18 @@ pub enum Call {
 
 impl Call {
     /// The files that the engine adds to the arguments. Only their content matters, not their place.
-    pub(crate) fn given_files(&self) -> &[PathBuf] {
+    pub fn given_files(&self) -> &[PathBuf] {
         match self {
             Self::Compile { .. } => &[],
             Self::Link { inputs } => inputs,
-            Self::Assemble { input } => std::slice::from_ref(input),
+            Self::Pack { input } | Self::Assemble { input } => std::slice::from_ref(input),
         }
     }
 
     pub(crate) fn source(&self) -> Option<&Path> {
         match self {
             Self::Compile { source } => Some(source),
-            Self::Link { .. } | Self::Assemble { .. } => None,
+            Self::Link { .. } | Self::Pack { .. } | Self::Assemble { .. } => None,
         }
     }
 }

@@ -112,11 +112,11 @@ impl<'a> Batch<'a> {
             after: item.after,
         };
         request.name_paths(self.paths, self.root.as_deref(), &self.trimmed);
-        if let Call::Compile { .. } | Call::Link { .. } = request.call {
+        if let Call::Compile { .. } | Call::Link { .. } | Call::Pack { .. } = request.call {
             let value = |name: &str| Some((name.to_owned(), self.env.all().get(name)?.to_string_lossy().into_owned()));
             source.call = Some(CallRecord {
                 arguments: request.arguments.clone(),
-                inputs: if let Call::Link { inputs } = &request.call { inputs.clone() } else { Vec::new() },
+                inputs: request.call.given_files().to_vec(),
                 folder: self.folder.clone(),
                 variables: variables::all().into_iter().filter_map(value).collect(),
                 output: item.output.to_owned(),

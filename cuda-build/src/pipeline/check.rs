@@ -12,7 +12,7 @@ use crate::tools::Tools;
 impl Pipeline<'_> {
     pub(super) fn check(&mut self, tools: &Tools, plan: &Plan, record: &mut BuildRecord) -> Result<()> {
         let mut batch = Batch::new(self, tools, plan)?;
-        for unit in &plan.units {
+        for unit in plan.units.iter().filter(|unit| !unit.language.is_image()) {
             let mut arguments = unit.arguments.clone();
             // An older toolkit compiles the file in full.
             if unit.archs.is_some() && tools.toolkit.has_option("fdevice-syntax-only") {

@@ -9,8 +9,8 @@ use cuda_build_toolkit::files::{self, WorkDir};
 use cuda_build_toolkit::usage::{Assembled, parse_ptxas};
 use cuda_build_toolkit::{Error, Result, Toolkit, flags, order};
 
-use super::Pipeline;
 use super::batch::{Batch, Item};
+use super::{Pipeline, images};
 use crate::cargo::CargoVariables;
 use crate::directive::Directive;
 use crate::engine;
@@ -21,7 +21,7 @@ use crate::link::{archive, cxx_library};
 use crate::manifest::{BuildRecord, Product, ToolkitRecord};
 use crate::plan::{self, Compiler, Context, Plan};
 use crate::report::messages;
-use crate::settings::{DebugInfo, Source};
+use crate::settings::{DebugInfo, Language, Source};
 use crate::tools::Tools;
 
 const DEVICE_LINK: &str = "device-link";
@@ -127,12 +127,16 @@ impl Pipeline<'_> {
         Ok(plan)
     }
 
-    /// Adds every call of the build to `batch`: the units, the links, and then any runs of ptxas for budgets.
+    /// Adds every call of the build to `batch`: the units, the links, and then any runs of ptxas alone.
     /// Returns the index of the first of those.
     fn add_calls(&self, batch: &mut Batch<'_>, tools: &Tools, plan: &Plan, link: Option<&Link<'_>>) -> usize {
         let (mut relocatable, mut count) = (Vec::new(), 0);
         for unit in &plan.units {
-            let (id, path, call) = (&unit.id, &unit.source, Call::Compile { source: unit.source.clone() });
+            let (id, path) = (&unit.id, &unit.source);
+            let call = match unit.language.is_image() {
+                true => Call::Pack { input: images::staged(plan, unit) },
+                false => Call::Compile { source: unit.source.clone() },
+            };
             let (archs, arguments, output) = (unit.archs.as_ref(), &unit.arguments, &unit.output);
             relocatable.extend(unit.relocatable.then_some(count));
             count = 1 + batch.add(Item { id, path, archs, call, arguments, output, after: Vec::new() });
@@ -166,6 +170,16 @@ impl Pipeline<'_> {
             let output = &plan.folder.join("objects").join(format!("{id}.cubin"));
             batch.add(Item { id, path: &unit.source, archs: None, call, arguments, output, after: vec![index] });
         }
+        // nvcc packs a PTX source unread where it makes no machine code of it.
+        for unit in plan.units.iter().filter(|unit| unit.language == Language::Ptx) {
+            let targets = unit.archs.as_ref().map_or(&[][..], Archs::targets);
+            if let Some(first) = targets.first().filter(|_| targets.iter().all(|target| !target.machine_code)) {
+                let (id, call) = (&format!("{}.check", unit.id), Call::Assemble { input: images::staged(plan, unit) });
+                let (arguments, output) =
+                    (&[format!("-arch={}", first.arch)], &plan.folder.join("objects").join(format!("{id}.cubin")));
+                batch.add(Item { id, path: &unit.source, archs: None, call, arguments, output, after: Vec::new() });
+            }
+        }
         count
     }
 
@@ -182,6 +196,7 @@ impl Pipeline<'_> {
         let own = plan.units.iter().filter(|unit| unit.relocatable).map(|unit| unit.output.clone()).collect();
         let (imported, lto) = (&imports.device_code[..], self.settings.lto);
         let link = plan.device_link.as_ref().map(|plan| Link { plan, own, imported, prebuilt: &prebuilt, lto });
+        record.kernels = images::stage(plan)?;
         let mut batch = Batch::new(self, tools, plan)?;
         let count = self.add_calls(&mut batch, tools, plan, link.as_ref());
         let (done, mut sources) = batch.run(self)?;
@@ -191,7 +206,7 @@ impl Pipeline<'_> {
 
         let mut relocatable = Assembled::default();
         for (index, unit) in plan.units.iter().enumerate() {
-            let mut assembled = match assembled_ptx.get(index) {
+            let mut assembled = match assembled_ptx.get(index).filter(|_| self.product == Product::Ptx) {
                 Some(done) => Assembled { kernels: parse_ptxas(&done.messages[0].text()), functions: Vec::new() },
                 None => resource_usage(&done[index].messages, unit.relocatable),
             };

@@ -6,6 +6,7 @@ mod bindings;
 mod check;
 mod choose;
 mod compile;
+mod images;
 mod lost_kernels;
 mod output;
 
@@ -164,7 +165,8 @@ impl<'a> Pipeline<'a> {
         let mut exports = Exports::new(settings.exported_includes.iter().map(|folder| self.absolute(folder)).collect());
         let mut record = match &toolkit {
             Some(toolkit) => {
-                let with_archs = |source: Source| lists.of_source(&source).map(|archs| (source, archs));
+                let with_archs =
+                    |source: Source| self.served_archs(&source, lists.of_source(&source)?).map(|archs| (source, archs));
                 let sources = sources.into_iter().map(with_archs).collect::<Result<Vec<_>>>()?;
                 self.compile(toolkit.clone(), archs, debug_info, &sources, &mut exports)?
             }
@@ -276,7 +278,8 @@ impl<'a> Pipeline<'a> {
 
     fn placeholders(&mut self, archs: Archs, sources: &[Source]) -> Result<BuildRecord> {
         let is_linked = self.settings.relocatable() && self.product == Product::Fatbin;
-        let apart = sources.iter().filter(|source| !is_linked || source.options.archs.is_some());
+        let apart =
+            sources.iter().filter(|source| !is_linked || source.options.archs.is_some() || source.language.is_image());
         let modules =
             plan::modules(&self.out_dir, self.name, self.product, is_linked, apart.map(|source| source.path.as_path()));
         let variable = choose::skipped_by(self.env).unwrap_or_default();

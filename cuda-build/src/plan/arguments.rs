@@ -36,6 +36,18 @@ pub(super) fn unit(
         Product::Fatbin => "-fatbin".to_owned(),
     }];
     let mut preprocessor = Vec::new();
+    if source.language.is_image() {
+        arguments.extend(gencodes(archs.targets(), false));
+        arguments.extend(settings.max_registers.map(|count| format!("-maxrregcount={count}")));
+        // With these two nvcc would record the name of the engine's copy.
+        let for_ptxas =
+            |flag: String| if flag == "-lineinfo" || flag == "-G" { "-Xptxas=-lineinfo".into() } else { flag };
+        arguments.extend(device_arguments(context, &own_flags)?.into_iter().map(for_ptxas));
+        arguments.extend(host_arguments(context, &own_flags, true)?);
+        arguments.extend(script_flags);
+        let (source, language, archs) = (source.path.clone(), source.language, Some(archs.clone()));
+        return Ok(Unit { id, source, language, archs, relocatable, arguments, preprocessor, output });
+    }
     if is_cuda {
         arguments.extend(gencodes(archs.targets(), settings.lto && relocatable));
         arguments.extend(relocatable.then(|| "-rdc=true".to_owned()));

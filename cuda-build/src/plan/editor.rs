@@ -16,7 +16,7 @@ const CLANG_CUDA: &str = "-xcuda --cuda-host-only -nocudainc -nocudalib -Xclang 
 
 pub(crate) fn compile_commands(context: &Context<'_>, plan: &Plan, headers: &Path) -> Value {
     let is_own = |folder: &&PathBuf| *folder != Path::new(TargetFolders::SYSTEM_HEADERS);
-    let entries = plan.units.iter().map(|unit| {
+    let entries = plan.units.iter().filter(|unit| !unit.language.is_image()).map(|unit| {
         let mut arguments = vec![context.compiler.host.display().to_string()];
         if unit.language == Language::Cuda {
             arguments.extend(CLANG_CUDA.split(' ').map(String::from));

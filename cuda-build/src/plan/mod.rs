@@ -69,7 +69,7 @@ pub(crate) struct Unit {
     pub(crate) archs: Option<Archs>,
     /// Whether it takes part in the device link.
     pub(crate) relocatable: bool,
-    /// Ends with the source. The engine adds the output, so that no argument depends on the profile.
+    /// Ends with the source, unless that is an image. The engine adds the output, so that no argument depends on the profile.
     pub(crate) arguments: Vec<String>,
     /// Includes, macros and the standard, unquoted, for editors.
     pub(crate) preprocessor: Vec<String>,
@@ -134,7 +134,11 @@ pub(crate) fn plan(context: &Context<'_>, sources: &[(Source, Archs)]) -> Result
     let folder = context.out_dir.join("cuda-build").join(format!("{}-{}", context.name, context.product));
     let mut units = Vec::new();
     for (source, archs) in sources {
-        if source.language != Language::Cuda && context.product != Product::Library {
+        if source.language.is_image() && context.product != Product::Fatbin {
+            return Err(Error::setting(format!("{} is compiled already", source.path.display()))
+                .help("only compile_fatbin(…) takes .cubin and .ptx files"));
+        }
+        if matches!(source.language, Language::Cxx | Language::C) && context.product != Product::Library {
             return Err(Error::setting(format!(
                 "{} is host code, and has no {}",
                 source.path.display(),

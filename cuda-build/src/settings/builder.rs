@@ -23,7 +23,8 @@ impl Build {
         Self::default()
     }
 
-    /// Adds a `.cu`, `.cpp`, `.cc`, `.cxx` or `.c` file. A relative path starts at the package's folder.
+    /// Adds a `.cu`, `.cpp`, `.cc`, `.cxx` or `.c` file, or for [`compile_fatbin`](Self::compile_fatbin) a `.cubin`
+    /// or `.ptx` file. A relative path starts at the package's folder.
     ///
     /// ```
     /// cuda_build::Build::new().file("cuda/gemm.cu");

@@ -19,6 +19,15 @@ pub(crate) enum Language {
     Cuda,
     Cxx,
     C,
+    Ptx,
+    Cubin,
+}
+
+impl Language {
+    /// Whether such a source is device code that is compiled already.
+    pub(crate) fn is_image(self) -> bool {
+        matches!(self, Self::Ptx | Self::Cubin)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -91,7 +100,7 @@ impl Listing<'_> {
         }
         let language = language(path).ok_or_else(|| {
             Error::setting(format!("{} is not a kind of source that can be compiled", path.display()))
-                .help("sources end in .cu, .cpp, .cc, .cxx or .c; headers are found and watched without being listed")
+                .help("sources end in .cu, .cpp, .cc, .cxx, .c, .ptx or .cubin; headers are found and watched without being listed")
         })?;
         if !self.sources.iter().any(|source| source.path.as_os_str() == path.as_os_str()) {
             self.sources.push(Source { path: path.to_owned(), language, options: FileOptions::default(), variant: 0 });
@@ -152,9 +161,11 @@ impl Listing<'_> {
         let is_used = |listing: &Self| listing.sources.iter().any(|source| listing.matches(glob, &source.path));
         let (folder, whole) = (self.absolute(&start), self.absolute(glob).to_string_lossy().into_owned());
         if folder != self.package || !is_used(self) {
+            // Images often lie beside their sources, so a glob takes them only by their extension.
+            let is_wanted = |found: Language| !found.is_image() || language(glob) == Some(found);
             if folder.is_dir() {
                 self.search(&folder, &|path| {
-                    language(path).is_some() && whole_path_matches(&whole, &path.to_string_lossy())
+                    language(path).is_some_and(is_wanted) && whole_path_matches(&whole, &path.to_string_lossy())
                 })?;
             }
             self.searched.push(folder);
@@ -194,6 +205,8 @@ fn language(path: &Path) -> Option<Language> {
         "c" => Some(Language::C),
         other => match other.to_ascii_lowercase().as_str() {
             "cu" => Some(Language::Cuda),
+            "ptx" => Some(Language::Ptx),
+            "cubin" => Some(Language::Cubin),
             "cpp" | "cc" | "cxx" => Some(Language::Cxx),
             _ => None,
         },

@@ -6,7 +6,7 @@
 //! | Where are nvcc and the host compiler, and what can they do? | [`Toolkit`], [`Host`] |
 //! | Where are NCCL, cuDNN and CUTLASS? | [`AddOn`] |
 //! | Which GPUs does this machine have? | [`gpu`] |
-//! | How many registers does a kernel use? | [`usage`] |
+//! | How many registers does a kernel use? | [`usage`], [`cubin`] |
 //! | What is this symbol called in the source? | [`names`] |
 //!
 //! ```
@@ -20,6 +20,7 @@
 mod base;
 
 pub mod arch;
+pub mod cubin;
 pub mod gpu;
 pub mod names;
 mod toolkit;

@@ -8,6 +8,7 @@ mod checkouts;
 mod differential;
 mod faults;
 mod freshness;
+mod images;
 mod linking;
 mod loader;
 mod machines;

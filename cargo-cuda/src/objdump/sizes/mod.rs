@@ -10,6 +10,7 @@ use self::owners::Owners;
 use self::totals::Totals;
 use super::args::Args;
 use super::listing::Listed;
+use crate::binary::Linkage;
 use crate::cargo::Built;
 use crate::device_code::coverage::source_name;
 use crate::device_code::inventory::Item;
@@ -39,7 +40,7 @@ pub fn show(args: &Args, listed: &[Listed<'_>], built: &Built) -> Result<()> {
         }
         let owner = owners.of(image);
         let source = match module.linkage {
-            crate::binary::Linkage::Linked => Some("(device link)"),
+            Linkage::Linked => Some("(device link)"),
             _ => source_name(module, contents.as_ref()).or(module.member.as_deref()),
         };
         totals.add(owner.map(|it| &*it.package), source.or(owner.map(|it| &*it.file)), image.target, size);

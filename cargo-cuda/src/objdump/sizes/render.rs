@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use super::totals::{Counted, Totals};
 use crate::binary::{Binary, Size};
 use crate::ui::columns::{Columns, joined};
-use crate::ui::words::count;
+use crate::ui::words::{count, short_names};
 use crate::ui::{self, BOLD, DIM, NOTE};
 
 /// How many rows a table has without `-v`.
@@ -43,9 +43,10 @@ pub fn human(files: &[&Binary], totals: &Totals) {
     group("Architecture", totals.archs.iter().map(|(target, &size)| (target.to_string(), size)).collect());
     let template = |(name, it): (String, Counted)| (format!("{name}, {}", count(it.count, "instance")), it.size);
     group("Template", totals.by_template().into_iter().map(template).collect());
-    let kernel = |(symbol, it): (&str, Counted)| match it.count {
-        1 => (demangle(symbol), it.size),
-        copies => (format!("{}, in {copies} modules", demangle(symbol)), it.size),
+    let short = short_names(totals.kernels.keys().map(|symbol| demangle(symbol)));
+    let kernel = |(symbol, it): (&str, Counted)| {
+        let copies = if it.count > 1 { format!(", in {} modules", it.count) } else { String::new() };
+        (format!("{}{copies}", short.get(&demangle(symbol))), it.size)
     };
     group("Kernel", totals.by_kernel().map(kernel).collect());
 

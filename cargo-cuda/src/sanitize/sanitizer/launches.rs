@@ -20,7 +20,8 @@ impl LaunchLog {
         let log = Self(files::temp_dir()?);
         let (path, config) = (log.file("log")?, log.file("config")?);
         // The format is that of the `nvlog.config` of NVIDIA's tools. It asks for information up to level 50.
-        let lines = [b"+ 50i sanitizer_collection\nForceFlush\nFormat $tid|$text\n$ ", path.as_os_str().as_encoded_bytes()];
+        let lines =
+            [b"+ 50i sanitizer_collection\nForceFlush\nFormat $tid|$text\n$ ", path.as_os_str().as_encoded_bytes()];
         fs::write(&config, [&lines.concat()[..], b"\n"].concat()).at("write", &config)?;
         sanitizer.env("NVLOG_CONFIG_FILE", config).env_remove("NVLOG_LOG_FILE");
         Ok(log)

@@ -49,11 +49,15 @@ impl Task<'_> {
                 }
             }
             (Call::Compile { .. }, _) if self.setup.is_portable => self.host_code()?,
-            (Call::Compile { .. }, _) => self.nvcc(Tool::Nvcc, request.toolkit.nvcc(), allowance)?,
+            (Call::Compile { .. } | Call::Pack { .. }, _) => {
+                self.nvcc(Tool::Nvcc, request.toolkit.nvcc(), allowance)?
+            }
         };
         // A cut image is packed like any other, and no longer shows in the output.
+        let given = given_names(request, &self.setup.scratch);
         for path in files::children(self.setup.scratch.as_ref()) {
-            if path.extension().is_some_and(|extension| extension == "cubin" || extension == "ptx") {
+            let is_image = path.extension().is_some_and(|extension| extension == "cubin" || extension == "ptx");
+            if is_image && !given.iter().any(|name| path == Path::new(name)) {
                 self.read_complete(&path)?;
             }
         }

@@ -56,7 +56,7 @@ impl Pipeline<'_> {
             return Ok(String::new());
         }
         let calls = record.sources.iter().map(|source| source.call.as_ref());
-        let compiled = plan.units.iter().zip(done).zip(calls);
+        let compiled = plan.units.iter().zip(done).zip(calls).filter(|((unit, _), _)| !unit.language.is_image());
         let compiled =
             Vec::from_iter(compiled.filter_map(|((unit, done), call)| Some(Compiled { unit, done, call: call? })));
         let (store, copy) = (engine::get(self.env)?.store(), self.copy_to_keep()?);

@@ -1,14 +1,8 @@
 //! What each kernel of a cubin uses, read from the attributes that the driver reads.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::HashMap;
 
-use object::LittleEndian as LE;
-use object::read::elf::SectionHeader;
-use serde::Serialize;
-
-use super::bytes::{u16_at, u32_at, u64_at};
-use super::cubin::{Cubin, Function, attributes};
-use super::line_table::{LineTable, Origin};
+use super::{Cubin, Function, attributes, number, u32_at};
 
 const MAX_THREADS: u8 = 0x05;
 const REQUIRED_THREADS: u8 = 0x10;
@@ -26,7 +20,9 @@ const MARKS_SPILLS_SINCE: (u32, u32) = (12, 9);
 /// One kernel's use of a GPU.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Resources {
+    /// As a loader looks it up.
     pub symbol: String,
+    /// Per thread.
     pub registers: u32,
     /// Static shared memory, as the kernel declared it.
     pub shared_bytes: u64,
@@ -38,6 +34,7 @@ pub struct Resources {
     pub stack_bytes: u64,
     /// With the functions that it calls. `None` where the cubin does not tell.
     pub spills: Option<Spills>,
+    /// Named barriers.
     pub barriers: u32,
     /// From `__launch_bounds__`.
     pub max_threads: Option<u32>,
@@ -45,9 +42,12 @@ pub struct Resources {
     pub required_threads: Option<u32>,
 }
 
+/// Bytes moved because registers ran out.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Spills {
+    /// To local memory.
     pub store_bytes: u64,
+    /// Back from it.
     pub load_bytes: u64,
 }
 
@@ -58,15 +58,6 @@ impl std::iter::Sum for Spills {
             load_bytes: sum.load_bytes + part.load_bytes,
         })
     }
-}
-
-/// One line's part of a kernel's spills.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-pub struct SpillLine {
-    #[serde(flatten)]
-    pub origin: Origin,
-    pub store_bytes: u64,
-    pub load_bytes: u64,
 }
 
 impl Cubin<'_> {
@@ -80,11 +71,11 @@ impl Cubin<'_> {
         let own_spills: HashMap<u32, Option<Spills>> =
             self.functions.iter().map(|function| (function.index, total(function))).collect();
         let marks_spills = self.toolkit().is_some_and(|version| version >= MARKS_SPILLS_SINCE);
-        let reserves_shared = self.arch().number() >= 90 && !self.elf.is_relocatable();
+        let reserves_shared = self.arch().number() >= 90 && !self.is_relocatable();
         let size = |name: &[u8]| self.section(name).map_or(0, |section| section.size());
 
         let of_kernel = |kernel: &Function<'_>| {
-            let code = self.elf.sections[kernel.section].header;
+            let code = &self.sections[kernel.section];
             let function_attribute = |attribute| per_function.get(&(attribute, kernel.index)).copied();
             let own = |wanted| self.info(kernel).find(|&(attribute, _)| attribute == wanted).map(|(_, value)| value);
             let own_size = |prefix: &[u8]| size(&[prefix, kernel.name].concat());
@@ -105,7 +96,7 @@ impl Cubin<'_> {
             let shared = own_size(b".nv.shared.");
             Resources {
                 symbol: kernel.symbol(),
-                registers: function_attribute(REGISTERS).unwrap_or(code.sh_info(LE) >> 24),
+                registers: function_attribute(REGISTERS).unwrap_or(code.info() >> 24),
                 shared_bytes: if reserves_shared {
                     shared.checked_sub(RESERVED_SHARED).unwrap_or(shared)
                 } else {
@@ -115,9 +106,8 @@ impl Cubin<'_> {
                 module_constant_bytes: size(b".nv.constant3"),
                 stack_bytes,
                 spills,
-                barriers: own(BARRIERS).map_or((code.sh_flags(LE).0 >> 20 & 0x1f) as u32, |value| {
-                    value.first().map_or(0, |&count| count.into())
-                }),
+                barriers: own(BARRIERS)
+                    .map_or((code.flags() >> 20 & 0x1f) as u32, |value| value.first().map_or(0, |&count| count.into())),
                 max_threads: threads(MAX_THREADS),
                 required_threads: threads(REQUIRED_THREADS),
             }
@@ -125,30 +115,21 @@ impl Cubin<'_> {
         self.functions.iter().filter(|function| function.is_kernel).map(of_kernel).collect()
     }
 
-    /// For each of these kernels, the lines that spill in it and in the functions that it calls, from the worst down.
-    pub fn spill_lines(&self, symbols: &[&str]) -> Vec<Vec<SpillLine>> {
-        let (table, calls) = (LineTable::read(self), self.calls());
-        let of_kernel = |symbol: &&str| {
-            let kernel = self.functions.iter().filter(|function| function.name == symbol.as_bytes());
-            let reached: BTreeSet<u32> = kernel.flat_map(|kernel| reachable(&calls, kernel.index)).collect();
-            let mut by_line = BTreeMap::<&Origin, Spills>::new();
+    /// For each of these kernels, the instructions that spill in it and in the functions that it calls: each with its
+    /// section and its offset there.
+    pub fn spill_instructions(&self, symbols: &[&str]) -> Vec<Vec<(usize, u32, Spills)>> {
+        let (calls, mut all) = (self.calls(), Vec::new());
+        for symbol in symbols {
+            let kernel = self.functions.iter().find(|function| function.name == symbol.as_bytes());
+            let (reached, mut own) = (kernel.map_or(Vec::new(), |kernel| reachable(&calls, kernel.index)), Vec::new());
             for function in self.functions.iter().filter(|function| reached.contains(&function.index)) {
                 for (offset, spills) in self.own_spills(function).unwrap_or_default() {
-                    let Some(origin) = table.origin(function.section, offset) else { continue };
-                    let sum = by_line.entry(origin).or_default();
-                    *sum = [*sum, spills].into_iter().sum();
+                    own.push((function.section, offset, spills));
                 }
             }
-            let line = |(origin, Spills { store_bytes, load_bytes }): (&Origin, _)| SpillLine {
-                origin: origin.clone(),
-                store_bytes,
-                load_bytes,
-            };
-            let mut lines: Vec<_> = by_line.into_iter().map(line).collect();
-            lines.sort_by_key(|line| std::cmp::Reverse(line.store_bytes + line.load_bytes));
-            lines
-        };
-        symbols.iter().map(of_kernel).collect()
+            all.push(own);
+        }
+        all
     }
 
     /// The callees of each function, by symbol index.
@@ -168,12 +149,12 @@ impl Cubin<'_> {
     /// The instructions that ptxas marked as spills, each with its offset. They add up to the totals that it prints.
     fn own_spills(&self, function: &Function<'_>) -> Option<Vec<(u32, Spills)>> {
         const SPILL: u32 = 1;
-        const STORE_LOCAL: u16 = 0x387;
-        const LOAD_LOCAL: u16 = 0x983;
+        const STORE_LOCAL: u64 = 0x387;
+        const LOAD_LOCAL: u64 = 0x983;
         const WIDTHS: [u64; 7] = [1, 1, 2, 2, 4, 8, 16];
 
-        let code = self.elf.sections[function.section].data;
-        let builtins = self.builtins.get(&function.section).map_or(&[][..], Vec::as_slice);
+        let code = self.sections[function.section].data;
+        let builtins = &self.builtins[function.section];
         let mut spills = Vec::new();
         for (_, marks) in self.info(function).filter(|&(attribute, _)| attribute == ANNOTATIONS) {
             // Before sm_70, instructions have another encoding.
@@ -188,8 +169,8 @@ impl Cubin<'_> {
                     continue;
                 }
                 let instruction = code.get(offset as usize..)?;
-                let width = WIDTHS.get((u64_at(instruction, 8)? >> 9 & 7) as usize);
-                match u16_at(instruction, 0)? & 0xfff {
+                let width = WIDTHS.get((number(instruction, 8, 8)? >> 9 & 7) as usize);
+                match number(instruction, 0, 2)? & 0xfff {
                     STORE_LOCAL => spills.push((offset, Spills { store_bytes: *width?, load_bytes: 0 })),
                     LOAD_LOCAL => spills.push((offset, Spills { store_bytes: 0, load_bytes: *width? })),
                     // Spills to shared memory or to other registers are not in ptxas's totals either.
@@ -202,11 +183,15 @@ impl Cubin<'_> {
 }
 
 /// `start` and everything that it calls.
-fn reachable(calls: &HashMap<u32, Vec<u32>>, start: u32) -> BTreeSet<u32> {
-    let mut seen = BTreeSet::from([start]);
-    let mut open = vec![start];
-    while let Some(caller) = open.pop() {
-        open.extend(calls.get(&caller).into_iter().flatten().filter(|&&callee| seen.insert(callee)));
+fn reachable(calls: &HashMap<u32, Vec<u32>>, start: u32) -> Vec<u32> {
+    let (mut seen, mut next) = (vec![start], 0);
+    while let Some(caller) = seen.get(next) {
+        for callee in calls.get(caller).into_iter().flatten() {
+            if !seen.contains(callee) {
+                seen.push(*callee);
+            }
+        }
+        next += 1;
     }
     seen
 }
