@@ -92,8 +92,9 @@ fn compare_with_nvcc(cuda: Cuda, archs: &str) {
     assert_eq!(interface(cuda, ours), wanted, "{archs}");
 
     let others = with_other_code(cuda, ours, plain);
-    let takes_address = |name: &String| ["write_", "read_", "text_", "library_"].iter().any(|it| name.starts_with(it));
-    assert!(others.iter().all(takes_address), "{archs}: {others:?}");
+    // These take an address, or call a function that cicc fits to its callers.
+    let may_differ = ["write_", "read_", "text_", "library_", "call_"];
+    assert!(others.iter().all(|name| may_differ.iter().any(|it| name.starts_with(it))), "{archs}: {others:?}");
     let ours = positions(&script, ours);
     for kernel in positions(&script, plain) {
         let is_other = others.iter().any(|name| kernel.starts_with(name));
