@@ -17,7 +17,7 @@ use cuda_build_toolkit::digest::Digest;
 use cuda_tests::{Headers, Project, Run, Script, Spec};
 use workload::{ARCHS, Case, FATBINS, Workload, seconds};
 
-const SECTIONS: [(&str, fn()); 14] = [
+const SECTIONS: &[(&str, fn())] = &[
     ("fatbins", fatbins),
     ("edits", edits::run),
     ("one-file", one_file),
@@ -39,7 +39,10 @@ const SECTIONS: [(&str, fn()); 14] = [
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     if let Some(unknown) = wanted.iter().find(|name| SECTIONS.iter().all(|(known, _)| known != name)) {
-        eprintln!("there is no section `{unknown}`; choose from: {}", SECTIONS.map(|(name, _)| name).join(" "));
+        eprintln!(
+            "there is no section `{unknown}`; choose from: {}",
+            SECTIONS.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(" ")
+        );
         std::process::exit(2);
     }
     for (name, section) in SECTIONS.iter().filter(|(name, _)| wanted.is_empty() || wanted.contains(&name.to_string())) {
