@@ -4,6 +4,7 @@ mod baselines;
 mod chrome_trace;
 mod counters;
 mod page;
+mod pipes;
 mod running;
 mod timeline;
 

@@ -157,6 +157,17 @@ mod tests {
     }
 
     #[test]
+    fn bf16_is_told_from_fp16_by_the_opcodes() {
+        // From ncu 2025.3, shortened.
+        let table = r#""ID","Kernel Name","Block Size","sass__inst_executed_per_opcode_with_modifier_all"
+"","","",""
+"0","_Z6chainsI7__half2EvPT_","(256, 1, 1)","272596992 (HFMA2.MMA: 134381568; HFMA2: 134217728; HADD2: 131072)"
+"1","_Z6chainsI14__nv_bfloat162EvPT_","(256, 1, 1)","272596992 (HFMA2.MMA.BF16_V2: 134348800; HFMA2.MMA: 32768; EXIT: 32768)"
+"#;
+        assert_eq!(bf16_launches(table), [1]);
+    }
+
+    #[test]
     fn a_number_in_a_locale_is_refused() {
         for cell in ["1,420,832", "1.420.832", "61,92"] {
             assert!(parse(table(cell).as_bytes()).unwrap_err().contains(cell));
