@@ -66,8 +66,10 @@ pub fn profile(
     let Some(report) = report else { return Ok(profile) };
     profile.ncu_report = Some(report.path.to_owned());
 
-    let examined = profile.kernels.iter_mut().filter_map(|kernel| kernel.counters.as_mut());
-    let examined: Vec<_> = examined.take(args.replay_options().kernels()).collect();
+    let reference = profile.reference.as_ref().map(|kernel| &kernel.symbol);
+    let replayed = profile.kernels.iter_mut().filter_map(|kernel| kernel.counters.as_mut());
+    let (mut examined, others): (Vec<_>, Vec<_>) = replayed.partition(|it| Some(&it.launch.symbol) == reference);
+    examined.extend(others.into_iter().take(args.replay_options().kernels()));
     let _spinner = ui::progress("Reading", None).with_message("source lines");
     let pages = parallel::map(&examined, |counters| report.lines(counters.launch.id));
     let mut sources = Sources::new(roots.iter().cloned());

@@ -65,6 +65,13 @@ fn kernels_are_set_against_a_reference_and_the_largest_gap_is_named() {
         assert!(page.contains(shown), "{shown}");
     }
 
+    // The kernel with the most time is the reference here, and must not take the one place that `--top` gives.
+    let ran = bench.read(&RECORDINGS, &format!("{JSON} --top 1 --against matmul_naive")).ok();
+    assert_eq!(
+        Value::from_iter(ran.messages("kernel-against").iter().map(|it| it["name"].clone())),
+        json!(["matmul_wmma"])
+    );
+
     bench.read(&["pipes.sqlite"], "--against matmul_wmma").ok().says("has no gap to name without ncu's counters");
     bench
         .read(&["pipes.sqlite"], "--against sgemm")

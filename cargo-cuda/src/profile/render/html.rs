@@ -12,6 +12,8 @@ use crate::profile::analysis::{Counters, HotLines, Kernel, Profile};
 use crate::ui::page;
 
 const ROWS: usize = 200;
+/// With a longer name, the table of kernels needs the whole width, and the roofline goes below it.
+const NARROW_NAME: usize = 40;
 
 pub fn page(profiles: &[Profile], comparison: Option<&Comparison>) -> String {
     let programs: Vec<_> = profiles.iter().map(|profile| profile.program.as_str()).collect();
@@ -31,6 +33,7 @@ fn program(number: usize, profile: &Profile) -> Markup {
     let anchor = |at: usize| format!("kernel-{number}-{at}");
     let explained = |at: usize| profile.kernels[at].explained();
     let swatch = |at: usize| html! { span class={ "swatch " (timeline_chart::colour(at)) } { (at + 1) } };
+    let is_narrow = profile.kernels.iter().all(|kernel| names.get(&kernel.symbol).len() <= NARROW_NAME);
     let kernel_cell = |at: usize| {
         let name = name(&profile.kernels[at]);
         Some(
@@ -45,7 +48,7 @@ fn program(number: usize, profile: &Profile) -> Markup {
             }
         }
         @if let Some(timeline) = &profile.timeline { (timeline_chart::chart(&timeline.chart, &profile.kernels, names)) }
-        div.columns.overview {
+        div.columns[is_narrow].overview {
             (table(&tables::kernels(profile, names, ROWS), kernel_cell))
             (roofline_chart::chart(&profile.kernels, profile.reference.as_ref(), names))
         }

@@ -82,7 +82,7 @@ pub fn chart(kernels: &[Kernel], reference: Option<&Kernel>, names: &Names) -> M
     let off_chart: Vec<_> = off_chart.map(|point| point.name).collect();
     let roofs = roofs(&all);
 
-    let ridges = roofs.iter().flat_map(|(roof, _)| [roof.ridge() / 10.0, roof.ridge() * 30.0]);
+    let ridges = roofs.iter().flat_map(|(roof, _)| [roof.ridge() / 100.0, roof.ridge() * 3.0]);
     let x = Axis::around(points.iter().map(|point| point.1).chain(ridges), (62.0, WIDTH - 16.0));
     let peaks = roofs.iter().flat_map(|(roof, _)| [roof.arithmetic.peak / 10.0, roof.arithmetic.peak]);
     let y =
@@ -93,6 +93,11 @@ pub fn chart(kernels: &[Kernel], reference: Option<&Kernel>, names: &Names) -> M
         let corners = [first, roof.ridge(), x.ends().1];
         corners.map(|at| format!("{},{}", x.pixel(at), y.pixel(roof.roof_at(at)))).join(" ")
     };
+    let peak = |(roof, pipes): &(Roofline, String)| {
+        format!("{pipes} {}", units::operations(roof.arithmetic.peak, tables::operation(roof.arithmetic.pipe)))
+    };
+    let bandwidth = format!("{memory} {}", units::bandwidth(first.place.peak_bytes_per_second));
+    let peaks: Vec<_> = roofs.iter().map(peak).chain([bandwidth]).collect();
     html! {
         section.roofline {
             h2 { "Roofline" }
@@ -105,15 +110,11 @@ pub fn chart(kernels: &[Kernel], reference: Option<&Kernel>, names: &Names) -> M
                     line x1=(left) x2=(right) y1=(at) y2=(at) {}
                     text x=(left - 5.0) y=(at + 4.0) text-anchor="end" { (power(decade - 12)) }
                 }
-                text x=((left + right) / 2.0) y=(HEIGHT - 4.0) text-anchor="middle" {
-                    "Operations for each byte of " (memory) " traffic, which peaks at " (units::bandwidth(first.place.peak_bytes_per_second))
-                }
+                text x=((left + right) / 2.0) y=(HEIGHT - 4.0) text-anchor="middle" { "Operations for each byte of " (memory) " traffic" }
                 text transform={ "translate(12," ((top + bottom) / 2.0) ") rotate(-90)" } text-anchor="middle" { "10¹² operations a second" }
                 @for (roof, pipes) in &roofs {
                     polyline points=(outline(roof)) {}
-                    text x=(right) y=(y.pixel(roof.arithmetic.peak) - 3.0) text-anchor="end" {
-                        (pipes) " " (units::operations(roof.arithmetic.peak, tables::operation(roof.arithmetic.pipe)))
-                    }
+                    text x=(x.pixel(roof.ridge()) - 10.0) y=(y.pixel(roof.arithmetic.peak) + 2.0) text-anchor="end" { (pipes) }
                 }
                 @for &(Point { name, rank, place }, intensity) in points.iter().rev() {
                     g transform={ "translate(" (x.pixel(intensity)) "," (y.pixel(place.arithmetic.rate)) ")" } {
@@ -123,6 +124,7 @@ pub fn chart(kernels: &[Kernel], reference: Option<&Kernel>, names: &Names) -> M
                     }
                 }
             }
+            p.dim { "Peaks: " (peaks.join("; ")) }
             @if !off_chart.is_empty() {
                 p.dim { "With no counted arithmetic, or no " (memory) " traffic: " (off_chart.join(", ")) }
             }
