@@ -11,11 +11,11 @@ fn numbers(count: usize, period: usize) -> Vec<f32> {
     (0..count).map(|i| (i % period) as f32 - 3.0).collect()
 }
 
-fn matmul(tiled: bool) -> Check {
+fn matmul(multiply: fn(&[f32], &[f32], u16) -> Result<Vec<f32>, kernels::Status>) -> Check {
     // Large enough to fill a GPU, and no multiple of the tile.
     const N: usize = 750;
     let (a, b) = (numbers(N * N, 7), numbers(N * N, 11));
-    let product = kernels::matmul(&a, &b, N as u16, tiled)?;
+    let product = multiply(&a, &b, N as u16)?;
 
     // Freivalds' check: (AB)v = A(Bv). It covers every element, and spares the CPU a multiply of its own.
     let times = |matrix: &[f32], vector: &[f64]| -> Vec<f64> {
@@ -54,8 +54,10 @@ fn main() -> ExitCode {
         return ExitCode::from(3);
     }
     let checks = [
-        ("naive matrix multiply", matmul(false)),
-        ("tiled matrix multiply", matmul(true)),
+        ("naive matrix multiply", matmul(|a, b, n| kernels::matmul(a, b, n, false))),
+        ("tiled matrix multiply", matmul(|a, b, n| kernels::matmul(a, b, n, true))),
+        #[cfg(feature = "vendor-libs")]
+        ("cuBLAS matrix multiply", matmul(vendor_libs::matmul)),
         ("reduction", sum()),
         ("a call between files", collatz()),
         ("embedded fatbin", saxpy()),

@@ -1,4 +1,4 @@
-// One call into cuBLAS, and one kernel compiled at run time by NVRTC.
+// Two calls into cuBLAS, and one kernel compiled at run time by NVRTC.
 #include <cublas_v2.h>
 #include <nvrtc.h>
 
@@ -16,6 +16,22 @@ extern "C" cudaError_t vendor_dot(const float* x, const float* y, int count, flo
     cublasStatus_t outcome = cublasSdot(handle, count, left.data, 1, right.data, 1, result);
     cublasDestroy(handle);
     return outcome == CUBLAS_STATUS_SUCCESS ? cudaSuccess : cudaErrorUnknown;
+}
+
+// c = a × b. cuBLAS reads each row as a column, so the factors change places.
+extern "C" cudaError_t vendor_matmul(const float* a, const float* b, float* c, int n) {
+    Buffer<float> left, right, product;
+    size_t count = size_t(n) * n;
+    TRY(left.upload(a, count));
+    TRY(right.upload(b, count));
+    TRY(product.zeroed(count));
+    cublasHandle_t handle;
+    if (cublasCreate(&handle) != CUBLAS_STATUS_SUCCESS) return cudaErrorInitializationError;
+    const float one = 1, zero = 0;
+    cublasStatus_t outcome =
+        cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, n, n, n, &one, right.data, n, left.data, n, &zero, product.data, n);
+    cublasDestroy(handle);
+    return outcome == CUBLAS_STATUS_SUCCESS ? product.download(c) : cudaErrorUnknown;
 }
 
 // Machine code, not PTX, so that a driver older than the toolkit can load it.

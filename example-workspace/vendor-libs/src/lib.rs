@@ -18,6 +18,15 @@ pub fn dot(x: &[f32], y: &[f32]) -> Result<f32, Status> {
     Ok(result)
 }
 
+/// The product of two `n` × `n` matrices, by cuBLAS.
+pub fn matmul(a: &[f32], b: &[f32], n: u16) -> Result<Vec<f32>, Status> {
+    let mut c = vec![0.0; usize::from(n).pow(2)];
+    assert!(a.len() == c.len() && b.len() == c.len());
+    // SAFETY: all three hold n × n elements.
+    Status(unsafe { cuda::vendor_matmul(a.as_ptr(), b.as_ptr(), c.as_mut_ptr(), n.into()) }.0).check()?;
+    Ok(c)
+}
+
 /// The value of an integer expression, which NVRTC compiles into a kernel.
 pub fn evaluate(expression: &CStr) -> Result<i32, Status> {
     let mut result = 0;
