@@ -24,7 +24,7 @@ const PRELUDE: &str = r#"
 
 /// A program with `k.cu` in it as PTX, which it prints.
 pub const EMBEDS_PTX: &str = r#"nvcc("-ptx -arch=sm_75 -Iinclude k.cu -o OUT/k.ptx")"#;
-const PRINTS_PTX: &str = r#"fn main() { print!("{}", include_str!(concat!(env!("OUT_DIR"), "/k.ptx"))) }"#;
+pub const PRINTS_PTX: &str = r#"fn main() { print!("{}", include_str!(concat!(env!("OUT_DIR"), "/k.ptx"))) }"#;
 
 fn kernel(name: &str, value: &str) -> String {
     format!("extern \"C\" __global__ void {name}(int* out) {{ *out = {value}; }}\n")

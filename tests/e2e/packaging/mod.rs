@@ -7,7 +7,7 @@ use std::process::Command;
 
 use cuda_tests::{Headers, Project, Run, cargo_cuda_path, conda_package, lasting_dir, repository};
 
-use crate::launcher::{EMBEDS_PTX, foreign};
+use crate::launcher::{EMBEDS_PTX, PRINTS_PTX, foreign};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
@@ -30,7 +30,7 @@ fn does_its_jobs(project: &Project, source: &[&str], origin: &str) {
     as_installed(project.cargo("cuda build --setup --archs 90")).current_dir(&fresh).ok().says("saxpy");
 
     let other = foreign(EMBEDS_PTX);
-    as_installed(other.cargo("cuda run")).ok().says("1001");
+    as_installed(other.write("src/main.rs", PRINTS_PTX).cargo("cuda run")).ok().says("1001");
 
     let page = std::fs::read_to_string(repository().join("docs/library.md")).unwrap();
     let section = page.split_once("## The API documentation").unwrap().1;
