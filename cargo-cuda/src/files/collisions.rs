@@ -2,7 +2,6 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::is_special;
 use crate::failure::{Failure, Result};
 
 /// As many links as Linux follows in one path.
@@ -35,6 +34,11 @@ pub fn check_outputs<P: AsRef<Path>>(outputs: &[Output<'_>], inputs: impl IntoIt
 pub fn is_same_file(one: &Path, other: &Path) -> bool {
     let [one, other] = [one, other].map(|path| destination(path, MAX_LINKS));
     !is_special(&one) && !is_special(&other) && (one == other || same_file::is_same_file(one, other).unwrap_or(false))
+}
+
+/// Whether `path` is a device, a pipe or a folder, none of which may be replaced.
+pub(super) fn is_special(path: &Path) -> bool {
+    path.metadata().is_ok_and(|metadata| !metadata.is_file())
 }
 
 /// Like `canonicalize`, but for a path whose folders, or whose link's target, are still to be made.

@@ -14,6 +14,7 @@ use tempfile::TempDir;
 use crate::failure::{At, Failure, Result};
 use crate::process;
 
+use collisions::is_special;
 pub use collisions::{Output, check_outputs, is_same_file};
 
 const PREFIX: &str = ".cargo-cuda-";
@@ -75,11 +76,6 @@ pub fn check_writable(path: &Path) -> Result<()> {
     let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::create_dir_all(folder).at("create", folder)?;
     TempDir::with_prefix_in(PREFIX, folder).at("write", path).map(drop)
-}
-
-/// Whether `path` is a device, a pipe or a folder, none of which may be replaced.
-pub fn is_special(path: &Path) -> bool {
-    fs::metadata(path).is_ok_and(|metadata| !metadata.is_file())
 }
 
 /// Refuses a folder or a device as an output.
