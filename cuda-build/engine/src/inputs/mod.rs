@@ -15,10 +15,11 @@ mod scan;
 pub(crate) mod snapshot;
 pub(crate) mod verbose;
 
+use std::path::Path;
 use std::sync::Arc;
 
 use cuda_build_toolkit::digest::{Digest, Key};
-use cuda_build_toolkit::files::Stamp;
+use cuda_build_toolkit::files::{self, Stamp};
 
 /// Something that a program asked.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -142,17 +143,18 @@ impl Inputs {
         Key::new("inputs").text(&self.queries()).text(&self.answers()).finish()
     }
 
-    /// In words, the first fact whose answer is not the one in `old_answers`.
-    pub(crate) fn difference(&self, old_answers: &str) -> Option<String> {
+    /// In words, the first fact whose answer is not the one in `old_answers`. Relative paths start at `folder`.
+    pub(crate) fn difference(&self, old_answers: &str, folder: &Path) -> Option<String> {
+        let shown = |path: &str| files::tidy(&folder.join(path)).display().to_string();
         let mut old_answers = old_answers.split(SEPARATOR);
         for fact in &self.facts {
             let old = old_answers.next().unwrap_or("?");
             if old != fact.encoded.1 {
                 return Some(match (&fact.query, &fact.answer) {
-                    (Query::Path(path), Answer::Absent) => format!("{path} is gone"),
-                    (Query::Path(path), _) if old.is_empty() => format!("{path} appeared"),
-                    (Query::Path(path), _) => format!("{path} changed"),
-                    (Query::Exists(path), _) => format!("{path} appeared"),
+                    (Query::Path(path), Answer::Absent) => format!("{} is gone", shown(path)),
+                    (Query::Path(path), _) if old.is_empty() => format!("{} appeared", shown(path)),
+                    (Query::Path(path), _) => format!("{} changed", shown(path)),
+                    (Query::Exists(path), _) => format!("{} appeared", shown(path)),
                     (Query::Variable(name), _) => format!("the variable {name} changed"),
                     (Query::Program(name), _) => format!("PATH leads to another {name}"),
                     (Query::Processor, _) => "the processor changed".to_owned(),

@@ -63,6 +63,6 @@ impl Recheck {
                 }
             }
         }
-        self.0.ask_again(&queries).difference(&answers)
+        self.0.ask_again(&queries).difference(&answers, &self.0.folder)
     }
 }

@@ -54,7 +54,7 @@ impl Job {
             return Err(reason);
         }
         let inputs = lock(&self.snapshot).ask_again(&old.queries);
-        match inputs.difference(&old.answers) {
+        match inputs.difference(&old.answers, &self.request.folder) {
             Some(reason) => Err(reason),
             None if Digest::of_file(&self.request.output).ok() == Some(old.output) => Ok((inputs, old.log)),
             None => Err("its output is missing or damaged".to_owned()),
