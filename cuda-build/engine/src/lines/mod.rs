@@ -22,15 +22,11 @@ pub(crate) struct Parted {
     pub(crate) positions: Vec<u8>,
 }
 
-/// A file's number, and a line in it.
-type Place = (usize, usize);
-
 /// How the positions in one PTX module changed.
 struct Moved {
-    /// By the file's number.
-    files: Vec<Moves>,
-    /// The new line of inlined code, by its old line and that of a call of it. `None` if files disagree on it.
-    inlined: HashMap<[usize; 2], Option<usize>>,
+    /// The new line, by the old one and that of the call that it is inlined at. `None` if files disagree on it. No file is
+    /// in the key, since ptxas gives the rows of a function that starts with inlined code the file of the function before.
+    lines: HashMap<(usize, Option<usize>), Option<usize>>,
     /// Whether the module has functions other than kernels.
     has_calls: bool,
 }

@@ -109,7 +109,7 @@ pub(super) fn moves(old: &str, new: &str) -> Option<Moved> {
     let mut moves = vec![Moves::default(); files(old)?.len() + 1];
     // The file and both lines of each place, by the function that it is inlined from.
     let mut functions: Vec<(&str, Vec<[usize; 3]>)> = Vec::new();
-    let (mut seen, mut inlined) = (HashSet::new(), HashMap::new());
+    let (mut seen, mut lines) = (HashSet::new(), HashMap::new());
     for (old, new) in old.split(LOC).zip(new.split(LOC)).skip(1) {
         if !seen.insert([old, new].concat()) {
             continue;
@@ -127,10 +127,8 @@ pub(super) fn moves(old: &str, new: &str) -> Option<Moved> {
         }
         moves.get_mut(file)?.add(old_line, line)?;
         moves.get_mut(caller.0)?.add(old_caller.1, caller.1)?;
-        if is_inlined {
-            let known = inlined.entry([old_line, old_caller.1]).or_insert(Some(line));
-            *known = known.filter(|&known| known == line);
-        }
+        let known = lines.entry((old_line, is_inlined.then_some(old_caller.1))).or_insert(Some(line));
+        *known = known.filter(|&known| known == line);
 
         let function = rest.split_once(',').map_or("", |(_, function)| function);
         let at = functions.iter().position(|(name, _)| *name == function).unwrap_or(functions.len());
@@ -143,9 +141,5 @@ pub(super) fn moves(old: &str, new: &str) -> Option<Moved> {
             places.push([file, old_line, line]);
         }
     }
-    moves.iter().all(Moves::keeps_order).then_some(Moved {
-        files: moves,
-        inlined,
-        has_calls: old.starts_with(FUNCTION),
-    })
+    moves.iter().all(Moves::keeps_order).then_some(Moved { lines, has_calls: old.starts_with(FUNCTION) })
 }

@@ -1,6 +1,6 @@
 //! A `.debug_line` section, read and written again as ptxas writes it.
 
-use super::{Moved, Place};
+use super::Moved;
 
 /// How the header goes on after its length: lines from -5, and 14 of them. The first special opcode follows.
 const PARAMETERS: [u8; 4] = [1, 1, 0xfb, 14];
@@ -123,7 +123,8 @@ pub(super) fn rewrite(section: &[u8], change: &Change<'_>) -> Option<Table> {
 /// What a row says, but for its address.
 #[derive(Clone, Copy)]
 struct Row {
-    place: Place,
+    /// A file's number, and a line in it.
+    place: (usize, usize),
     /// The number of the row from which it is inlined, or 0.
     caller: usize,
     /// The inlined function, by the offset of its name.
@@ -226,11 +227,7 @@ impl Table {
     }
 }
 
-/// ptxas gives the rows of a function that starts with inlined code the file of the function before. So an inlined row
-/// is known by its line and its caller's alone.
 fn new_line(moves: &Moved, row: Row, before: &[Row]) -> Option<usize> {
-    if row.caller > 0 {
-        return *moves.inlined.get(&[row.place.1, before.get(row.caller - 1)?.place.1])?;
-    }
-    moves.files.get(row.place.0)?.get(row.place.1)
+    let caller = if row.caller > 0 { Some(before.get(row.caller - 1)?.place.1) } else { None };
+    *moves.lines.get(&(row.place.1, caller))?
 }
