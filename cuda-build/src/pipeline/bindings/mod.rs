@@ -158,7 +158,8 @@ impl Pipeline<'_> {
         let stubs = object.and_then(|object| exported_functions(&object)).unwrap_or_default();
         for item in interface.items.iter_mut().filter(|item| item.kind != ItemKind::Function) {
             // A private symbol has the module's name in it, which is that of the build's first pass.
-            let is_private = |symbol: &str| symbol.contains("_GLOBAL__N_") || symbol.starts_with("__nv_static_");
+            let is_private =
+                |symbol: &str| ["_GLOBAL__N_", "_INTERNAL_", "__nv_static_"].iter().any(|mark| symbol.contains(mark));
             let shipped = record.kernels.iter().filter(|_| is_private(&item.symbol));
             let shipped =
                 shipped.filter(|kernel| kernel.source.as_ref() == Some(&unit.source)).map(|kernel| &kernel.symbol);
