@@ -1,5 +1,7 @@
 //! Cargo's account of a build script that failed, and the compilers' errors in it.
 
+use cuda_build::manifest::ANNOUNCEMENT;
+
 use crate::diagnostics::{self, Diagnostic, Level};
 use crate::launcher::log::Log;
 use crate::ui::words::count;
@@ -43,6 +45,17 @@ impl Account {
         anstream::adapter::strip_str(&text).to_string()
     }
 
+    /// Only the cause, if cuda-build ended the script, as for a missing toolkit. The rest of the account would bury it.
+    fn cuda_builds_error(&self) -> Option<Vec<String>> {
+        let uses_cuda_build = self.lines.iter().any(|line| line.contains(ANNOUNCEMENT));
+        let stderr = self.stderr();
+        let cause = stderr.strip_prefix("error: ").filter(|_| uses_cuda_build && ui::common().verbose == 0)?;
+        let mut lines: Vec<String> = cause.trim_end().lines().map(ui::plain).collect();
+        lines.first_mut()?.insert_str(0, &format!("{BAD}error{BAD:#}: "));
+        lines.push(format!("{BAD}error{BAD:#}: could not compile `{}` (build script)", self.package));
+        Some(lines)
+    }
+
     /// `warnings` is what the script printed as Cargo warnings, as `cc` does with a compiler's errors.
     pub fn explain(&self, warnings: &str, log: &Log) -> Explanation {
         // A script may garble nvcc's text or drop it, and the launcher has it whole.
@@ -53,7 +66,7 @@ impl Account {
         let errors = diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Error).count();
         let Some(last) = diagnostics.iter_mut().rfind(|diagnostic| diagnostic.level == Level::Error) else {
             let from_launcher = from_launcher.lines().map(ui::plain);
-            let summary = from_launcher.chain(self.lines.iter().cloned()).collect();
+            let summary = from_launcher.chain(self.cuda_builds_error().unwrap_or_else(|| self.lines.clone())).collect();
             return Explanation { diagnostics: diagnostics::parse(warnings).0, summary };
         };
 

@@ -8,7 +8,7 @@ use crate::failure::{Exit, Failure, Result};
 use crate::launcher::{Change, Launcher, Switch};
 use crate::{project, ui};
 
-/// Print the launcher's environment, for plain Cargo, other tools, or a CI job
+/// Print the variables that give plain Cargo, other tools or a CI job the toolkit and the cache
 #[derive(Debug, clap::Args)]
 #[command(
     after_help = "Examples:\n  eval \"$(cargo cuda env --archs 80,90)\"\n  cargo cuda env --shell fish | source\n  \

@@ -83,7 +83,7 @@ pub struct Args {
     /// How much slower a kernel may be, beyond the spread of its launches
     #[arg(long, value_name = "PERCENT", default_value_t = 5.0, value_parser = crate::ui::parse_percentage, requires = "baseline")]
     pub threshold: f64,
-    /// The form of the results
+    /// How to print the results
     #[arg(long, value_enum, value_name = "FORMAT", default_value_t)]
     pub message_format: Format,
     /// The program's own arguments

@@ -11,7 +11,7 @@ use crate::failure::{Exit, Failure, Result};
 use crate::launcher::log::LOG_VARIABLE;
 use crate::{process, ui};
 
-/// Build and run a program, as `cargo run` does, with the launcher and the toolkit's libraries
+/// Build and run a program, as `cargo run` does, with the toolkit set up for every crate
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cargo cuda run --release --features cuda -- --prompt hello\n  \
                         cargo cuda run --archs 90 --example gemm")]
@@ -25,7 +25,7 @@ pub struct RunArgs {
     selection: Selection,
 }
 
-/// Build and run the tests, as `cargo test` does, with the launcher and the toolkit's libraries
+/// Build and run the tests, as `cargo test` does, with the toolkit set up for every crate
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cargo cuda test --features cuda\n  cargo cuda test gemm -- --nocapture")]
 pub struct TestArgs {
@@ -55,6 +55,7 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     if *lib || *tests || *benches || *all_targets || !test.is_empty() || !bench.is_empty() {
         return Err(Failure::bad_input("`run` starts a binary or an example").help("use `cargo cuda test` for tests"));
     }
+    args.selection.metadata()?;
     let (launches, _) = runner::launches(&args.reports.add_to(&args.selection)?, Benches::AsTests, &[])?;
     let [launch] = &launches[..] else {
         return Err(Failure::bad_input(format!("`run` starts one program, and {} are selected", launches.len()))
@@ -67,6 +68,7 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
 }
 
 pub fn test(args: &TestArgs) -> Result<Exit> {
+    args.selection.metadata()?;
     // The tests are built first, so that nothing stale or lacking an architecture is run.
     let to_build = Selection { lib: args.selection.lib || args.doc, ..args.reports.add_to(&args.selection)? };
     cargo::run_build("test", &to_build, |cargo| _ = cargo.arg("--no-run"))?;

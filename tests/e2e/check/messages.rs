@@ -110,3 +110,22 @@ fn a_failure_with_no_place_is_an_error_at_the_build_script() {
     let [place] = &places(&ran)[..] else { panic!("{}", ran.all()) };
     assert!(place.starts_with("Error build.rs:1:") && place.contains("absent.cu"), "{place}");
 }
+
+#[test]
+fn an_error_of_cuda_builds_own_comes_without_cargos_account() {
+    let project = printing_ptx();
+    let build = |arguments| project.cargo_cuda(arguments).env("CUDA_PATH", project.outside("none")).exits(101);
+    let ran = build("build");
+    let first = ran.stderr.lines().find(|line| line.contains("error")).unwrap();
+    assert!(first.starts_with("error: CUDA_PATH=") && first.contains("has no bin/nvcc"), "{}", ran.stderr);
+    ran.says("could not compile `demo` (build script)").never_says("--- stdout");
+    build("build -v").says("--- stdout");
+}
+
+#[test]
+fn outside_a_project_the_verbs_say_so() {
+    let project = printing_ptx();
+    for verb in ["build", "check", "run", "test"] {
+        project.cargo_cuda(verb).current_dir("/").exits(2).says("run this in a Cargo project");
+    }
+}
