@@ -69,9 +69,9 @@ impl Planted {
         let mark = format!("// planted: {}", self.name);
         let places = |list: &str| finding[list].as_array().unwrap().iter().map(place).collect::<Vec<_>>();
         let (trait_method, call) = match (self.kernel, loader) {
-            (Some(_), "linked") => ("launch", "check(unsafe { faults_launch("),
+            (Some(_), "linked") => ("launch", "cuda::faults_launch("),
             (Some(_), _) => ("launch", "result::launch_kernel("),
-            (None, "linked") => ("alloc", "check(unsafe { cudaMalloc("),
+            (None, "linked") => ("alloc", "cuda::faults_alloc("),
             (None, _) => ("alloc", "result::malloc_sync("),
         };
         if self.kernel.is_some() {

@@ -32,6 +32,8 @@ pub fn batch(transcript: &Path) -> Result<Vec<String>> {
     let settings = [
         "set width 0",
         "set print thread-events off",
+        // A source that nvcc was given by a relative path would be named without its package.
+        "set filename-display absolute",
         "set cuda context_events on",
         // This prints each failed call and goes on.
         "set cuda api_failures ignore",

@@ -62,7 +62,7 @@ impl Sources {
     /// `path` as it should be shown: where it was found, and relative to the first root if it is
     /// below that.
     pub fn shown_path(&mut self, path: &Path) -> PathBuf {
-        let found = self.file(path).map_or(path, |file| &file.path).to_owned();
+        let found: PathBuf = self.file(path).map_or(path, |file| &file.path).components().collect();
         let relative = self.roots.first().and_then(|root| found.strip_prefix(root).ok());
         relative.unwrap_or(&found).to_owned()
     }
@@ -184,6 +184,8 @@ mod tests {
         assert_eq!(sources.line(recorded, 0), None);
         assert_eq!(sources.line(recorded, 3), None);
         assert_eq!(sources.shown_path(recorded), Path::new("noyau é/cuda/k.cu"));
+        let dotted = Path::new("/elsewhere/noyau é/./cuda/k.cu");
+        assert_eq!(sources.shown_path(dotted).to_str(), Some("noyau é/cuda/k.cu"));
         assert_eq!(sources.line(Path::new("other.cu"), 1), Some("unrelated"));
 
         fs::write(root.path().join("noyau é/lib.rs"), "unrelated\n").unwrap();

@@ -7,6 +7,8 @@ use crate::sanitize::sanitizer::Frame;
 const RUST_RUNTIME: [&str; 6] = ["std", "core", "alloc", "test", "__rustc", "proc_macro"];
 const CUDA_BINDINGS: [&str; 7] =
     ["cudarc", "cust", "cust_raw", "rustacuda", "cuda_sys", "cuda_driver_sys", "cuda_runtime_sys"];
+/// The module in which cuda-build's bindings launch kernels. It is generated, though it is part of the user's crate.
+const GENERATED_LAUNCH: &str = "::cuda_bindings_cudarc::";
 
 /// The names of the workspace's crates. Empty where there is no workspace to ask.
 #[derive(Clone, Debug, Default)]
@@ -57,6 +59,7 @@ fn is_runtime(HostFrame { frame, is_rust }: &HostFrame) -> bool {
     if *is_rust {
         let in_library = frame.location.as_ref().is_some_and(|at| at.path.starts_with("/rustc"));
         return in_library
+            || name.contains(GENERATED_LAUNCH)
             || path_has(frame, &["/rustlib/src/rust/"])
             || crates(name).all(|name| RUST_RUNTIME.contains(&name) || CUDA_BINDINGS.contains(&name));
     }
@@ -154,6 +157,13 @@ mod tests {
         let own = ("_RNvCs1_3app5train", "src/lib.rs");
         assert_eq!(callers(&["app"], &[dependency, own]), [("app::train".into(), true)]);
         assert_eq!(callers(&["app"], &[dependency]), [("tensor::matmul".into(), false)]);
+    }
+
+    #[test]
+    fn a_launch_through_bindings_is_placed_at_the_users_call() {
+        let generated = ("app::k::cuda_bindings_cudarc::launch::h0123456789abcdef", "target/debug/build/out/k.rs");
+        let own = ("app::saxpy::h0123456789abcdef", "src/main.rs");
+        assert_eq!(callers(&["app"], &[generated, own]), [("app::saxpy".into(), true)]);
     }
 
     #[test]
