@@ -153,13 +153,25 @@ impl Naming {
     }
 
     /// The options that have the host compiler name files likewise. The last that fits counts.
+    ///
+    /// compute-sanitizer drops the folder that debug information gives for its relative paths. So as in rustc's, that
+    /// folder is the root, and each path starts there.
     pub(crate) fn host_options(&self) -> Vec<String> {
-        let mut options = Vec::from_iter(self.hidden.first().map(|_| "-ffile-prefix-map=/=".to_owned()));
+        let member = self.folder.as_deref().filter(|folder| self.root.is_some() && !folder.is_empty());
+        let mut options = member.map_or(Vec::new(), |folder| prefix_relative_paths(&format!("{folder}./")));
+        options.extend(self.hidden.first().map(|_| "-ffile-prefix-map=/=".to_owned()));
         for (folder, name) in self.hidden.iter().rev() {
             options.push(format!("-ffile-prefix-map={folder}={name}"));
         }
-        options.extend(self.folder.iter().map(|folder| format!("-fdebug-prefix-map={ANY_FOLDER}=./{folder}")));
+        let start = if member.is_some() { Some("") } else { self.folder.as_deref() };
+        options.extend(start.map(|folder| format!("-fdebug-prefix-map={ANY_FOLDER}=./{folder}")));
         options
+    }
+
+    /// The host compiler's options where paths must stay absolute after all. `folder` is the request's.
+    pub(crate) fn absolute_host_options(&self, folder: &Path) -> Vec<String> {
+        let prefix = folder.to_str().filter(|folder| self.has_respelled && !folder.contains('='));
+        prefix.map_or(Vec::new(), |folder| prefix_relative_paths(&format!("{folder}/")))
     }
 
     /// Adds all of this that shows in an output.
@@ -175,6 +187,13 @@ impl Naming {
     pub(crate) fn is_below_root(&self, path: &str) -> bool {
         self.root.as_ref().is_some_and(|root| Path::new(path).starts_with(root))
     }
+}
+
+/// The host compiler's options that put `prefix` before each relative path of its debug information.
+fn prefix_relative_paths(prefix: &str) -> Vec<String> {
+    // gcc maps its main file twice, so a path that has the prefix is left alone.
+    let maps = [("", prefix), ("/", "/"), ("./", prefix), (prefix, prefix)];
+    maps.map(|(old, new)| format!("-fdebug-prefix-map={old}={new}")).into()
 }
 
 /// PTX writes each byte beyond ASCII in octal.

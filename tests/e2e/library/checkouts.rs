@@ -68,6 +68,23 @@ fn a_second_checkout_runs_no_compiler_and_names_no_other_folder() {
     assert!(outputs(&cold[0]).into_iter().map(|file| std::fs::read(file).unwrap()).eq(cached));
 }
 
+/// compute-sanitizer shows a host frame's file without the folder that the debug information gives for it.
+#[test]
+fn host_code_names_its_files_from_the_root_or_absolutely() {
+    let script = Script::new([]).with_headers(Headers::Few);
+    let root = check_out(&script, "checkout");
+    for (compiler, debug) in [("g++", "lines"), ("clang++", "lines"), ("g++", "full"), ("clang++", "full")] {
+        let builds = build_in(&script, &root, &[("NVCC_CCBIN", compiler), ("CUDA_BUILD_DEBUG", debug)]);
+        let table = script.command("readelf").arg("--debug-dump=rawline").arg(outputs(&builds[0])[0]).ok().stdout;
+        let folder = if debug == "full" { root.join("k") } else { "k".into() };
+        let names = |path: &Path| table.split_whitespace().any(|word| Path::new(word) == path);
+        assert!(names(&folder) || names(&folder.join("k.cu")), "{compiler} {debug}\n{table}");
+        assert!(debug != "full" || !(names(".".as_ref()) || names("./k.cu".as_ref())), "{compiler}\n{table}");
+        let found = script.command("addr2line").arg("-e").arg(outputs(&builds[0])[1]).arg("0").ok().stdout;
+        assert!(root.join(found.trim().strip_suffix(":1").unwrap()).is_file(), "{compiler} {debug}: {found}");
+    }
+}
+
 /// Each checkout has its own neighbour, and both may name one of the first checkout's files outright.
 #[test]
 fn a_checkout_is_never_given_the_code_of_another_ones_files() {

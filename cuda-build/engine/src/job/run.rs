@@ -62,6 +62,8 @@ impl Task<'_> {
             if command.is_host_compiler() {
                 step.args(self.request.naming.host_options());
             }
+        } else if command.is_host_compiler() && in_folder {
+            step.args(self.request.naming.absolute_host_options(folder));
         }
         for argument in &command.arguments {
             step.arg(if argument.contains("-prefix-map=") {
