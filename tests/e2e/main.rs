@@ -24,3 +24,4 @@ mod sanitize;
 mod setup;
 mod timings;
 mod verify;
+mod walkthrough;

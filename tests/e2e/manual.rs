@@ -15,7 +15,8 @@ fn files(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
 }
 
 fn pages() -> Vec<(PathBuf, String)> {
-    [files("docs", "md"), files("README.md", "md")].concat()
+    [files("docs", "md"), files("CONTRIBUTING.md", "md"), files("CHANGELOG.md", "md"), files("README.md", "md")]
+        .concat()
 }
 
 fn words(text: &str, wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {

@@ -1,7 +1,7 @@
 //! The tests of `sanitize` and `debug` that need a GPU. Without one they are ignored.
 //!
 //! They use only programs that are already built, so they can be packed on a machine with Rust and
-//! run on one with a GPU. docs/sanitize.md has the commands.
+//! run on one with a GPU. CONTRIBUTING.md has the commands.
 
 mod bundle;
 mod debug;
