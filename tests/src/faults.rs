@@ -69,9 +69,9 @@ impl Planted {
         let mark = format!("// planted: {}", self.name);
         let places = |list: &str| finding[list].as_array().unwrap().iter().map(place).collect::<Vec<_>>();
         let (trait_method, call) = match (self.kernel, loader) {
-            (Some(_), "linked") => ("launch", "cuda::faults_launch("),
+            (Some(_), "linked") => ("launch", "check(unsafe {"),
             (Some(_), _) => ("launch", "result::launch_kernel("),
-            (None, "linked") => ("alloc", "cuda::faults_alloc("),
+            (None, "linked") => ("alloc", "check(unsafe {"),
             (None, _) => ("alloc", "result::malloc_sync("),
         };
         if self.kernel.is_some() {
@@ -86,7 +86,9 @@ impl Planted {
         let kind = if loader == "linked" { "Linked" } else { "Embedded" };
         let function = format!("<faults::{loader}::{kind} as faults::Gpu>::{trait_method}");
         assert_eq!(finding["caller"]["function"], function, "{shown}");
-        assert_eq!(place(&finding["caller"]), lines_with(workspace, &format!("src/{loader}.rs"), call)[0], "{shown}");
+        let lines = |text: &str| lines_with(workspace, &format!("src/{loader}.rs"), text);
+        let method = &lines(&format!("fn {trait_method}("))[0];
+        assert_eq!(Some(&place(&finding["caller"])), lines(call).iter().find(|line| *line > method), "{shown}");
         for frame in finding["host_stack"].as_array().unwrap() {
             let is_stub = frame["function"].as_str() == self.kernel;
             assert!(place(frame).0.starts_with("faults/") && !is_stub, "a runtime frame is left: {frame}");

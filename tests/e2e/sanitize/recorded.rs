@@ -41,10 +41,13 @@ fn only_finding(ran: &Ran) -> Value {
 
 #[test]
 fn every_planted_fault_is_found_at_its_line() {
+    let sources = tempfile::tempdir().unwrap();
+    let archive = repository().join("tests/recordings/compute-sanitizer/faults.tar.gz");
+    Command::new("tar").arg("-xzf").arg(archive).current_dir(&sources).ok();
     for loader in ["linked", "embedded"] {
         for fault in &PLANTED {
-            let ran = replayed(&format!("{loader}-{}", fault.name));
-            fault.check(&ran.messages("finding"), loader, &workspace());
+            let ran = from(&unpack(&format!("{loader}-{}", fault.name), sources.path())).current_dir(&sources).run();
+            fault.check(&ran.messages("finding"), loader, sources.path());
             assert_eq!(ran.code, Some(1));
             if fault.name == "global-out-of-bounds" {
                 let finding = only_finding(&ran);
