@@ -6,12 +6,13 @@ use std::error::Error;
 use std::process::ExitCode;
 
 type Check = Result<bool, Box<dyn Error>>;
+type Multiply = fn(&[f32], &[f32], u16) -> Result<Vec<f32>, kernels::Status>;
 
 fn numbers(count: usize, period: usize) -> Vec<f32> {
     (0..count).map(|i| (i % period) as f32 - 3.0).collect()
 }
 
-fn matmul(multiply: fn(&[f32], &[f32], u16) -> Result<Vec<f32>, kernels::Status>) -> Check {
+fn matmul(multiply: Multiply) -> Check {
     // Large enough to fill a GPU, and no multiple of the tile.
     const N: usize = 750;
     let (a, b) = (numbers(N * N, 7), numbers(N * N, 11));
