@@ -88,7 +88,7 @@ pub fn candle(threads: &str) {
         for call in builds[1].sources.iter().map(|source| source.call.as_ref().unwrap()) {
             let (mut nvcc, plain) = (both.nvcc(), call.output.with_extension("plain"));
             scope.spawn(move || {
-                nvcc.args(&call.arguments).arg("-o").arg(&plain).ok();
+                nvcc.current_dir(&call.folder).args(&call.arguments).arg("-o").arg(&plain).ok();
                 assert!(fs::read(plain).unwrap() == fs::read(&call.output).unwrap(), "{}", call.output.display());
             });
         }

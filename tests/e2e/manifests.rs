@@ -1,4 +1,4 @@
-//! What the verbs make of a build script's manifest: placeholders, one that is left over, and old warnings.
+//! What the verbs make of a build script's manifest: placeholders, one that is left over, and an old report.
 
 use std::fs;
 
@@ -87,19 +87,19 @@ fn a_manifest_of_the_first_release_counts_until_its_script_runs_without_it() {
 }
 
 #[test]
-fn the_warnings_of_an_unchanged_build_are_repeated_only_on_request() {
+fn the_report_of_an_unchanged_build_is_repeated_only_on_request() {
     let project = fatbin_project(&["first"]);
-    let warning = "variable \"unused\" was declared";
-    project.cargo_cuda("build").ok().says(warning);
+    let report = "warning: demo@0.1.0: first: ";
+    project.cargo_cuda("build").ok().says(report);
     for verb in ["build", "report", "objdump"] {
-        project.cargo_cuda(verb).ok().never_says("warning");
+        project.cargo_cuda(verb).ok().never_says(report).says("variable \"unused\" was declared");
     }
-    project.cargo_cuda("build -v").ok().says(warning);
+    project.cargo_cuda("build -v").ok().says(report);
     project
         .write("src/main.rs", "fn main() { let idle = 1; }")
         .cargo_cuda("build")
         .ok()
         .says("idle")
-        .never_says(warning);
-    project.write("first.cu", KERNEL.replace('1', "2")).cargo_cuda("build").ok().says(warning);
+        .never_says(report);
+    project.write("first.cu", KERNEL.replace('1', "2")).cargo_cuda("build").ok().says(report);
 }

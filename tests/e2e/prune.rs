@@ -201,7 +201,9 @@ fn stripping_leaves_the_same_machine_code_and_no_path() {
     assert!(sass(&at("zoo")) == sass(&zoo(&cuda)) && !sass(&at("zoo")).is_empty());
     // The PTX is assembled for 12.0.
     let usage = |file: &Path| on_file("report --arch 80,90,120", file).ok().stdout;
-    assert_eq!(usage(&at("zoo")), usage(&zoo(&cuda)));
+    let (stripped, whole) = (usage(&at("zoo")), usage(&zoo(&cuda)));
+    let table = stripped.strip_suffix(", on lines that its cubin does not give\n").unwrap();
+    assert!(whole.strip_prefix(table).is_some_and(|lines| lines.contains("zoo.cu:")), "{stripped}{whole}");
 
     // Stripped parts still link, also for the architectures that nvlink compiles again.
     for mode in ["--compress-mode=size", "--compress-mode=speed -Xfatbin=-compress-all"] {

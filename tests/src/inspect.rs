@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use cuda_build::manifest::{BuildRecord, Outcome};
 
-use crate::{Cuda, Run};
+use crate::{Cuda, Project, Run};
 
 /// The file names of the sources that have this outcome.
 pub fn with_outcome(build: &BuildRecord, outcome: Outcome) -> Vec<String> {
@@ -32,10 +32,11 @@ pub fn shell_script(path: &Path, body: &str) -> PathBuf {
     path.to_owned()
 }
 
-/// The living processes whose working folder is below `folder`, each with its name.
-pub fn processes_in(folder: &Path) -> Vec<(PathBuf, String)> {
+/// The living processes whose working folder is in the project or its target folder, each with its name.
+pub fn processes_of(project: &Project) -> Vec<(PathBuf, String)> {
+    let is_its = |cwd: &PathBuf| cwd.starts_with(&project.root) || cwd.starts_with(&project.target);
     let inside = |entry: std::fs::DirEntry| {
-        std::fs::read_link(entry.path().join("cwd")).ok().filter(|cwd| cwd.starts_with(folder))?;
+        std::fs::read_link(entry.path().join("cwd")).ok().filter(is_its)?;
         Some((entry.path(), std::fs::read_to_string(entry.path().join("comm")).ok()?.trim().to_owned()))
     };
     let seen: Vec<_> = std::fs::read_dir("/proc").unwrap().flatten().filter_map(inside).collect();

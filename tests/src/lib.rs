@@ -20,7 +20,7 @@ use std::process::Command;
 pub use browser::in_browser;
 pub use gpu::{GpuStep, export_for_gpu, local_gpu, passes_on_gpu, require_gpu};
 pub use headers::Headers;
-pub use inspect::{processes_in, ptx_entries, ran, shell_script, wait_until, with_outcome};
+pub use inspect::{processes_of, ptx_entries, ran, shell_script, wait_until, with_outcome};
 pub use project::Project;
 pub use run::{Ran, Run};
 pub use sccache::Sccache;

@@ -67,7 +67,9 @@ fn a_source_that_the_script_removes_is_no_change() {
 fn a_header_that_the_script_removes_costs_a_rebuild_and_fails_nothing() {
     let script = r#"std::fs::write("v.h", "").unwrap(); nvcc("-ptx -include v.h k.cu -o OUT/k.ptx");
                     std::fs::remove_file("v.h").unwrap()"#;
-    foreign(script).cargo_cuda("build").ok().says("demo: during its build, v.h is gone");
+    let project = foreign(script);
+    let warning = format!("demo: during its build, {} is gone", project.path("v.h").display());
+    project.cargo_cuda("build").ok().says(&warning);
 }
 
 #[test]

@@ -15,8 +15,10 @@ fn a_hit_starts_no_compiler_and_replays_the_report() {
     script.write("cuda/k.cu", "__global__ void k(int* out) { int idle; *out = 1; }");
     let calls = script.outside("calls");
     let logged = |name: &str, real: &str| {
-        let path =
-            shell_script(&script.outside("bin").join(name), &format!("echo {name} >> {calls:?}\nexec {real:?} \"$@\""));
+        let path = shell_script(
+            &script.outside("bin").join(name),
+            &format!("echo {name} \"$@\" >> {calls:?}\nexec {real:?} \"$@\""),
+        );
         path.to_str().unwrap().to_owned()
     };
     let (nvcc, host) = (logged("nvcc", script.cuda.root.join("bin/nvcc").to_str().unwrap()), logged("g++", "g++"));
@@ -34,7 +36,9 @@ fn a_hit_starts_no_compiler_and_replays_the_report() {
     fs::remove_file(&calls).unwrap();
     let second = script.build(&[&variables[..], &[("CUDA_BUILD_CACHE", restored.to_str().unwrap())]].concat());
     assert_eq!(with_outcome(&second, Outcome::Cached), ["k.cu", "device-link.o"]);
-    assert!(!calls.exists(), "{}", read(&calls));
+    // Where its libstdc++ is decides the link, and is asked each time.
+    let calls = read(&calls);
+    assert!(calls.lines().all(|call| call.ends_with("-print-file-name=libstdc++.so")), "{calls}");
     assert_eq!((&second.report, &second.kernels), (&first.report, &first.kernels));
     assert!(fs::read(&second.files[0]).unwrap() == library);
 }

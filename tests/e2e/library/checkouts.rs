@@ -76,10 +76,13 @@ fn host_code_names_its_files_from_the_root_or_absolutely() {
     for (compiler, debug) in [("g++", "lines"), ("clang++", "lines"), ("g++", "full"), ("clang++", "full")] {
         let builds = build_in(&script, &root, &[("NVCC_CCBIN", compiler), ("CUDA_BUILD_DEBUG", debug)]);
         let table = script.command("readelf").arg("--debug-dump=rawline").arg(outputs(&builds[0])[0]).ok().stdout;
-        let folder = if debug == "full" { root.join("k") } else { "k".into() };
-        let names = |path: &Path| table.split_whitespace().any(|word| Path::new(word) == path);
-        assert!(names(&folder) || names(&folder.join("k.cu")), "{compiler} {debug}\n{table}");
-        assert!(debug != "full" || !(names(".".as_ref()) || names("./k.cu".as_ref())), "{compiler}\n{table}");
+        let (folders, files) = table.split_once("The File Name Table").unwrap();
+        let words = |line: &str| Vec::from_iter(line.split_whitespace().map(str::to_owned));
+        let file = words(files.lines().find(|line| line.ends_with("k.cu")).unwrap());
+        let folder = folders.lines().map(words).find(|row| row.first() == Some(&file[1])).unwrap();
+        let named = Path::new(folder.last().unwrap()).join(file.last().unwrap());
+        let expected = if debug == "full" { root.join("k/k.cu") } else { "k/k.cu".into() };
+        assert_eq!(named, expected, "{compiler} {debug}");
         let found = script.command("addr2line").arg("-e").arg(outputs(&builds[0])[1]).arg("0").ok().stdout;
         assert!(root.join(found.trim().strip_suffix(":1").unwrap()).is_file(), "{compiler} {debug}: {found}");
     }

@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 use std::time::Instant;
 
 use cuda_build::manifest::BuildRecord;
-use cuda_tests::{FileOption, Headers, Project, Run, Script, Spec, processes_in, shell_script, wait_until};
+use cuda_tests::{FileOption, Headers, Project, Run, Script, Spec, processes_of, shell_script, wait_until};
 
 use super::{Seeded, kernel};
 
@@ -98,9 +98,7 @@ fn an_interrupt_leaves_no_process_and_no_temporary_file() {
         wait_until("the compiler starts", || fs::remove_file(&started).is_ok());
         signal("TERM", &child);
         assert!(!child.wait().unwrap().success());
-        wait_until("all has ended", || {
-            processes_in(&project.target).is_empty() && processes_in(&project.root).is_empty()
-        });
+        wait_until("all has ended", || processes_of(&project).is_empty());
         assert_eq!(files_below(&temporary), [] as [PathBuf; 0]);
         let work: Vec<_> = walkdir::WalkDir::new(&project.target)
             .into_iter()
@@ -124,7 +122,7 @@ fn a_compiler_killed_for_memory_runs_again_and_then_comes_with_help() {
         // What the kernel does when memory runs out: SIGKILL, to the largest process.
         wait_until("cicc is killed", || {
             let is_new = |(process, name): &(PathBuf, String)| name == "cicc" && !killed.contains(process);
-            if let Some((process, _)) = processes_in(&script.target).into_iter().find(is_new) {
+            if let Some((process, _)) = processes_of(&script).into_iter().find(is_new) {
                 Command::new("kill").arg("-9").arg(process.file_name().unwrap()).run();
                 killed.push(process);
             }

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Stdio;
 
 use cuda_build::manifest::Outcome;
-use cuda_tests::{Headers, Project, Run, processes_in, shell_script, with_outcome};
+use cuda_tests::{Headers, Project, Run, processes_of, shell_script, with_outcome};
 
 use super::{ONE, kernel, read};
 
@@ -159,7 +159,7 @@ fn compilers_stay_within_the_job_limit_across_crates() {
         let mut most = 0;
         while cargo.try_wait().unwrap().is_none() {
             let is_compiler = |(_, name): &(_, String)| ["cc1plus", "cicc", "ptxas"].contains(&name.as_str());
-            most = most.max(processes_in(&project.target).into_iter().filter(is_compiler).count());
+            most = most.max(processes_of(&project).into_iter().filter(is_compiler).count());
             std::thread::sleep(std::time::Duration::from_millis(10));
         }
         assert!(cargo.wait().unwrap().success());

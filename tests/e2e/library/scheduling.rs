@@ -37,14 +37,18 @@ fn ptxas_gets_the_idle_tokens_only_if_asked() {
         script.write("k.cu", &source);
         let runs_on_threads = |setting: &str| {
             let strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=execve", "-o", "../trace"];
-            script.invoke_under(&strace).env("CUDA_BUILD_PTXAS_THREADS", setting).ok();
+            script
+                .invoke_under(&strace)
+                .env("CUDA_BUILD_PTXAS_THREADS", setting)
+                .env("CUDA_BUILD_PATHS", "absolute")
+                .ok();
             let trace = read(&script.outside("trace"));
             trace.lines().filter(|line| line.contains("--split-compile") && !line.contains("ENOENT")).count()
         };
         assert_eq!(runs_on_threads("on"), 2);
         let (call, plain) =
             (script.records().remove(0).sources.remove(0).call.unwrap(), script.outside("plain.fatbin"));
-        script.nvcc().args(&call.arguments).arg("-o").arg(&plain).ok();
+        script.nvcc().current_dir(&call.folder).args(&call.arguments).arg("-o").arg(&plain).ok();
         assert!(script.cuda.machine_code(&call.output) == script.cuda.machine_code(&plain), "{:?}", script.cuda);
 
         // The cache now holds what the threads made, and must not serve it.

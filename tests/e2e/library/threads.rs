@@ -1,6 +1,6 @@
 //! Several builds of one script, each on a thread of its own.
 
-use cuda_tests::{Answer, Call, Headers, Run, Script, Spec, processes_in, shell_script, wait_until};
+use cuda_tests::{Answer, Call, Headers, Run, Script, Spec, processes_of, shell_script, wait_until};
 
 use super::{ONE, kernel, read};
 
@@ -57,5 +57,5 @@ fn an_error_that_ends_the_script_leaves_no_compiler_of_another_thread() {
         .exits(1)
         .says("\"missing\" is undefined")
         .never_says("interrupted");
-    wait_until("the stalled compiler and its child have ended", || processes_in(&script.root).is_empty());
+    wait_until("the stalled compiler and its child have ended", || processes_of(&script).is_empty());
 }
