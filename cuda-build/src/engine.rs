@@ -4,20 +4,13 @@ use std::path::Path;
 use std::sync::OnceLock;
 
 use cuda_build_engine::{Engine, Mode, Store};
-use cuda_build_toolkit::{Env, Error, Result, process};
+use cuda_build_toolkit::{Env, Result, process};
 
 static ENGINE: OnceLock<Engine> = OnceLock::new();
 
 /// The first build's environment decides. None of the variables read here changes what is built, so none is watched.
 pub(crate) fn get(env: &Env) -> Result<&'static Engine> {
-    let count = |name: &str| match env.unwatched(name).map(|value| value.to_string_lossy()) {
-        None => Ok(None),
-        Some(text) => match text.trim().parse::<usize>() {
-            Ok(jobs @ 1..) => Ok(Some(jobs)),
-            _ => Err(Error::setting(format!("{name}={} is not a number of jobs", text.trim())).help("give 1 or more")),
-        },
-    };
-    let jobs = count("NUM_JOBS")?.unwrap_or(1).min(count("CUDA_BUILD_JOBS")?.unwrap_or(usize::MAX));
+    let jobs = env.jobs("NUM_JOBS")?.unwrap_or(1).min(env.jobs("CUDA_BUILD_JOBS")?.unwrap_or(usize::MAX));
     let store = Store::from_env(env)?;
     // SAFETY: Cargo opened the descriptors that its variables name, and they stay open for the whole process.
     Ok(ENGINE.get_or_init(|| Engine::new(store, jobs, unsafe { jobserver::Client::from_env() })))

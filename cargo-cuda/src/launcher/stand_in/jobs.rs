@@ -14,7 +14,7 @@ use jobserver::{Acquired, Client};
 
 use super::call::Call;
 use super::caller::Caller;
-use crate::failure::{At, Failure, Result};
+use crate::failure::{At, Result};
 use crate::launcher::record;
 use crate::process::parallel;
 
@@ -39,7 +39,7 @@ impl Jobs {
     }
 
     pub fn admit(self, env: &Env, caller: &Caller, call: &Call) -> Result<Slot> {
-        let (cargos, cap) = (count(env, "NUM_JOBS")?, count(env, "CUDA_BUILD_JOBS")?);
+        let (cargos, cap) = (env.jobs("NUM_JOBS")?, env.jobs("CUDA_BUILD_JOBS")?);
         let mut slot = Slot { limit: 1, jobserver: self.0, _locks: Vec::new(), _token: None };
         let (Some(out_dir), Some(cargos)) = (&caller.out_dir, cargos) else {
             // Outside Cargo the caller decides, as it does with nvcc.
@@ -86,12 +86,4 @@ impl Jobs {
 fn try_lock(path: &Path) -> Result<Option<File>> {
     let file = File::options().append(true).create(true).open(path).at("write", path)?;
     Ok((!matches!(file.try_lock(), Err(TryLockError::WouldBlock))).then_some(file))
-}
-
-fn count(env: &Env, name: &str) -> Result<Option<usize>> {
-    let parse = |text: String| match text.trim().parse() {
-        Ok(jobs @ 1..) => Ok(jobs),
-        _ => Err(Failure::bad_input(format!("{name}={} is not a number of jobs", text.trim())).help("give 1 or more")),
-    };
-    env.text(name).map(parse).transpose()
 }

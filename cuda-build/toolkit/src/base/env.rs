@@ -55,6 +55,15 @@ impl Env {
         self.text(name).map(parse).transpose()
     }
 
+    /// [`unwatched`](Self::unwatched), as a number of jobs.
+    pub fn jobs(&self, name: &str) -> Result<Option<usize>> {
+        let parse = |text: &str| match text.parse() {
+            Ok(jobs @ 1..) => Ok(jobs),
+            _ => Err(Error::setting(format!("{name}={text} is not a number of jobs")).help("give 1 or more")),
+        };
+        self.unwatched(name).map(|value| parse(value.to_string_lossy().trim())).transpose()
+    }
+
     /// Every variable as it is, empty ones too.
     pub fn all(&self) -> &BTreeMap<String, OsString> {
         &self.vars
