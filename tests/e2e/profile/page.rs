@@ -33,3 +33,19 @@ fn the_page_is_whole_in_itself_and_names_stay_text() {
     // Three of the ten kernels do no arithmetic, and so have no place on the roofline.
     assert_eq!(page.matches("<circle").count(), 7);
 }
+
+#[test]
+fn no_table_is_cut_off_and_the_last_kernel_is_drawn() {
+    const MEASURE: &str = "<script>
+        const all = (selector) => [...document.querySelectorAll(selector)], edge = (it) => it.getBoundingClientRect();
+        const cut = all('section').filter((it) => it.scrollWidth > it.clientWidth);
+        const hidden = all('.lanes i').filter((it) => edge(it).left + 0.9 > edge(it.closest('.lanes')).right);
+        document.title = `${cut.length} cut, ${hidden.length} hidden`;</script>";
+    let bench = Bench::new();
+    bench.read(&["two-processes.sqlite"], "--html page.html").ok();
+    // One of its ranges has a name that reads like a reference to a file.
+    let page = fs::read_to_string(bench.path("page.html")).unwrap().replace("src=", "");
+    fs::write(bench.path("page.html"), page + MEASURE).unwrap();
+    let page = cuda_tests::in_browser(&bench.path("page.html"));
+    assert_eq!(page.split("<title>").nth(1).and_then(|rest| rest.split('<').next()), Some("0 cut, 0 hidden"));
+}
