@@ -1,6 +1,9 @@
 //! DWARF's entries as one table, with the few attributes that describe types and signatures.
 
+use cuda_build_toolkit::names::demangle;
 use gimli::{AttributeValue, DwTag, EndianSlice, LittleEndian, Operation, SectionId};
+
+use crate::bindings::names;
 
 /// An index into [`Entries`].
 pub(super) type Id = usize;
@@ -144,6 +147,13 @@ impl Entries {
     }
 }
 
+/// CUDA 12 mangles the name of a type in a namespace or a class, where later releases give its last part.
+fn bare_name(name: String) -> String {
+    let full = demangle(&name);
+    let last = names::segments(&full).pop().filter(|last| name.starts_with("_Z") && !last.contains('{'));
+    last.map_or(name, str::to_owned)
+}
+
 impl Entry {
     /// References are left as offsets in the unit.
     fn take_in<'a>(
@@ -157,6 +167,9 @@ impl Entry {
         let number = unsigned.map(i128::from).or(attribute.sdata_value().map(i128::from));
         let reference = if let AttributeValue::UnitRef(offset) = value { Some(offset.0) } else { None };
         match attribute.name() {
+            gimli::DW_AT_name if self.is_aggregate() || self.tag() == gimli::DW_TAG_enumeration_type => {
+                self.name = text().map(bare_name)
+            }
             gimli::DW_AT_name => self.name = text(),
             gimli::DW_AT_linkage_name | gimli::DW_AT_MIPS_linkage_name => self.symbol = text(),
             gimli::DW_AT_type => self.ty = reference,
