@@ -83,5 +83,7 @@ pub fn cargo_cuda() -> Command {
 #[track_caller]
 pub fn program(names: &[&str]) -> PathBuf {
     let found = names.iter().find_map(|name| which::which(name).ok());
-    found.unwrap_or_else(|| panic!("this test needs {}; .ci/run lists what to install", names.join(" or ")))
+    found.unwrap_or_else(|| {
+        panic!("this test needs {}; .ci/run and CONTRIBUTING.md list what to install", names.join(" or "))
+    })
 }

@@ -75,10 +75,15 @@ fn every_kind_of_build_is_checked_on_every_toolkit() {
         build.clone().debug_info(DebugInfo::Full).compile("debug"); build.clone().rdc(true).compile("linked");
         build.clone().lto(true).compile("lto")"#;
     let zoo = std::fs::read_to_string(cuda_tests::repository().join("tests/corpus/zoo.cu")).unwrap();
-    for cuda in Cuda::generations().into_iter().chain([Cuda::conda("12.1", &[])]) {
+    for (cuda, compiles) in
+        Cuda::generations().map(|cuda| (cuda, false)).into_iter().chain([(Cuda::conda("12.1", &[]), true)])
+    {
         let mut project = Project::new(script);
         project.cuda = cuda;
-        project.write("cuda/k.cu", &zoo).check("").ok().never_says("warning");
+        // A toolkit that cannot stop after its front end compiles, and so finds the recursion.
+        let ran = project.write("cuda/k.cu", &zoo).check("").ok();
+        let mut warnings = ran.stderr.lines().filter(|line| line.contains("warning"));
+        assert!(warnings.all(|line| compiles && line.contains("Stack size for entry function")), "{}", ran.stderr);
         let ran = project.write("cuda/k.cu", BAD).check("--message-format=json").exits(101);
         assert_eq!(places(&ran), ["Error cuda/k.cu:2:12-19 identifier \"missing\" is undefined"]);
     }
