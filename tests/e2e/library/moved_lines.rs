@@ -118,23 +118,28 @@ fn rows_that_ptxas_gives_the_wrong_file_do_not_move_with_that_file() {
 }
 
 /// Short files make lines of different files coincide, which changes the rows that ptxas writes.
-fn walk(script: &Script, files: &[(&str, String)], steps: usize, most: usize) {
-    let (mut numbers, mut reused) = (Seeded(5), 0);
+/// Returns how many builds needed no cicc, and how many no ptxas.
+fn walk(script: &Script, files: &[(&str, String)], steps: usize, most: usize) -> [usize; 2] {
+    let (mut numbers, mut reused) = (Seeded(5), [0; 2]);
     for _ in 0..steps {
         for (name, text) in files {
             script.write(name, spread(text, &mut numbers, most));
         }
-        reused += usize::from(build_as_if_cold(script).iter().all(|build| ran(build, "ptxas").is_empty()));
+        let builds = build_as_if_cold(script);
+        for (count, tool) in reused.iter_mut().zip(["cicc", "ptxas"]) {
+            *count += usize::from(builds.iter().all(|build| ran(build, tool).is_empty()));
+        }
     }
-    println!("{reused} of {steps} needed no ptxas");
-    assert!(reused > 0);
+    println!("of {steps} builds, {reused:?} needed no cicc and no ptxas");
+    reused
 }
 
 fn walk_small_files(cuda: Cuda, archs: &str, steps: usize) {
     let mut script =
         Script::new([Spec::new().file("k.cu").archs(archs).compile_fatbin("k")]).with_headers(Headers::None);
     script.cuda = cuda;
-    walk(&script, &[("h.cuh", header_at(7)), ("k.cu", SOURCE.into())], steps, 3);
+    let [_, without_ptxas] = walk(&script, &[("h.cuh", header_at(7)), ("k.cu", SOURCE.into())], steps, 3);
+    assert!(without_ptxas > 0);
 }
 
 #[test]
@@ -153,6 +158,12 @@ fn any_move_gives_the_bytes_of_a_cold_build_on_real_kernels() {
         script.cuda = cuda;
         let mut files = vec![("zoo.cu", read(&corpus("zoo.cu")))];
         files.extend(["sort.cu", "cuda_utils.cuh", "compatibility.cuh"].map(|name| (name, read(&candle.join(name)))));
-        walk(&script, &files, 3, 12);
+        // Moves all over a real file change what ptxas writes, so that is reused only after a move of the whole.
+        assert_eq!(walk(&script, &files, 3, 12)[0], 2);
+        for (name, _) in &files {
+            script.write(name, format!("// moved\n{}", read(&script.path(name))));
+        }
+        let build = build_as_if_cold(&script).remove(0);
+        assert!(ran(&build, "cicc").is_empty() && ran(&build, "ptxas").len() < 4, "{:?}", ran(&build, "ptxas"));
     }
 }

@@ -42,7 +42,9 @@ fn plain(script: &Script, build: &BuildRecord) -> PathBuf {
 fn interface(cuda: &Cuda, file: &Path) -> BTreeSet<String> {
     let (symbols, usage) = (cuda.dump("-elf", file), cuda.dump("-res-usage", file));
     let variables = symbols.lines().filter_map(|line| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        // The second form is that of CUDA 13.5.
         [_, _, size, "0x1" | "0x11" | "0xd" | "0x1d", _, _, name]
+        | [_, _, size, "OBJECT" | "CUDA_OBJECT", .., name]
             if !name.contains(['$', '.']) && !name.starts_with("__") =>
         {
             Some(format!("{name} {size}"))

@@ -39,7 +39,11 @@ fn candles_kernels_build_as_ptx_and_as_a_library() {
     assert!(ptx_entries(&read(&ptx.files[0])).contains("affine_bf16"));
     let symbols: BTreeSet<String> = library.kernels.iter().map(|kernel| kernel.symbol.clone()).collect();
     assert_eq!(symbols, script.cuda.kernels(&library.files[0]));
-    assert!(library.report.iter().any(|line| line.contains("vllm_rs::moe_gemm_gguf_kernel<")), "{:?}", library.report);
+    assert!(
+        library.report.iter().any(|line| line.contains(" moe_gemm_gguf_kernel<256, 32, block_q4_K, 2, ")),
+        "{:?}",
+        library.report
+    );
 }
 
 #[test]
@@ -74,7 +78,9 @@ fn plain_nvcc(project: &Project, flags: &str, inputs: &[PathBuf], output: &str) 
     output
 }
 
-const AS_THEY_DO: [(&str, &str); 2] = [("CUDA_ARCHS", "80-real"), ("CUDA_BUILD_DEBUG", "none")];
+/// `assert` puts its file's path in the code.
+const AS_THEY_DO: [(&str, &str); 3] =
+    [("CUDA_ARCHS", "80-real"), ("CUDA_BUILD_DEBUG", "none"), ("CUDA_BUILD_PATHS", "absolute")];
 
 #[test]
 #[ignore = "slow: all of candle-kernels, twice"]
