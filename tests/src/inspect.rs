@@ -84,8 +84,9 @@ impl Cuda {
     /// The symbols of the kernels in the machine code and PTX of `file`.
     pub fn kernels(&self, file: &Path) -> BTreeSet<String> {
         let (symbols, ptx) = (self.dump("-symbols", file), self.dump("-ptx", file));
-        let in_machine_code =
-            symbols.lines().filter(|line| line.contains("STO_ENTRY")).filter_map(|line| line.split(' ').next_back());
+        // CUDA 13.5 leaves out the prefix.
+        let is_kernel = |line: &&str| line.contains("STO_ENTRY") || line.contains(" ENTRY ");
+        let in_machine_code = symbols.lines().filter(is_kernel).filter_map(|line| line.split(' ').next_back());
         in_machine_code.map(String::from).chain(ptx_entries(&ptx)).collect()
     }
 }
