@@ -25,7 +25,14 @@ pub(super) const SYNTAX_ONLY: &str = "--device-syntax-only";
 /// How fast ptxas goes, for a source that has no history.
 pub(super) const PTX_BYTES_PER_MILLI: u64 = 500;
 /// PTX smaller than this takes ptxas a fraction of a second.
-const WORTH_THREADS: u64 = 100_000;
+const WORTH_THREADS: usize = 100_000;
+
+/// On threads, ptxas can give other registers and instructions to a kernel that calls a function of its module.
+fn suits_threads(ptx: &[u8]) -> bool {
+    let defines_a_function =
+        || ["\n.func", "\n.visible .func", "\n.weak .func"].iter().any(|it| files::find(ptx, it.as_bytes()).is_some());
+    ptx.len() >= WORTH_THREADS && !defines_a_function()
+}
 
 pub(super) fn digest_of(path: &str) -> Result<Digest> {
     Ok(Digest::of_file(path.as_ref()).map_err(|cause| Error::io("read", path.as_ref(), &cause))?)
@@ -167,9 +174,10 @@ impl Task<'_> {
     pub(super) fn ptxas(self, pass: &Pass, at: usize, allowance: &mut dyn Allowance) -> Result<()> {
         let commands = &self.setup.dry_run.commands;
         let ptx = commands[pass.cicc].output();
-        let can_split = variables::ptxas_may_use_threads(&self.request.env)? && self.is_tested_release();
-        let is_large = std::fs::metadata(ptx).is_ok_and(|data| data.len() >= WORTH_THREADS);
-        let message = self.run_ptxas(pass, &commands[at], ptx, (can_split && is_large).then_some(allowance))?;
+        let takes_threads = variables::ptxas_may_use_threads(&self.request.env)?
+            && self.is_tested_release()
+            && suits_threads(&files::read(ptx.as_ref())?);
+        let message = self.run_ptxas(pass, &commands[at], ptx, takes_threads.then_some(allowance))?;
         self.job.state().messages[at] = vec![message];
         Ok(())
     }

@@ -12,8 +12,8 @@ const OF_NVCC: &str = "NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS NVCC_CCBIN compiler-
 const OF_STEPS: &str = "EDG_BASE EDG_MODULES_PATH USR_INCLUDE LLVM_OVERRIDE_PRODUCER NVVMCCWIZ NVVM_IR_VER_CHK \
                         NV_NVVM_VERSION LIBNVVM_NVVM_VERSION CAN_FINALIZE_DEBUG";
 
-/// Threads leave the machine code as it is, but not the cubin's notes and symbol table. So they are opt-in, and what
-/// was made with them is never served to a build that did not ask.
+/// Threads change a cubin's notes and symbol table. So they are opt-in, and what was made with them is never served to
+/// a build that did not ask.
 const PTXAS_THREADS: &str = "CUDA_BUILD_PTXAS_THREADS";
 
 /// With `on`, a large source is compiled as groups of kernels.

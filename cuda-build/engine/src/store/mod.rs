@@ -21,7 +21,7 @@ use cuda_build_toolkit::{Error, Result, files};
 const FORMAT: &str = "cuda-build-v1";
 /// Part of every entry's name. Raising it retires the entries from before a fault that stored wrong results, and
 /// leaves them to be evicted like any others.
-const EPOCH: &str = "3";
+const EPOCH: &str = "4";
 const DEFAULT_LIMIT: u64 = 5 << 30;
 
 keywords! {
