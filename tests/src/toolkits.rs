@@ -28,7 +28,9 @@ fn conda() -> PathBuf {
 impl Cuda {
     /// CUDA 13.2, from conda-forge or else the wheels. On a machine without either, `CUDA_TESTS_TOOLKIT` names one.
     pub fn standard() -> Self {
-        let named = std::env::var_os("CUDA_TESTS_TOOLKIT").map(|root| Self { root: root.into() });
+        // A build runs nvcc by its real path, which line information shows, so plain nvcc must be run by it too.
+        let real = |root| std::fs::canonicalize(root).expect("CUDA_TESTS_TOOLKIT must name a toolkit's folder");
+        let named = std::env::var_os("CUDA_TESTS_TOOLKIT").map(|root| Self { root: real(root) });
         named.unwrap_or_else(|| Self::set_up(&["--version", "13.2"]))
     }
 
