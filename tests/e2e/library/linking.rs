@@ -91,7 +91,9 @@ fn shared_libraries_and_the_driver_link_and_load_on_conda_and_wheels() {
         assert!(needed_libraries(&project, &project.binary("demo")).contains("[libcuda.so.1]"));
     }
     project.script(r#"Build::new().file("k.cu").link("cublast").compile("k")"#);
-    project.cargo("build").envs(ONE).exits(101).says("has no library `cublast`").says("it has: cudadevrt cudart");
+    // Other tests add libraries to this toolkit.
+    let refused = project.cargo("build").envs(ONE).exits(101);
+    refused.says("has no library `cublast`").says("it has: ").says(" cudadevrt cudart ");
 }
 
 #[test]

@@ -17,7 +17,8 @@ use super::trace::{Access, Record, Trace};
 const PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 
 /// What no record needs. Besides, a trace leaves out the scratch folder and nvcc's probe of the host compiler.
-fn is_exempt(access: &Access, package: &Path) -> bool {
+fn is_exempt(access: &Access, script: &Script) -> bool {
+    let package = &script.root;
     let (path, program) = (access.path.to_str().unwrap(), access.program.as_str());
     let name = path.rsplit('/').next().unwrap();
     // The shell, and the shared libraries that are upgraded with the tools. libnvvm is a compiler in its own right.
@@ -40,7 +41,9 @@ fn is_exempt(access: &Access, package: &Path) -> bool {
         !access.path.starts_with(package.parent().unwrap()) || access.path.starts_with(package.join("root"));
     let is_survey =
         program.starts_with("clang") && is_system && (!path.contains("/include/") || name.ends_with("-gnu"));
-    is_loader || is_hwcaps || is_machine || is_layout || is_time || is_for_linker || is_survey
+    // Where the toolkit's root has `include`, the survey reads its version there. No audited source includes that file.
+    let is_version = program.starts_with("clang") && access.path == script.cuda.root.join("include/cuda.h");
+    is_loader || is_hwcaps || is_machine || is_layout || is_time || is_for_linker || is_survey || is_version
 }
 
 /// Variables that cannot change an output, by kind.
@@ -138,7 +141,7 @@ impl Audit {
         }
         nvcc.envs(&self.variables).env("TMPDIR", &scratch).current_dir(&self.package.root);
         let mut trace = Trace::of(&nvcc, &scratch);
-        trace.accesses.retain(|access| !access.path.starts_with(&scratch) && !is_exempt(access, &self.package.root));
+        trace.accesses.retain(|access| !access.path.starts_with(&scratch) && !is_exempt(access, &self.package));
         trace
     }
 
