@@ -91,9 +91,9 @@ fn shared_libraries_and_the_driver_link_and_load_on_conda_and_wheels() {
         assert!(needed_libraries(&project, &project.binary("demo")).contains("[libcuda.so.1]"));
     }
     project.script(r#"Build::new().file("k.cu").link("cublast").compile("k")"#);
-    // Other tests add libraries to this toolkit.
-    let refused = project.cargo("build").envs(ONE).exits(101);
-    refused.says("has no library `cublast`").says("it has: ").says(" cudadevrt cudart ");
+    // The slow tests add libraries to 13.2, and none to this toolkit.
+    project.cuda = Cuda::wheels("13.5", &[]);
+    project.cargo("build").envs(ONE).exits(101).says("has no library `cublast`").says("it has: cudadevrt cudart");
 }
 
 #[test]

@@ -39,11 +39,11 @@ fn is_exempt(access: &Access, script: &Script) -> bool {
     // clang's driver surveys the system for its distribution, gcc, CUDA and ROCm. Lookups of headers still count.
     let is_system =
         !access.path.starts_with(package.parent().unwrap()) || access.path.starts_with(package.join("root"));
-    let is_survey =
-        program.starts_with("clang") && is_system && (!path.contains("/include/") || name.ends_with("-gnu"));
-    // Where the toolkit's root has `include`, the survey reads its version there. No audited source includes that file.
-    let is_version = program.starts_with("clang") && access.path == script.cuda.root.join("include/cuda.h");
-    is_loader || is_hwcaps || is_machine || is_layout || is_time || is_for_linker || is_survey || is_version
+    // The survey reads the toolkit's version from a header that no audited source includes.
+    let is_version = access.path == script.cuda.root.join("include/cuda.h");
+    let is_header = path.contains("/include/") && !name.ends_with("-gnu") && !is_version;
+    let is_survey = program.starts_with("clang") && is_system && !is_header;
+    is_loader || is_hwcaps || is_machine || is_layout || is_time || is_for_linker || is_survey
 }
 
 /// Variables that cannot change an output, by kind.
