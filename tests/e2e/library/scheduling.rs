@@ -26,7 +26,8 @@ fn steps<'a>(build: &'a BuildRecord, tool: &'a str) -> impl Iterator<Item = &'a 
 /// A script whose PTX is large enough for threads. A table makes it so, at no cost in time.
 fn with_large_ptx(cuda: Cuda, source: &str) -> Script {
     let calls = [Spec::new().file("k.cu").archs("80-real,120-real").compile_fatbin("k")];
-    let mut script = Script::new(calls).with_jobs(12).with_headers(Headers::None);
+    // Enough jobs for both runs of ptxas to have as many threads as one may.
+    let mut script = Script::new(calls).with_jobs(32).with_headers(Headers::None);
     script.cuda = cuda;
     script.write("k.cu", format!("{source}\n__device__ char padding[] = {{{}}};\n", "111,".repeat(25_000)));
     script
@@ -35,7 +36,9 @@ fn with_large_ptx(cuda: Cuda, source: &str) -> Script {
 /// Builds, and counts the runs of ptxas that had threads.
 fn runs_on_threads(script: &Script, setting: &str) -> usize {
     let strace = ["strace", "-f", "--seccomp-bpf", "-e", "trace=execve", "-o", "../trace"];
-    script.invoke_under(&strace).env(THREADS, setting).env("CUDA_BUILD_PATHS", "absolute").ok();
+    let mut build = script.invoke_under(&strace);
+    // A step waits only briefly for a jobserver's tokens, so with one the count would depend on the load.
+    build.env_remove("CARGO_MAKEFLAGS").env(THREADS, setting).env("CUDA_BUILD_PATHS", "absolute").ok();
     let trace = read(&script.outside("trace"));
     trace.lines().filter(|line| line.contains("--split-compile") && !line.contains("ENOENT")).count()
 }

@@ -130,6 +130,19 @@ fn the_jobserver_and_the_limit_both_hold_and_every_token_goes_back() {
 }
 
 #[test]
+fn a_steps_threads_are_the_jobservers_tokens_and_go_back() {
+    let (client, got) = (Client::new(2).unwrap(), Arc::new(AtomicUsize::new(0)));
+    let (scheduler, seen) = (Scheduler::new(8, Some(client.clone()), || None), Arc::clone(&got));
+    order(&scheduler, independent(1), move |_, allowance| {
+        // On a busy machine a token can come later than one call waits.
+        seen.store((0..200).map(|_| allowance.threads(16)).find(|&threads| threads >= 3).unwrap_or(0), SeqCst);
+        done()
+    });
+    drop(scheduler);
+    assert_eq!((got.load(SeqCst), client.available().unwrap()), (3, 2));
+}
+
+#[test]
 fn a_step_gets_only_the_threads_that_no_step_wants() {
     let threads_of_first = |others: usize| {
         let (got, all_run) = (Arc::new(AtomicUsize::new(0)), Barrier::new((1 + others).min(4)));
