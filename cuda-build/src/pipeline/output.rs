@@ -1,6 +1,7 @@
 //! The public ways to run a build, or to ask about one.
 
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use super::{Pipeline, choose};
 use crate::cargo::CargoVariables;
@@ -11,6 +12,7 @@ use crate::toolkit::Toolkit;
 use crate::watch::Watch;
 use cuda_build_toolkit::Error;
 use cuda_build_toolkit::arch::{Arch, Archs};
+use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::usage::Kernel;
 use cuda_build_toolkit::{Env, gpu};
 
@@ -145,6 +147,9 @@ impl Build {
     #[track_caller]
     fn run_or_exit(&self, name: &str, product: Product) -> Output {
         self.run(name, product, false).unwrap_or_else(|error| {
+            // Shutting down cancels the builds of other threads, which must not report that as an error of their own.
+            static EXITING: Mutex<()> = Mutex::new(());
+            let _until_exit = lock(&EXITING);
             eprintln!("error: {error}");
             crate::engine::shut_down();
             std::process::exit(1)
