@@ -81,14 +81,20 @@ impl Arithmetic {
             Some(place(plain(precision), lanes * rate, lanes * 2.0 * positive(launch, peak)?))
         };
         let half = if launch.is_bf16 { Precision::Bf16 } else { Precision::Fp16 };
+        let tensor = tensor_use(&launch.tensor).map(|(pipe, rate, peak)| place(pipe, rate, peak));
+        let fp64 = float(Precision::Fp64, 1.0, [Fp64Adds, Fp64Muls, Fp64Fmas, Fp64PeakFmas]);
+        let fp32 = float(Precision::Fp32, 1.0, [Fp32Adds, Fp32Muls, Fp32Fmas, Fp32PeakFmas]);
+        let has_floats = [tensor, fp64, fp32].iter().flatten().any(|used| used.rate > 0.0);
         let integers = launch.get(Integers).zip(positive(launch, PeakIntegers));
+        let integers = integers.map(|(rate, peak)| place(plain(Precision::Int32), rate, peak));
         // The compiler loads constants with half-precision instructions, so those get no more weight than integers.
         let places = [
-            (1.0, integers.map(|(rate, peak)| place(plain(Precision::Int32), rate, peak))),
+            // With 64-bit indexes, even saxpy has 18 integer instructions for each FMA.
+            (1.0, integers.filter(|used| !has_floats || used.is_the_limit(launch))),
             (1.0, float(half, 2.0, [HalfAdds, HalfMuls, HalfFmas, HalfPeakFmas])),
-            (FLOAT_WEIGHT, tensor_use(&launch.tensor).map(|(pipe, rate, peak)| place(pipe, rate, peak))),
-            (FLOAT_WEIGHT, float(Precision::Fp64, 1.0, [Fp64Adds, Fp64Muls, Fp64Fmas, Fp64PeakFmas])),
-            (FLOAT_WEIGHT, float(Precision::Fp32, 1.0, [Fp32Adds, Fp32Muls, Fp32Fmas, Fp32PeakFmas])),
+            (FLOAT_WEIGHT, tensor),
+            (FLOAT_WEIGHT, fp64),
+            (FLOAT_WEIGHT, fp32),
         ];
         let weighed = places.into_iter().filter_map(|(weight, place)| Some((weight * place?.percent(), place?)));
         weighed.max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, place)| place)
@@ -96,6 +102,13 @@ impl Arithmetic {
 
     pub fn percent(self) -> f64 {
         self.rate * 100.0 / self.peak
+    }
+
+    /// Whether the SMs are busier than the memory, and this pipe may be why.
+    pub fn is_the_limit(self, launch: &Launch) -> bool {
+        let throughputs = launch.get(Metric::SmPercent).zip(launch.get(Metric::MemoryPercent));
+        // Two pipes share the integer peak, and either can be full alone.
+        throughputs.is_some_and(|(sm, memory)| sm > memory && self.percent() >= sm * 0.45)
     }
 }
 
@@ -167,6 +180,25 @@ mod tests {
             tensor_use(&counters).map(|(pipe, _, peak)| (pipe.sparse, peak))
         };
         assert_eq!((peak(0.0), peak(900.0)), (Some((false, 1000.0)), Some((true, 2000.0))));
+    }
+
+    /// The figures are an H100's.
+    #[test]
+    fn a_kernel_with_floats_has_an_integer_roof_only_if_integers_limit_it() {
+        use Metric::*;
+        let precision = |[sm, memory, integers, muls, fmas]: [f64; 5]| {
+            let peaks = [(SmHertz, 1.7e9), (PeakIntegers, 16_896.0), (Fp32PeakFmas, 16_896.0)];
+            let work = [(Integers, integers), (Fp32Adds, 0.0), (Fp32Muls, muls), (Fp32Fmas, fmas)];
+            let values = peaks.into_iter().chain(work).chain([(SmPercent, sm), (MemoryPercent, memory)]).collect();
+            Arithmetic::of(&Launch { values, ..Launch::default() }).unwrap().pipe.precision
+        };
+        let grid_stride_saxpy = [25.64, 79.08, 2163.96, 0.0, 120.22];
+        let sum_of_ints = [28.41, 78.16, 599.0, 0.0, 0.0];
+        let hash_to_a_float = [93.6, 11.06, 11_921.63, 60.82, 0.0];
+        assert_eq!(
+            [grid_stride_saxpy, sum_of_ints, hash_to_a_float].map(precision),
+            [Precision::Fp32, Precision::Int32, Precision::Int32]
+        );
     }
 
     #[test]

@@ -195,8 +195,7 @@ fn busiest(launch: &Launch) -> Option<(Unit, f64)> {
         let parts = [(Metric::DramPercent, Unit::Dram), (Metric::L1Percent, Unit::L1)];
         parts.into_iter().find(|&(part, _)| explains(part, memory)).map_or(Unit::L2, |(_, unit)| unit)
     } else {
-        // Two pipes share the integer peak, and either can be full alone.
-        let plain = Arithmetic::of(launch).filter(|used| !used.pipe.tensor && used.percent() >= sm * 0.45);
+        let plain = Arithmetic::of(launch).filter(|used| !used.pipe.tensor && used.is_the_limit(launch));
         match plain.map(|used| used.pipe.precision) {
             _ if explains(Metric::LoadStorePercent, sm) => Unit::L1,
             // Some GPUs run half of these on the tensor pipe, which then looks full.
