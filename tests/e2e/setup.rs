@@ -39,6 +39,12 @@ fn setup_survives_being_killed_and_run_twice_at_once() {
     let both = format!("{}{}", built.says("1 kernel").stderr, String::from_utf8_lossy(&other.stderr));
     assert!(other.status.success() && both.matches("NVIDIA's licence").count() == 1, "{both}");
     in_home("doctor --no-build").ok().says("chosen by `cargo cuda setup`");
+
+    let root = in_home("setup --message-format=json").ok().messages("toolkit")[0]["root"].as_str().unwrap().to_owned();
+    let modified = || std::fs::metadata(&root).unwrap().modified().unwrap();
+    let before = modified();
+    in_home("setup").ok().never_says("Installing");
+    assert_eq!(modified(), before);
 }
 
 #[test]

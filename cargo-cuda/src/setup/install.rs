@@ -86,7 +86,9 @@ pub fn install(request: &Request, env: &Env) -> Result<Toolkit> {
     let root =
         managed.root_of(&name).ok_or_else(|| Failure::unavailable(format!("{} has no nvcc", folder.display())))?;
     let toolkit = Toolkit::find_in(&[("CUDA_PATH", root)].into_iter().collect())?;
-    files::write(&record_path, &serde_json::to_vec(&Record { version: 1, parts }).unwrap_or_default())?;
+    // Left alone if nothing was added: a build that is running would take a new time of the folder for a change.
+    let record = serde_json::to_vec(&Record { version: 1, parts }).unwrap_or_default();
+    cuda_build_toolkit::files::write(&record_path, &record)?;
     managed.set_current(&name)?;
     release::warn_of_older_gpus(&toolkit);
     Ok(toolkit)
