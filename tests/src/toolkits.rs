@@ -21,6 +21,13 @@ pub fn toolkits_home() -> PathBuf {
     Managed::from_env(&Env::current()).expect("a data folder").folder().with_file_name("tests")
 }
 
+/// conda would make hard links into its cache. Another test that installs or removes the same package would then change
+/// the files' ctime, which a running build takes for a change of its toolkit.
+const COPIES: [(&str, &str); 2] = [("CONDA_ALWAYS_COPY", "true"), ("MAMBA_ALWAYS_COPY", "true")];
+
+/// The standard release always has the parts that any but a slow test needs, so that it does not grow under a build.
+const STANDARD: (&str, &[&str]) = ("13.2", &["nvrtc"]);
+
 fn conda() -> PathBuf {
     crate::program(&["micromamba", "mamba", "conda"])
 }
@@ -31,17 +38,17 @@ impl Cuda {
         // A build runs nvcc by its real path, which line information shows, so plain nvcc must be run by it too.
         let real = |root| std::fs::canonicalize(root).expect("CUDA_TESTS_TOOLKIT must name a toolkit's folder");
         let named = std::env::var_os("CUDA_TESTS_TOOLKIT").map(|root| Self { root: real(root) });
-        named.unwrap_or_else(|| Self::set_up(&["--version", "13.2"]))
+        named.unwrap_or_else(|| Self::set_up(&[], STANDARD.0, &[]))
     }
 
     /// A release from conda-forge, with the parts that `setup --with` names.
     pub fn conda(version: &str, parts: &[&str]) -> Self {
-        Self::with_parts("conda", version, parts)
+        Self::set_up(&["--from", "conda"], version, parts)
     }
 
     /// A release from NVIDIA's wheels.
     pub fn wheels(version: &str, parts: &[&str]) -> Self {
-        Self::with_parts("wheels", version, parts)
+        Self::set_up(&["--from", "wheels"], version, parts)
     }
 
     /// conda's 12.9 and 13.2, and the wheels' 13.5.
@@ -49,18 +56,17 @@ impl Cuda {
         [Self::conda("12.9", &[]), Self::conda("13.2", &[]), Self::wheels("13.5", &[])]
     }
 
-    fn with_parts(source: &str, version: &str, parts: &[&str]) -> Self {
-        let with = parts.iter().flat_map(|part| ["--with", part]);
-        Self::set_up(&["--from", source, "--version", version].into_iter().chain(with).collect::<Vec<_>>())
-    }
-
-    fn set_up(arguments: &[&str]) -> Self {
+    fn set_up(flags: &[&str], version: &str, parts: &[&str]) -> Self {
         static KNOWN: Mutex<BTreeMap<String, Cuda>> = Mutex::new(BTreeMap::new());
+        let always = if version == STANDARD.0 { STANDARD.1 } else { &[] };
+        let with = always.iter().chain(parts).flat_map(|part| ["--with", part]);
+        let arguments = Vec::from_iter(flags.iter().copied().chain(["--version", version]).chain(with));
         let install = || {
             let ran = cargo_cuda()
                 .env("CARGO_CUDA_HOME", toolkits_home())
+                .envs(COPIES)
                 .args(["setup", "--message-format=json"])
-                .args(arguments)
+                .args(&arguments)
                 .ok();
             Self { root: ran.messages("toolkit")[0]["root"].as_str().unwrap().into() }
         };
@@ -108,7 +114,7 @@ pub fn conda_package(name: &str, packages: &[&str]) -> PathBuf {
     if std::fs::read_to_string(&done).ok().as_ref() != Some(&wanted) {
         let _ = std::fs::remove_dir_all(&prefix);
         let flags = ["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"];
-        Command::new(program).args(flags).arg(&prefix).args(packages).ok();
+        Command::new(program).envs(COPIES).args(flags).arg(&prefix).args(packages).ok();
         std::fs::write(done, wanted).unwrap();
     }
     prefix
