@@ -83,7 +83,7 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
     adjust(&mut command);
     let (mut foreign, started) = (Foreign::new(selection, &environment, &mut command), SystemTime::now());
     let (messages, mut cleaned) = (Messages::new(selection), Vec::new());
-    let Attempt { succeeded, mut built, held, is_too_large, .. } = loop {
+    let Attempt { succeeded, mut built, mut held, is_too_large, .. } = loop {
         let attempt = run_once(&mut command, &messages, started)?;
         // Stale code can be what made a build fail, so a failed one is examined too.
         let stale = foreign.examine(&attempt.runs, &attempt.built.scripts)?;
@@ -96,6 +96,10 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
         foreign.clean(&stale, subcommand, &command)?;
         cleaned.extend(stale.into_iter().map(|stale| stale.package_id));
     };
+    match succeeded && messages.is_repeated() {
+        true => held.leave_warnings_to_cargo(),
+        false => messages.show_held_warnings(),
+    }
     let own = built.scripts.iter().map(|script| (&script.package_id, script.compiler_messages()));
     held.release(&messages, own.chain(foreign.compiler_messages()).collect(), &built.scripts);
     let result = match (succeeded, built.scripts.iter().find_map(Script::placeholders)) {

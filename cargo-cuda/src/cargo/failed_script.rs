@@ -73,7 +73,10 @@ impl Account {
         let (package, errors) = (&self.package, count(errors, "previous error"));
         let mut summary =
             vec![format!("{BAD}error{BAD:#}: could not compile `{package}` (build script) due to {errors}")];
-        for line in diagnostics::parse(&self.stderr()).1.iter().map(|line| line.trim()) {
+        // cuda-build's own headline adds nothing if it names only the file that the error is in.
+        let headline = last.location.as_ref().map(|place| format!("error: could not compile {}", place.path.display()));
+        let others = diagnostics::parse(&self.stderr()).1;
+        for line in others.iter().map(|line| line.trim()).filter(|line| Some(*line) != headline.as_deref()) {
             match line.strip_prefix("help: ") {
                 Some(help) => last.children.push(Diagnostic::new(Level::Help, help)),
                 None => summary.push(format!("  {}", ui::plain(line.strip_prefix("error: ").unwrap_or(line)))),

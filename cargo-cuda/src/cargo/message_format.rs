@@ -28,12 +28,14 @@ pub struct Reporting {
     timings: bool,
     /// Whether rustc's messages also go to stderr when they are JSON.
     pub(super) has_readable_log: bool,
+    /// Whether another run of Cargo follows a build that succeeds, and prints its warnings.
+    pub(super) is_repeated: bool,
 }
 
 impl Reporting {
     /// `timings` asks for Cargo's own page.
     pub fn new(format: &MessageFormat, timings: bool) -> Result<Self> {
-        let reporting = Self { words: format.message_format.clone(), timings, has_readable_log: false };
+        let reporting = Self { words: format.message_format.clone(), timings, ..Self::default() };
         if reporting.words.len() > 1 && (reporting.has(Word::Human) || reporting.has(Word::Short)) {
             return Err(Failure::bad_input("`--message-format` names two kinds of format")
                 .help("give `human`, or `short`, or any of the `json` ones"));
@@ -43,6 +45,10 @@ impl Reporting {
 
     pub fn with_readable_log(self) -> Self {
         Self { has_readable_log: true, ..self }
+    }
+
+    pub fn repeated(self, is_repeated: bool) -> Self {
+        Self { is_repeated, ..self }
     }
 
     fn has(&self, word: Word) -> bool {
@@ -58,6 +64,11 @@ impl Reporting {
         self.is_json() && !self.has(Word::JsonRenderDiagnostics)
     }
 
+    /// Whether Cargo leaves it to us to print rustc's messages, so that warnings can be kept back.
+    pub(super) fn holds_rustcs_warnings(&self) -> bool {
+        self.is_repeated && !self.is_json()
+    }
+
     pub(super) fn is_short(&self) -> bool {
         self.has(Word::Short) || self.has(Word::JsonDiagnosticShort)
     }
@@ -68,11 +79,12 @@ impl Reporting {
 
     /// Cargo always prints JSON, since that is how we learn what it made.
     pub(super) fn cargo_flags(&self) -> impl Iterator<Item = &'static str> {
+        let is_rendered_by_cargo = !self.has_json_diagnostics() && !self.holds_rustcs_warnings();
         let flags = [
-            (self.has_json_diagnostics(), "--message-format=json"),
-            (!self.has_json_diagnostics(), "--message-format=json-render-diagnostics"),
+            (!is_rendered_by_cargo, "--message-format=json"),
+            (is_rendered_by_cargo, "--message-format=json-render-diagnostics"),
             (self.is_short(), "--message-format=json-diagnostic-short"),
-            (self.is_ansi(), "--message-format=json-diagnostic-rendered-ansi"),
+            (self.is_ansi() || self.holds_rustcs_warnings(), "--message-format=json-diagnostic-rendered-ansi"),
             (self.timings, "--timings"),
         ];
         flags.into_iter().filter_map(|(is_on, flag)| is_on.then_some(flag))

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::{Mutex, OnceLock};
 
+use cargo_metadata::diagnostic::DiagnosticLevel;
 use cargo_metadata::{Artifact, Message};
 use cuda_build_toolkit::sync::lock;
 use serde_json::json;
@@ -20,11 +21,19 @@ pub struct Messages<'a> {
     scripts: Mutex<Vec<Artifact>>,
     /// The lines that have been passed on.
     printed: Mutex<HashSet<String>>,
+    /// rustc's warnings that are printed only if the build fails.
+    held: Mutex<Vec<String>>,
 }
 
 impl<'a> Messages<'a> {
     pub fn new(selection: &'a Selection) -> Self {
-        Self { selection, workspace: OnceLock::new(), scripts: Mutex::default(), printed: Mutex::default() }
+        let (scripts, printed, held) = Default::default();
+        Self { selection, workspace: OnceLock::new(), scripts, printed, held }
+    }
+
+    /// Whether another run of Cargo prints the warnings, if this build succeeds.
+    pub fn is_repeated(&self) -> bool {
+        self.selection.reporting.is_repeated
     }
 
     /// Reads a line of Cargo's stdout, and passes it on if JSON was asked for.
@@ -32,6 +41,19 @@ impl<'a> Messages<'a> {
         let (message, reporting) = (serde_json::from_str(&line).ok()?, &self.selection.reporting);
         match &message {
             Message::CompilerArtifact(it) if it.target.is_custom_build() => lock(&self.scripts).push(it.clone()),
+            Message::CompilerMessage(it) if reporting.holds_rustcs_warnings() => {
+                // Cargo sends a message for each target that has it.
+                let is_new = |text: &&String| lock(&self.printed).insert((*text).clone());
+                let text =
+                    it.message.rendered.iter().filter(is_new).map(|text| text.strip_suffix('\n').unwrap_or(text));
+                match it.message.level {
+                    DiagnosticLevel::Warning => lock(&self.held).extend(text.map(str::to_owned)),
+                    _ => {
+                        self.show_held_warnings();
+                        text.for_each(ui::err);
+                    }
+                }
+            }
             // It must follow our own messages.
             Message::BuildFinished(_) => return None,
             _ => {}
@@ -43,6 +65,10 @@ impl<'a> Messages<'a> {
             }
         }
         Some(message)
+    }
+
+    pub fn show_held_warnings(&self) {
+        lock(&self.held).drain(..).for_each(ui::err);
     }
 
     pub fn script(&self, is_meant: impl Fn(&Artifact) -> bool) -> Option<Artifact> {

@@ -41,6 +41,8 @@ pub struct Held {
     ending: Vec<String>,
     /// The errors of each script that failed, which people have been shown.
     errors: Vec<(Artifact, Vec<Diagnostic>)>,
+    /// Whether the next run of Cargo shows what the scripts printed as warnings.
+    is_left_to_cargo: bool,
 }
 
 impl Held {
@@ -59,14 +61,19 @@ impl Held {
                 compiling.extend(rest.split(' ').next().map(str::to_owned));
             }
             let must_wait = |warning: &Warning| {
-                (!compiling.contains(&warning.package) && ui::common().verbose == 0)
+                messages.is_repeated()
+                    || (!compiling.contains(&warning.package) && ui::common().verbose == 0)
                     || diagnostics::is_from_a_compiler(&warning.text)
                     || held.warnings.iter().any(|earlier| earlier.package == warning.package)
             };
+            // rustc's errors then come by way of stdout, and their count must not overtake them.
+            let is_late = messages.is_repeated() && text.starts_with("error: could not compile `");
             match Warning::parse(&line, &text).filter(must_wait) {
                 Some(warning) => held.warnings.push(warning),
                 None if account.is_some() => {}
-                None if text.starts_with("    Finished ") || !held.ending.is_empty() => held.ending.push(line),
+                None if text.starts_with("    Finished ") || is_late || !held.ending.is_empty() => {
+                    held.ending.push(line)
+                }
                 None => ui::err(line),
             }
         }
@@ -97,6 +104,11 @@ impl Held {
         }
     }
 
+    pub fn leave_warnings_to_cargo(&mut self) {
+        self.warnings.clear();
+        self.is_left_to_cargo = true;
+    }
+
     /// Prints the compilers' messages, which `printed` has by package. Of the scripts' other warnings it prints those
     /// that are new, or that come from a script which does not use cuda-build.
     pub fn release(mut self, messages: &Messages<'_>, printed: Vec<(&PackageId, Vec<String>)>, scripts: &[Script]) {
@@ -111,7 +123,10 @@ impl Held {
             let Some(script) = messages.script(|script| script.package_id == *package) else { continue };
             let text = text.join("\n");
             let (diagnostics, others) = diagnostics::parse(&text);
-            messages.show(&script, &diagnostics);
+            // A script that calls nvcc itself may keep its warnings from Cargo.
+            if !self.is_left_to_cargo || !scripts.iter().any(|own| own.package_id == *package) {
+                messages.show(&script, &diagnostics);
+            }
             messages.emit(&script, &diagnostics);
             let shown: HashSet<&str> = text.lines().filter(|line| !others.iter().any(|other| other == line)).collect();
             self.warnings.retain(|warning| {

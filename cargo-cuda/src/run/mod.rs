@@ -70,7 +70,8 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
 pub fn test(args: &TestArgs) -> Result<Exit> {
     args.selection.metadata()?;
     // The tests are built first, so that nothing stale or lacking an architecture is run.
-    let to_build = Selection { lib: args.selection.lib || args.doc, ..args.reports.add_to(&args.selection)? };
+    let mut to_build = Selection { lib: args.selection.lib || args.doc, ..args.reports.add_to(&args.selection)? };
+    to_build.reporting = to_build.reporting.repeated(!args.no_run);
     cargo::run_build("test", &to_build, |cargo| _ = cargo.arg("--no-run"))?;
     if args.no_run {
         return Ok(Exit::Clean);

@@ -1,6 +1,6 @@
 //! The real compilers' errors and warnings, for people and as JSON.
 
-use cuda_tests::{Headers, Project, Run};
+use cuda_tests::{Headers, Project, Ran, Run};
 
 use super::{BAD, GOOD, diagnostics, places, printing_ptx};
 
@@ -15,7 +15,8 @@ fn an_error_reads_like_rustcs_and_comes_once() {
     let ran = project.write("cuda/k.cu", BAD).check("").exits(101);
     let expected = "error: identifier \"missing\" is undefined\n --> cuda/k.cu:2:12\n  |\n2 |     *out = missing;\n  |            ^^^^^^^\n";
     ran.says(expected).says("could not compile `demo` (build script) due to 1 previous error").never_says("rerun-if");
-    assert_eq!((ran.stderr.matches("is undefined").count(), &ran.stdout[..]), (1, ""));
+    let times = ["is undefined", "could not compile"].map(|text| ran.stderr.matches(text).count());
+    assert_eq!((times, &ran.stdout[..]), ([1, 1], ""));
     project.check("--message-format=short").exits(101).says("cuda/k.cu:2:12: error: identifier").never_says("^^^");
 
     for mut command in [project.check("--message-format=json"), project.cargo_cuda("build --message-format=json")] {
@@ -120,6 +121,26 @@ fn an_error_of_cuda_builds_own_comes_without_cargos_account() {
     assert!(first.starts_with("error: CUDA_PATH=") && first.contains("has no bin/nvcc"), "{}", ran.stderr);
     ran.says("could not compile `demo` (build script)").never_says("--- stdout");
     build("build -v").says("--- stdout");
+}
+
+#[test]
+fn test_shows_each_message_once_though_cargo_runs_twice() {
+    let project = printing_ptx();
+    project.write("cuda/k.cu", "__global__ void k(int* p) { int idle; *p = 1; }");
+    project.write("src/main.rs", "fn main() { let unused = 1; }");
+    let (of_nvcc, of_rustc) = ("\"idle\" was declared", "unused variable: `unused`");
+    let comes_once = |ran: Ran, texts: &[&str]| {
+        texts.iter().for_each(|text| assert_eq!(ran.stderr.matches(text).count(), 1, "{text} in {}", ran.stderr));
+        ran
+    };
+    for arguments in ["test", "test", "test --no-run -v"] {
+        comes_once(project.cargo_cuda(arguments).ok(), &[of_nvcc, of_rustc, "for 80-virtual"]);
+    }
+
+    project.write("src/main.rs", "fn main() { let unused = 1; } #[test] fn t() { let a = 1; a = 2; }");
+    let (error, count) = ("cannot assign twice to immutable variable `a`", "error: could not compile `demo`");
+    let ran = comes_once(project.cargo_cuda("test").exits(101), &[of_nvcc, of_rustc, error, count]);
+    assert!(ran.stderr.find(error) < ran.stderr.find(count), "{}", ran.stderr);
 }
 
 #[test]
