@@ -66,8 +66,11 @@ pub fn run() -> Result<Exit> {
     let arguments = std::env::args_os().enumerate().filter(|(index, argument)| *index != 1 || argument != "cuda");
     let matches = Cli::command().get_matches_from(arguments.map(|(_, argument)| argument));
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-    project::init(matches.subcommand().map_or(&matches, |(_, flags)| flags));
-    ui::init(cli.common, project::config().text(&["term", "color"]).as_deref());
+    let flags = matches.subcommand().map_or(&matches, |(_, flags)| flags);
+    project::init(flags);
+    let mut formats = flags.try_get_raw("message_format").ok().flatten().into_iter().flatten();
+    let is_json = formats.any(|format| format.to_string_lossy().to_lowercase().starts_with("json"));
+    ui::init(ui::Common { is_json, ..cli.common }, project::config().text(&["term", "color"]).as_deref());
     match cli.verb {
         Verb::New(args) => new::run(&args),
         Verb::Build(args) => build::run(&args),

@@ -13,6 +13,7 @@ mod device_code;
 mod diagnostics;
 mod failure;
 mod files;
+mod freshness;
 mod launcher;
 mod nvidia;
 mod process;

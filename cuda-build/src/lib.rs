@@ -27,10 +27,13 @@ extern crate cuda_build_toolkit;
 
 #[cfg(feature = "bindings")]
 mod bindings;
+#[doc(hidden)]
+pub mod calls;
 mod cargo;
 mod directive;
 mod engine;
 mod link;
+mod link_folder;
 pub mod manifest;
 mod pipeline;
 mod plan;

@@ -19,6 +19,9 @@ pub const ANNOUNCEMENT: &str = "CUDA_BUILD_MANIFEST";
 /// checks its sources, so no placeholder gets anywhere else, whoever inherits the variable.
 pub const CHECK_VARIABLE: &str = "CARGO_CUDA_CHECK";
 
+/// In a library, this and a tag follow the name of each inline function and template instance that stands beside kernels.
+pub const PRIVATE_MARK: &str = ".private_";
+
 /// Every placeholder file holds this text, and on Linux so does every program that links a skipped build.
 pub const PLACEHOLDER_MARK: &str = "cuda-build placeholder:";
 
@@ -112,7 +115,7 @@ record! {
         /// Why it is not cached whole, and the script runs on every build.
         pub not_cached: Option<String>,
         /// The plain nvcc call that gives the same output. The first release did not record it.
-        pub call: Option<CallRecord>,
+        pub call: Option<PlainCall>,
         /// What ptxas took over each kernel when it last ran. Only a source that was compiled has it.
         pub kernel_times: Option<Vec<KernelTime>>,
     }
@@ -121,7 +124,7 @@ record! {
 record! {
     /// One call of the build's nvcc.
     #[derive(Clone, Debug)]
-    pub struct CallRecord {
+    pub struct PlainCall {
         /// Its arguments, without `inputs` and `-o`.
         pub arguments: Vec<String>,
         /// The objects and libraries of a device link, or a cubin or PTX file; empty for any other source.

@@ -9,6 +9,7 @@ mod disassembly;
 mod edits;
 mod floor;
 mod launcher;
+mod no_op;
 mod peers;
 mod split;
 mod workload;
@@ -33,6 +34,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("scale", scale),
     ("matrix", matrix),
     ("launcher", launcher::run),
+    ("no-op", no_op::run),
     ("disassembly", disassembly::run),
 ];
 

@@ -5,6 +5,7 @@ mod check;
 mod cross;
 mod debug;
 mod device_code;
+mod freshness;
 mod launcher;
 mod library;
 mod manifests;

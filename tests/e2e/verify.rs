@@ -23,6 +23,13 @@ fn differences(ran: &Ran) -> Vec<String> {
     all
 }
 
+/// Leaves the script as an earlier cuda-build would, with no records by which the build could be found stale.
+fn drop_records(project: &Project) {
+    let out_dir =
+        project.builds(&[])[0].files[0].ancestors().find(|folder| folder.ends_with("out")).unwrap().to_owned();
+    fs::remove_file(cuda_build::calls::folder(&out_dir).join("started")).unwrap();
+}
+
 /// Replaces the only place in `data` that holds `from`.
 fn patched(data: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
     let places: Vec<_> = (0..data.len()).filter(|&at| data[at..].starts_with(from)).collect();
@@ -40,6 +47,7 @@ fn headers_that_were_swapped_for_older_ones_are_found_out() {
     );
     project.cargo_cuda("build --verify").ok().says("2 files the same as from plain nvcc, 0 different");
 
+    drop_records(&project);
     fs::rename(project.path("include"), project.path("first")).unwrap();
     fs::rename(project.path("other"), project.path("include")).unwrap();
     // Line tables hold the source's time, which must not count as a difference.
@@ -86,7 +94,11 @@ fn the_members_of_a_library_and_its_device_link_are_compared() {
 fn what_cannot_be_compared_is_no_pass() {
     let project = project(Headers::None, &[Spec::new().file("k.cu").archs("80").compile_ptx("k")]);
     let build = project.write("k.cu", "extern \"C\" __global__ void k(int* p) { *p = 1234; }\n").build(&[]);
-    fs::write(&build.files[0], patched(&fs::read(&build.files[0]).unwrap(), b"1234", b"1235")).unwrap();
+    let damage = || fs::write(&build.files[0], patched(&fs::read(&build.files[0]).unwrap(), b"1234", b"1235")).unwrap();
+    damage();
+    project.cargo_cuda("build --verify").ok().says("k.ptx is missing or changed");
+    damage();
+    drop_records(&project);
     project.cargo_cuda("build --verify").exits(1).says("kernel k (compute_80)");
 
     let path = Manifest::path(build.files[0].ancestors().nth(2).unwrap());
@@ -107,6 +119,7 @@ fn lto_ir_is_checked_through_its_link() {
     project.cuda = Cuda::conda("13.2", &[]);
     let source = "__global__ void k(int* p) { *p = 1; }\n";
     project.write("cuda/k.cu", source).cargo_cuda("build --verify").ok().says("2 files the same");
+    drop_records(&project);
     project.write("cuda/k.cu", source.replace('1', "2"));
     File::open(project.path("cuda/k.cu"))
         .unwrap()

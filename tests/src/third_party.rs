@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use crate::{Run, clean_command, lasting_dir};
+use crate::{Cuda, Project, Run, clean_command, lasting_dir};
 
 /// The unpacked source of a crate from the registry. It must not be changed.
 pub fn crate_source(name: &str, version: &str) -> PathBuf {
@@ -29,4 +29,23 @@ pub fn candle() -> PathBuf {
 /// boojum-cuda, by Matter Labs (MIT OR Apache-2.0).
 pub fn boojum() -> PathBuf {
     crate_source("boojum-cuda", "0.156.2")
+}
+
+/// A program that depends on `dependency`, and has no script.
+pub fn user_of(name: &str, dependency: &str) -> Project {
+    let mut project = Project::new("");
+    (project.target, project.cache) = (lasting_dir(&format!("published-{name}")), lasting_dir("cache"));
+    std::fs::remove_file(project.path("Cargo.lock")).unwrap();
+    let manifest = "[package]\nname = \"demo\"\nedition = \"2021\"\n[workspace]\n[dependencies]\n";
+    project.write("Cargo.toml", format!("{manifest}{dependency}\n"));
+    project
+}
+
+/// A program that depends on candle-core with CUDA, and a toolkit with the libraries that it needs.
+pub fn candle_user() -> Project {
+    let mut project = user_of("candle", r#"candle-core = { version = "=0.11.1", features = ["cuda"] }"#);
+    if std::env::var_os("CUDA_TESTS_TOOLKIT").is_none() {
+        project.cuda = Cuda::conda("13.2", &["cublas", "curand", "nvrtc"]);
+    }
+    project
 }

@@ -5,8 +5,9 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
+use cuda_build::manifest::PRIVATE_MARK;
 use object::LittleEndian as LE;
-use object::elf::{SHF_ALLOC, SHT_GROUP, SHT_RELA, SHT_STRTAB, SHT_SYMTAB, STB_LOCAL, STT_FUNC};
+use object::elf::{SHF_ALLOC, SHT_GROUP, SHT_RELA, SHT_STRTAB, SHT_SYMTAB, STB_LOCAL, STB_WEAK, STT_FUNC};
 use object::read::elf::{FileHeader, SectionHeader, Sym};
 use sha2::{Digest, Sha256};
 
@@ -97,7 +98,12 @@ impl Hashes {
             let home = table.symbol_section(LE, symbol, index)?.map(|home| home.0);
             let section = home.and_then(|home| elf.sections.get(home)).map_or(&[][..], |section| section.name);
             let name = Some(table.symbol_name(LE, symbol)?).filter(|name| !name.is_empty()).unwrap_or(section);
+            // A library gives its instances names of its own, and keeps each plain name as a symbol of no size.
+            let name = without_mark(name);
             names.push(name);
+            if symbol.st_size(LE) == 0 && symbol.st_bind() == STB_WEAK && home.is_some() {
+                continue;
+            }
             let (start, size) = (symbol.st_value(LE), symbol.st_size(LE));
             let linkage = [symbol.st_bind().0, symbol.st_type().0, symbol.st_other().0];
             let kind = if symbol.st_type() == STT_FUNC { PartKind::Function } else { PartKind::Data };
@@ -183,6 +189,10 @@ impl Hashes {
             }
         }
     }
+}
+
+fn without_mark(name: &[u8]) -> &[u8] {
+    &name[..memchr::memmem::find(name, PRIVATE_MARK.as_bytes()).unwrap_or(name.len())]
 }
 
 /// By section, in order. Symbols go by name, since their numbers depend on the debug information.

@@ -25,6 +25,7 @@ pub mod samples;
 mod sizes;
 mod spill_lines;
 mod strip;
+mod symbols;
 #[cfg(test)]
 mod tests;
 
@@ -43,3 +44,4 @@ pub use ptx::Ptx;
 pub use rewrite::{Edit, rewrite};
 pub use sizes::{ImageSize, Size};
 pub use spill_lines::SpillLine;
+pub use symbols::{Binding, defined_symbols};

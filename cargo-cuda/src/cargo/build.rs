@@ -2,19 +2,21 @@
 
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use cargo_metadata::{BuildScript, Message, TargetKind};
-use cuda_build::manifest::BuildRecord;
 use cuda_build_toolkit::TOO_MUCH_CODE;
 
+use super::built::Built;
 use super::environment::Environment;
-use super::foreign::Foreign;
+use super::foreign::{Foreign, warn_once};
 use super::messages::Messages;
+use super::mixed_link;
 use super::progress::ProgressWatcher;
 use super::script::Script;
 use super::selection::Selection;
+use super::stale::{Rounds, Scripts};
 use super::stderr::Held;
 use crate::failure::{Exit, Failure, Result};
 use crate::launcher::log::{Entry, Log};
@@ -22,43 +24,6 @@ use crate::{process, ui};
 
 /// The hidden verb under which Cargo calls us back as its runner.
 pub const RUNNER_VERB: &str = "__runner";
-
-pub type Artifact = cargo_metadata::Artifact;
-
-/// The result of a successful build.
-#[derive(Debug, Default)]
-pub struct Built {
-    /// Every artifact but the build scripts, dependencies included, in the order that Cargo finished them.
-    pub artifacts: Vec<Artifact>,
-    /// Every build script that used cuda-build or the launcher, whether it ran now or earlier.
-    pub scripts: Vec<Script>,
-    /// The native library folders that any build script named.
-    pub link_dirs: Vec<PathBuf>,
-}
-
-impl Built {
-    /// The binaries, examples, tests and benchmarks.
-    pub fn executables(&self) -> impl Iterator<Item = &Artifact> {
-        self.artifacts.iter().filter(|artifact| artifact.executable.is_some())
-    }
-
-    pub fn builds(&self) -> impl Iterator<Item = (&Script, &BuildRecord)> {
-        self.scripts.iter().flat_map(|script| script.builds.iter().map(move |build| (script, build)))
-    }
-
-    /// What was built, and the manifests and main sources that it was built from. No output may replace these.
-    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
-        let of_cargo = self.artifacts.iter().flat_map(artifact_files);
-        let of_scripts = self
-            .builds()
-            .flat_map(|(_, build)| build.files.iter().chain(build.sources.iter().map(|source| &source.path)));
-        of_cargo.chain(of_scripts.cloned())
-    }
-}
-
-pub(super) fn artifact_files(artifact: &Artifact) -> impl Iterator<Item = PathBuf> {
-    artifact.filenames.iter().chain([&artifact.manifest_path, &artifact.target.src_path]).map(PathBuf::from)
-}
 
 /// `cargo build`.
 pub fn build(selection: &Selection) -> Result<Built> {
@@ -81,21 +46,17 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
     // Cargo's output passes through us so as to stay above the progress bars; colour is dropped there if it is off.
     command.args(selection.reporting.cargo_flags()).arg("--color=always");
     adjust(&mut command);
-    let (mut foreign, started) = (Foreign::new(selection, &environment, &mut command), SystemTime::now());
-    let (messages, mut cleaned) = (Messages::new(selection), Vec::new());
-    let Attempt { succeeded, mut built, mut held, is_too_large, .. } = loop {
-        let attempt = run_once(&mut command, &messages, started)?;
-        // Stale code can be what made a build fail, so a failed one is examined too.
-        let stale = foreign.examine(&attempt.runs, &attempt.built.scripts)?;
-        let (again, stale): (Vec<_>, Vec<_>) = stale.into_iter().partition(|it| cleaned.contains(&it.package_id));
-        if stale.is_empty() {
-            again.iter().for_each(Foreign::warn_still_stale);
+    let (mut rounds, messages) = (Rounds::new(&environment, &mut command), Messages::new(selection));
+    let Attempt { succeeded, mut built, scripts, mut held, link_error } = loop {
+        let attempt = run_once(&mut command, &messages, rounds.started)?;
+        // Stale code can be what made a build fail, so a failed one is examined too. What is held back is then
+        // dropped, since the next run repeats all of it that still holds.
+        if !rounds.needs_another(&attempt.scripts, &attempt.built.scripts)? {
             break attempt;
         }
-        // What is held back is dropped, since the next run repeats all of it that still holds.
-        foreign.clean(&stale, subcommand, &command)?;
-        cleaned.extend(stale.into_iter().map(|stale| stale.package_id));
     };
+    let freshness = if succeeded { rounds.conclude() } else { Ok(()) };
+    let foreign = Foreign::new(selection, &environment, rounds, &scripts.runs, &built.scripts)?;
     match succeeded && messages.is_repeated() {
         true => held.leave_warnings_to_cargo(),
         false => messages.show_held_warnings(),
@@ -103,13 +64,18 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
     let own = built.scripts.iter().map(|script| (&script.package_id, script.compiler_messages()));
     held.release(&messages, own.chain(foreign.compiler_messages()).collect(), &built.scripts);
     let result = match (succeeded, built.scripts.iter().find_map(Script::placeholders)) {
-        (true, None) => foreign.conclude().map(|scripts| {
-            built.scripts.extend(scripts);
+        (true, None) => freshness.and_then(|()| foreign.conclude()).and_then(|theirs| {
+            built.scripts.extend(theirs);
             built.scripts.sort_by(|a, b| a.package().cmp(b.package()));
-            built
+            mixed_link::check(selection, &scripts.runs, &built).map(|()| built)
         }),
         (true, Some(failure)) => Err(failure),
-        (false, None) if is_too_large => {
+        (false, None) if link_error == Some(LinkError::Duplicate) => {
+            built.scripts.extend(foreign.conclude().unwrap_or_default());
+            let failure = mixed_link::explain(&scripts.runs, &built.scripts);
+            Err(failure.unwrap_or_else(|| Failure::new(Exit::BuildFailed, "the build failed")))
+        }
+        (false, None) if link_error == Some(LinkError::TooLarge) => {
             Err(Failure::new(Exit::BuildFailed, "the build failed: the program is too large to link")
                 .help(TOO_MUCH_CODE))
         }
@@ -128,18 +94,38 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
 struct Attempt {
     succeeded: bool,
     built: Built,
-    /// Cargo's message for each build script.
-    runs: Vec<BuildScript>,
+    scripts: Scripts,
     held: Held,
-    /// Whether the linker could not reach from one part of a program to another.
-    is_too_large: bool,
+    link_error: Option<LinkError>,
+}
+
+/// The linker's errors that device code can be the cause of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum LinkError {
+    /// It could not reach from one part of a program to another.
+    TooLarge,
+    Duplicate,
+}
+
+impl LinkError {
+    /// In the words of GNU ld, and of lld and mold.
+    fn in_line(line: &str) -> Option<Self> {
+        let says = |words: &[&str]| words.iter().all(|text| line.contains(text));
+        match () {
+            () if says(&["relocation truncated to fit"]) || says(&["relocation R_", " out of range"]) => {
+                Some(Self::TooLarge)
+            }
+            () if says(&["multiple definition of"]) || says(&["duplicate symbol: "]) => Some(Self::Duplicate),
+            () => None,
+        }
+    }
 }
 
 fn run_once(command: &mut Command, messages: &Messages<'_>, started: SystemTime) -> Result<Attempt> {
     let (progress, log) = (ProgressWatcher::start(command), Log::start(command)?);
-    let is_too_large = AtomicBool::new(false);
+    let link_error = OnceLock::new();
     // rustc's messages are on stdout if they are JSON.
-    let look = |line: &String| _ = is_too_large.fetch_or(is_offset_overflow(line), Ordering::Relaxed);
+    let look = |line: &String| _ = LinkError::in_line(line).map(|error| link_error.set(error));
     let (status, from_cargo, held) = process::with_readers(
         command,
         |stdout| process::lines(stdout).inspect(look).filter_map(|line| messages.take_in(line)).collect::<Vec<_>>(),
@@ -148,19 +134,14 @@ fn run_once(command: &mut Command, messages: &Messages<'_>, started: SystemTime)
         },
     )?;
     drop(progress);
-    if ui::common().verbose > 0 {
-        log.entries().iter().for_each(Entry::show);
-    }
+    let calls = log.entries();
+    calls.iter().filter(|_| ui::common().verbose > 0).for_each(Entry::show);
+    calls.iter().filter_map(|call| call.warning.as_deref()).take(1).for_each(warn_once);
     let succeeded = status.success();
     let failed = if succeeded { Vec::new() } else { failed_scripts(&from_cargo, &log) };
     let collected = collect(from_cargo, started);
-    let (built, runs) = if succeeded { collected? } else { collected.unwrap_or_default() };
-    Ok(Attempt { succeeded, built, runs: [runs, failed].concat(), held, is_too_large: is_too_large.into_inner() })
-}
-
-/// In the words of GNU ld, and of lld and mold.
-fn is_offset_overflow(line: &str) -> bool {
-    line.contains("relocation truncated to fit") || (line.contains("relocation R_") && line.contains(" out of range"))
+    let (built, scripts) = if succeeded { collected? } else { collected.unwrap_or_default() };
+    Ok(Attempt { succeeded, built, scripts: Scripts { failed, ..scripts }, held, link_error: link_error.into_inner() })
 }
 
 /// The messages that Cargo would have sent for the scripts that called nvcc and did not end well.
@@ -188,7 +169,7 @@ fn is_about_runner(line: &str) -> bool {
     line.trim_start().starts_with("Running `") && line.contains(&format!(" {RUNNER_VERB} "))
 }
 
-fn collect(messages: Vec<Message>, started: SystemTime) -> Result<(Built, Vec<BuildScript>)> {
+fn collect(messages: Vec<Message>, started: SystemTime) -> Result<(Built, Scripts)> {
     let (mut built, mut runs) = (Built::default(), Vec::new());
     for message in messages {
         match message {
@@ -202,6 +183,6 @@ fn collect(messages: Vec<Message>, started: SystemTime) -> Result<(Built, Vec<Bu
         built.link_dirs.extend(folders.map(|path| PathBuf::from(path.strip_prefix("native=").unwrap_or(path))));
         built.scripts.extend(Script::read(run, &built.artifacts, started)?);
     }
-    built.artifacts.retain(|artifact| !artifact.target.is_kind(TargetKind::CustomBuild));
-    Ok((built, runs))
+    let programs = built.artifacts.extract_if(.., |it| it.target.is_kind(TargetKind::CustomBuild)).collect();
+    Ok((built, Scripts { runs, failed: Vec::new(), programs }))
 }

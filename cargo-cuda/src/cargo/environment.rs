@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
+use cargo_metadata::Metadata;
 use cuda_build::{ArchList, ErrorKind, Layout};
 use cuda_build_engine::Store;
+use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::sync::lock;
-use cuda_build_toolkit::{Env, REAL_NVCC, Toolkit};
+use cuda_build_toolkit::{Env, Memo, REAL_NVCC, Toolkit};
 
 use super::selection::Selection;
 use crate::failure::Result;
@@ -62,15 +64,15 @@ impl Environment {
     }
 
     pub fn apply(&self, cargo: &mut Command) {
-        cargo.envs(self.added.iter().cloned());
-        // `--archs` outranks an entry of `[env]`, even a forced one.
-        let forced = self.added.iter().filter(|(name, _)| project::config().is_forced(name));
+        let changes = self.launcher.iter().flat_map(|launcher| launcher.changes(&self.env));
+        let changes = changes.map(|(name, change)| (name, change.value(name, &self.env)));
+        let variables = Vec::from_iter(self.added.iter().cloned().chain(changes));
+        cargo.envs(variables.iter().cloned());
+        // `--archs` outranks an entry of `[env]`, even a forced one, and the launcher's values have allowed for those.
+        let forced = variables.iter().filter(|(name, _)| project::config().is_forced(name));
         cargo.args(forced.map(|(name, _)| format!("--config=env.{name}.force=false")));
         // The shell may have the stand-in on its `PATH` already.
         cargo.envs(self.is_off.then_some((SWITCH_VARIABLE, "off")));
-        if let Some(launcher) = &self.launcher {
-            launcher.apply(cargo, &self.env);
-        }
     }
 
     /// Lets a program find the toolkit's shared libraries, also where no build script needed the launcher.
@@ -86,21 +88,47 @@ impl Environment {
     }
 }
 
+/// `None` if Cargo cannot tell the graph. That takes it as long as a build with nothing to do, so it is remembered where
+/// the compiler is needed. A wrong "yes" can only cost a rebuild, and lasts until a manifest or script changes.
+fn need(selection: &Selection, workspace: &Metadata, memo: &dyn Memo) -> Result<Option<Need>> {
+    let key = || {
+        let mut key = Key::new("needs the compiler");
+        key.text(&format!("{:?}", (selection.graph_flags(), selection.targets())));
+        let scripts = workspace.packages.iter().flat_map(|it| &it.targets).filter(|target| target.is_custom_build());
+        let files =
+            workspace.packages.iter().map(|it| it.manifest_path.clone()).chain(scripts.map(|it| it.src_path.clone()));
+        for path in files.chain(["Cargo.toml", "Cargo.lock"].map(|name| workspace.workspace_root.join(name))) {
+            key.path(path.as_ref()).bytes(&std::fs::read(path).unwrap_or_default());
+        }
+        key.finish()
+    };
+    if memo.recall(key()).is_some() {
+        return Ok(Some(Need::Compiler));
+    }
+    let need = selection.graph()?.as_ref().map(detect::need);
+    if need == Some(Need::Compiler) {
+        memo.remember(key(), &[]);
+    }
+    Ok(need)
+}
+
 fn launcher(selection: &Selection, env: &Env, switch: Switch) -> Result<Option<Launcher>> {
     let is_in_shell = env.path("NVCC").is_some_and(|nvcc| nvcc.with_file_name(REAL_NVCC).is_symlink());
-    let graph = if switch == Switch::On || is_in_shell { None } else { selection.graph()? };
+    let store = Store::from_env(env)?;
+    let workspace = (switch != Switch::On && !is_in_shell).then(|| selection.metadata().ok()).flatten();
+    let known = workspace.as_ref().map(|workspace| need(selection, workspace, &store)).transpose()?.flatten();
     // Where the graph cannot be had, a needless rebuild is better than a stale kernel.
-    let need = graph.as_ref().map_or(Need::Compiler, detect::need);
+    let need = known.unwrap_or(Need::Compiler);
     if need == Need::Nothing {
         return Ok(None);
     }
-    let toolkit = match Toolkit::find_in(env, &Store::from_env(env)?) {
+    let toolkit = match Toolkit::find_in(env, &store) {
         Ok(toolkit) if need == Need::Toolkit && toolkit.layout() == Layout::System => return Ok(None),
         Ok(toolkit) => toolkit,
         Err(error) if switch == Switch::On => return Err(error.into()),
         // Many scripts build without CUDA where there is none, and some take `NVCC=off`.
         Err(error) => {
-            if graph.is_some() && need == Need::Compiler {
+            if known == Some(Need::Compiler) {
                 let help =
                     if error.kind() == ErrorKind::ToolkitNotFound { "; `cargo cuda setup` installs one" } else { "" };
                 let cause = error.to_string();
@@ -112,9 +140,10 @@ fn launcher(selection: &Selection, env: &Env, switch: Switch) -> Result<Option<L
             return Ok(None);
         }
     };
-    let fallback = graph.as_ref().map(|graph| graph.target_directory.join("cuda/launchers").into_std_path_buf());
+    let fallback = workspace.as_ref().map(|it| it.target_directory.join("cuda/launchers").into_std_path_buf());
     let mut launcher = Launcher::new(env, toolkit, fallback.as_deref())?;
     // A shell that has the launcher keeps its own variables, so that Cargo there and here build alike.
-    launcher.root = graph.map(|graph| graph.workspace_root.into());
+    launcher.is_for_shell = is_in_shell;
+    launcher.root = workspace.map(|workspace| workspace.workspace_root.into());
     Ok(Some(launcher))
 }

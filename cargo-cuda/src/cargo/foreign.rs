@@ -1,26 +1,25 @@
-//! Running Cargo for build scripts that do not use cuda-build: with the launcher, and again where they are stale.
+//! What the build scripts that do not use cuda-build have made, and whether it is what was asked for.
 
 use std::cell::LazyCell;
-use std::collections::{BTreeMap, BTreeSet};
-use std::process::Command;
-use std::sync::{Arc, Mutex};
-use std::time::SystemTime;
+use std::collections::BTreeSet;
+use std::sync::Mutex;
 
 use cargo_metadata::{BuildScript, PackageId};
 use cuda_build::{ArchList, Archs, Report};
-use cuda_build_engine::Store;
 use cuda_build_toolkit::arch::{ListRequest, Support};
 use cuda_build_toolkit::gpu::Driver;
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Env, NoMemo, Toolkit};
 
 use super::environment::Environment;
-use super::script::{Script, package_name};
+use super::script::Script;
 use super::selection::Selection;
+use super::stale::Rounds;
 use crate::failure::{Exit, Failure, Result};
+use crate::launcher::archs_origin;
 use crate::launcher::outputs::{Outputs, Request};
-use crate::launcher::{SETTINGS_VARIABLE, archs_origin};
-use crate::{process, ui};
+use crate::project::package_name;
+use crate::ui;
 
 /// How many modules of a crate are named without `--verbose`.
 const MOST_GAPS: usize = 6;
@@ -29,88 +28,43 @@ const MOST_GAPS: usize = 6;
 pub struct Foreign<'a> {
     selection: &'a Selection,
     environment: &'a Environment,
-    /// As Cargo has it.
+    /// As Cargo had it.
     env: Env,
-    /// Empty without the launcher.
-    settings: String,
-    started: SystemTime,
     outputs: Vec<Outputs>,
 }
 
-/// A package that has to be built from the start.
-pub struct Stale {
-    pub package_id: PackageId,
-    out_dir: std::path::PathBuf,
-    reason: String,
+/// Some verbs run Cargo several times.
+pub fn warn_once(text: &str) {
+    static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if lock(&WARNED).insert(text.to_owned()) {
+        ui::warning(ui::plain(text));
+    }
 }
 
 impl<'a> Foreign<'a> {
-    /// `cargo` has all its variables, and is about to start.
-    pub fn new(selection: &'a Selection, environment: &'a Environment, cargo: &mut Command) -> Self {
-        let mut variables: BTreeMap<_, _> = environment.env.all().clone();
-        variables.extend(cargo.get_envs().filter_map(|(name, value)| Some((name.to_str()?.into(), value?.into()))));
-        let env: Env = variables.into_iter().collect();
-        let settings = environment.launcher.as_ref().map(|launcher| launcher.settings(&env));
-        cargo.envs(settings.iter().map(|settings| (SETTINGS_VARIABLE, settings)));
-        let (settings, started) = (settings.unwrap_or_default(), SystemTime::now());
-        Self { selection, environment, env, settings, started, outputs: Vec::new() }
+    /// `own` has those of `runs` that use cuda-build.
+    pub fn new(
+        selection: &'a Selection,
+        environment: &'a Environment,
+        rounds: Rounds<'_>,
+        runs: &[BuildScript],
+        own: &[Script],
+    ) -> Result<Self> {
+        let mut foreign = Self { selection, environment, env: rounds.env, outputs: rounds.outputs };
+        // A list holds even for code that the launcher did not see.
+        if environment.launcher.is_none() && foreign.has_list() {
+            for run in runs.iter().filter(|run| own.iter().all(|script| script.out_dir != run.out_dir)) {
+                foreign
+                    .outputs
+                    .extend(Some(Outputs::read(run, None, &[], rounds.started)?).filter(|it| !it.is_empty()));
+            }
+        }
+        Ok(foreign)
     }
 
     /// `--no-launcher` turns the check off too, unless the list is on the same command line.
     fn has_list(&self) -> bool {
         !self.selection.arch_lists.is_empty() || (!self.environment.is_off && self.env.os("CUDA_ARCHS").is_some())
-    }
-
-    /// Reads what the scripts left. `own` has those that use cuda-build.
-    pub fn examine(&mut self, runs: &[BuildScript], own: &[Script]) -> Result<Vec<Stale>> {
-        let (mut stale, launcher) = (Vec::new(), self.environment.launcher.as_ref());
-        self.outputs.clear();
-        for run in runs {
-            let (package_id, out_dir) = (run.package_id.clone(), run.out_dir.clone().into_std_path_buf());
-            let own = own.iter().find(|script| script.out_dir == out_dir).map(|script| &script.builds[..]);
-            if launcher.is_none() && Outputs::has_records(&out_dir) {
-                stale.push(Stale { package_id, out_dir, reason: "its kernels were built with the launcher".into() });
-                continue;
-            }
-            let is_wanted = launcher.is_some() || (self.has_list() && own.is_none());
-            let Some(mut outputs) = is_wanted.then(|| Outputs::read(run, own, self.started)).flatten() else {
-                continue;
-            };
-            if let Some(launcher) = launcher {
-                let store = Arc::new(Store::from_env(&self.env)?);
-                match outputs.staleness(&self.settings, launcher.toolkit.nvcc(), &store)? {
-                    Some(reason) => stale.push(Stale { package_id, out_dir, reason }),
-                    None => outputs.mark_verified(&self.settings)?,
-                }
-            }
-            self.outputs.push(outputs);
-        }
-        Ok(stale)
-    }
-
-    /// Has Cargo remove the packages' outputs. `subcommand` and `cargo` are those of the build.
-    pub fn clean(&self, stale: &[Stale], subcommand: &str, cargo: &Command) -> Result<()> {
-        let mut command = self.selection.clean_command(subcommand)?;
-        command.envs(cargo.get_envs().filter_map(|(name, value)| Some((name, value?))));
-        for Stale { package_id, reason, .. } in stale {
-            ui::status("Stale", format_args!("{}: {}", package_name(package_id), ui::plain(reason)));
-            command.arg(format!("--package={package_id}"));
-        }
-        let output = process::output(&mut command)?;
-        match stale.iter().find(|stale| stale.out_dir.exists()) {
-            None => Ok(()),
-            Some(Stale { package_id, out_dir, .. }) => {
-                Err(Failure::new(Exit::BuildFailed, format!("could not clean {}", package_name(package_id)))
-                    .note(ui::plain(String::from_utf8_lossy(&output.stderr).trim()))
-                    .help(format!("its kernels in {} are stale: run `cargo clean`", out_dir.display())))
-            }
-        }
-    }
-
-    /// For a package that is stale though it has just been built from the start. No further build would do better.
-    pub fn warn_still_stale(stale: &Stale) {
-        let (package, reason) = (package_name(&stale.package_id), ui::plain(&stale.reason));
-        ui::warning(format_args!("{package}: during its build, {reason}; the next build will start it over again"));
     }
 
     /// What nvcc printed for each package.
@@ -120,19 +74,13 @@ impl<'a> Foreign<'a> {
 
     /// Their builds, in cuda-build's form. It is a finding if some crate lacks an architecture that was asked for.
     pub fn conclude(&self) -> Result<Vec<Script>> {
-        // Some verbs run Cargo several times.
-        static WARNED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
         let (mut scripts, driver) = (Vec::new(), LazyCell::new(Driver::find));
         for (outputs, launcher) in self.outputs.iter().zip(self.environment.launcher.iter().cycle()) {
             let (package_id, out_dir) = (outputs.package_id.clone(), outputs.out_dir.clone());
             let is_new_here = outputs.has_run() && self.selection.target.is_empty();
             let refusal = is_new_here.then(|| outputs.refusal(driver.as_ref()?, &launcher.toolkit)).flatten();
-            for text in
-                outputs.warnings().iter().chain(&refusal).map(|text| format!("{}: {text}", package_name(&package_id)))
-            {
-                if lock(&WARNED).insert(text.clone()) {
-                    ui::warning(ui::plain(&text));
-                }
+            for text in outputs.warnings().iter().chain(&refusal) {
+                warn_once(&format!("{}: {text}", package_name(&package_id)));
             }
             let report = self.env.parsed("CUDA_BUILD_REPORT")?.unwrap_or(Report::Summary);
             let script = |build| Script {
@@ -145,7 +93,18 @@ impl<'a> Foreign<'a> {
             scripts.extend(outputs.build_record(launcher, report).map(script));
         }
         self.check_coverage()?;
+        self.check_macros()?;
         Ok(scripts)
+    }
+
+    fn check_macros(&self) -> Result<()> {
+        let overruled = self.outputs.iter().map(|outputs| (package_name(&outputs.package_id), outputs.overruled()));
+        let Some((name, lines)) = overruled.into_iter().find(|(_, lines)| !lines.is_empty()) else { return Ok(()) };
+        let message = format!("the macros of {name} name another GPU than {}", archs_origin(&self.env));
+        let notes = lines.iter().take(MOST_GAPS).map(|line| ui::plain(line)).collect();
+        Err(Failure { notes, ..Failure::new(Exit::Findings, message) }
+            .note("its script chose that GPU without asking, and its code may rely on the macro")
+            .help("ask for the architecture that the macro names, or set the crate's own option for the GPU"))
     }
 
     fn check_coverage(&self) -> Result<()> {

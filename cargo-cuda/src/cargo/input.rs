@@ -2,7 +2,8 @@
 
 use std::path::PathBuf;
 
-use super::build::{Built, build};
+use super::build::build;
+use super::built::Built;
 use super::products::{self, ProductKind};
 use super::selection::Selection;
 use crate::binary::placeholder;

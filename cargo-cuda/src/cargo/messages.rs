@@ -11,6 +11,7 @@ use serde_json::json;
 
 use super::selection::Selection;
 use crate::diagnostics::{Diagnostic, Package};
+use crate::freshness::program;
 use crate::ui;
 
 /// The messages of one build, in which Cargo may run more than once.
@@ -40,7 +41,10 @@ impl<'a> Messages<'a> {
     pub fn take_in(&self, line: String) -> Option<Message> {
         let (message, reporting) = (serde_json::from_str(&line).ok()?, &self.selection.reporting);
         match &message {
-            Message::CompilerArtifact(it) if it.target.is_custom_build() => lock(&self.scripts).push(it.clone()),
+            Message::CompilerArtifact(it) if it.target.is_custom_build() => {
+                program::note(it);
+                lock(&self.scripts).push(it.clone())
+            }
             Message::CompilerMessage(it) if reporting.holds_rustcs_warnings() => {
                 // Cargo sends a message for each target that has it.
                 let is_new = |text: &&String| lock(&self.printed).insert((*text).clone());

@@ -1,25 +1,28 @@
 //! Everything that talks to Cargo. Cargo selects and builds; we read what it says it made.
 
 mod build;
+mod built;
 mod environment;
-pub mod executable;
 mod failed_script;
 mod foreign;
 pub mod input;
 pub mod libtest;
 mod message_format;
 mod messages;
+mod mixed_link;
 mod products;
 mod progress;
 pub mod runner;
 mod runner_config;
 mod script;
 mod selection;
+mod stale;
 mod stderr;
 
-pub use build::{Artifact, Built, build, command, run_build};
+pub use build::{build, command, run_build};
+pub use built::{Artifact, Built};
 pub use environment::{Environment, scripts_env};
 pub use message_format::{MessageFormat, Reporting};
 pub use products::{Product, ProductKind};
-pub use script::{Script, package_name};
+pub use script::Script;
 pub use selection::{CargoReports, Selection};

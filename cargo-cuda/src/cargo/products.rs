@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use cargo_metadata::{Metadata, Package};
 use cuda_build_toolkit::glob::glob_matches;
 
-use super::build::{Artifact, Built};
+use super::built::{Artifact, Built};
 use super::selection::Selection;
 
 /// A file that a user would ship.

@@ -7,6 +7,7 @@ use cargo_metadata::{Artifact, BuildScript, PackageId, TargetKind};
 use cuda_build::manifest::{ANNOUNCEMENT, BuildRecord, Manifest, Product};
 
 use crate::failure::{Failure, Result};
+use crate::project::package_name;
 
 /// What one package's build script built with cuda-build, or through the launcher.
 #[derive(Debug)]
@@ -61,13 +62,6 @@ impl Script {
         let variable = Failure::SKIP_VARIABLES.into_iter().find(is_named);
         Some(Failure::placeholders(self.package(), variable.unwrap_or(Failure::EITHER_SKIP_VARIABLE)))
     }
-}
-
-/// From an ID such as `path+file:///a/b#name@1.0.0` or `path+file:///a/name#1.0.0`.
-pub fn package_name(id: &PackageId) -> &str {
-    let (url, fragment) = id.repr.rsplit_once('#').unwrap_or((&id.repr, ""));
-    let last_segment = || url.split('?').next().unwrap_or(url).rsplit('/').next().unwrap_or(url);
-    fragment.split_once('@').map_or_else(last_segment, |(name, _)| name)
 }
 
 fn modified(path: &Path) -> Option<SystemTime> {

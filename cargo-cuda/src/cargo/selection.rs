@@ -6,10 +6,10 @@ use std::process::Command;
 
 use cargo_metadata::Metadata;
 
-use super::executable;
 use super::message_format::{MessageFormat, Reporting};
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::project::config::host_triple;
+use crate::project::{Workspace, executable};
 use crate::{process, project, ui};
 
 /// What to build. With `--file`, a verb declares `conflicts_with = "Selection"`.
@@ -199,15 +199,6 @@ impl Selection {
         Ok(cargo_metadata::MetadataCommand::parse(text).ok())
     }
 
-    /// `cargo clean` for the folder that `subcommand` builds in, with no package named yet.
-    pub(super) fn clean_command(&self, subcommand: &str) -> Result<Command> {
-        let profile = self.profile.as_deref().or(self.release.then_some("release"));
-        let flags = self.general_flags().each("--profile=", profile.or((subcommand == "bench").then_some("bench")));
-        let mut command = executable::command()?;
-        command.arg("clean").args(flags.each("--target=", &self.target).each("--target-dir=", &self.target_dir).0);
-        Ok(command)
-    }
-
     /// `cargo <subcommand>` with all of these flags, and none of our variables.
     pub(super) fn command(&self, subcommand: &str) -> Result<Command> {
         let flags = (self.general_flags())
@@ -245,16 +236,8 @@ impl Selection {
 
     /// The workspace's own packages. Its target folder allows for `--target-dir`.
     pub fn metadata(&self) -> Result<Metadata> {
-        let mut command = executable::command()?;
-        command.args(["metadata", "--format-version=1", "--no-deps"]).args(self.general_flags().0);
-        if let Some(folder) = &self.target_dir {
-            command.env("CARGO_TARGET_DIR", folder);
-        }
-        let output = process::output(&mut command)?;
-        cargo_metadata::MetadataCommand::parse(String::from_utf8_lossy(&output.stdout)).map_err(|_| {
-            Failure::bad_input("Cargo could not read the workspace")
-                .note(String::from_utf8_lossy(&output.stderr).trim())
-                .help("run this in a Cargo project, or give `--manifest-path`")
-        })
+        let Self { manifest_path, config, unstable, target_dir, .. } = self.clone();
+        let metadata = Workspace { manifest_path, config, unstable, target_dir }.metadata()?;
+        metadata.map_err(|failure| failure.help("run this in a Cargo project, or give `--manifest-path`"))
     }
 }

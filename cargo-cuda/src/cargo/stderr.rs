@@ -6,9 +6,10 @@ use cargo_metadata::{Artifact, PackageId};
 
 use super::failed_script::{Account, Explanation};
 use super::messages::Messages;
-use super::script::{Script, package_name};
+use super::script::Script;
 use crate::diagnostics::{self, Diagnostic, Level};
 use crate::launcher::log::Log;
+use crate::project::package_name;
 use crate::ui;
 
 /// How cuda-build ends a list of warnings that it has cut short.

@@ -3,7 +3,7 @@
 use cuda_build_engine::Store;
 use cuda_build_toolkit::{Env, Toolkit, shell};
 
-use crate::cargo::scripts_env;
+use crate::cargo::{Environment, Selection, scripts_env};
 use crate::failure::{Exit, Failure, Result};
 use crate::launcher::{Change, Launcher, Switch};
 use crate::{project, ui};
@@ -46,12 +46,31 @@ pub fn run(args: &Args) -> Result<Exit> {
         }
         Switch::Auto | Switch::On => {
             let toolkit = Toolkit::find_in(&env, &Store::from_env(&env)?)?;
-            changes.extend(Launcher::new(&env, toolkit, None)?.changes(&env));
+            let mut launcher = Launcher::new(&env, toolkit, None)?;
+            launcher.is_for_shell = true;
+            changes.extend(launcher.changes(&env));
         }
     }
+    refuse_forced(&changes, &env)?;
     let lines = changes.iter().map(|(name, change)| args.shell.line(name, change, &env));
     outln!("{}", lines.collect::<Result<Vec<_>>>()?.join("\n"));
     Ok(Exit::Clean)
+}
+
+/// No variable outranks a forced entry of `[env]`, which could lead a script past the launcher, and so past the list.
+fn refuse_forced(changes: &[(&str, Change)], env: &Env) -> Result<()> {
+    let configured = project::variables();
+    let is_lost = |(name, change): &&(&str, Change)| {
+        project::config().is_forced(name) && configured.os(name) != Some(&change.value(name, env))
+    };
+    let Some((name, _)) = changes.iter().find(is_lost).filter(|_| env.os("CUDA_ARCHS").is_some()) else {
+        return Ok(());
+    };
+    if *name != "CUDA_ARCHS" && Environment::of(&Selection::default())?.launcher.is_none() {
+        return Ok(());
+    }
+    Err(Failure::bad_input(format!("plain Cargo would not follow the list, since [env] forces {name}"))
+        .help("drop `force = true` from that entry of Cargo's configuration, or build with `cargo cuda`"))
 }
 
 impl Shell {

@@ -2,19 +2,21 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use cuda_build::{ArchList, Archs};
-use cuda_build_engine::variables;
 use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::{Env, REAL_NVCC, Toolkit};
+use cuda_build_toolkit::{CACHES, Env, REAL_NVCC, Toolkit};
 
+use super::fronts::{self, CACHE_VARIABLE, SMI};
+use super::record::Lasting;
 use super::tree::Tree;
 use crate::failure::{Failure, Result};
+use crate::project;
 
 /// The folder from which line information names files.
 pub const ROOT_VARIABLE: &str = "CUDA_BUILD_ROOT";
 
+const CMAKE_LAUNCHER: &str = "CMAKE_CUDA_COMPILER_LAUNCHER";
 const TOOLKIT_VARIABLES: [&str; 4] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
 
 /// What happens to one variable.
@@ -47,6 +49,8 @@ pub struct Launcher {
     pub archs: Option<Archs>,
     /// The workspace's root, where there is one.
     pub root: Option<PathBuf>,
+    /// Whether plain Cargo builds with these variables too.
+    pub is_for_shell: bool,
     tree: Tree,
 }
 
@@ -67,7 +71,7 @@ impl Launcher {
             return Err(Failure::bad_input(format!("{} cannot be put on PATH", tree.root().display()))
                 .help("set CARGO_CUDA_HOME to a folder with no colon in its path"));
         }
-        Ok(Self { toolkit, archs: None, root: None, tree })
+        Ok(Self { toolkit, archs: None, root: None, is_for_shell: false, tree })
     }
 
     pub fn changes(&self, env: &Env) -> Vec<(&'static str, Change)> {
@@ -77,7 +81,12 @@ impl Launcher {
         if env.path("CUDACXX").is_none_or(|chosen| self.is_nvcc(&chosen)) {
             changes.push(("CUDACXX", Change::Set(nvcc.into())));
         }
-        changes.push(("PATH", Change::Prepend(vec![root.join("bin")])));
+        let caches = CACHES.into_iter().filter(|name| fronts::behind(name, env).is_some());
+        let fronts = caches.chain(self.archs.as_ref().map(|_| SMI)).map(|name| self.tree.front(name));
+        let folders = [self.tree.nvcc()].into_iter().chain(fronts).filter_map(|path| Some(path.parent()?.to_owned()));
+        changes.push(("PATH", Change::Prepend(folders.collect())));
+        changes.extend(self.in_front_of_caches(env));
+        changes.extend(self.is_for_shell.then(|| self.own_out_dirs()).into_iter().flatten());
         // FindCUDAToolkit looks in the real toolkit, where the wheels have no `libcudart.so`.
         changes.push(("CMAKE_LIBRARY_PATH", Change::Prepend(vec![libraries.clone()])));
         // The stub of the driver lets a program link where there is no GPU. It must never be found at run time.
@@ -91,6 +100,33 @@ impl Launcher {
         changes
     }
 
+    /// The compiler caches that variables name. `cc` puts Cargo's own before nvcc.
+    fn in_front_of_caches(&self, env: &Env) -> Vec<(&'static str, Change)> {
+        let cache = |path: &PathBuf| CACHES.into_iter().find(|name| path.ends_with(name));
+        let mut changes = Vec::new();
+        let wrapper = match env.all().get("RUSTC_WRAPPER") {
+            Some(wrapper) => Some(wrapper.into()),
+            None => project::config().program(&["build", "rustc-wrapper"]),
+        };
+        if let Some((name, wrapper)) = wrapper.and_then(|path| Some((cache(&path)?, which::which(path).ok()?))) {
+            changes.extend((!fronts::is_launcher(&wrapper)).then(|| (CACHE_VARIABLE, Change::Set(wrapper.into()))));
+            changes.push(("RUSTC_WRAPPER", Change::Set(self.tree.front(name).into())));
+        }
+        let of_cmake = env.path(CMAKE_LAUNCHER).as_ref().and_then(cache);
+        changes.extend(of_cmake.map(|name| (CMAKE_LAUNCHER, Change::Set(self.tree.front(name).into()))));
+        changes
+    }
+
+    /// Plain Cargo would keep what a script built for another list or toolkit. It does give each script another
+    /// `OUT_DIR` when the scripts' profile changes, and above its default of 256 this setting has no other effect.
+    fn own_out_dirs(&self) -> [(&'static str, Change); 2] {
+        let list = self.archs.as_ref().map(Archs::to_string).unwrap_or_default();
+        let hash = Key::new("out dirs").path(self.tree.root()).text(&list).finish();
+        let units = u32::from_le_bytes([hash.bytes()[0], hash.bytes()[1], hash.bytes()[2], 1]).to_string();
+        ["CARGO_PROFILE_DEV_BUILD_OVERRIDE_CODEGEN_UNITS", "CARGO_PROFILE_RELEASE_BUILD_OVERRIDE_CODEGEN_UNITS"]
+            .map(|name| (name, Change::Set(units.clone().into())))
+    }
+
     /// A `CUDACXX` that names another compiler, such as clang, is the user's choice and stays.
     fn is_nvcc(&self, path: &Path) -> bool {
         let real = |path: &Path| which::which(path).ok()?.canonicalize().ok();
@@ -102,28 +138,18 @@ impl Launcher {
         ("LD_LIBRARY_PATH", Change::Prepend(vec![self.tree.libraries()]))
     }
 
+    /// What scripts take for the toolkit's root.
+    pub fn root_for_scripts(&self) -> &Path {
+        self.tree.root()
+    }
+
+    pub fn lasting(&self, package: &str) -> Lasting {
+        Lasting::new(self.tree.root(), package)
+    }
+
     /// The toolkit's own folders of libraries, then the links that also lead to NCCL and cuDNN.
     pub fn library_folders(&self) -> Vec<PathBuf> {
         [self.toolkit.lib_dirs(), &[self.tree.libraries()]].concat()
-    }
-
-    pub fn apply(&self, command: &mut Command, env: &Env) {
-        command.envs(self.changes(env).into_iter().map(|(name, change)| (name, change.value(name, env))));
-    }
-
-    /// A hash of what decides the code of every call, in a Cargo that has this environment.
-    pub fn settings(&self, env: &Env) -> String {
-        let mut key = Key::new("launcher settings");
-        key.path(self.tree.root()).text(&self.archs.as_ref().map(Archs::to_string).unwrap_or_default());
-        for name in variables::all().into_iter().chain([
-            "CUDA_BUILD_DEBUG",
-            "CUDA_BUILD_PATHS",
-            "CUDA_COMPUTE_CAP",
-            "CUDAARCHS",
-        ]) {
-            key.text(name).bytes(env.unwatched(name).unwrap_or_default().as_encoded_bytes());
-        }
-        key.finish().short()
     }
 }
 

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::SystemTime;
 
 use cuda_build_toolkit::{Env, shell};
 use serde::{Deserialize, Serialize};
@@ -15,8 +16,14 @@ use crate::ui::{self, BOLD};
 
 /// Names a file, made by the reader, to which the stand-in appends one [`Entry`] a line.
 pub const LOG_VARIABLE: &str = "CARGO_CUDA_CALLS";
+const STARTED_VARIABLE: &str = "CARGO_CUDA_STARTED";
 
-#[derive(Debug, Serialize, Deserialize)]
+/// When a verb started the Cargo that has led to this call.
+pub(super) fn build_started(env: &Env) -> Option<SystemTime> {
+    serde_json::from_str(&env.unwatched(STARTED_VARIABLE)?.to_string_lossy()).ok()
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Entry {
     pub package: String,
     /// Of the script that made the call: its package's folder, and its `OUT_DIR`.
@@ -30,6 +37,8 @@ pub struct Entry {
     pub how: String,
     /// What nvcc printed, if it failed.
     pub error: Option<String>,
+    /// What the user should hear, once for the whole build.
+    pub warning: Option<String>,
 }
 
 impl Entry {
@@ -63,6 +72,7 @@ impl Log {
     pub fn start(cargo: &mut Command) -> Result<Self> {
         let file = NamedTempFile::with_prefix("cargo-cuda-calls").at("write to", &std::env::temp_dir())?;
         cargo.env(LOG_VARIABLE, file.path());
+        cargo.env(STARTED_VARIABLE, serde_json::to_string(&SystemTime::now()).unwrap_or_default());
         Ok(Self(file))
     }
 

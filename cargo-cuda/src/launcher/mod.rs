@@ -2,18 +2,18 @@
 //!
 //! Before a build, [`detect`] says whether any script needs it, and [`Launcher`] puts it in Cargo's environment.
 //! During the build, [`stand_in`] serves each call and leaves a record in the script's `OUT_DIR`. Afterwards,
-//! [`outputs`] says whether what the script made is stale, and whether it covers the architectures asked for.
+//! [`outputs`] says what the script made, and whether that covers the architectures asked for.
 
 pub mod detect;
 mod environment;
+pub mod fronts;
 pub mod log;
 pub mod outputs;
-mod record;
+pub mod record;
 pub mod stand_in;
 mod switch;
 mod tree;
 
 pub use environment::{Change, Launcher, ROOT_VARIABLE, archs_origin};
-pub use record::SETTINGS_VARIABLE;
 pub use switch::{SWITCH_VARIABLE, Switch};
 pub use tree::is_cudas;

@@ -9,13 +9,14 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::{Env, Layout, Managed, REAL_NVCC, Toolkit, files};
+use cuda_build_toolkit::{CACHES, Env, Layout, Managed, REAL_NVCC, Toolkit, files};
 
+use super::fronts::{DEVICE_QUERY, SMI};
 use crate::failure::{At, Failure, Result};
 
 /// `bin` goes first on `PATH`, so it gets only CUDA's programs, and not the rest of a conda environment or of `/usr`.
-const PROGRAMS: &str = "__nvcc_device_query bin2c compute-sanitizer cu++filt cuda-gdb cudafe++ cuobjdump fatbinary \
-                        nvdisasm nvlink nvprune ptxas";
+const PROGRAMS: &str =
+    "bin2c compute-sanitizer cu++filt cuda-gdb cudafe++ cuobjdump fatbinary nvdisasm nvlink nvprune ptxas";
 const OTHER_ENTRIES: [&str; 5] = ["nvvm", "targets", "extras", "version.json", "version.txt"];
 
 #[derive(Clone, Debug)]
@@ -45,6 +46,11 @@ impl Tree {
         self.0.join("bin/nvcc")
     }
 
+    /// The launcher under the name of another program, alone in its folder.
+    pub fn front(&self, name: &str) -> PathBuf {
+        self.0.join("fronts").join(name).join(name)
+    }
+
     pub fn libraries(&self) -> PathBuf {
         self.0.join("lib64")
     }
@@ -59,6 +65,10 @@ impl Tree {
         link(toolkit.nvcc(), &Path::new("bin").join(REAL_NVCC))?;
         for (name, path) in PROGRAMS.split_whitespace().filter_map(|name| Some((name, toolkit.tool(name)?))) {
             link(&path, &Path::new("bin").join(name))?;
+        }
+        link("nvcc".as_ref(), &Path::new("bin").join(DEVICE_QUERY))?;
+        for name in CACHES.into_iter().chain([SMI]) {
+            link("../../bin/nvcc".as_ref(), &self.front(name))?;
         }
         for name in OTHER_ENTRIES.iter().filter(|name| toolkit.root().join(name).exists()) {
             link(&toolkit.root().join(name), name.as_ref())?;

@@ -6,8 +6,9 @@ mod template;
 use std::path::{Path, PathBuf};
 
 use self::origin::Origin;
-use crate::cargo::{Selection, executable};
+use crate::cargo::Selection;
 use crate::failure::{At, Exit, Failure, Result};
+use crate::project::executable;
 use crate::{process, ui};
 
 /// Make a crate with a kernel, its launch, a test and a CI workflow

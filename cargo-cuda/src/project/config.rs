@@ -101,6 +101,12 @@ impl Config {
         self.get(key).map(|setting| setting.value.as_str().map_or_else(|| setting.value.to_string(), str::to_owned))
     }
 
+    /// A program's name, or its path if that has a folder in it.
+    pub fn program(&self, key: &[&str]) -> Option<PathBuf> {
+        let setting = self.get(key)?;
+        setting.value.as_str().map(|text| if text.contains('/') { setting.base.join(text) } else { text.into() })
+    }
+
     /// The keys in a top-level table.
     pub fn keys(&self, name: &str) -> BTreeSet<&str> {
         let tables = self.tables.iter().filter_map(|table| table.value.get(name)?.as_table());

@@ -1,61 +1,51 @@
 //! What the project asks of every verb: Cargo's configuration, and the pins in Cargo.toml.
 
 pub mod config;
+pub mod executable;
 mod parts;
 mod pins;
 pub mod table;
+mod workspace;
 
-use std::path::PathBuf;
 use std::sync::OnceLock;
 
-use cargo_metadata::MetadataCommand;
+use cargo_metadata::PackageId;
 use cuda_build_toolkit::Env;
 pub use parts::{Part, Release, with_parts};
 pub use pins::{INSTALL_RECORD, Pins, Variable};
 
+pub use workspace::Workspace;
+
 use self::config::Config;
-use crate::failure::{Failure, Result};
-use crate::ui;
+use crate::failure::Result;
 
-/// Those of Cargo's flags that say which project is meant.
-#[derive(Default)]
-struct Flags {
-    manifest_path: Option<PathBuf>,
-    config: Vec<String>,
-    unstable: Vec<String>,
-}
+static FLAGS: OnceLock<Workspace> = OnceLock::new();
 
-static FLAGS: OnceLock<Flags> = OnceLock::new();
-
-/// Notes the verb's `--manifest-path`, `--config` and `-Z`, if it has them.
+/// Notes the verb's `--manifest-path`, `--target-dir`, `--config` and `-Z`, if it has them.
 pub fn init(verb: &clap::ArgMatches) {
     let texts = |id| verb.try_get_many::<String>(id).into_iter().flatten().flatten().cloned().collect();
-    let manifest_path = verb.try_get_one("manifest_path").ok().flatten().cloned();
-    FLAGS.get_or_init(|| Flags { manifest_path, config: texts("config"), unstable: texts("unstable") });
+    let [manifest_path, target_dir] =
+        ["manifest_path", "target_dir"].map(|id| verb.try_get_one(id).ok().flatten().cloned());
+    FLAGS.get_or_init(|| Workspace { manifest_path, target_dir, config: texts("config"), unstable: texts("unstable") });
 }
 
 pub fn config() -> &'static Config {
     static CONFIG: OnceLock<Config> = OnceLock::new();
     let folder = || std::env::current_dir().unwrap_or_default();
-    CONFIG.get_or_init(|| Config::load(&folder(), &FLAGS.get_or_init(Flags::default).config))
+    CONFIG.get_or_init(|| Config::load(&folder(), &FLAGS.get_or_init(Workspace::default).config))
 }
 
 /// Outside a workspace, or without Cargo, nothing is pinned.
 pub fn pins() -> Result<&'static Pins> {
     static PINS: OnceLock<Result<Pins>> = OnceLock::new();
     let read = || {
-        let flags = FLAGS.get_or_init(Flags::default);
-        let options = flags.config.iter().map(|text| format!("--config={text}"));
-        let options: Vec<_> = options.chain(flags.unstable.iter().map(|flag| format!("-Z{flag}"))).collect();
-        let folder = std::env::current_dir().unwrap_or_default();
-        let nearest = || folder.ancestors().map(|folder| folder.join("Cargo.toml")).find(|path| path.is_file());
-        let Some(manifest) = flags.manifest_path.clone().or_else(nearest) else { return Ok(Pins::default()) };
-        match MetadataCommand::new().no_deps().manifest_path(&manifest).other_options(options).exec() {
-            Ok(metadata) => Pins::of(&metadata),
-            Err(cargo_metadata::Error::CargoMetadata { stderr }) => {
-                let unread = Failure::bad_input("Cargo could not read the workspace").note(ui::plain(stderr.trim()));
-                Ok(Pins { unread: Some(unread), ..Pins::default() })
-            }
+        let (workspace, folder) = (FLAGS.get_or_init(Workspace::default), std::env::current_dir().unwrap_or_default());
+        if workspace.manifest_path.is_none() && !folder.ancestors().any(|folder| folder.join("Cargo.toml").is_file()) {
+            return Ok(Pins::default());
+        }
+        match workspace.metadata() {
+            Ok(Ok(metadata)) => Pins::of(&metadata),
+            Ok(Err(unread)) => Ok(Pins { unread: Some(unread), ..Pins::default() }),
             Err(_) => Ok(Pins::default()),
         }
     };
@@ -76,4 +66,11 @@ pub fn env() -> Result<Env> {
         env.set(name, value);
     }
     Ok(env)
+}
+
+/// From an ID such as `path+file:///a/b#name@1.0.0` or `path+file:///a/name#1.0.0`.
+pub fn package_name(id: &PackageId) -> &str {
+    let (url, fragment) = id.repr.rsplit_once('#').unwrap_or((&id.repr, ""));
+    let last_segment = || url.split('?').next().unwrap_or(url).rsplit('/').next().unwrap_or(url);
+    fragment.split_once('@').map_or_else(last_segment, |(name, _)| name)
 }

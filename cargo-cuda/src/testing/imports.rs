@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 /// Every other folder is a feature.
-const SHARED: [&str; 13] = [
+const SHARED: [&str; 14] = [
     "binary",
     "cargo",
     "device_code",
     "diagnostics",
     "failure",
     "files",
+    "freshness",
     "launcher",
     "nvidia",
     "process",

@@ -42,6 +42,9 @@ pub struct Common {
     /// When to use colour [default: Cargo's `term.color`]
     #[arg(long, global = true, value_name = "WHEN")]
     pub color: Option<clap::ColorChoice>,
+    /// Whether the verb's own `--message-format` asks for JSON.
+    #[arg(skip)]
+    pub is_json: bool,
 }
 
 /// `--message-format`, for the verbs that have only these two.
@@ -73,7 +76,7 @@ pub fn init(mut common: Common, term_color: Option<&str>) {
 }
 
 pub fn common() -> &'static Common {
-    COMMON.get_or_init(|| Common { verbose: 0, quiet: false, color: None })
+    COMMON.get_or_init(|| Common { verbose: 0, quiet: false, color: None, is_json: false })
 }
 
 /// Writes to stdout. Once the reader has gone the rest is dropped, and the exit code stays true.

@@ -42,6 +42,7 @@ mod lines;
 mod nvcc;
 mod paths;
 mod process;
+mod record;
 mod request;
 mod scheduler;
 #[cfg(test)]
@@ -54,10 +55,11 @@ pub use event::{Done, Event, Failure, Message, Observer, Outcome, Run, Stop, Too
 pub use inputs::depfile::prerequisites;
 pub use inputs::included::Included;
 pub use inputs::pass_text::PassText;
-pub use inputs::recheck::Recheck;
+pub use inputs::saved::SavedInputs;
 pub use inputs::{Answer, Fact, Inputs, Query};
 pub use nvcc::{options, variables};
 pub use paths::{Naming, Paths, module_argument};
 pub use process::interrupt;
-pub use request::{Call, Mode, Request};
+pub use record::{CallRecord, Freshness, Machine};
+pub use request::{Call, Mode, Request, Script};
 pub use store::{Kind, Stats, Store, Usage};

@@ -2,9 +2,11 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use cuda_build_toolkit::{Env, Error, Result, Toolkit};
 
+use crate::inputs::saved::SavedInputs;
 use crate::paths::Naming;
 
 /// One call of the toolkit, and where its output goes.
@@ -28,10 +30,24 @@ pub struct Request {
     pub output: PathBuf,
     /// A folder that the engine may make, fill and remove.
     pub scratch: PathBuf,
-    /// A file in which to note how the output was made, so that a later run can keep it or say why not.
-    pub record: Option<PathBuf>,
+    /// The file for its [`CallRecord`](crate::CallRecord), by which a later run keeps the output or says why not,
+    /// and the script that asks.
+    pub record: Option<(PathBuf, Script)>,
     /// The earlier requests of the same batch whose outputs this one reads.
     pub after: Vec<usize>,
+}
+
+/// The build script that made a call.
+#[derive(Clone, Debug)]
+pub struct Script {
+    /// The folder of its package.
+    pub package: PathBuf,
+    /// Its own folder for outputs.
+    pub out_dir: PathBuf,
+    /// When it had started, at the latest.
+    pub started: SystemTime,
+    /// What it chose the call by.
+    pub inputs: SavedInputs,
 }
 
 /// How a compilation is carried out. The output is the same in each.

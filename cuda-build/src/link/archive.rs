@@ -8,6 +8,7 @@ use cuda_build_toolkit::process;
 use cuda_build_toolkit::{Error, Result};
 use cuda_build_toolkit::{Host, Platform, TargetFolders};
 
+use super::exact;
 use crate::directive::Directive;
 
 /// What rustc links into every program.
@@ -16,7 +17,7 @@ const SYSTEM_LIBRARIES: [&str; 5] = ["c", "m", "gcc", "gcc_s", "gcc_eh"];
 /// The name of a build's archive, which must not hide a library that `directives` link.
 /// With it comes a warning if it would hide one of the toolkit from other builds.
 pub(crate) fn name(build: &str, directives: &[Directive], folders: &TargetFolders) -> (String, Option<String>) {
-    let links_it = |directive: &Directive| matches!(directive, Directive::LinkLibrary(line) if line.rsplit('=').next() == Some(build));
+    let links_it = |directive: &Directive| matches!(directive, Directive::LinkLibrary(line) if line.rsplit('=').next().map(exact::plain) == Some(build));
     if SYSTEM_LIBRARIES.contains(&build) || directives.iter().any(links_it) {
         // No build can have a dot in its name.
         return (format!("{build}.kernels"), None);

@@ -3,11 +3,14 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use super::loader;
+use super::{exact, loader};
 use crate::directive::Directive;
+use crate::engine;
+use crate::link_folder::backdate;
 use crate::manifest::Product;
 use crate::settings::{Cudart, Settings};
 use crate::tools::Tools;
+use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::{AddOn, AddOnFolders, Env};
 use cuda_build_toolkit::{Error, ErrorKind, Result};
 use cuda_build_toolkit::{Family, Platform, TargetFolders};
@@ -78,7 +81,7 @@ impl<'a> Libraries<'a> {
     /// Every library is named plainly, even the static ones. rustc then bundles none into an rlib, and accepts
     /// the same line from several builds of one script, which it refuses for a line with modifiers.
     ///
-    /// Links to libraries are made in `links`, which is below `OUT_DIR`. `own` is an archive of ours that follows the
+    /// Links to libraries are made in `links`. `own` is an archive of ours that follows the
     /// script's libraries, and `extra` are further ones of the toolkit.
     pub(crate) fn lines(&self, links: &Path, own: Option<String>, extra: &[&str]) -> Result<LinkLines> {
         let (env, settings) = (self.env, self.settings);
@@ -101,7 +104,7 @@ impl<'a> Libraries<'a> {
                 continue;
             }
             let path = self.find(name)?;
-            self.add_with_needs(name, &mut names)?;
+            self.add_with_needs(name, links, &mut names)?;
             let file = file_name(&path);
             if self.platform.is_msvc() {
                 add_folder_of(&path, &mut search);
@@ -115,10 +118,16 @@ impl<'a> Libraries<'a> {
         names.splice(before_cudart..before_cudart, own);
         if !files::children(links).is_empty() {
             search.push(links.to_owned());
+            // The folder does not come back with a target folder that is restored, and the script must then run.
+            let mark = links.join(Key::new("links").texts(&names).finish().short());
+            files::create_dir(&mark)?;
+            lines.directives.extend(backdate(&mark).is_ok().then_some(Directive::WatchPath(mark)));
+        }
+        if !lines.runtime_dirs.is_empty() {
             search.extend(loader::spellings_for_cargo(links, env, self.platform));
         }
         if settings.rpath {
-            lines.directives = loader::rpath(&lines.runtime_dirs, self.platform)?;
+            lines.directives.extend(loader::rpath(&lines.runtime_dirs, self.platform)?);
         }
 
         if !self.platform.is_msvc() {
@@ -145,15 +154,18 @@ impl<'a> Libraries<'a> {
         Ok(lines)
     }
 
-    fn add_with_needs(&self, name: &str, names: &mut Vec<String>) -> Result<()> {
-        names.push(name.to_owned());
+    fn add_with_needs(&self, name: &str, links: &Path, names: &mut Vec<String>) -> Result<()> {
+        names.push(match self.platform.is_msvc() {
+            true => name.to_owned(),
+            false => exact::name(&self.tools.host, name, &self.find(name)?, links, engine::get(self.env)?.store())?,
+        });
         if !name.ends_with("_static") || name == "cudart_static" {
             return Ok(());
         }
         let needs = NEEDS.iter().find(|(library, _)| *library == name).map_or("", |(_, needs)| needs);
         for need in needs.split_whitespace().chain(["culibos?"]) {
             match self.find(need.trim_end_matches('?')) {
-                Ok(_) => self.add_with_needs(need.trim_end_matches('?'), names)?,
+                Ok(_) => self.add_with_needs(need.trim_end_matches('?'), links, names)?,
                 Err(error) if !need.ends_with('?') => return Err(error.within(format!("needed by {name}"))),
                 Err(_) => {}
             }
@@ -217,8 +229,8 @@ impl<'a> Libraries<'a> {
         fitting.min_by_key(|path| file_name(path).ends_with(".a"))
     }
 
-    /// Cargo puts link folders that are below its target folder on the loader's path for `cargo run` and `cargo test`.
-    /// So the library, and those that it may load, get links there. The wheels also lack the plain name.
+    /// `links` is on the loader's path under `cargo run` and `cargo test`, so the library, and those that it may load,
+    /// get links there. The wheels also lack the plain name.
     fn expose(&self, library: &Path, name: &str, links: &Path, runtime_dirs: &mut Vec<PathBuf>) -> Result<()> {
         let link_all = |folder: &Path, prefix: &str| {
             let paths = if folder.starts_with("/usr/lib") { Vec::new() } else { files::children(folder) };

@@ -9,23 +9,26 @@ use crate::directive::Directive;
 
 /// Other spellings of the link folder `folder`, for which Cargo puts it on the loader's path.
 ///
-/// Cargo does that only for a path that starts in a profile's folder, such as `target/debug`. Under `build.build-dir`
-/// no `OUT_DIR` does, so these start there and lead back out. Unlike an rpath, that also serves dependants and leaves
-/// no trace in the program.
+/// Cargo does that only for a path that starts in a profile's folder, such as `target/debug`. So these start there and
+/// lead back out. Unlike an rpath, that also serves dependants and leaves no trace in the program.
 pub(crate) fn spellings_for_cargo(folder: &Path, env: &Env, platform: &Platform) -> Vec<PathBuf> {
-    // A script's own loader path has the profile's folder, and the `deps` of the build folder.
+    // Under `build.build-dir` no `OUT_DIR` is in the profile's folder. A script's own loader path has that folder, and
+    // the `deps` of the build folder.
     let searched: Vec<PathBuf> = std::env::split_paths(env.unwatched("LD_LIBRARY_PATH").unwrap_or_default()).collect();
-    let spellings = || {
+    let apart = || {
         let built = searched.iter().find(|path| path.ends_with("deps"))?.parent()?;
         let profile = built.file_name()?;
         let output = searched.iter().find(|path| path.ends_with(profile)).filter(|path| *path != built)?;
-        // The target folder may be a link to a deeper one, and a `..` too many does no harm.
-        let real = output.ancestors().find_map(|path| path.canonicalize().ok())?;
-        let back =
-            Path::new(&"../".repeat(real.iter().count() + output.iter().count())).join(folder.strip_prefix("/").ok()?);
-        Some(vec![output.join(&back), output.with_file_name(&platform.target).join(profile).join(back)])
+        Some(vec![output.clone(), output.with_file_name(&platform.target).join(profile)])
     };
-    spellings().unwrap_or_default()
+    let spelling = |start: &PathBuf| {
+        // The target folder may be a link to a deeper one, and a `..` too many does no harm.
+        let real = start.ancestors().find_map(|path| path.canonicalize().ok())?;
+        let back = "../".repeat(real.iter().count() + start.iter().count());
+        Some(start.join(back).join(folder.strip_prefix("/").ok()?))
+    };
+    let starts = apart().unwrap_or_else(|| Vec::from_iter(env.unwatched("OUT_DIR").map(PathBuf::from)));
+    starts.iter().filter_map(spelling).collect()
 }
 
 /// Records `folders` in the package's own programs and shared libraries.

@@ -3,7 +3,9 @@
 pub(crate) mod archive;
 pub(crate) mod cxx_library;
 pub(crate) mod device;
+mod exact;
 pub(crate) mod exports;
+pub(crate) mod instances;
 pub(crate) mod libraries;
 mod loader;
 pub(crate) mod module;

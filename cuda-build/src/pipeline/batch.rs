@@ -4,20 +4,22 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
-use cuda_build_engine::{Call, Done, Event, Mode, Naming, Outcome, Paths, Request, Stop, variables};
+use cuda_build_engine::{
+    Call, CallRecord, Done, Event, Mode, Naming, Outcome, Paths, Request, Script, Stop, variables,
+};
 use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::usage::read_kernel_times;
 use cuda_build_toolkit::{Env, Result};
 
 use super::Pipeline;
-use crate::engine;
-use crate::manifest::{CallRecord, SourceRecord};
+use crate::manifest::{PlainCall, SourceRecord};
 use crate::plan::Plan;
 use crate::plan::raw::variables_without_archs;
 use crate::progress::{Listener, Progress};
 use crate::report::{drop_foreign_warnings, explain};
 use crate::tools::Tools;
+use crate::{calls, engine};
 
 /// One call, as the build knows it.
 pub(super) struct Item<'a> {
@@ -35,7 +37,7 @@ pub(super) struct Item<'a> {
 pub(super) struct Batch<'a> {
     tools: &'a Tools,
     plan: &'a Plan,
-    folder: PathBuf,
+    script: Script,
     env: Arc<Env>,
     mode: Mode,
     paths: Paths,
@@ -86,38 +88,39 @@ impl<'a> Batch<'a> {
             env.set(variables::SPLIT, "on".into());
         }
         let env = Arc::new(env);
-        let (folder, mut mode) = (pipeline.package_dir.clone(), engine::mode(pipeline.env)?);
+        let (script, mut mode) = (calls::script(&pipeline.package_dir, &pipeline.out_dir), engine::mode(pipeline.env)?);
         // Another program's cache must never get the chance to take a checked file for a compiled one.
         if pipeline.is_check && mode != Mode::Whole {
             mode = Mode::Steps;
         }
         let (paths, root, trimmed) = (pipeline.paths, pipeline.root.clone(), crate::trimmed_folders(pipeline.env));
-        Ok(Self { tools, plan, folder, env, mode, paths, root, trimmed, requests: Vec::new(), sources: Vec::new() })
+        Ok(Self { tools, plan, script, env, mode, paths, root, trimmed, requests: Vec::new(), sources: Vec::new() })
     }
 
     /// Returns the index of its result.
     pub(super) fn add(&mut self, item: Item<'_>) -> usize {
         let mut source = SourceRecord::new(item.path, item.archs);
+        let record = format!("{}.{}", item.id, CallRecord::EXTENSION);
         let mut request = Request {
             toolkit: Arc::clone(&self.tools.toolkit),
             call: item.call,
             arguments: item.arguments.to_vec(),
-            folder: self.folder.clone(),
+            folder: self.script.package.clone(),
             env: Arc::clone(&self.env),
             mode: self.mode.clone(),
             naming: Naming::default(),
             output: item.output.to_owned(),
             scratch: self.plan.folder.join("work").join(item.id),
-            record: Some(self.plan.folder.join("objects").join(format!("{}.record", item.id))),
+            record: Some((self.plan.folder.join("objects").join(record), self.script.clone())),
             after: item.after,
         };
         request.name_paths(self.paths, self.root.as_deref(), &self.trimmed);
         if let Call::Compile { .. } | Call::Link { .. } | Call::Pack { .. } = request.call {
             let value = |name: &str| Some((name.to_owned(), self.env.all().get(name)?.to_string_lossy().into_owned()));
-            source.call = Some(CallRecord {
+            source.call = Some(PlainCall {
                 arguments: request.arguments.clone(),
                 inputs: request.call.given_files().to_vec(),
-                folder: self.folder.clone(),
+                folder: self.script.package.clone(),
                 variables: variables::all().into_iter().filter_map(value).collect(),
                 output: item.output.to_owned(),
             });
@@ -157,7 +160,7 @@ impl<'a> Batch<'a> {
             }
         }
         if !stops.is_empty() {
-            return Err(explain(self.tools, self.plan, Some((&self.env, &self.folder)), stops));
+            return Err(explain(self.tools, self.plan, Some((&self.env, &self.script.package)), stops));
         }
         Ok((done, std::mem::take(&mut views.sources)))
     }

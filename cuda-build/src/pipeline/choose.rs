@@ -1,11 +1,11 @@
 //! Choosing the toolkit and the architectures.
 
+use crate::calls::local_gpus;
 use crate::settings::{Settings, Source};
 use crate::watch::Watch;
 use cuda_build_toolkit::Env;
 use cuda_build_toolkit::Toolkit;
 use cuda_build_toolkit::arch::{Arch, Archs, ListRequest, Support};
-use cuda_build_toolkit::gpu::local_gpus;
 use cuda_build_toolkit::{Error, ErrorKind, Result, order};
 
 pub(super) fn find_toolkit(env: &Env, watch: &mut Watch) -> Result<Toolkit> {

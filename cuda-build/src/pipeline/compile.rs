@@ -4,20 +4,16 @@ use std::path::{Path, PathBuf};
 
 use cuda_build_engine::{Call, Done, Message, Mode};
 use cuda_build_toolkit::arch::Archs;
-use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::files::{self, WorkDir};
 use cuda_build_toolkit::usage::{Assembled, parse_ptxas};
-use cuda_build_toolkit::{Error, Result, Toolkit, flags, order};
+use cuda_build_toolkit::{Result, Toolkit, flags, order};
 
 use super::batch::{Batch, Item};
 use super::{Pipeline, images};
-use crate::cargo::CargoVariables;
-use crate::directive::Directive;
 use crate::engine;
 use crate::link::device::Link;
 use crate::link::exports::{DeviceCode, Exports};
 use crate::link::libraries::Libraries;
-use crate::link::{archive, cxx_library};
 use crate::manifest::{BuildRecord, Product, ToolkitRecord};
 use crate::plan::{self, Compiler, Context, Plan};
 use crate::report::messages;
@@ -72,12 +68,7 @@ impl Pipeline<'_> {
             true => self.check(&tools, &plan, &mut record).map(|()| None),
             false => self.make(&tools, &plan, &lists, &imports, &mut record),
         };
-        if let (Some(trouble), Some(folder)) = (store.trouble(), store.folder()) {
-            self.warnings.push(format!(
-                "going on without the cache in {}: {trouble}; set CUDA_BUILD_CACHE to move it or turn it off",
-                folder.display()
-            ));
-        }
+        self.warnings.extend(store.trouble());
         exports.device_code.extend(result?.filter(|_| settings.export_device_code));
         exports.add(imports);
         Ok(record)
@@ -248,9 +239,9 @@ impl Pipeline<'_> {
         };
         files::remove_others(&plan.folder.join("objects"), &[], is_obsolete);
         let bindings = self.bindings(tools, plan, done, record)?;
-        record.files = self.write_module(&plan.modules, false, &bindings)?;
-        if self.product == Product::Library {
-            self.library(tools, plan, link.as_ref(), record)?;
+        match self.product {
+            Product::Library => self.library(tools, plan, link.as_ref(), &bindings, record)?,
+            _ => record.files = self.write_module(&plan.modules, false, &bindings)?,
         }
         Ok(device_code)
     }
@@ -262,54 +253,6 @@ impl Pipeline<'_> {
         files::write(&full_text, warnings.iter().map(|warning| format!("{warning}\n")).collect::<String>().as_bytes())?;
         record.warnings = Some(warnings.clone());
         self.warnings.extend(messages::shortened(warnings, &full_text));
-        Ok(())
-    }
-
-    fn library(&mut self, tools: &Tools, plan: &Plan, link: Option<&Link<'_>>, record: &mut BuildRecord) -> Result<()> {
-        let mut objects: Vec<PathBuf> = plan.units.iter().map(|unit| unit.output.clone()).collect();
-        let mut extra = Vec::new();
-        let private = WorkDir::new(plan.folder.join("work").join("private"))?;
-        if let Some(link) = link {
-            let version = self.env.cargo("CARGO_PKG_VERSION").unwrap_or_default();
-            let tag = Key::new("library").text(&self.package_name).text(&version).text(self.name).finish().short();
-            let (members, needs_runtime) = link.members(tools, &tag, private.path())?;
-            objects.extend(members);
-            extra.extend(needs_runtime.then_some("cudadevrt"));
-        }
-        let libraries = Libraries::new(self.env, self.settings, tools, &self.platform);
-        if objects.is_empty() && self.settings.libraries.is_empty() {
-            self.directives.extend(libraries.rpath_for_dependencies()?);
-            return Ok(());
-        }
-        for path in link.iter().flat_map(|link| link.prebuilt) {
-            self.directives.extend(prebuilt_lines(path)?);
-        }
-        // An archive of its own, because GNU ld looks for what cuFFT needs only in the libraries after it.
-        let mut after = None;
-        if let Some(link) = plan.cufft_link.as_ref().filter(|link| link.output.exists()) {
-            let name = after.insert(format!("{}_cufft", self.name));
-            let library = self.out_dir.join(archive::file_name(name, &self.platform));
-            let objects = std::slice::from_ref(&link.output);
-            archive::create(&tools.host, &self.platform, &plan.folder, objects, &library)?;
-            self.directives.push(Directive::LinkSearch(self.out_dir.clone()));
-        }
-        let lines = libraries.lines(&plan.folder.join("lib"), after, &extra)?;
-        self.directives.extend(lines.directives);
-        record.runtime_dirs = lines.runtime_dirs;
-        if !objects.is_empty() {
-            let (name, warning) = archive::name(self.name, &self.directives, &tools.folders);
-            let library = self.out_dir.join(archive::file_name(&name, &self.platform));
-            if name != self.name {
-                // One from an earlier run would still hide the other library.
-                let _ = std::fs::remove_file(self.out_dir.join(archive::file_name(self.name, &self.platform)));
-            }
-            archive::create(&tools.host, &self.platform, &plan.folder, &objects, &library)?;
-            let lines = [Directive::LinkSearch(self.out_dir.clone()), Directive::LinkLibrary(format!("static={name}"))];
-            let cxx = cxx_library::directive(self.env, &tools.host, &library, &plan.folder.join("cxx"))?;
-            self.directives.splice(..0, lines.into_iter().chain(cxx));
-            self.warnings.extend(warning);
-            record.files.push(library);
-        }
         Ok(())
     }
 }
@@ -324,19 +267,4 @@ fn resource_usage(messages: &[Message], relocatable: bool) -> Assembled {
         all.functions.extend(own.functions);
     }
     all
-}
-
-fn prebuilt_lines(path: &Path) -> Result<[Directive; 2]> {
-    let file = path.file_name().unwrap_or_default().to_string_lossy();
-    let name =
-        file.strip_prefix("lib").and_then(|rest| rest.strip_suffix(".a")).or(file.strip_suffix(".lib")).ok_or_else(
-            || {
-                Error::setting(format!("{} is not named as a static library", path.display()))
-                    .help("archive it as libNAME.a, or NAME.lib")
-            },
-        )?;
-    Ok([
-        Directive::LinkSearch(path.parent().unwrap_or(path).to_owned()),
-        Directive::LinkLibrary(format!("static={name}")),
-    ])
 }

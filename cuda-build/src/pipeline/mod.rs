@@ -7,6 +7,7 @@ mod check;
 mod choose;
 mod compile;
 mod images;
+mod library;
 mod lost_kernels;
 mod output;
 
@@ -20,6 +21,7 @@ use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Env, Error, Platform, Result, TOO_MUCH_CODE, files};
 pub use output::{Output, local_gpus};
 
+use crate::calls;
 use crate::cargo::CargoVariables;
 use crate::directive::{self, Directive};
 use crate::link::exports::Exports;
@@ -126,6 +128,7 @@ impl<'a> Pipeline<'a> {
         if !script.has_begun {
             // What an earlier run of the script recorded no longer holds.
             Manifest::write(&self.out_dir, Vec::new())?;
+            calls::begin_run(&self.package_dir, &self.out_dir)?;
             directive::print(&[Directive::Variable(ANNOUNCEMENT)]);
             script.has_begun = true;
         }

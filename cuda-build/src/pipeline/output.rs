@@ -5,16 +5,16 @@ use std::sync::Mutex;
 
 use super::{Pipeline, choose};
 use crate::cargo::CargoVariables;
-use crate::directive;
 use crate::manifest::{BuildRecord, Product};
 use crate::settings::Build;
 use crate::toolkit::Toolkit;
 use crate::watch::Watch;
+use crate::{calls, directive};
+use cuda_build_toolkit::Env;
 use cuda_build_toolkit::Error;
 use cuda_build_toolkit::arch::{Arch, Archs};
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::usage::Kernel;
-use cuda_build_toolkit::{Env, gpu};
 
 /// What a build made.
 ///
@@ -169,7 +169,7 @@ impl Toolkit {
 
 /// The compute capabilities of this machine's GPUs, in order and each once. There are none in a cross build.
 ///
-/// Cargo cannot see a GPU come or go, so it does not run the script again for that.
+/// Plain Cargo cannot see a GPU come or go. `cargo cuda` runs the script again if a build followed this answer.
 ///
 /// ```no_run
 /// // In the crate: #[cfg_attr(not(gpu), ignore = "needs a GPU")]
@@ -181,7 +181,7 @@ impl Toolkit {
 pub fn local_gpus() -> Vec<Arch> {
     watching(|env, watch| match choose::is_cross(env) {
         true => Vec::new(),
-        false => gpu::local_gpus(choose::find_toolkit(env, watch).ok().as_ref().map(|toolkit| toolkit.nvcc())),
+        false => calls::local_gpus(choose::find_toolkit(env, watch).ok().as_ref().map(|toolkit| toolkit.nvcc())),
     })
 }
 

@@ -54,18 +54,20 @@ pub(super) fn unit(
         arguments.extend(settings.max_registers.map(|count| format!("-maxrregcount={count}")));
         arguments.extend(settings.cutlass.then(|| "--expt-relaxed-constexpr".to_owned()));
         arguments.extend(device_arguments(context, &own_flags)?);
-        if source.path.starts_with(context.out_dir) && !context.platform.is_msvc() {
-            arguments.push(cuda_build_engine::module_argument(&context.lasting_name(&source.path)));
-        }
-        if (context.compiler.has_option)("frandom-seed") {
+        // The name of a relocatable module must differ from that of the same file in another library.
+        let library = if relocatable { format!("{} {}", context.package_name, context.name) } else { String::new() };
+        let (file, copy) = (context.lasting_name(&source.path), format!("{library} {}", source.variant));
+        let takes_seed = (context.compiler.has_option)("frandom-seed");
+        // Without a seed nvcc makes the name unique at random, which two hits in the cache would undo.
+        let module = match relocatable && !takes_seed {
+            true => Some(file.join(&copy)),
+            false => source.path.starts_with(context.out_dir).then(|| file.clone()),
+        };
+        arguments
+            .extend(module.filter(|_| !context.platform.is_msvc()).as_deref().map(cuda_build_engine::module_argument));
+        if takes_seed {
             // Without a seed, a file that has no external symbol gets a new module name each time.
-            // The name of a relocatable module must also differ from that of the same file in another library.
-            let library =
-                if relocatable { format!("{} {}", context.package_name, context.name) } else { String::new() };
-            let seed = Key::new("seed")
-                .path(&context.lasting_name(&source.path))
-                .text(&format!("{library} {}", source.variant))
-                .finish();
+            let seed = Key::new("seed").path(&file).text(&copy).finish();
             arguments.push(format!("--frandom-seed=0x{}", &seed.short()[..8]));
         }
     }

@@ -5,6 +5,9 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+#[cfg(unix)]
+use crate::link_folder::backdate;
+
 /// Fills `folder`, so that watching it notices when one of `absent` appears, and when an entry of one of `shallow`
 /// is added, removed or replaced.
 #[cfg(unix)]
@@ -49,17 +52,4 @@ fn watch_without_descending(folder: &Path, targets: &[&PathBuf]) -> io::Result<(
         link(target, folders[folders.len() - 1].join(format!("{number:0LAST_NAME$}")))?;
     }
     folders.iter().try_for_each(|folder| backdate(folder))
-}
-
-/// Sets the time of a folder, or of a link itself, to a month ago.
-#[cfg(unix)]
-fn backdate(path: &Path) -> io::Result<()> {
-    let path = std::ffi::CString::new(path.as_os_str().as_encoded_bytes())?;
-    // SAFETY: `time` accepts null, the structures are plain numbers, and `utimensat` reads two of them and a C string.
-    let result = unsafe {
-        let mut times: [libc::timespec; 2] = std::mem::zeroed();
-        times.iter_mut().for_each(|time| time.tv_sec = libc::time(std::ptr::null_mut()) - 30 * 86_400);
-        libc::utimensat(libc::AT_FDCWD, path.as_ptr(), times.as_ptr(), libc::AT_SYMLINK_NOFOLLOW)
-    };
-    if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }

@@ -10,9 +10,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use cuda_build_engine::{Answer, Fact, Inputs, Query, variables};
+use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::{Env, Host, Toolkit, files};
 
 use crate::directive::Directive;
+use crate::{calls, link_folder};
 
 /// These change with every package that is installed.
 const SHARED_FOLDERS: [&str; 10] = [
@@ -160,7 +162,7 @@ impl Watch {
                         .take_while(|place| !place.exists())
                         .for_each(|place| self.path(&self.package_dir.join(place)));
                 }
-                Query::Processor | Query::WorkingFolder => {}
+                Query::Entries(_) | Query::Setting(_) | Query::Gpus(_) | Query::Processor | Query::WorkingFolder => {}
             }
         }
     }
@@ -213,10 +215,16 @@ impl Watch {
 
     pub(crate) fn directives(self, env: &Env) -> Vec<Directive> {
         static WATCHES: AtomicUsize = AtomicUsize::new(0);
-        let links = self.out_dir.join("cuda-build").join(format!("watch-{}", WATCHES.fetch_add(1, Ordering::Relaxed)));
-        let always = links.with_file_name("always");
         let (absent, shallow) = (self.uncovered(&self.absent, 1), self.uncovered(&self.shallow, 0));
+        // A target folder that is restored must not take the links of a later run for its own.
+        let content = Key::new("watch").text(&format!("{absent:?} {shallow:?}")).finish().short();
+        let name = format!("watch-{}-{content}", WATCHES.fetch_add(1, Ordering::Relaxed));
+        let (links, always) = (link_folder::get(&self.out_dir).join(name), calls::folder(&self.out_dir).join("always"));
         let mut paths: Vec<&Path> = self.uncovered(&self.present, 1).into_iter().map(PathBuf::as_path).collect();
+        // Checkouts that share a target folder share this list too. Cargo finds it changed where a path that was in
+        // the package no longer is.
+        let manifest = self.package_dir.join("Cargo.toml");
+        paths.extend(manifest.exists().then_some(manifest.as_path()));
         if !absent.is_empty() || !shallow.is_empty() {
             match files::reset_dir(&links).is_ok() && links::make(&links, &absent, &shallow).is_ok() {
                 true => paths.push(&links),

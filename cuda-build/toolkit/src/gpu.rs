@@ -124,7 +124,8 @@ fn query_gpus(fields: &str) -> Option<String> {
 }
 
 fn stdout_of(command: &mut Command) -> Option<String> {
-    Some(process::checked(command).ok()?.stdout)
+    // The launcher would answer for the GPUs that are built for, and not for this machine's.
+    Some(process::checked(command.env("CUDA_BUILD_LAUNCHER", "off")).ok()?.stdout)
 }
 
 fn parse_archs(list: String) -> Option<Vec<Arch>> {

@@ -30,6 +30,6 @@ pub use base::env::Env;
 pub use base::error::{Error, ErrorKind, FULL_DISK, Result, TOO_MUCH_CODE};
 pub use base::{digest, files, flags, glob, order, process, record, shell, sync};
 pub use toolkit::{
-    AddOn, AddOnFolders, Family, HOST_VARIABLES, Host, Layout, Managed, Memo, NoMemo, Platform, REAL_NVCC,
-    TargetFolders, Toolkit, is_cuda_library, named_host_compiler,
+    AddOn, AddOnFolders, CACHES, Family, HOST_VARIABLES, Host, Layout, Managed, Memo, NoMemo, Platform, REAL_NVCC,
+    TargetFolders, Toolkit, is_a_cache, is_cuda_library, named_host_compiler,
 };

@@ -26,12 +26,12 @@ const PRELUDE: &str = r#"
 pub const EMBEDS_PTX: &str = r#"nvcc("-ptx -arch=sm_75 -Iinclude k.cu -o OUT/k.ptx")"#;
 pub const PRINTS_PTX: &str = r#"fn main() { print!("{}", include_str!(concat!(env!("OUT_DIR"), "/k.ptx"))) }"#;
 
-fn kernel(name: &str, value: &str) -> String {
+pub fn kernel(name: &str, value: &str) -> String {
     format!("extern \"C\" __global__ void {name}(int* out) {{ *out = {value}; }}\n")
 }
 
 /// Writes a package whose script watches only itself. `manifest` follows its `[package]` table.
-fn package(project: &Project, folder: &str, name: &str, manifest: &str, script: &str) {
+pub fn package(project: &Project, folder: &str, name: &str, manifest: &str, script: &str) {
     let path = |file: &str| PathBuf::from(folder).join(file);
     let watch = r#"println!("cargo:rerun-if-changed=build.rs")"#;
     project
@@ -56,7 +56,7 @@ fn files(ran: &Ran) -> Vec<PathBuf> {
 }
 
 /// `line` in a shell that has evaluated `cargo cuda env` with `flags`.
-fn in_shell(project: &Project, flags: &str, line: &str) -> std::process::Command {
+pub fn in_shell(project: &Project, flags: &str, line: &str) -> std::process::Command {
     let exports = project.cargo_cuda(&format!("env {flags}")).ok().stdout;
     let mut shell = project.command("sh");
     shell.arg("-c").arg(format!("{exports}{line}"));

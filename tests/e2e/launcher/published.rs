@@ -1,18 +1,9 @@
 //! Published crates, unchanged, and the first release of cuda-build.
 
-use cuda_tests::{Cuda, Project, Run, conda_package, lasting_dir, repository};
+use cuda_tests::third_party::{candle, candle_user, user_of};
+use cuda_tests::{Project, Run, conda_package, repository, require_gpu};
 
 use super::{foreign, kernel, package};
-
-/// A program that depends on `dependency`, and has no script.
-fn user_of(name: &str, dependency: &str) -> Project {
-    let mut project = Project::new("");
-    (project.target, project.cache) = (lasting_dir(&format!("published-{name}")), lasting_dir("cache"));
-    std::fs::remove_file(project.path("Cargo.lock")).unwrap();
-    let manifest = "[package]\nname = \"demo\"\nedition = \"2021\"\n[workspace]\n[dependencies]\n";
-    project.write("Cargo.toml", format!("{manifest}{dependency}\n"));
-    project
-}
 
 fn builds_for_80(project: &Project, package: &str) {
     let builds = project.cargo_cuda("build --archs 80-real --message-format=json").ok().messages("build");
@@ -26,9 +17,34 @@ fn builds_for_80(project: &Project, package: &str) {
 #[test]
 #[ignore = "slow: compiles all of candle's kernels"]
 fn candle_builds_for_a_list() {
-    let mut project = user_of("candle", r#"candle-core = { version = "=0.11.1", features = ["cuda"] }"#);
-    project.cuda = Cuda::conda("13.2", &["cublas", "curand", "nvrtc"]);
-    builds_for_80(&project, "candle-kernels");
+    builds_for_80(&candle_user(), "candle-kernels");
+}
+
+/// The driver compiles candle's PTX, so the toolkit must be no newer than it.
+#[test]
+#[ignore = "slow: compiles all of candle's kernels, and needs a GPU"]
+fn on_a_gpu_candle_runs_an_edit_that_has_an_old_time() {
+    let (project, gpu) = (candle_user(), require_gpu());
+    let kernels = project.outside("candle-kernels");
+    project.command("cp").arg("-a").arg(candle()).arg(&kernels).ok();
+    let manifest = std::fs::read_to_string(project.path("Cargo.toml")).unwrap();
+    project.write("Cargo.toml", format!("{manifest}[patch.crates-io]\ncandle-kernels.path = {kernels:?}\n"));
+    project.write(
+        "src/main.rs",
+        r#"fn main() -> candle_core::Result<()> {
+               let tensor = candle_core::Tensor::new(&[1f32, 2.], &candle_core::Device::new_cuda(0)?)?;
+               Ok(print!("{:?}", tensor.affine(2., 1.)?.to_vec1::<f32>()?))
+           }"#,
+    );
+    let run = || project.cargo_cuda(&format!("run --archs {}", gpu.number())).ok();
+    assert_eq!(run().stdout, "[3.0, 5.0]");
+
+    let source = std::fs::read_to_string(kernels.join("src/affine.cu")).unwrap();
+    project.write("../edited.cu", source.replace("x * mul + add", "x * mul - add"));
+    let copy = "touch -d 2020-01-01 ../edited.cu && cp -p ../edited.cu ../candle-kernels/src/affine.cu";
+    project.command("sh").args(["-c", copy]).ok();
+    assert_eq!(run().says("affine.cu changed").stdout, "[1.0, 3.0]");
+    run().never_says("Stale");
 }
 
 #[test]

@@ -8,7 +8,7 @@ mod verdict;
 
 use std::path::{Path, PathBuf};
 
-use cuda_build::manifest::{BuildRecord, CallRecord};
+use cuda_build::manifest::{BuildRecord, PlainCall};
 use cuda_build_engine::variables;
 
 use self::plain::{Plain, Substitutes};
@@ -28,7 +28,7 @@ struct Job<'a> {
     build: &'a BuildRecord,
     source: &'a Path,
     nvcc: &'a Path,
-    call: &'a CallRecord,
+    call: &'a PlainCall,
 }
 
 pub fn run(built: &Built, job_count: usize, format: Format, workspace: &Path) -> Result<Exit> {
@@ -101,7 +101,6 @@ fn conclude(verdicts: &[Verdict<'_>]) -> Result<Exit> {
     let with = |status| verdicts.iter().filter(move |verdict| verdict.status == status);
     if let Some(Verdict { package, .. }) = with(Status::Differs).next() {
         return Err(Failure::new(Exit::Findings, "the build is not what plain nvcc makes of these sources")
-            .note("Cargo does not run a build script again for files that were replaced by older ones")
             .help(format!("run `cargo clean -p {package}` with the same profile and target, and verify again"))
             .help("if it still differs, run `cargo cuda cache clear` too, and report a bug in cuda-build"));
     }

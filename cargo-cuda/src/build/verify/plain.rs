@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 
-use cuda_build::manifest::CallRecord;
+use cuda_build::manifest::PlainCall;
 use cuda_build_engine::variables;
 
 use crate::failure::{At, Result};
@@ -21,7 +21,7 @@ pub enum Plain {
     Failed(String),
 }
 
-pub fn run(nvcc: &Path, call: &CallRecord, substitutes: &Substitutes<'_>) -> Result<Plain> {
+pub fn run(nvcc: &Path, call: &PlainCall, substitutes: &Substitutes<'_>) -> Result<Plain> {
     let scratch = files::scratch()?;
     let named =
         |stem: &str, like: &Path| scratch.path().join(stem).with_extension(like.extension().unwrap_or_default());

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cuda_build::manifest::{BuildRecord, CallRecord, Product};
+use cuda_build::manifest::{BuildRecord, PlainCall, Product};
 
 use super::verdict::Status;
 use crate::binary::{Binary, Fingerprint, fingerprint, members};
@@ -21,7 +21,7 @@ pub struct Copy {
     pub has_renamed_symbols: bool,
 }
 
-fn member_name(call: &CallRecord) -> String {
+fn member_name(call: &PlainCall) -> String {
     call.output.file_name().unwrap_or_default().to_string_lossy().into_owned()
 }
 
@@ -34,7 +34,7 @@ fn open(path: &Path) -> Result<Binary, String> {
 }
 
 /// The output of `call`, and its member of the library if that has other bytes. The error says what is amiss.
-pub fn copies(build: &BuildRecord, call: &CallRecord) -> Result<Vec<Copy>, String> {
+pub fn copies(build: &BuildRecord, call: &PlainCall) -> Result<Vec<Copy>, String> {
     let damaged = |path: &Path, cause| format!("{} is damaged: {cause}", path.display());
     let output = open(&call.output)?;
     let own = fingerprint(output.data()).map_err(|cause| damaged(&call.output, cause))?;

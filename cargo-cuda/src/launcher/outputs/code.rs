@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use cuda_build::{Arch, Kernel};
+use cuda_build_toolkit::digest::{Digest, Key};
 use serde::{Deserialize, Serialize};
 
 use crate::binary::{Binary, Cubin, Form, Kind, Linkage, Malformed, Module};
@@ -20,6 +21,8 @@ pub struct Code {
 pub struct Unit {
     /// The name of its source, or else of its file.
     pub name: String,
+    /// Of its bytes, which are the same in an object, an archive and a shared library.
+    pub hash: Digest,
     pub symbols: Vec<String>,
     pub machine_code: Vec<Arch>,
     pub ptx: Vec<Arch>,
@@ -30,18 +33,37 @@ pub struct Unit {
     pub kernels: Vec<Kernel>,
 }
 
+fn hash(module: &Module<'_>, data: &[u8]) -> Digest {
+    let bytes = data.get(module.offset..module.offset.saturating_add(module.bytes)).unwrap_or(data);
+    if module.form != Form::Ptx {
+        return Digest::of(bytes);
+    }
+    // With other comments it is still the same code.
+    let lines = bytes
+        .split(|&byte| byte == b'\n')
+        .map(<[u8]>::trim_ascii)
+        .filter(|it| !it.is_empty() && !it.starts_with(b"//"));
+    lines.fold(&mut Key::lasting("PTX"), Key::bytes).finish()
+}
+
 impl Code {
+    /// The [`Unit::hash`] of each module in a file. There is none if it cannot be read.
+    pub fn hashes(path: &Path) -> Vec<Digest> {
+        let Ok(file) = Binary::open(path) else { return Vec::new() };
+        file.modules().iter().flatten().map(|module| hash(module, file.data())).collect()
+    }
+
     pub fn read(path: &Path, stamp: String) -> Result<Self> {
         let file = Binary::open(path)?;
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         let modules = file.modules()?;
-        let units = modules.iter().filter_map(|module| unit(module, &name).transpose());
+        let units = modules.iter().filter_map(|module| unit(module, file.data(), &name).transpose());
         Ok(Self { stamp, units: units.collect::<std::result::Result<_, _>>().map_err(|cause| file.malformed(cause))? })
     }
 }
 
 /// `None` for a module with nothing in it, such as nvcc makes for a source that has only host code.
-fn unit(module: &Module<'_>, file: &str) -> std::result::Result<Option<Unit>, Malformed> {
+fn unit(module: &Module<'_>, data: &[u8], file: &str) -> std::result::Result<Option<Unit>, Malformed> {
     let sample = module.sample()?;
     // An empty device link is kept, since that is what one for the wrong architecture looks like.
     if sample.as_ref().is_some_and(|contents| contents.exports_nothing()) && module.linkage != Linkage::Linked {
@@ -69,6 +91,7 @@ fn unit(module: &Module<'_>, file: &str) -> std::result::Result<Option<Unit>, Ma
     let name = source.and_then(|path| path.rsplit('/').next()).or(module.member.as_deref()).unwrap_or(file).to_owned();
     Ok(Some(Unit {
         name,
+        hash: hash(module, data),
         machine_code: archs(&[Kind::Sass, Kind::Lto]),
         ptx: archs(&[Kind::Ptx]),
         is_bare: module.form != Form::Fatbin,

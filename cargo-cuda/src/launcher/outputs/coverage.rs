@@ -10,6 +10,7 @@ use cuda_build_toolkit::names::kernel_matches;
 
 use super::code::Unit;
 use super::script::Outputs;
+use crate::launcher::record::Served;
 use crate::ui::columns::joined;
 
 /// What the code has to cover.
@@ -83,6 +84,16 @@ impl Outputs {
         self.modules(|unit| !request.excuses(unit)).into_iter().filter_map(line).chain(unreadable).collect()
     }
 
+    /// A line for each source whose macros still spell a target that the list replaced.
+    pub fn overruled(&self) -> BTreeSet<String> {
+        let line = |call: &Served| {
+            let name = call.source.as_ref()?.path.file_name()?.to_string_lossy();
+            let macros = Vec::from_iter(call.overruled.iter().map(|it| format!("-D{it}"))).join(" ");
+            (!macros.is_empty()).then(|| format!("{name} is compiled with {macros}"))
+        };
+        self.records().filter_map(line).collect()
+    }
+
     /// What the user can do about the gaps.
     pub fn help(&self) -> &'static str {
         match () {
@@ -90,7 +101,8 @@ impl Outputs {
                 "its script pins an `a` or `f` target, which runs on no other GPU: ask for that one, or leave the crate out"
             }
             () if self.records().next().is_none() => {
-                "the launcher saw no call of nvcc from it: its code is prebuilt, or its script has its own way to nvcc"
+                "the launcher saw no call of nvcc from it: its code is prebuilt, or its script has its own way to nvcc, \
+                 or keeps files from another build, which you can delete"
             }
             () => "`--verbose` shows each call of nvcc as given and as run; a cubin holds only one architecture",
         }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use cargo_metadata::BuildScript;
 use walkdir::{DirEntry, WalkDir};
 
-use crate::launcher::record::{CMAKE_TESTS, FOLDER};
+use crate::launcher::record::CMAKE_TESTS;
 
 const EXTENSIONS: [&str; 7] = ["o", "obj", "a", "so", "ptx", "cubin", "fatbin"];
 
@@ -13,7 +13,7 @@ const EXTENSIONS: [&str; 7] = ["o", "obj", "a", "so", "ptx", "cubin", "fatbin"];
 pub fn in_out_dir(out_dir: &Path) -> Vec<PathBuf> {
     let is_apart = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        (entry.depth() == 1 && [FOLDER, "cuda-build"].contains(&&*name))
+        entry.path() == cuda_build::calls::folder(out_dir)
             || CMAKE_TESTS.contains(&&*name)
             || name.starts_with("flag_check")
     };
@@ -22,8 +22,8 @@ pub fn in_out_dir(out_dir: &Path) -> Vec<PathBuf> {
     files.filter(|path| path.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own == *known))).collect()
 }
 
-/// The static libraries that the script links from elsewhere, such as those that a crate ships. NVIDIA's are left out.
-pub fn linked_from_elsewhere(script: &BuildScript) -> Vec<PathBuf> {
+/// The static libraries that the script links, wherever they lie. NVIDIA's are left out.
+pub fn linked_archives(script: &BuildScript) -> Vec<PathBuf> {
     let without_kind = |text: &'_ str| text.split_once('=').map_or(text, |(_, rest)| rest).to_owned();
     let folders: Vec<PathBuf> = script.linked_paths.iter().map(|path| without_kind(path.as_str()).into()).collect();
     let is_nvidias = |name: &str| {
@@ -34,7 +34,7 @@ pub fn linked_from_elsewhere(script: &BuildScript) -> Vec<PathBuf> {
         let name = without_kind(library).split(':').next().filter(|name| !is_nvidias(name))?.to_owned();
         let folder = folders.iter().find(|folder| folder.join(format!("lib{name}.a")).is_file())?;
         let is_shared = !library.starts_with("static") && folder.join(format!("lib{name}.so")).exists();
-        (!is_shared && !folder.starts_with(&script.out_dir)).then(|| folder.join(format!("lib{name}.a")))
+        (!is_shared).then(|| folder.join(format!("lib{name}.a")))
     };
     script.linked_libs.iter().filter_map(|library| find(library.as_str())).collect()
 }

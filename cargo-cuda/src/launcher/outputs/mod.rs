@@ -1,11 +1,12 @@
-//! What a foreign build script left behind: whether it is stale, what it covers, and its kernels.
+//! What a foreign build script left behind: what it covers, and its kernels.
 
 mod code;
 mod coverage;
-mod freshness;
 mod listing;
 mod script;
 mod summary;
 
+pub use code::{Code, Unit};
 pub use coverage::Request;
+pub use listing::linked_archives;
 pub use script::Outputs;

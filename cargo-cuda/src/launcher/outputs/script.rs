@@ -1,4 +1,4 @@
-//! One script's records and device code.
+//! One script's calls and device code.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -6,96 +6,93 @@ use std::time::SystemTime;
 
 use cargo_metadata::{BuildScript, PackageId};
 use cuda_build::manifest::BuildRecord;
-use serde::{Deserialize, Serialize};
+use cuda_build_toolkit::files::{self, Stamp};
 
 use super::code::{Code, Unit};
 use super::listing;
 use crate::failure::{Failure, Result};
-use crate::launcher::record::{self, Record, Stored};
+use crate::launcher::record::{self, Served, Stored};
 use crate::process::parallel;
-
-/// The files of a script as they were when they were last found to be fresh.
-#[derive(Default, Serialize, Deserialize)]
-pub(super) struct Verified {
-    pub(super) settings: String,
-    pub(super) files: BTreeMap<PathBuf, Code>,
-}
 
 pub struct Outputs {
     pub package_id: PackageId,
     pub out_dir: PathBuf,
-    /// When the verb's first Cargo started.
-    pub(super) started: SystemTime,
-    /// `None` if they cannot be read.
-    pub(super) calls: Option<Vec<Stored>>,
     /// Every file that may have device code. Most have none.
-    pub(super) files: BTreeMap<PathBuf, Code>,
+    pub files: BTreeMap<PathBuf, Code>,
+    /// When the verb's first Cargo started.
+    started: SystemTime,
+    calls: Vec<Served>,
     /// Files that were made to hold device code, and cannot be read.
     pub(super) unreadable: Vec<Failure>,
-    pub(super) verified: Verified,
-}
-
-fn verified_path(out_dir: &Path) -> PathBuf {
-    record::folder(out_dir).join("verified.json")
 }
 
 impl Outputs {
-    /// Whether the launcher has ever served a script with this `OUT_DIR`.
-    pub fn has_records(out_dir: &Path) -> bool {
-        Stored::all(out_dir).is_none_or(|calls| !calls.is_empty())
-    }
-
-    /// `None` if the script has nothing to do with CUDA. `own` is what it built with cuda-build, if it uses that.
-    pub fn read(script: &BuildScript, own: Option<&[BuildRecord]>, started: SystemTime) -> Option<Self> {
+    /// `own` is what the script built with cuda-build, if it uses that.
+    pub fn read(
+        script: &BuildScript,
+        own: Option<&[BuildRecord]>,
+        calls: &[Stored],
+        started: SystemTime,
+    ) -> Result<Self> {
         let out_dir = script.out_dir.as_std_path();
-        let calls = Stored::all(out_dir);
-        let text = std::fs::read(verified_path(out_dir)).unwrap_or_default();
-        let verified: Verified = serde_json::from_slice(&text).unwrap_or_default();
+        let memo = record::folder(out_dir).join("code.json");
+        let known: BTreeMap<PathBuf, Code> =
+            serde_json::from_slice(&std::fs::read(&memo).unwrap_or_default()).unwrap_or_default();
 
-        let recorded = calls.iter().flatten().filter_map(|call| Some(call.record.output.as_ref()?.0.clone()));
-        let recorded: Vec<PathBuf> = recorded.filter(|path| path.is_file()).collect();
+        let recorded = calls.iter().filter(|call| !call.is_from_build()).flat_map(Stored::files);
+        let recorded: Vec<PathBuf> = recorded.filter(|path| path.is_file()).cloned().collect();
         let mut paths = [listing::in_out_dir(out_dir), recorded.clone()].concat();
         match own {
             Some(builds) => paths.retain(|path| builds.iter().all(|build| !build.files.contains(path))),
-            None => paths.extend(listing::linked_from_elsewhere(script)),
+            None => paths.extend(listing::linked_archives(script)),
         }
         paths.sort();
         paths.dedup();
-        let read = parallel::map(&paths, |path| {
-            let stamp = record::stamp(path).unwrap_or_default();
-            let known = verified.files.get(path).filter(|code| code.stamp == stamp);
-            known.map_or_else(|| Code::read(path, stamp), |code| Ok(code.clone()))
-        });
-        let (mut files, mut unreadable) = (BTreeMap::new(), Vec::new());
-        for (path, code) in paths.into_iter().zip(read) {
+        let stamp = |path: &PathBuf| format!("{:?}", Stamp::of(path));
+        let (mut files, mut unreadable) = (known, Vec::new());
+        files.retain(|path, code| paths.contains(path) && code.stamp == stamp(path));
+        paths.retain(|path| !files.contains_key(path));
+        for (path, code) in paths.iter().zip(parallel::map(&paths, |path| Code::read(path, stamp(path)))) {
             match code {
-                Ok(code) => _ = files.insert(path, code),
-                Err(failure) => unreadable.extend(recorded.contains(&path).then_some(failure)),
+                Ok(code) => _ = files.insert(path.clone(), code),
+                Err(failure) => unreadable.extend(recorded.contains(path).then_some(failure)),
             }
         }
-        let (package_id, out_dir) = (script.package_id.clone(), out_dir.to_owned());
-        let outputs = Self { package_id, out_dir, started, calls, files, unreadable, verified };
-        let has_calls = outputs.calls.as_ref().is_none_or(|calls| !calls.is_empty());
-        (has_calls || outputs.units().next().is_some()).then_some(outputs)
+        if !paths.is_empty() {
+            files::write_json(&memo, &files)?;
+        }
+        let calls = calls.iter().filter_map(Stored::served).cloned().collect();
+        Ok(Self {
+            package_id: script.package_id.clone(),
+            out_dir: out_dir.to_owned(),
+            files,
+            started,
+            calls,
+            unreadable,
+        })
     }
 
-    /// Notes that the files are fresh under these settings.
-    pub fn mark_verified(&self, settings: &str) -> Result<()> {
-        let verified = Verified { settings: settings.to_owned(), files: self.files.clone() };
-        Ok(cuda_build_toolkit::files::write_json(&verified_path(&self.out_dir), &verified)?)
+    /// Whether the script has nothing to do with CUDA.
+    pub fn is_empty(&self) -> bool {
+        self.calls.is_empty() && self.units().next().is_none()
     }
 
     /// Whether the script called nvcc in this build.
     pub fn has_run(&self) -> bool {
-        self.calls.iter().flatten().any(|call| self.is_new(call.path()))
+        self.records().any(|call| self.is_new(call))
     }
 
-    pub(super) fn is_new(&self, path: &Path) -> bool {
-        path.metadata().and_then(|data| data.modified()).is_ok_and(|time| time >= self.started)
+    /// Whether the file was put in place in this build, with whatever time.
+    pub fn is_new_file(&self, path: &Path) -> bool {
+        Stamp::of(path).is_some_and(|stamp| stamp.changed >= self.started)
     }
 
-    pub(super) fn records(&self) -> impl Iterator<Item = &Record> {
-        self.calls.iter().flatten().map(|call| &call.record)
+    pub(super) fn is_new(&self, call: &Served) -> bool {
+        call.time[0] >= self.started
+    }
+
+    pub(super) fn records(&self) -> impl Iterator<Item = &Served> {
+        self.calls.iter()
     }
 
     pub(super) fn units(&self) -> impl Iterator<Item = &Unit> {

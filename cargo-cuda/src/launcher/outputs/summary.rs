@@ -8,7 +8,7 @@ use cuda_build::{Arch, Archs, DebugInfo, Kernel, Report, kernel_lines};
 
 use super::script::Outputs;
 use crate::launcher::environment::Launcher;
-use crate::launcher::record::Record;
+use crate::launcher::record::Served;
 use crate::ui::columns::joined;
 use crate::ui::words::count;
 
@@ -56,7 +56,7 @@ impl Outputs {
 
     /// The script's own choices that the user should know of.
     pub fn warnings(&self) -> Vec<String> {
-        let names = |is_meant: fn(&Record) -> bool| {
+        let names = |is_meant: fn(&Served) -> bool| {
             let sources = self.records().filter(|record| is_meant(record)).filter_map(|it| it.source.as_ref());
             let names: BTreeSet<_> = sources.filter_map(|it| Some(it.path.file_name()?.to_string_lossy())).collect();
             let first = joined(names.iter().take(MOST_NAMED), ", ");
@@ -80,9 +80,9 @@ impl Outputs {
 
     fn sources(&self) -> Vec<SourceRecord> {
         let mut sources = Vec::new();
-        for call in self.calls.iter().flatten() {
-            let Some(mut source) = call.record.source.clone() else { continue };
-            if self.has_run() && !self.is_new(call.path()) {
+        for call in self.records() {
+            let Some(mut source) = call.source.clone() else { continue };
+            if self.has_run() && !self.is_new(call) {
                 (source.outcome, source.steps) = (Outcome::Fresh, Vec::new());
             }
             source.reason = Some("its script asked for it".to_owned());
@@ -95,8 +95,8 @@ impl Outputs {
     /// From the start of the first call to the end of the last.
     fn wall_ms(&self) -> u64 {
         let has_run = self.has_run();
-        let calls = self.calls.iter().flatten().filter(|call| !has_run || self.is_new(call.path()));
-        let times: Vec<_> = calls.flat_map(|call| call.record.time).collect();
+        let calls = self.records().filter(|call| !has_run || self.is_new(call));
+        let times: Vec<_> = calls.flat_map(|call| call.time).collect();
         let span = || times.iter().max()?.duration_since(*times.iter().min()?).ok();
         span().unwrap_or_default().as_millis() as u64
     }

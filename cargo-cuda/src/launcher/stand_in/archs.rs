@@ -19,7 +19,7 @@ fn names(argument: &Argument) -> impl Iterator<Item = &str> {
     argument.value.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
 }
 
-fn archs_in(argument: &Argument) -> impl Iterator<Item = Arch> {
+pub fn archs_in(argument: &Argument) -> impl Iterator<Item = Arch> {
     names(argument).filter_map(|name| name.split_once('_')?.1.parse().ok())
 }
 

@@ -27,6 +27,8 @@ pub enum Purpose {
     Compile,
     /// A link of objects, in which the architectures matter.
     Link,
+    /// It only puts objects in a library.
+    Archive,
     /// CMake tries the compiler with the project's list, which must be replaced here too.
     CompilerTest,
     /// Anything else, in words.
@@ -53,17 +55,22 @@ impl Phase {
     }
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Call {
     pub arguments: Vec<Argument>,
+    /// The files of further arguments that it was given with.
+    pub options_files: Vec<String>,
+    /// The values of `-D` in those of them that are left for nvcc to read.
+    macros_in_files: Vec<String>,
 }
 
 impl Call {
     /// An options file that holds more than search paths and macros is replaced by its content.
     pub fn parse(words: &[String], read: &dyn Fn(&str) -> Option<String>) -> Self {
-        let mut arguments = Vec::new();
+        let (mut arguments, mut options_files, mut macros_in_files) = (Vec::new(), Vec::new(), Vec::new());
         for argument in options::parse(words) {
             let paths = argument.value.split(',').filter(|_| argument.role == Role::OptionsFile);
+            options_files.extend(paths.clone().map(str::to_owned));
             let texts: Vec<String> = paths.map(read).collect::<Option<_>>().unwrap_or_default();
             let inside = options::parse(&shell::quoted_words(&texts.join("\n")));
             let is_inert = |inner: &Argument| {
@@ -71,14 +78,30 @@ impl Call {
             };
             // nvcc's rules for a backslash are its own, so a file that has one is left for nvcc to read.
             match inside.iter().all(is_inert) {
-                true => arguments.push(argument),
+                true => {
+                    macros_in_files.extend(macros(&inside).map(str::to_owned));
+                    arguments.push(argument)
+                }
                 false if texts.iter().any(|text| text.contains('\\')) => {
                     arguments.push(Argument { role: Role::Other, ..argument })
                 }
                 false => arguments.extend(inside),
             }
         }
-        Self { arguments }
+        Self { arguments, options_files, macros_in_files }
+    }
+
+    pub fn of(arguments: Vec<Argument>) -> Self {
+        Self { arguments, ..Self::default() }
+    }
+
+    /// Each `NAME` or `NAME=VALUE` that it defines.
+    pub fn macros(&self) -> impl Iterator<Item = &str> {
+        macros(&self.arguments).chain(self.macros_in_files.iter().map(String::as_str))
+    }
+
+    pub fn is_relocatable(&self) -> bool {
+        self.has("--device-c") || self.value("--relocatable-device-code") == Some("true")
     }
 
     pub fn words(&self) -> Vec<String> {
@@ -136,7 +159,7 @@ impl Call {
         } else if !self.has_input(&["o", "obj", "a", "so"]) {
             Purpose::Other("it has no source or object")
         } else if self.has("--lib") && self.with_role(Role::Arch).next().is_none() {
-            Purpose::Other("it only makes an archive")
+            Purpose::Archive
         } else {
             Purpose::Link
         }
@@ -183,6 +206,10 @@ impl Call {
     }
 }
 
+fn macros(arguments: &[Argument]) -> impl Iterator<Item = &str> {
+    arguments.iter().filter(|argument| argument.name == "--define-macro").flat_map(|argument| argument.value.split(','))
+}
+
 fn has_extension(path: &str, extensions: &[&str]) -> bool {
     Path::new(path).extension().is_some_and(|own| extensions.iter().any(|extension| own == *extension))
 }
@@ -203,11 +230,11 @@ mod tests {
     #[test]
     fn questions_are_not_compilations() {
         let purpose = |line: &str| call(line).purpose("/p".as_ref());
-        for line in ["--version", "-arch=sm_70 --dryrun -c k.cu", "-E k.cu", "-c /o/flag_check.cu", "-v x", "--lib a.o"]
-        {
+        for line in ["--version", "-arch=sm_70 --dryrun -c k.cu", "-E k.cu", "-c /o/flag_check.cu", "-v x"] {
             assert!(matches!(purpose(line), Purpose::Other(_)), "{line}");
         }
         assert_eq!(purpose("-Xcompiler -E -c k.cu"), Purpose::Compile);
+        assert_eq!(purpose("--lib a.o"), Purpose::Archive);
         assert_eq!(purpose("-x cu -c k.txt"), Purpose::Compile);
         assert_eq!(purpose("--device-link -o d.o libk.a"), Purpose::Link);
         assert_eq!(call("-v a.cu").purpose("/b/CMakeFiles/4.1/CompilerIdCUDA".as_ref()), Purpose::CompilerTest);

@@ -8,12 +8,14 @@ use std::sync::Arc;
 use cuda_build::progress::{PROGRESS_VARIABLE, Progress};
 use cuda_build_toolkit::Env;
 
+use crate::launcher::record;
+
 #[derive(Clone)]
 pub struct Caller {
     /// Empty outside Cargo.
     pub package: String,
-    /// `None` outside a build script.
-    pub out_dir: Option<PathBuf>,
+    /// The folder of its package, and its `OUT_DIR`. `None` outside a build script.
+    pub script: Option<(PathBuf, PathBuf)>,
     /// The working folder of the call.
     pub folder: PathBuf,
     progress: Option<Arc<File>>,
@@ -24,17 +26,17 @@ pub struct Running<'a>(&'a Caller);
 
 impl Caller {
     pub fn new(env: &Env, folder: PathBuf) -> Self {
-        // Cargo also gives `OUT_DIR` to the programs that it runs, but `NUM_JOBS` only to build scripts.
-        let out_dir = env.path("OUT_DIR").filter(|_| env.os("NUM_JOBS").is_some());
+        let package_dir = env.path("CARGO_MANIFEST_DIR").unwrap_or_else(|| folder.clone());
+        let script = record::out_dir(env).map(|out_dir| (package_dir, out_dir));
         let progress = env.os(PROGRESS_VARIABLE).and_then(|path| File::options().append(true).open(path).ok());
         let package = env.text("CARGO_PKG_NAME").unwrap_or_default();
-        Self { package, out_dir, folder, progress: progress.map(Arc::new) }
+        Self { package, script, folder, progress: progress.map(Arc::new) }
     }
 
     /// The first release of cuda-build takes the stand-in for nvcc. It has its own cache and lists, and runs every
     /// compiler in a folder of its own.
     pub fn is_cuda_build(&self) -> bool {
-        let own_folder = self.out_dir.as_ref().and_then(|out_dir| out_dir.join("cuda-build").canonicalize().ok());
+        let own_folder = self.script.as_ref().and_then(|(_, out_dir)| out_dir.join("cuda-build").canonicalize().ok());
         own_folder.is_some_and(|own| self.folder.starts_with(own))
     }
 

@@ -4,16 +4,19 @@ use std::collections::BTreeSet;
 use std::io::{Read, Write};
 use std::path::Path;
 use std::process::{Command, Stdio};
-use std::sync::Arc;
 
 use cuda_build::manifest::SourceRecord;
-use cuda_build_engine::options::Role;
-use cuda_build_engine::{Recheck, Store, interrupt, prerequisites};
-use cuda_build_toolkit::files;
+use cuda_build_engine::options::{self, Role};
+use cuda_build_engine::{interrupt, prerequisites};
+use cuda_build_toolkit::{files, shell};
 
 use super::context::{Context, Made};
+use super::rewrite::Rewritten;
 use crate::failure::{At, Result};
 use crate::process::tree::signal_of;
+
+/// The most parts that the name in an `#include` is taken to have.
+const DEEPEST: usize = 6;
 
 pub struct Ended {
     pub code: u8,
@@ -34,7 +37,7 @@ pub fn run(context: &Context<'_>, nvcc: &mut Command, reason: &str) -> Result<En
     let scratch = tempfile::TempDir::with_prefix_in("cargo-cuda-", &parent).at("write to", &parent)?;
     // gcc appends a Make rule to the first of these files, and clang a list to the second, on each pass.
     let (rules, list) = (scratch.path().join("rules"), scratch.path().join("list"));
-    if context.caller.out_dir.is_some() {
+    if context.caller.script.is_some() {
         nvcc.env("SUNPRO_DEPENDENCIES", &rules).env("CC_PRINT_HEADERS", "1").env("CC_PRINT_HEADERS_FILE", &list);
     }
     let mut paths: BTreeSet<String> = call.with_role(Role::Input).map(|input| input.value.clone()).collect();
@@ -48,7 +51,7 @@ pub fn run(context: &Context<'_>, nvcc: &mut Command, reason: &str) -> Result<En
     let status = child.wait().at("run", program)?;
     let code = status.code().unwrap_or_else(|| 128 + signal_of(status)) as u8;
     let mut ended = Ended { code, stderr: String::from_utf8_lossy(&stderr).into_owned(), made: Vec::new() };
-    if code != 0 || context.caller.out_dir.is_none() {
+    if code != 0 || context.caller.script.is_none() {
         return Ok(ended);
     }
 
@@ -58,8 +61,11 @@ pub fn run(context: &Context<'_>, nvcc: &mut Command, reason: &str) -> Result<En
     headers.extend(read(&rules).replace("\\\n", " ").lines().flat_map(|rule| prerequisites(rule, &exists)));
     // nvcc's own intermediate files are among them, and are gone by now.
     paths.extend(headers.into_iter().filter(|path| exists(path)));
-    let mut recheck = Recheck::new(folder.clone(), Arc::new(Store::from_env(context.env)?));
-    let inputs = recheck.save(&Vec::from_iter(paths), context.started);
+    let is_own = |path: &&String| !path.starts_with("/usr/") && !Path::new(path).starts_with(context.toolkit.root());
+    let own = Vec::from_iter(paths.iter().filter(is_own).filter(|_| !sources.is_empty()).map(String::as_str));
+    let uncacheable = own.iter().find(|path| read(&folder.join(path)).contains(".incbin"));
+    let uncacheable = uncacheable.map(|path| format!("the assembler reads a file for {path}"));
+    let inputs = context.save(paths.iter().cloned().chain(rivals(context, &own, &paths)))?;
 
     let made = |source: Option<&str>| {
         let record = |source| SourceRecord::new(&files::tidy(&folder.join(source)), None);
@@ -67,9 +73,26 @@ pub fn run(context: &Context<'_>, nvcc: &mut Command, reason: &str) -> Result<En
             output: call.output(source.unwrap_or_default()).map(|path| files::tidy(&folder.join(path))),
             source: source.map(|source| SourceRecord { not_cached: Some(reason.to_owned()), ..record(source) }),
             inputs: inputs.clone(),
+            uncacheable: uncacheable.clone(),
             messages: ended.stderr.clone(),
         }
     };
     ended.made = if sources.is_empty() { vec![made(None)] } else { sources.into_iter().map(Some).map(made).collect() };
     Ok(ended)
+}
+
+/// The places where a new header might hide one of those that were `read`. The compiler does not say by which name it
+/// found each, so every ending of its path is tried, in each folder that the call names and beside its `own` files.
+fn rivals(context: &Context<'_>, own: &[&str], read: &BTreeSet<String>) -> BTreeSet<String> {
+    let Rewritten { call, in_variables, .. } = context.rewritten;
+    let texts = call.options_files.iter().filter_map(|path| std::fs::read_to_string(path).ok());
+    let in_files = options::parse(&shell::quoted_words(&Vec::from_iter(texts).join("\n")));
+    let named = [&call.arguments, &in_variables.arguments, &in_files].into_iter().flatten();
+    let named = named.filter(|it| ["--include-path", "--system-include"].contains(&it.name) && !own.is_empty());
+    let mut folders: BTreeSet<&Path> = named.flat_map(|it| it.value.split(',')).map(Path::new).collect();
+    folders.extend(own.iter().filter_map(|path| Path::new(path).parent()));
+    let endings = read.iter().flat_map(|path| path.rmatch_indices('/').take(DEEPEST).map(|(at, _)| &path[at + 1..]));
+    let endings: BTreeSet<&str> = endings.filter(|ending| !ending.contains("..")).collect();
+    let places = folders.iter().flat_map(|folder| endings.iter().map(|ending| folder.join(ending)));
+    places.filter(|place| !place.exists()).map(|place| place.to_string_lossy().into_owned()).collect()
 }

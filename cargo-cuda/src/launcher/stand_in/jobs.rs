@@ -41,7 +41,7 @@ impl Jobs {
     pub fn admit(self, env: &Env, caller: &Caller, call: &Call) -> Result<Slot> {
         let (cargos, cap) = (env.jobs("NUM_JOBS")?, env.jobs("CUDA_BUILD_JOBS")?);
         let mut slot = Slot { limit: 1, jobserver: self.0, _locks: Vec::new(), _token: None };
-        let (Some(out_dir), Some(cargos)) = (&caller.out_dir, cargos) else {
+        let (Some((_, out_dir)), Some(cargos)) = (&caller.script, cargos) else {
             // Outside Cargo the caller decides, as it does with nvcc.
             let threads = call.value("--threads").map_or(1, |text| text.parse().unwrap_or(1));
             slot.limit = if threads == 0 { parallel::cores() } else { threads }.min(cap.unwrap_or(usize::MAX));

@@ -7,6 +7,7 @@ mod context;
 mod depfile;
 mod direct;
 mod jobs;
+mod macros;
 mod rewrite;
 mod served;
 
@@ -16,17 +17,21 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use cuda_build::{ArchList, DebugInfo, Paths};
-use cuda_build_engine::Store;
+use cuda_build::{ArchList, Archs, DebugInfo, Paths};
+use cuda_build_engine::options::Argument;
+use cuda_build_engine::{Engine, SavedInputs, Store};
+use cuda_build_toolkit::gpu::local_gpus;
 use cuda_build_toolkit::{Env, REAL_NVCC, Toolkit};
 
 use self::call::{Call, Purpose};
 use self::caller::Caller;
 use self::context::Context;
 use self::jobs::Jobs;
-use self::rewrite::Rewritten;
+use self::rewrite::{Rewritten, Targets, with_variables};
 use super::environment::archs_origin;
+use super::fronts;
 use super::log::Entry;
+use super::record::SETTINGS_VARIABLE;
 use super::switch::Switch;
 use crate::failure::{At, Failure, Result};
 use crate::{process, ui};
@@ -38,7 +43,10 @@ pub fn real_nvcc() -> Option<PathBuf> {
 
 /// Serves the call on this process's command line.
 pub fn main(real: &Path) -> ExitCode {
-    let code = serve(real, std::env::args_os().skip(1).collect()).unwrap_or_else(|mut failure| {
+    let mut words = std::env::args_os();
+    let (called, arguments) = (PathBuf::from(words.next().unwrap_or_default()), Vec::from_iter(words));
+    let result = fronts::serve(&called, real, &arguments).unwrap_or_else(|| serve(real, arguments));
+    let code = result.unwrap_or_else(|mut failure| {
         failure.message = format!("cargo cuda's launcher: {}", failure.message);
         ui::failure(&failure);
         1
@@ -60,7 +68,7 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
     };
     let call = Call::parse(&given, &|path| std::fs::read_to_string(path).ok());
     let (package, purpose) = (caller.package.clone(), call.purpose(&caller.folder));
-    let (script, compiles) = (env.path("CARGO_MANIFEST_DIR").zip(caller.out_dir.clone()), purpose == Purpose::Compile);
+    let (script, compiles) = (caller.script.clone(), purpose == Purpose::Compile);
     let mut entry = Entry {
         package,
         script,
@@ -70,6 +78,7 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
         dropped: vec![],
         how: String::new(),
         error: None,
+        warning: None,
     };
     if let Purpose::Other(what) = purpose {
         entry.how = format!("passed to nvcc, as {what}");
@@ -80,10 +89,19 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
     let store = Store::from_env(&env)?;
     let with_real: Env = [("NVCC", real)].into_iter().collect();
     let toolkit = Arc::new(Toolkit::find_in(&with_real, &store)?);
-    let resolve = |list: ArchList| toolkit.resolve(&list, &archs_origin(&env));
-    let archs = env.parsed("CUDA_ARCHS")?.map(resolve).transpose()?;
+    // A script may drop what its compiler prints.
+    let tell = |failure: &Failure| {
+        let error = Some(format!("error: {}\n  help: {}\n", failure.message, failure.helps.join("; ")));
+        Entry { how: "refused".to_owned(), error, ..entry.clone() }.append(&env);
+    };
+    let (targets, chosen_by) = targets(&call, purpose, &env, &toolkit).inspect_err(tell)?;
     let debug_info: Option<DebugInfo> = env.parsed("CUDA_BUILD_DEBUG")?;
-    let rewritten = Rewritten::new(call, purpose, &env, archs.as_ref(), debug_info);
+    let rewritten = Rewritten::new(call, purpose, &env, &targets, debug_info);
+    // A verb reports this when the build has ended, for all sources at once.
+    if !rewritten.overruled.is_empty() && env.os(SETTINGS_VARIABLE).is_none() {
+        let message = format!("-D{} names another GPU than {}", rewritten.overruled.join(" -D"), archs_origin(&env));
+        return Err(Failure::bad_input(message).help("ask for the architecture that the macro names, or for none"));
+    }
     (entry.run, entry.dropped) = (rewritten.words(&entry.given), rewritten.dropped.clone());
     let mut nvcc = Command::new(real);
     nvcc.args(&entry.run).envs(rewritten.variables.iter().cloned());
@@ -95,13 +113,15 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
 
     let slot = jobs.admit(&env, &caller, &rewritten.call)?;
     let _running = caller.begin();
-    let context =
-        Context { env: &env, caller: &caller, toolkit: &toolkit, rewritten: &rewritten, started: SystemTime::now() };
-    let (code, made) = match served::compile(&context, store, &slot)? {
-        Ok(made) => {
-            let outcomes = made.iter().filter_map(|made| Some(made.source.as_ref()?.outcome.to_string()));
-            entry.how = Vec::from_iter(outcomes).join(", ");
-            (0, made)
+    let started = SystemTime::now();
+    let context = Context { env: &env, caller: &caller, toolkit: &toolkit, rewritten: &rewritten, started, chosen_by };
+    let engine = Engine::new(store, slot.limit, slot.jobserver.clone());
+    let served = served::compile(&context, &engine)?;
+    entry.warning = engine.store().trouble();
+    let (code, made) = match served {
+        Ok(outcomes) => {
+            entry.how = outcomes.join(", ");
+            (0, Vec::new())
         }
         Err(reason) => {
             entry.how = format!("passed to nvcc, because {reason}");
@@ -115,8 +135,26 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
         }
     };
     entry.append(&env);
-    made.into_iter().try_for_each(|made| context.record(made))?;
+    made.into_iter().try_for_each(|made| context.record(made, None))?;
     Ok(code)
+}
+
+/// Also gives what they depend on, besides the variables.
+fn targets(call: &Call, purpose: Purpose, env: &Env, toolkit: &Toolkit) -> Result<(Targets, SavedInputs)> {
+    let resolve = |list: ArchList| toolkit.resolve(&list, &archs_origin(env));
+    let list = env.parsed("CUDA_ARCHS")?.filter(|_| purpose != Purpose::Archive).map(resolve).transpose()?;
+    if purpose == Purpose::CompilerTest || !with_variables(call, env).arguments.iter().any(Argument::is_native) {
+        return Ok((Targets { list, native: None }, SavedInputs::default()));
+    }
+    let gpus = local_gpus(Some(toolkit.nvcc()));
+    let native = Archs::of_images(&gpus, &[], "-arch=native");
+    match (&list, &native) {
+        (Some(_), _) => Ok((Targets { list, native }, SavedInputs::default())),
+        (None, Some(_)) => Ok((Targets { list, native }, SavedInputs::of_gpus(toolkit.nvcc(), &gpus))),
+        // nvcc would only warn, and build for its oldest GPU.
+        (None, None) => Err(Failure::bad_input("`-arch=native` needs a GPU, and none was found")
+            .help("name the GPUs to build for, such as `--archs 80,90` or CUDA_ARCHS=80,90")),
+    }
 }
 
 fn exec(nvcc: &mut Command) -> Failure {

@@ -4,8 +4,8 @@ use cuda_build::{Arch, Archs, DebugInfo};
 use cuda_build_engine::options::{self, Argument, Role};
 use cuda_build_toolkit::Env;
 
-use super::archs;
 use super::call::{Call, Purpose};
+use super::{archs, macros};
 
 const DEVICE_DEBUG: &str = "--device-debug";
 const LINE_INFO: &str = "--generate-line-info";
@@ -20,27 +20,57 @@ pub struct Rewritten {
     /// What is left in them, as a call.
     pub in_variables: Call,
     pub pins: Vec<Arch>,
+    /// The call's macros that spell a target which the list replaced.
+    pub overruled: Vec<String>,
     pub debug_info: DebugInfo,
     pub keeps_device_debug: bool,
     is_changed: bool,
 }
 
-impl Rewritten {
-    pub fn new(mut call: Call, purpose: Purpose, env: &Env, list: Option<&Archs>, debug: Option<DebugInfo>) -> Self {
-        let text = |name| env.text(name).unwrap_or_default();
-        let flags_of = |text: &str| options::take_from_variable(text, &|_| true).1;
-        let whole = [flags_of(&text(FLAG_VARIABLES[0])), call.arguments.clone(), flags_of(&text(FLAG_VARIABLES[1]))];
-        let whole = Call { arguments: whole.concat() };
+/// What decides a call's architectures besides its own flags.
+#[derive(Default)]
+pub struct Targets {
+    /// The user's.
+    pub list: Option<Archs>,
+    /// This machine's GPUs, if the call asks for them and there are any.
+    pub native: Option<Archs>,
+}
 
-        let own_archs: Vec<_> = whole.with_role(Role::Arch).cloned().collect();
-        let compute_cap = text("CUDA_COMPUTE_CAP").parse().ok();
+fn flags_of(text: &str) -> Vec<Argument> {
+    options::take_from_variable(text, &|_| true).1
+}
+
+/// `call` between the flags of nvcc's variables.
+pub fn with_variables(call: &Call, env: &Env) -> Call {
+    let [before, after] = FLAG_VARIABLES.map(|name| flags_of(&env.text(name).unwrap_or_default()));
+    let mut whole = call.clone();
+    whole.arguments = [before, whole.arguments, after].concat();
+    whole
+}
+
+impl Rewritten {
+    pub fn new(mut call: Call, purpose: Purpose, env: &Env, targets: &Targets, debug: Option<DebugInfo>) -> Self {
+        let (text, whole) = (|name| env.text(name).unwrap_or_default(), with_variables(&call, env));
+
+        // Without a list only `native` is spelt out, so that the cache and the record know the GPUs.
+        let is_replaced = |it: &Argument| it.role == Role::Arch && (targets.list.is_some() || it.is_native());
+        let own_archs: Vec<_> = whole.arguments.iter().filter(|argument| is_replaced(argument)).cloned().collect();
+        let (list, compute_cap) =
+            (targets.list.as_ref().or(targets.native.as_ref()), text("CUDA_COMPUTE_CAP").parse().ok());
         let replacement = list.map(|list| archs::replace(&call, &own_archs, list, compute_cap)).unwrap_or_default();
         let replaces_archs = replacement.flags.is_some();
+        let chosen = own_archs.iter().flat_map(archs::archs_in).chain(targets.native.iter().flat_map(Archs::iter));
+        let built = options::parse(replacement.flags.as_deref().unwrap_or_default());
+        let built = Vec::from_iter(built.iter().flat_map(archs::archs_in));
+        let overruled = match replaces_archs && targets.list.is_some() && purpose == Purpose::Compile {
+            true => macros::overruled(whole.macros(), &Vec::from_iter(chosen), &built),
+            false => Vec::new(),
+        };
         // nvcc refuses `-dlto` beside `code=lto_90`, which says the same.
         let spells_out_lto = replacement.flags.iter().flatten().any(|flag| flag.contains("code=lto_"));
         let mut added = replacement.flags.unwrap_or_default();
 
-        let debug = debug.filter(|_| purpose != Purpose::CompilerTest);
+        let debug = debug.filter(|_| ![Purpose::CompilerTest, Purpose::Archive].contains(&purpose));
         let is_understood = purpose == Purpose::Compile && whole.unknown_option().is_none();
         let debug_info = debug.unwrap_or(match () {
             () if whole.has(DEVICE_DEBUG) => DebugInfo::Full,
@@ -58,7 +88,7 @@ impl Rewritten {
         // nvcc's own threads know nothing of Cargo's job limit.
         let drops_threads = whole.unknown_option().is_none() && env.os("NUM_JOBS").is_some();
         let is_taken = |argument: &Argument| {
-            (replaces_archs && argument.role == Role::Arch)
+            (replaces_archs && is_replaced(argument))
                 || (drops_threads && argument.role == Role::Threads)
                 || unwanted.contains(&argument.name)
                 || (spells_out_lto && argument.name == "--dlink-time-opt")
@@ -75,8 +105,8 @@ impl Rewritten {
             dropped.extend(taken.into_iter().flat_map(|argument| argument.words));
         }
         let keeps_device_debug = debug.is_none() && debug_info == DebugInfo::Full;
-        let (in_variables, pins) = (Call { arguments }, replacement.pins);
-        Self { call, variables, dropped, in_variables, pins, debug_info, keeps_device_debug, is_changed }
+        let (in_variables, pins) = (Call::of(arguments), replacement.pins);
+        Self { call, variables, dropped, in_variables, pins, overruled, debug_info, keeps_device_debug, is_changed }
     }
 
     /// The command line to run. If nothing changed it is `given`, with its options files as they were.
@@ -104,7 +134,8 @@ mod tests {
             ("-c k.cu -lineinfo -G", "", Some(DebugInfo::None), "-c k.cu"),
         ] {
             let (given, env) = (quoted_words(line), [("NVCC_APPEND_FLAGS", appended)].into_iter().collect());
-            let new = Rewritten::new(Call::parse(&given, &|_| None), Purpose::Compile, &env, None, debug);
+            let new =
+                Rewritten::new(Call::parse(&given, &|_| None), Purpose::Compile, &env, &Targets::default(), debug);
             let variables: String = new.variables.iter().map(|(_, value)| format!(", then {value}")).collect();
             assert_eq!(new.words(&given).join(" ") + &variables, expected);
         }

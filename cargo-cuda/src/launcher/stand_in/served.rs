@@ -6,14 +6,13 @@ use std::sync::{Arc, Mutex};
 
 use cuda_build::manifest::SourceRecord;
 use cuda_build_engine::options::{Argument, Role};
-use cuda_build_engine::{self as engine, Done, Engine, Mode, Naming, Paths, Request, Stop, Store, interrupt};
+use cuda_build_engine::{self as engine, Done, Engine, Mode, Naming, Paths, Request, Stop, interrupt, module_argument};
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Env, files};
 
 use super::call::{LINKS, Phase};
 use super::context::{Context, Made};
 use super::depfile::Depfile;
-use super::jobs::Slot;
 use super::rewrite::Rewritten;
 use crate::failure::{At, Failure, Result};
 use crate::launcher::ROOT_VARIABLE;
@@ -65,8 +64,8 @@ impl<'a> Plan<'a> {
     }
 }
 
-/// The inner error says why nvcc itself must run. Nothing has then been written or printed.
-pub fn compile(context: &Context<'_>, store: Store, slot: &Slot) -> Result<std::result::Result<Vec<Made>, String>> {
+/// Gives how each source was compiled. The inner error says why nvcc itself must run. Nothing has then been written or printed.
+pub fn compile(context: &Context<'_>, engine: &Engine) -> Result<std::result::Result<Vec<String>, String>> {
     let plan = match Plan::of(context.rewritten) {
         Ok(plan) => plan,
         Err(reason) => return Ok(Err(reason)),
@@ -88,7 +87,7 @@ pub fn compile(context: &Context<'_>, store: Store, slot: &Slot) -> Result<std::
             caller.tell(0, progress.started);
         }
     };
-    let results = Engine::new(store, slot.limit, slot.jobserver.clone()).run(requests.clone(), Arc::new(observer));
+    let results = engine.run(requests.clone(), Arc::new(observer));
 
     let mut finished = Vec::new();
     for result in &results {
@@ -111,18 +110,18 @@ pub fn compile(context: &Context<'_>, store: Store, slot: &Slot) -> Result<std::
     }
     let sources = std::mem::take(&mut *lock(&sources));
     let units = plan.units.iter().zip(requests).zip(finished).zip(sources);
-    let made = units.map(|(((unit, request), done), source)| deliver(&plan, unit, request, done, source));
+    let made = units.map(|(((unit, request), done), source)| deliver(context, &plan, unit, request, done, source));
     made.collect::<Result<_>>().map(Ok)
 }
 
 fn requests(context: &Context<'_>, plan: &Plan<'_>, scratch: &Path) -> Result<Vec<Request>> {
-    let Rewritten { call, variables, .. } = context.rewritten;
+    let Rewritten { call, variables, in_variables, .. } = context.rewritten;
     let changed = variables.iter().map(|(name, value)| ((*name).to_owned(), value.into()));
     let env: Arc<Env> = Arc::new(context.env.all().clone().into_iter().chain(changed).collect());
     let mode = Mode::from_env(&env, None)?;
     let paths = env.parsed("CUDA_BUILD_PATHS")?.unwrap_or(Paths::Relative);
     let (root, trimmed) = (env.path(ROOT_VARIABLE), cuda_build::trimmed_folders(&env));
-    let request = |(index, (source, _)): (usize, &(&str, PathBuf))| {
+    let request = |(index, (source, output)): (usize, &(&str, PathBuf))| {
         let is_kept = |argument: &&Argument| match argument.role {
             Role::Output | Role::Depfile | Role::Threads => false,
             Role::Input => argument.value == *source,
@@ -141,20 +140,36 @@ fn requests(context: &Context<'_>, plan: &Plan<'_>, scratch: &Path) -> Result<Ve
             record: None,
             after: Vec::new(),
         };
+        // nvcc gives each compilation of a file with no external symbol a module name of its own. Two hits in the cache
+        // would get the same one, and collide in the link.
+        if call.is_relocatable() || in_variables.is_relocatable() {
+            let [source, output] = [Path::new(source), output].map(|path| lasting_name(path, context, root.as_deref()));
+            request.arguments.insert(0, module_argument(&source.join(output)));
+        }
         request.name_paths(paths, root.as_deref(), &trimmed);
         request
     };
     Ok(plan.units.iter().enumerate().map(request).collect())
 }
 
+/// A name for `path` that is the same in every checkout and target folder, and differs between packages.
+fn lasting_name(path: &Path, context: &Context<'_>, root: Option<&Path>) -> PathBuf {
+    let (path, out_dir) =
+        (files::tidy(&context.caller.folder.join(path)), context.caller.script.as_ref().map(|it| &*it.1));
+    let below = [out_dir, root].into_iter().flatten().find_map(|folder| path.strip_prefix(folder).ok());
+    let package = format!("{} {}", context.caller.package, context.env.text("CARGO_PKG_VERSION").unwrap_or_default());
+    Path::new(&package).join(below.unwrap_or(&path).to_string_lossy().trim_start_matches('/'))
+}
+
 /// Writes and prints what nvcc would have.
 fn deliver(
+    context: &Context<'_>,
     plan: &Plan<'_>,
     (name, output): &(&str, PathBuf),
     request: Request,
     done: &Done,
     mut source: SourceRecord,
-) -> Result<Made> {
+) -> Result<String> {
     // Callers compare times, so a file is written even if it has this content already.
     let write =
         |path: &Path, content: &[u8]| files::replace(path, &mut |file| file.write_all(content)).at("write", path);
@@ -162,12 +177,16 @@ fn deliver(
         write(&request.folder.join(&depfile.path), depfile.text(name, &done.included, &request).as_bytes())?;
     }
     let output = files::tidy(&request.folder.join(output));
+    source.not_cached.clone_from(&done.inputs.gap);
+    let (how, messages) = (source.outcome.to_string(), done.messages.iter().map(|it| it.stderr.as_str()).collect());
+    let (inputs, uncacheable) = (done.inputs.saved(), done.inputs.gap.clone());
+    // First, so that a kill leaves no code without a record.
+    let made = Made { output: Some(output.clone()), source: Some(source), inputs, uncacheable, messages };
+    context.record(made, Some(&request.output))?;
     write(&output, &files::read(&request.output)?)?;
     for message in &done.messages {
         let _ = std::io::stdout().write_all(message.stdout.as_bytes());
         let _ = std::io::stderr().write_all(message.stderr.as_bytes());
     }
-    source.not_cached.clone_from(&done.inputs.gap);
-    let messages = done.messages.iter().map(|message| message.stderr.as_str()).collect();
-    Ok(Made { output: Some(output), source: Some(source), inputs: done.inputs.saved_paths(), messages })
+    Ok(how)
 }

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use sha2::{Digest, Sha256};
 
 use crate::binary::{Binary, Image, Target};
-use crate::cargo::{Built, package_name};
+use crate::cargo::Built;
+use crate::project::package_name;
 
 pub struct Owner {
     pub package: String,

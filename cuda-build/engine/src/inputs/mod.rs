@@ -10,14 +10,16 @@ pub(crate) mod host_flags;
 pub(crate) mod included;
 pub(crate) mod pass_text;
 pub(crate) mod programs;
-pub(crate) mod recheck;
+pub(crate) mod saved;
 mod scan;
 pub(crate) mod snapshot;
 pub(crate) mod verbose;
+mod wrapper;
 
 use std::path::Path;
 use std::sync::Arc;
 
+use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::files::{self, Stamp};
 
@@ -30,8 +32,14 @@ pub enum Query {
     /// Is there anything at this path, through any links? It is asked below a folder of the search path that is
     /// missing, so that the folder's appearance affects only the sources that would find a header in it.
     Exists(String),
+    /// Which names are in the folder at this absolute path? Hidden files, backups and Rust sources do not count.
+    Entries(String),
     /// What is the value of this variable?
     Variable(String),
+    /// What did the user choose for this, such as "the toolkit"? The caller puts the answer among the variables.
+    Setting(String),
+    /// Which GPUs has this machine? It names an nvcc, whose toolkit can tell where the driver's tools are missing.
+    Gpus(String),
     /// Where is the program of this name, on `PATH`?
     Program(String),
     /// Which features has this machine's processor?
@@ -82,23 +90,52 @@ pub struct Inputs {
 
 /// No path or variable holds it.
 const SEPARATOR: char = '\0';
+/// A saved answer that equals none.
+const UNSURE: &str = "!";
 
 impl Query {
-    fn encode(&self) -> String {
+    /// The path that it asks about, if any.
+    pub fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Path(path) | Self::Exists(path) | Self::Entries(path) => Some(path.as_ref()),
+            _ => None,
+        }
+    }
+
+    /// The same question from any folder, for one that was asked in `folder`.
+    pub fn started_at(self, folder: &Path) -> Self {
+        let absolute = |path: String| match path.starts_with('/') {
+            true => path,
+            false => files::tidy(&folder.join(path)).to_string_lossy().into_owned(),
+        };
+        match self {
+            Self::Path(path) => Self::Path(absolute(path)),
+            Self::Exists(path) => Self::Exists(absolute(path)),
+            other => other,
+        }
+    }
+
+    pub(crate) fn encode(&self) -> String {
         match self {
             Self::Path(path) => format!("p{path}"),
             Self::Exists(path) => format!("e{path}"),
+            Self::Entries(path) => format!("n{path}"),
             Self::Variable(name) => format!("v{name}"),
+            Self::Setting(name) => format!("s{name}"),
+            Self::Gpus(nvcc) => format!("g{nvcc}"),
             Self::Program(name) => format!("x{name}"),
             Self::Processor => "c".to_owned(),
             Self::WorkingFolder => "w".to_owned(),
         }
     }
 
-    fn decode(text: &str) -> Self {
+    pub(crate) fn decode(text: &str) -> Self {
         match text.split_at_checked(1).unwrap_or_default() {
             ("p", path) => Self::Path(path.to_owned()),
             ("e", path) => Self::Exists(path.to_owned()),
+            ("n", path) => Self::Entries(path.to_owned()),
+            ("s", name) => Self::Setting(name.to_owned()),
+            ("g", nvcc) => Self::Gpus(nvcc.to_owned()),
             ("v", name) => Self::Variable(name.to_owned()),
             ("x", name) => Self::Program(name.to_owned()),
             ("c", _) => Self::Processor,
@@ -108,6 +145,10 @@ impl Query {
 }
 
 impl Answer {
+    fn of_gpus(gpus: &[Arch]) -> Self {
+        Self::Text(gpus.iter().map(|gpu| format!("{gpu} ")).collect())
+    }
+
     fn encode(&self) -> String {
         match self {
             Self::Absent => String::new(),
@@ -116,6 +157,29 @@ impl Answer {
             Self::Link(target) => format!("l{target}"),
             Self::Text(text) => format!("t{text}"),
             Self::Unreadable => "?".to_owned(),
+        }
+    }
+}
+
+impl Fact {
+    /// In words, how the answer differs from `old`. Relative paths start at `folder`.
+    fn change(&self, old: &str, folder: &Path) -> String {
+        let shown = |path: &str| files::tidy(&folder.join(path)).display().to_string();
+        match (&self.query, &self.answer) {
+            (Query::Path(path) | Query::Entries(path), _) if old == UNSURE => {
+                format!("{} was written after the code was built, or meanwhile", shown(path))
+            }
+            (Query::Path(path), Answer::Absent) => format!("{} is gone", shown(path)),
+            (Query::Path(path), _) if old.is_empty() => format!("{} appeared", shown(path)),
+            (Query::Path(path), _) => format!("{} changed", shown(path)),
+            (Query::Exists(path), _) => format!("{} appeared", shown(path)),
+            (Query::Entries(path), _) => format!("a file came or went in {}", shown(path)),
+            (Query::Variable(name), _) => format!("the variable {name} changed"),
+            (Query::Setting(name), _) => format!("{name} changed"),
+            (Query::Gpus(_), _) => "this machine's GPUs changed".to_owned(),
+            (Query::Program(name), _) => format!("PATH leads to another {name}"),
+            (Query::Processor, _) => "the processor changed".to_owned(),
+            (Query::WorkingFolder, _) => "it is built from another folder".to_owned(),
         }
     }
 }
@@ -141,28 +205,6 @@ impl Inputs {
     /// A hash of every question and its answer.
     pub fn fingerprint(&self) -> Digest {
         Key::new("inputs").text(&self.queries()).text(&self.answers()).finish()
-    }
-
-    /// In words, the first fact whose answer is not the one in `old_answers`. Relative paths start at `folder`.
-    pub(crate) fn difference(&self, old_answers: &str, folder: &Path) -> Option<String> {
-        let shown = |path: &str| files::tidy(&folder.join(path)).display().to_string();
-        let mut old_answers = old_answers.split(SEPARATOR);
-        for fact in &self.facts {
-            let old = old_answers.next().unwrap_or("?");
-            if old != fact.encoded.1 {
-                return Some(match (&fact.query, &fact.answer) {
-                    (Query::Path(path), Answer::Absent) => format!("{} is gone", shown(path)),
-                    (Query::Path(path), _) if old.is_empty() => format!("{} appeared", shown(path)),
-                    (Query::Path(path), _) => format!("{} changed", shown(path)),
-                    (Query::Exists(path), _) => format!("{} appeared", shown(path)),
-                    (Query::Variable(name), _) => format!("the variable {name} changed"),
-                    (Query::Program(name), _) => format!("PATH leads to another {name}"),
-                    (Query::Processor, _) => "the processor changed".to_owned(),
-                    (Query::WorkingFolder, _) => "it is built from another folder".to_owned(),
-                });
-            }
-        }
-        None
     }
 
     /// Whether something was found by a relative path, so that the programs must run in the request's folder.

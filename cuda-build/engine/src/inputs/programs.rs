@@ -1,9 +1,10 @@
 //! The programs of a call, and the files that nvcc and the toolkit's programs read on account of their arguments.
 
-use cuda_build_toolkit::{Toolkit, flags, shell};
+use cuda_build_toolkit::{Toolkit, flags, is_a_cache, shell};
 
 use super::snapshot::{Snapshot, join};
 use super::verbose::Verbose;
+use super::wrapper::Wrapper;
 use super::{Account, Answer, Query};
 use crate::nvcc::dry_run::Command;
 use crate::nvcc::options::{self, Argument, Role};
@@ -13,8 +14,22 @@ fn variable(snapshot: &mut Snapshot, account: &mut Account, name: &str) {
     account.add(&[snapshot.ask(&Query::Variable(name.to_owned()))]);
 }
 
+/// How many wrappers may stand behind each other. One that changes `PATH` can seem to call itself.
+const MOST_WRAPPERS: usize = 4;
+
 /// Accounts for running `name` with `path` as `PATH`, which is the request's with the toolkit's folders in front.
-pub(crate) fn program(snapshot: &mut Snapshot, account: &mut Account, name: &str, path: &str) {
+/// Returns the fact of its file.
+pub(crate) fn program(snapshot: &mut Snapshot, account: &mut Account, name: &str, path: &str) -> Option<usize> {
+    program_behind(snapshot, account, name, path, 0)
+}
+
+fn program_behind(
+    snapshot: &mut Snapshot,
+    account: &mut Account,
+    name: &str,
+    path: &str,
+    depth: usize,
+) -> Option<usize> {
     let own_path = snapshot.env.unwatched("PATH").unwrap_or_default().to_string_lossy().into_owned();
     let in_front = path.strip_suffix(&own_path).unwrap_or(path).split_terminator(':');
     let mut file = match name.contains('/') {
@@ -29,10 +44,21 @@ pub(crate) fn program(snapshot: &mut Snapshot, account: &mut Account, name: &str
         }
     }
     // A wrapper script finds the real program on PATH, and may add what any variable holds.
-    if let Some(script) = file.and_then(|file| snapshot.script(file)) {
-        variable(snapshot, account, "PATH");
-        variables::expanded_in(&script).iter().for_each(|name| variable(snapshot, account, name));
+    if let (Some(text), Query::Path(place)) = (snapshot.script(file?), &snapshot.fact(file?).query) {
+        let wrapper = Wrapper::parse(place, &text);
+        ["PATH"].iter().chain(&wrapper.variables).for_each(|name| variable(snapshot, account, name));
+        if wrapper.reads_files {
+            account.note_gap(may_read_its_own_files(place));
+        }
+        for next in wrapper.programs.iter().filter(|_| depth < MOST_WRAPPERS) {
+            program_behind(snapshot, account, next, path, depth + 1);
+        }
     }
+    file
+}
+
+fn may_read_its_own_files(wrapper: &str) -> String {
+    format!("the wrapper {wrapper} may read files of its own")
 }
 
 pub(crate) fn toolkit(snapshot: &mut Snapshot, account: &mut Account, toolkit: &Toolkit) {
@@ -116,14 +142,20 @@ pub(crate) fn host_compiler(
     verbose: &Verbose,
     path: &str,
 ) {
-    match verbose.compiler_proper.first() {
-        Some(proper) => program(snapshot, account, proper, path),
-        None => account.note_gap(format!("{called} does not say which compiler it runs")),
+    let mut driver = verbose.compiler_proper.first().and_then(|proper| program(snapshot, account, proper, path));
+    if verbose.compiler_proper.is_empty() {
+        account.note_gap(format!("{called} does not say which compiler it runs"));
     }
+    if let Some(gcc) = &verbose.gcc {
+        driver = program(snapshot, account, gcc, path);
+    }
+    let first = program(snapshot, account, called, path);
     // Something such as ccache stands in between, and finds the real one on PATH.
-    if let Some(gcc) = verbose.gcc.as_ref().filter(|gcc| *gcc != called) {
+    if let Some((first, _)) = first.zip(driver).filter(|&(first, driver)| !snapshot.is_same_file(first, driver)) {
         variable(snapshot, account, "PATH");
-        program(snapshot, account, gcc, path);
+        if snapshot.script(first).is_none() && !snapshot.fact(first).query.path().is_some_and(is_a_cache) {
+            account.note_gap(may_read_its_own_files(called));
+        }
     }
 }
 

@@ -1,18 +1,19 @@
 //! Answering questions about the machine, each once for a whole batch, and checking later that the answers hold.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use cuda_build_toolkit::Env;
 use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::files::Stamp;
+use cuda_build_toolkit::{Env, gpu};
 
+use super::saved::SavedInputs;
 use super::scan::Scan;
-use super::{Account, Answer, Fact, Inputs, Query, SEPARATOR};
+use super::{Account, Answer, Fact, Inputs, Query, SEPARATOR, UNSURE};
 use crate::store::{Kind, Store};
 
 /// The hash of a file this large, such as a compiler, is kept in the store under the file's stamp.
@@ -106,8 +107,10 @@ impl Snapshot {
         let text = match query {
             Query::Path(path) => return self.examine(&self.folder.join(path)),
             Query::Exists(path) => self.folder.join(path).exists().then(String::new),
+            Query::Entries(path) => return entries(path.as_ref()),
+            Query::Gpus(nvcc) => return (Answer::of_gpus(&gpu::local_gpus(Some(nvcc.as_ref()))), None),
             // A value may be a secret, and the answers are written to disk.
-            Query::Variable(name) => {
+            Query::Variable(name) | Query::Setting(name) => {
                 self.env.all().get(name).map(|value| Digest::of(value.as_encoded_bytes()).to_string())
             }
             Query::Program(name) => {
@@ -137,6 +140,12 @@ impl Snapshot {
             _ => None,
         };
         (answer.unwrap_or(Answer::Unreadable), stamp)
+    }
+
+    /// The hash of a file as it is now, whatever was answered before.
+    pub(crate) fn hash(&self, path: &Path) -> Option<Digest> {
+        let data = fs::metadata(path).ok()?;
+        self.digest(path, Stamp::from_metadata(&data).filter(|_| data.len() >= LARGE))
     }
 
     fn digest(&self, path: &Path, remember_under: Option<Stamp>) -> Option<Digest> {
@@ -257,6 +266,49 @@ impl Snapshot {
         }
         inputs
     }
+
+    pub(crate) fn is_answer(&mut self, query: &Query, encoded: &str) -> bool {
+        let index = self.ask(query);
+        self.facts[index].encoded.1 == encoded
+    }
+
+    /// In words, the first question of `saved` that gets another answer now.
+    pub(crate) fn difference(&mut self, saved: &SavedInputs) -> Option<String> {
+        saved.pairs().find_map(|(query, old)| {
+            let index = self.ask_encoded(query);
+            (self.facts[index].encoded.1 != old).then(|| self.facts[index].change(old, &self.folder))
+        })
+    }
+
+    /// See [`Machine::save`](crate::Machine::save).
+    pub(crate) fn save(&mut self, queries: &[Query], started: Option<SystemTime>) -> SavedInputs {
+        let (mut saved, mut seen) = (SavedInputs::default(), HashSet::new());
+        for query in queries {
+            let facts = match query {
+                Query::Path(path) => self.walk(path).facts.clone(),
+                query => vec![self.ask(query)],
+            };
+            for fact in facts.into_iter().filter(|&index| seen.insert(index)).map(|index| &self.facts[index]) {
+                let is_new = started.zip(fact.stamp).is_some_and(|(started, stamp)| stamp.changed >= started);
+                saved.push(
+                    &fact.encoded.0,
+                    if is_new && fact.answer != Answer::Folder { UNSURE } else { &fact.encoded.1 },
+                );
+            }
+        }
+        saved
+    }
+}
+
+fn entries(folder: &Path) -> (Answer, Option<Stamp>) {
+    let mut key = Key::lasting("entries");
+    for path in cuda_build_toolkit::files::children(folder) {
+        let name = path.file_name().unwrap_or_default().to_string_lossy();
+        if !name.starts_with(['.', '#']) && !name.ends_with('~') && !name.ends_with(".rs") {
+            key.text(&name);
+        }
+    }
+    (Answer::Text(key.finish().to_string()), Stamp::of(folder))
 }
 
 fn stamp_at(path: &Path) -> Option<Stamp> {

@@ -148,7 +148,6 @@ impl Task<'_> {
             headers::account_for_working_folder(snapshot, account, &text);
             host_flags::account_for(snapshot, account, &options, source);
             host_flags::account_for(snapshot, account, &verbose.driver_options, source);
-            programs::program(snapshot, account, &command.program, path);
             programs::host_compiler(snapshot, account, &command.program, &verbose, path);
             let has_assembler = programs::gcc_parts(snapshot, account, &search_dirs, &verbose, compiles);
             if compiles && verbose.gcc.is_some() && !has_assembler {

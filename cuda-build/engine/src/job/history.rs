@@ -3,11 +3,11 @@
 use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::digest::{Digest, Key};
 
-use super::record::text;
 use crate::event::Tool;
 use crate::graph::Cost;
 use crate::nvcc::variables;
 use crate::request::Request;
+use crate::store::entry::text;
 use crate::store::{Kind, Store};
 
 #[derive(Clone, Copy, Debug)]

@@ -7,7 +7,6 @@ use cuda_build_toolkit::files::{self, WorkDir};
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Error, flags};
 
-use super::record::Invocation;
 use super::{Action, Job, Result, Setup, Step, Task, output_name, pack};
 use crate::event::{Event, Message, Tool};
 use crate::graph::{Cost, Graph};
@@ -15,6 +14,7 @@ use crate::inputs::{Account, Inputs, Query, programs};
 use crate::nvcc::dry_run::DryRun;
 use crate::nvcc::options::{Argument, Role};
 use crate::nvcc::steps::{MAKES_MODULE_ID, Steps};
+use crate::record::invocation::Invocation;
 use crate::request::{Call, Mode, Request};
 
 pub(super) const HOST_CODE: &str = "it is host code";
@@ -71,6 +71,10 @@ impl Job {
         let words = flags::with_nvcc_variables(&request.env, &request.arguments);
         let arguments = programs::nvcc_arguments(&mut lock(&self.snapshot), &mut account, &words, 0);
         programs::toolkit(&mut lock(&self.snapshot), &mut account, &request.toolkit);
+        if arguments.iter().any(Argument::is_native) {
+            let nvcc = request.toolkit.nvcc().to_string_lossy().into_owned();
+            account.add(&[lock(&self.snapshot).ask(&Query::Gpus(nvcc))]);
+        }
         let dry_run = self.dry_run(&scratch)?;
         let steps = self.steps(&arguments, &dry_run);
         if let (Err(reason), false) = (&dry_run, cfg!(windows)) {

@@ -4,12 +4,14 @@ use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Error, files};
 
-use super::record::{self, Invocation, Log, Record};
 use super::{Action, Job, Result, Task};
 use crate::event::{Done, Event, Outcome};
 use crate::graph::Graph;
 use crate::inputs::{Account, Inputs};
-use crate::store::Kind;
+use crate::record::invocation::Invocation;
+use crate::record::log::{self, Log};
+use crate::record::{Asker, CallRecord, Freshness};
+use crate::store::{Kind, entry};
 
 /// How many lists of questions the cache remembers for one invocation. Branches may include different headers.
 const QUERY_LISTS: usize = 8;
@@ -31,7 +33,8 @@ impl Job {
         let (invocation, given) = (Invocation::new(&self.request, &contents), snapshot.inputs(&account));
 
         match self.keep(&invocation) {
-            Ok((inputs, log)) => {
+            Ok((inputs, output, log)) => {
+                self.record(&invocation, &inputs, &given, output, &log)?;
                 self.succeed(Outcome::Fresh, inputs, &given, log);
                 return Ok(());
             }
@@ -39,7 +42,8 @@ impl Job {
         }
         match self.restore(&invocation) {
             Some((inputs, output, log)) => {
-                self.deliver(&invocation, &inputs, &output, &log)?;
+                files::write(&self.request.output, &output)?;
+                self.record(&invocation, &inputs, &given, Digest::of(&output), &log)?;
                 self.succeed(Outcome::Cached, inputs, &given, log);
                 Ok(())
             }
@@ -48,37 +52,40 @@ impl Job {
     }
 
     /// The error says why the output that is in place will not do.
-    fn keep(&self, invocation: &Invocation) -> std::result::Result<(Inputs, Log), String> {
-        let old = self.request.record.as_deref().and_then(Record::read).ok_or("it had not been built here")?;
-        if let Some(reason) = invocation.difference(&old.invocation).or(old.gap) {
-            return Err(reason);
-        }
-        let inputs = lock(&self.snapshot).ask_again(&old.queries);
-        match inputs.difference(&old.answers, &self.request.folder) {
-            Some(reason) => Err(reason),
-            None if Digest::of_file(&self.request.output).ok() == Some(old.output) => Ok((inputs, old.log)),
-            None => Err("its output is missing or damaged".to_owned()),
+    fn keep(&self, invocation: &Invocation) -> std::result::Result<(Inputs, Digest, Log), String> {
+        let old = self.request.record.as_ref().and_then(|(path, _)| CallRecord::read(path));
+        let (old, now) = (old.ok_or("it had not been built here")?, &mut *lock(&self.snapshot));
+        match (old.freshness(now, Asker::Call { invocation, output: &self.request.output }), old.outputs.first()) {
+            (Freshness::Stale(cause), _) => Err(cause),
+            (Freshness::Fresh, Some((_, output))) => Ok((now.ask_again(&old.inputs.queries), *output, old.log)),
+            (Freshness::Fresh, None) => Err("its output is missing".to_owned()),
         }
     }
 
     fn restore(&self, invocation: &Invocation) -> Option<(Inputs, Vec<u8>, Log)> {
         let store = &self.context.store;
         for queries in store.get(Kind::Inputs, invocation.key())? {
-            let inputs = lock(&self.snapshot).ask_again(&record::text(&queries));
+            let inputs = lock(&self.snapshot).ask_again(&entry::text(&queries));
             if let Some(mut parts) = store.get(Kind::Output, output_key(invocation, &inputs)) {
-                return Some((inputs, parts.pop()?, record::decode(&parts)?));
+                return Some((inputs, parts.pop()?, log::decode(&parts)?));
             }
         }
         None
     }
 
-    fn deliver(&self, invocation: &Invocation, inputs: &Inputs, output: &[u8], log: &Log) -> Result<()> {
-        files::write(&self.request.output, output)?;
+    fn record(&self, call: &Invocation, inputs: &Inputs, given: &Inputs, output: Digest, log: &Log) -> Result<()> {
         // On Windows the compiler gives no account of its lookups, so nothing can show that an output still holds.
-        if let Some(path) = self.request.record.as_ref().filter(|_| !cfg!(windows)) {
-            Record::write(path, invocation, inputs, output, log)?;
-        }
-        Ok(())
+        let Some((path, script)) = self.request.record.as_ref().filter(|_| !cfg!(windows)) else { return Ok(()) };
+        let mut record = CallRecord {
+            inputs: inputs.saved(),
+            uncacheable: inputs.gap.clone(),
+            outputs: vec![(self.request.output.clone(), output)],
+            invocation: call.clone(),
+            log: log.clone(),
+            ..CallRecord::new(script.clone(), self.request.folder.clone(), Vec::new())
+        };
+        record.script.inputs.extend(&given.saved().without_environment(&record.folder));
+        Ok(record.write(path)?)
     }
 
     fn succeed(&self, outcome: Outcome, mut inputs: Inputs, given: &Inputs, log: Log) {
@@ -114,7 +121,8 @@ impl Task<'_> {
         if called_at.is_some_and(|time| inputs.may_have_changed_since(time, folder)) {
             kept.gap.get_or_insert_with(|| "a folder changed during the last build".to_owned());
         }
-        job.deliver(&setup.invocation, &kept, &output, &log)?;
+        files::write(&self.request.output, &output)?;
+        job.record(&setup.invocation, &kept, &setup.given, Digest::of(&output), &log)?;
         if kept.gap.is_none() && !cfg!(windows) {
             self.store(&inputs, &output, &log);
         }
@@ -125,7 +133,7 @@ impl Task<'_> {
     }
 
     fn store(self, inputs: &Inputs, output: &[u8], log: &Log) {
-        let (store, invocation, log) = (&self.job.context.store, &self.setup.invocation, record::encode(log));
+        let (store, invocation, log) = (&self.job.context.store, &self.setup.invocation, log::encode(log));
         let mut parts: Vec<&[u8]> = log.iter().map(String::as_bytes).collect();
         parts.push(output);
         store.put(Kind::Output, output_key(invocation, inputs), &parts);

@@ -10,7 +10,6 @@ use cuda_build_toolkit::sync::lock;
 
 use super::history::Measurement;
 use super::moved::Positions;
-use super::record::text;
 use super::{Job, Result, Task};
 use crate::event::{Event, Failure, Message, Stop, Tool};
 use crate::inputs::{Account, Inputs, programs};
@@ -19,6 +18,7 @@ use crate::nvcc::{ptx_lines, variables};
 use crate::paths::{ANY_FOLDER, MODULE_PATH};
 use crate::scheduler::Allowance;
 use crate::store::Kind;
+use crate::store::entry::text;
 
 /// Stands for a stub's own name in the store, since that name depends on the list of architectures.
 const OWN_NAME: &[u8] = b"\0own name\0";

@@ -86,6 +86,13 @@ pub struct Argument {
     pub words: Vec<String>,
 }
 
+impl Argument {
+    /// Whether it asks for the architectures of this machine's GPUs.
+    pub fn is_native(&self) -> bool {
+        self.role == Role::Arch && self.value == "native"
+    }
+}
+
 /// Groups nvcc's command line into arguments.
 pub fn parse(words: &[String]) -> Vec<Argument> {
     let mut table = Vec::new();

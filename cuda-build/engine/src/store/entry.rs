@@ -7,8 +7,12 @@ use cuda_build_toolkit::digest::{Digest, Key};
 
 /// The key is covered too, so that an entry under the wrong name is as invalid as a damaged one.
 fn checksum<'a>(key: Digest, parts: impl Iterator<Item = &'a [u8]>) -> Digest {
-    let mut sum = Key::new("entry");
+    let mut sum = Key::lasting("entry");
     parts.fold(sum.digest(key), Key::bytes).finish()
+}
+
+pub(crate) fn text(part: &[u8]) -> String {
+    String::from_utf8_lossy(part).into_owned()
 }
 
 pub(crate) fn write(file: &mut dyn Write, key: Digest, parts: &[&[u8]]) -> io::Result<()> {

@@ -21,7 +21,7 @@ use cuda_build_toolkit::{Error, Result, files};
 const FORMAT: &str = "cuda-build-v1";
 /// Part of every entry's name. Raising it retires the entries from before a fault that stored wrong results, and
 /// leaves them to be evicted like any others.
-const EPOCH: &str = "4";
+const EPOCH: &str = "5";
 const DEFAULT_LIMIT: u64 = 5 << 30;
 
 keywords! {
@@ -92,9 +92,10 @@ impl Store {
         self.limit
     }
 
-    /// Why an entry could not be written, if one could not.
-    pub fn trouble(&self) -> Option<&str> {
-        self.trouble.get().map(String::as_str)
+    /// The warning to give if an entry could not be written.
+    pub fn trouble(&self) -> Option<String> {
+        let (folder, cause) = (self.folder()?.display(), self.trouble.get()?);
+        Some(format!("going on without the cache in {folder}: {cause}; set CUDA_BUILD_CACHE to move it or turn it off"))
     }
 
     fn path(&self, kind: Kind, key: Digest) -> Option<PathBuf> {
@@ -111,7 +112,9 @@ impl Store {
     }
 
     pub(crate) fn put(&self, kind: Kind, key: Digest, parts: &[&[u8]]) {
-        let Some(path) = self.path(kind, key) else { return };
+        // An entry above the limit would only drive out all others.
+        let fits = parts.iter().map(|part| part.len() as u64).sum::<u64>() <= self.limit;
+        let Some(path) = self.path(kind, key).filter(|_| fits) else { return };
         self.writes.fetch_add(1, Ordering::Relaxed);
         if let Err(cause) = files::replace(&path, &mut |file| entry::write(file, key, parts)) {
             self.trouble.get_or_init(|| cause.to_string());
@@ -126,6 +129,7 @@ impl cuda_build_toolkit::Memo for Store {
 
     fn remember(&self, key: Digest, parts: &[&[u8]]) {
         self.put(Kind::Probe, key, parts);
+        self.trim();
     }
 }
 

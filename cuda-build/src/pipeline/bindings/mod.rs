@@ -14,7 +14,7 @@ use crate::bindings::merge::{self, Source};
 use crate::bindings::read::exported_functions;
 use crate::bindings::{Interface, ItemKind, render};
 use crate::engine;
-use crate::manifest::{BuildRecord, CallRecord, Product};
+use crate::manifest::{BuildRecord, PlainCall, Product};
 use crate::plan::{Plan, Unit};
 use crate::tools::Tools;
 
@@ -30,7 +30,7 @@ keywords! {
 struct Compiled<'a> {
     unit: &'a Unit,
     done: &'a Done,
-    call: &'a CallRecord,
+    call: &'a PlainCall,
 }
 
 impl Compiled<'_> {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cuda_build_engine::{Call, Mode, Request, Stop};
+use cuda_build_engine::{Call, CallRecord, Mode, Request, Stop};
 use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::files::{self, WorkDir};
 use cuda_build_toolkit::{Error, Result};
@@ -13,12 +13,12 @@ use cuda_build_toolkit::{Error, Result};
 use super::Compiled;
 use crate::bindings::read::{Questions, device_interface, exported_functions, host_interface};
 use crate::bindings::{Interface, merge};
-use crate::engine;
 use crate::manifest::Product;
 use crate::pipeline::{Pipeline, batch};
 use crate::plan::{Plan, probes};
 use crate::report::explain;
 use crate::tools::Tools;
+use crate::{calls, engine};
 
 /// Each round can complete the types that the last one found behind pointers.
 const MOST_ROUNDS: usize = 12;
@@ -196,7 +196,7 @@ impl Prober<'_> {
             mode: if engine::mode(pipeline.env)? == Mode::Whole { Mode::Whole } else { Mode::Steps },
             output: file(if probe.arch.is_some() { "ptx" } else { "o" }),
             scratch: self.plan.folder.join("work").join("probes").join(&id),
-            record: Some(file("record")),
+            record: Some((file(CallRecord::EXTENSION), calls::script(&pipeline.package_dir, &pipeline.out_dir))),
             after: Vec::new(),
             naming: Default::default(),
         }))

@@ -57,8 +57,15 @@ pub struct Key(blake3::Hasher);
 impl Key {
     /// Keys made for different purposes, or by different releases of this crate, never meet.
     pub fn new(purpose: &str) -> Self {
+        let mut key = Self::lasting(purpose);
+        key.text(env!("CARGO_PKG_VERSION"));
+        key
+    }
+
+    /// A key that every release makes alike.
+    pub fn lasting(purpose: &str) -> Self {
         let mut key = Self(blake3::Hasher::new());
-        key.text(env!("CARGO_PKG_VERSION")).text(purpose);
+        key.text(purpose);
         key
     }
 

@@ -10,7 +10,7 @@ use crate::base::{files, order};
 const ROOT_VARIABLES: [&str; 4] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
 /// Compiler caches, which pose as nvcc through a link and call the next one on `PATH`. The engine has its own cache,
 /// and must know the toolkit.
-const CACHES: [&str; 5] = ["ccache", "sccache", "buildcache", "distcc", "icecc"];
+pub const CACHES: [&str; 7] = ["ccache", "sccache", "buildcache", "cachepot", "kache", "distcc", "icecc"];
 
 /// A place for nvcc, and how the search came to it.
 #[derive(Clone, Debug)]
@@ -105,7 +105,8 @@ pub(super) fn nvcc_in(root: &Path) -> PathBuf {
     root.join("bin").join(executable("nvcc"))
 }
 
-fn is_a_cache(program: &Path) -> bool {
+/// Whether `program` is a compiler cache such as ccache, or a link to one.
+pub fn is_a_cache(program: &Path) -> bool {
     let real = program.canonicalize().unwrap_or_else(|_| program.to_owned());
     real.file_stem().is_some_and(|name| CACHES.iter().any(|cache| name == *cache))
 }

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 pub use add_on::{AddOn, AddOnFolders};
 pub use host::{Family, HOST_VARIABLES, Host, named_host_compiler};
+pub use locate::{CACHES, is_a_cache};
 pub use managed::Managed;
 pub use memo::{Memo, NoMemo};
 use semver::Version;

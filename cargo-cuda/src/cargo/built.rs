@@ -1,0 +1,44 @@
+//! What a Cargo build made.
+
+use std::path::PathBuf;
+
+use cuda_build::manifest::BuildRecord;
+
+use super::script::Script;
+
+pub type Artifact = cargo_metadata::Artifact;
+
+/// The result of a successful build.
+#[derive(Debug, Default)]
+pub struct Built {
+    /// Every artifact but the build scripts, dependencies included, in the order that Cargo finished them.
+    pub artifacts: Vec<Artifact>,
+    /// Every build script that used cuda-build or the launcher, whether it ran now or earlier.
+    pub scripts: Vec<Script>,
+    /// The native library folders that any build script named.
+    pub link_dirs: Vec<PathBuf>,
+}
+
+impl Built {
+    /// The binaries, examples, tests and benchmarks.
+    pub fn executables(&self) -> impl Iterator<Item = &Artifact> {
+        self.artifacts.iter().filter(|artifact| artifact.executable.is_some())
+    }
+
+    pub fn builds(&self) -> impl Iterator<Item = (&Script, &BuildRecord)> {
+        self.scripts.iter().flat_map(|script| script.builds.iter().map(move |build| (script, build)))
+    }
+
+    /// What was built, and the manifests and main sources that it was built from. No output may replace these.
+    pub fn files(&self) -> impl Iterator<Item = PathBuf> {
+        let of_cargo = self.artifacts.iter().flat_map(artifact_files);
+        let of_scripts = self
+            .builds()
+            .flat_map(|(_, build)| build.files.iter().chain(build.sources.iter().map(|source| &source.path)));
+        of_cargo.chain(of_scripts.cloned())
+    }
+}
+
+pub(super) fn artifact_files(artifact: &Artifact) -> impl Iterator<Item = PathBuf> {
+    artifact.filenames.iter().chain([&artifact.manifest_path, &artifact.target.src_path]).map(PathBuf::from)
+}
