@@ -4,11 +4,11 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cargo::runner;
 use crate::failure::{Exit, Result};
-use crate::project;
-use crate::sanitize::monitor::wrapper;
-use crate::{
-    build, cache, check, debug, doctor, env, matrix, new, objdump, profile, prune, report, run, sanitize, setup, ui,
+use crate::verbs::sanitize::monitor::wrapper;
+use crate::verbs::{
+    build, cache, check, debug, doctor, env, matrix, new, objdump, profile, prune, report, run, sanitize, setup,
 };
+use crate::{project, ui};
 
 /// Build, sanitize, profile, inspect and prune the CUDA code in Rust programs
 #[derive(Parser)]

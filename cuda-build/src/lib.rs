@@ -23,7 +23,7 @@
 //! The repository's `docs` folder has the full manual.
 
 #[macro_use]
-extern crate cuda_build_toolkit;
+extern crate cuda_build_formats;
 
 #[cfg(feature = "bindings")]
 mod bindings;
@@ -46,8 +46,8 @@ mod watch;
 mod workspace;
 
 pub use cuda_build_engine::Paths;
+pub use cuda_build_formats::usage::Kernel;
 pub use cuda_build_toolkit::arch::{Arch, ArchList, Archs, IntoArchList, Target, Variant};
-pub use cuda_build_toolkit::usage::Kernel;
 pub use cuda_build_toolkit::{Error, ErrorKind, Layout};
 pub use pipeline::{Output, local_gpus};
 #[doc(hidden)]

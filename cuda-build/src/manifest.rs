@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-pub use cuda_build_engine::Outcome;
 use cuda_build_engine::{Event, Run, Tool};
+use cuda_build_formats::usage::{Kernel, KernelTime};
 use cuda_build_toolkit::arch::{Arch, Archs};
-use cuda_build_toolkit::files;
-use cuda_build_toolkit::usage::{Kernel, KernelTime};
-use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::{Error, Result, files};
+use serde::{Deserialize, Serialize};
+
+pub use cuda_build_engine::Outcome;
 
 const VERSION: u64 = 1;
 
@@ -19,21 +20,16 @@ pub const ANNOUNCEMENT: &str = "CUDA_BUILD_MANIFEST";
 /// checks its sources, so no placeholder gets anywhere else, whoever inherits the variable.
 pub const CHECK_VARIABLE: &str = "CARGO_CUDA_CHECK";
 
-/// In a library, this and a tag follow the name of each inline function and template instance that stands beside kernels.
-pub const PRIVATE_MARK: &str = ".private_";
-
 /// Every placeholder file holds this text, and on Linux so does every program that links a skipped build.
 pub const PLACEHOLDER_MARK: &str = "cuda-build placeholder:";
 
-record! {
-    /// Every build of one run of a build script.
-    #[derive(Clone, Debug)]
-    pub struct Manifest {
-        version: u64,
-        announced: Option<bool>,
-        /// In the order that the script ran them.
-        pub builds: Vec<BuildRecord>,
-    }
+/// Every build of one run of a build script.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Manifest {
+    version: u64,
+    announced: Option<bool>,
+    /// In the order that the script ran them.
+    pub builds: Vec<BuildRecord>,
 }
 
 keywords! {
@@ -48,115 +44,105 @@ keywords! {
     }
 }
 
-record! {
-    /// One call of `compile`, `compile_ptx` or `compile_fatbin`.
-    #[derive(Clone, Debug)]
-    pub struct BuildRecord {
-        /// The name that the script gave.
-        pub name: String,
-        /// What was made.
-        pub product: Product,
-        /// `None` if the build was skipped, and its files are placeholders.
-        pub toolkit: Option<ToolkitRecord>,
-        /// The build's list. A source may have its own.
-        pub archs: Archs,
-        /// What the script and the environment together chose.
-        pub debug_info: Option<crate::DebugInfo>,
-        /// Whether the device code is relocatable, and was linked.
-        pub rdc: bool,
-        /// The library, or each `.ptx` or `.fatbin`.
-        pub files: Vec<PathBuf>,
-        /// What happened to each source.
-        pub sources: Vec<SourceRecord>,
-        /// Empty where ptxas did not run.
-        pub kernels: Vec<Kernel>,
-        /// The lines that were printed as Cargo warnings.
-        pub report: Vec<String>,
-        /// The compilers' warnings in full, each once. The first release has them only in `report`.
-        pub warnings: Option<Vec<String>>,
-        /// Folders of the toolkit's shared libraries, if the program needs any when it runs.
-        pub runtime_dirs: Vec<PathBuf>,
-        /// This build's `compile_commands.json`.
-        pub compile_commands: Option<PathBuf>,
-        /// Time from start to end, in milliseconds.
-        pub wall_ms: u64,
-    }
+/// One call of `compile`, `compile_ptx` or `compile_fatbin`.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct BuildRecord {
+    /// The name that the script gave.
+    pub name: String,
+    /// What was made.
+    pub product: Product,
+    /// `None` if the build was skipped, and its files are placeholders.
+    pub toolkit: Option<ToolkitRecord>,
+    /// The build's list. A source may have its own.
+    pub archs: Archs,
+    /// What the script and the environment together chose.
+    pub debug_info: Option<crate::DebugInfo>,
+    /// Whether the device code is relocatable, and was linked.
+    pub rdc: bool,
+    /// The library, or each `.ptx` or `.fatbin`.
+    pub files: Vec<PathBuf>,
+    /// What happened to each source.
+    pub sources: Vec<SourceRecord>,
+    /// Empty where ptxas did not run.
+    pub kernels: Vec<Kernel>,
+    /// The lines that were printed as Cargo warnings.
+    pub report: Vec<String>,
+    /// The compilers' warnings in full, each once. The first release has them only in `report`.
+    pub warnings: Option<Vec<String>>,
+    /// Folders of the toolkit's shared libraries, if the program needs any when it runs.
+    pub runtime_dirs: Vec<PathBuf>,
+    /// This build's `compile_commands.json`.
+    pub compile_commands: Option<PathBuf>,
+    /// Time from start to end, in milliseconds.
+    pub wall_ms: u64,
 }
 
-record! {
-    /// The toolkit of a build.
-    #[derive(Clone, Debug)]
-    pub struct ToolkitRecord {
-        /// Such as "13.2.51".
-        pub version: String,
-        /// The compiler driver.
-        pub nvcc: PathBuf,
-    }
+/// The toolkit of a build.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ToolkitRecord {
+    /// Such as "13.2.51".
+    pub version: String,
+    /// The compiler driver.
+    pub nvcc: PathBuf,
 }
 
-record! {
-    /// One source of a build, or its device link.
-    #[derive(Clone, Debug)]
-    pub struct SourceRecord {
-        /// The source; for a device link, its output.
-        pub path: PathBuf,
-        /// Its architectures; `None` for host code.
-        pub archs: Option<Archs>,
-        /// Where its output came from.
-        pub outcome: Outcome,
-        /// Why it was not fresh.
-        pub reason: Option<String>,
-        /// Why nvcc was called whole, and not step by step.
-        pub whole_call: Option<String>,
-        /// Why its kernels were not compiled in groups, though that was asked for.
-        pub not_split: Option<String>,
-        /// The programs that ran, or whose results came from the cache.
-        pub steps: Vec<StepRecord>,
-        /// Why it is not cached whole, and the script runs on every build.
-        pub not_cached: Option<String>,
-        /// The plain nvcc call that gives the same output. The first release did not record it.
-        pub call: Option<PlainCall>,
-        /// What ptxas took over each kernel when it last ran. Only a source that was compiled has it.
-        pub kernel_times: Option<Vec<KernelTime>>,
-    }
+/// One source of a build, or its device link.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct SourceRecord {
+    /// The source; for a device link, its output.
+    pub path: PathBuf,
+    /// Its architectures; `None` for host code.
+    pub archs: Option<Archs>,
+    /// Where its output came from.
+    pub outcome: Outcome,
+    /// Why it was not fresh.
+    pub reason: Option<String>,
+    /// Why nvcc was called whole, and not step by step.
+    pub whole_call: Option<String>,
+    /// Why its kernels were not compiled in groups, though that was asked for.
+    pub not_split: Option<String>,
+    /// The programs that ran, or whose results came from the cache.
+    pub steps: Vec<StepRecord>,
+    /// Why it is not cached whole, and the script runs on every build.
+    pub not_cached: Option<String>,
+    /// The plain nvcc call that gives the same output. The first release did not record it.
+    pub call: Option<PlainCall>,
+    /// What ptxas took over each kernel when it last ran. Only a source that was compiled has it.
+    pub kernel_times: Option<Vec<KernelTime>>,
 }
 
-record! {
-    /// One call of the build's nvcc.
-    #[derive(Clone, Debug)]
-    pub struct PlainCall {
-        /// Its arguments, without `inputs` and `-o`.
-        pub arguments: Vec<String>,
-        /// The objects and libraries of a device link, or a cubin or PTX file; empty for any other source.
-        pub inputs: Vec<PathBuf>,
-        /// Where it runs.
-        pub folder: PathBuf,
-        /// Each variable that the compilers read and that was set, with its value.
-        pub variables: Vec<(String, String)>,
-        /// The object, PTX file or fatbin that the build made.
-        pub output: PathBuf,
-    }
+/// One call of the build's nvcc.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct PlainCall {
+    /// Its arguments, without `inputs` and `-o`.
+    pub arguments: Vec<String>,
+    /// The objects and libraries of a device link, or a cubin or PTX file; empty for any other source.
+    pub inputs: Vec<PathBuf>,
+    /// Where it runs.
+    pub folder: PathBuf,
+    /// Each variable that the compilers read and that was set, with its value.
+    pub variables: Vec<(String, String)>,
+    /// The object, PTX file or fatbin that the build made.
+    pub output: PathBuf,
 }
 
-record! {
-    /// One step of a compilation.
-    #[derive(Clone, Debug)]
-    pub struct StepRecord {
-        /// Such as "preprocess", "cicc", "ptxas" or "nvcc".
-        pub tool: String,
-        /// Its architecture, if it has one.
-        pub arch: Option<Arch>,
-        /// Whether it ran. If not, its result came from the cache.
-        pub ran: bool,
-        /// How long it ran, in milliseconds.
-        pub ms: u64,
-        /// When it started, in milliseconds since 1970.
-        pub started_ms: Option<u64>,
-        /// The processor time of all its threads, in milliseconds.
-        pub cpu_ms: Option<u64>,
-        /// The most memory that it held.
-        pub peak_bytes: Option<u64>,
-    }
+/// One step of a compilation.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StepRecord {
+    /// Such as "preprocess", "cicc", "ptxas" or "nvcc".
+    pub tool: String,
+    /// Its architecture, if it has one.
+    pub arch: Option<Arch>,
+    /// Whether it ran. If not, its result came from the cache.
+    pub ran: bool,
+    /// How long it ran, in milliseconds.
+    pub ms: u64,
+    /// When it started, in milliseconds since 1970.
+    pub started_ms: Option<u64>,
+    /// The processor time of all its threads, in milliseconds.
+    pub cpu_ms: Option<u64>,
+    /// The most memory that it held.
+    pub peak_bytes: Option<u64>,
 }
 
 impl BuildRecord {
@@ -215,7 +201,7 @@ impl SourceRecord {
     }
 
     /// Notes one of the engine's events about this source.
-    pub fn take_in(&mut self, event: &Event) {
+    pub fn observe(&mut self, event: &Event) {
         match event {
             Event::Outdated(reason) => self.reason = Some(reason.clone()),
             Event::WholeCall(reason) => self.whole_call = Some(reason.clone()),
@@ -250,14 +236,14 @@ impl Manifest {
             Error::setting(format!("{} is damaged: {cause}", path.display()))
                 .help("run `cargo clean -p` on that package")
         };
-        let value: serde_json::Value = files::from_json(&files::read(&path)?).map_err(damaged)?;
+        let value: serde_json::Value = serde_json::from_slice(&files::read(&path)?).map_err(damaged)?;
         match value["version"].as_u64() {
             Some(version) if version > VERSION => Err(Error::setting(format!(
                 "{} has format {version}, and this program reads up to {VERSION}",
                 path.display()
             ))
             .help("update cargo-cuda")),
-            _ => serde_core::Deserialize::deserialize(value).map(Some).map_err(damaged),
+            _ => serde::Deserialize::deserialize(value).map(Some).map_err(damaged),
         }
     }
 

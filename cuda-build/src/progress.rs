@@ -6,30 +6,29 @@ use std::path::Path;
 
 use cuda_build_engine::Event;
 use cuda_build_toolkit::Env;
+use serde::{Deserialize, Serialize};
 
 /// Names a file, made by the reader, to which build scripts append one [`Progress`] a line.
 pub const PROGRESS_VARIABLE: &str = "CUDA_BUILD_PROGRESS";
 
-record! {
-    /// How far one build has come.
-    #[derive(Clone, Debug)]
-    pub struct Progress {
-        /// The package.
-        pub package: String,
-        /// The build's name.
-        pub build: String,
-        /// Sources that are finished.
-        pub done: usize,
-        /// All of the build's sources; 0 from the launcher, which sees one call at a time.
-        pub total: usize,
-        /// The step that has just started, such as "ptxas sm_90 gemm.cu".
-        pub started: Option<String>,
-    }
+/// How far one build has come.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Progress {
+    /// The package.
+    pub package: String,
+    /// The build's name.
+    pub build: String,
+    /// Sources that are finished.
+    pub done: usize,
+    /// All of the build's sources; 0 from the launcher, which sees one call at a time.
+    pub total: usize,
+    /// The step that has just started, such as "ptxas sm_90 gemm.cu".
+    pub started: Option<String>,
 }
 
 impl Progress {
     /// Notes one of the engine's events about `source`. Returns whether there is something new to show.
-    pub fn take_in(&mut self, event: &Event, source: &Path) -> bool {
+    pub fn observe(&mut self, event: &Event, source: &Path) -> bool {
         let file = source.file_name().unwrap_or_default().to_string_lossy();
         match event {
             Event::StepStarted { tool, arch: Some(arch) } => self.started = Some(format!("{tool} {arch} {file}")),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
 
-use cuda_build_toolkit::usage::parse_ptxas;
+use cuda_build_formats::usage::parse_ptxas;
 use cuda_tests::{Cuda, Headers, Project, Run};
 use serde_json::{Value, json};
 

@@ -6,8 +6,8 @@ use super::build::build;
 use super::built::Built;
 use super::products::{self, ProductKind};
 use super::selection::Selection;
-use crate::binary::placeholder;
 use crate::failure::Result;
+use crate::files::placeholder;
 
 #[derive(Debug, clap::Args)]
 pub struct Input {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use cargo_metadata::{Metadata, Package};
-use cuda_build_toolkit::glob::glob_matches;
+use cuda_build_formats::glob::glob_matches;
 
 use super::built::{Artifact, Built};
 use super::selection::Selection;

@@ -13,14 +13,15 @@ use cargo_metadata::TargetKind;
 use cuda_build::progress::PROGRESS_VARIABLE;
 use serde::{Deserialize, Serialize};
 
-pub use super::build::RUNNER_VERB as VERB;
 use super::build::run_build;
 use super::built::{Artifact, Built, artifact_files};
 use super::runner_config::RunnerConfig;
 use super::selection::Selection;
-use crate::binary::placeholder;
 use crate::failure::{At, Exit, Failure, Result};
+use crate::files::placeholder;
 use crate::project::executable;
+
+pub use super::build::RUNNER_VERB as VERB;
 
 /// Names the folder that the runner writes to.
 const FOLDER_VARIABLE: &str = "CARGO_CUDA_LAUNCHES";

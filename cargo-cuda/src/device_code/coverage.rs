@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use cuda_build::Arch;
-use cuda_build_toolkit::glob::glob_matches;
-use cuda_build_toolkit::names::{demangle, kernel_matches, signature};
+use cuda_build_formats::Malformed;
+use cuda_build_formats::glob::glob_matches;
+use cuda_build_formats::names::{demangle, kernel_matches, signature};
+use cuda_build_formats::programs::{Contents, Image, Kind, Linkage, Module, Target};
 use serde::Serialize;
 
 use super::driver_level::DriverLevel;
 use super::inventory::Inventory;
-use crate::binary::{Contents, Image, Kind, Linkage, Malformed, Module, Target};
 
 /// The index of the image that the driver loads on `gpu`: the newest machine code that runs there,
 /// or else the newest PTX.
@@ -302,11 +303,11 @@ pub fn describe(module: &Module<'_>, contents: Option<&Contents>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::binary::samples::fatbin;
+    use cuda_build_formats::programs::samples::fatbin;
 
     fn picked(images: &str, gpu: u32) -> Option<String> {
         let data = fatbin(images);
-        let images = crate::binary::modules(&data).unwrap().remove(0).images;
+        let images = cuda_build_formats::programs::modules(&data).unwrap().remove(0).images;
         pick(&images, Arch::new(gpu)).map(|at| images[at].target.to_string())
     }
 

@@ -4,9 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 
 use cuda_build::{Arch, Variant};
+use cuda_build_formats::programs::{Compression, Image, Kind};
 use serde::Serialize;
-
-use crate::binary::{Compression, Image, Kind};
 
 /// The first Linux driver branch of each CUDA release.
 const BRANCHES: [(u32, (u32, u32)); 22] = [

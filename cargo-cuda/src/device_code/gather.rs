@@ -4,14 +4,16 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use cuda_build::{Arch, Kernel};
+use cuda_build_formats::cubin::{Cubin, Resources};
+use cuda_build_formats::programs::{Image, Kind, Linkage, Module};
 
 use super::coverage::{describe, pick, source_name};
 use super::inventory::Filter;
 use super::ptxas;
 use super::usage::{Basis, ResourceUsage, Row};
-use crate::binary::{Binary, Cubin, Image, Kind, Linkage, Module, Resources};
 use crate::cargo::Built;
 use crate::failure::{Exit, Failure, Result};
+use crate::files::binary::Binary;
 use crate::process::{self, parallel};
 use crate::ui;
 
@@ -138,7 +140,7 @@ impl Job<'_> {
         let assembled = is_ptx.then(|| ptxas::assemble(&data, self.arch, self.image.options.as_deref())).transpose()?;
         let reported = assembled.as_ref().map_or(recorded, |assembled| &assembled.kernels);
         let cubin = Cubin::parse(assembled.as_ref().map_or(&data, |assembled| &assembled.cubin)).map_err(malformed)?;
-        let basis = match (cubin.is_relocatable(), is_ptx) {
+        let basis = match (cubin.elf.is_relocatable(), is_ptx) {
             (true, _) => Basis::Unlinked,
             (false, true) => Basis::Ptx,
             (false, false) => Basis::MachineCode,

@@ -3,9 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use cuda_build::{Arch, Variant};
-use cuda_build_toolkit::names::{demangle, kernel_matches};
+use cuda_build_formats::Malformed;
+use cuda_build_formats::names::{demangle, kernel_matches};
+use cuda_build_formats::programs::{Contents, Image, Linkage, Module, Target};
 
-use crate::binary::{Contents, Image, Linkage, Malformed, Module, Target};
 use crate::failure::Failure;
 use crate::ui::suggestions::near_names;
 

@@ -3,7 +3,8 @@
 use std::process::Command;
 
 use cuda_build::{Arch, Kernel};
-use cuda_build_toolkit::usage::parse_ptxas;
+use cuda_build_formats::bytes::without_bom;
+use cuda_build_formats::usage::parse_ptxas;
 
 use crate::failure::{At, Failure, Result};
 use crate::nvidia::tools::{Tool, other_release};
@@ -19,7 +20,7 @@ pub struct Assembled {
 pub fn assemble(ptx: &[u8], arch: Arch, recorded: Option<&str>) -> Result<Assembled> {
     let folder = files::scratch()?;
     let (input, output) = (folder.path().join("module.ptx"), folder.path().join("module.cubin"));
-    std::fs::write(&input, ptx.strip_prefix(b"\xef\xbb\xbf").unwrap_or(ptx)).at("write", &input)?;
+    std::fs::write(&input, without_bom(ptx)).at("write", &input)?;
     let mut command = Command::new(Tool::Ptxas.require()?);
     command.args(["--verbose", "--gpu-name"]).arg(arch.to_string()).arg(&input).arg("--output-file").arg(&output);
     command.args(options_that_change_usage(recorded.unwrap_or_default()));

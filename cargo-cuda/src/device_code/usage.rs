@@ -1,11 +1,11 @@
 //! One kernel's resource usage on one architecture, and the occupancy that follows from it.
 
 use cuda_build::Arch;
-use cuda_build_toolkit::names::{demangle, signature};
+use cuda_build_formats::cubin::{Resources, SpillLine};
+use cuda_build_formats::names::{demangle, signature};
 use serde::{Deserialize, Serialize};
 
 use super::occupancy::{Demand, Limiter, MAX_BLOCK_THREADS, Multiprocessor, Occupancy};
-use crate::binary::{Resources, SpillLine};
 
 /// What a baseline keeps. Nothing in it depends on where the build ran.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

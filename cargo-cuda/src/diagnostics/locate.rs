@@ -3,6 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use cuda_build_formats::bytes::without_bom;
 use cuda_build_toolkit::files::tidy;
 
 use super::message::{Caret, Diagnostic};
@@ -105,7 +106,7 @@ fn line_of(path: &Path, number: u32) -> Option<(usize, String)> {
     let mut lines = bytes.split_inclusive(|&byte| byte == b'\n');
     let offset: usize = lines.by_ref().take((number as usize).checked_sub(1)?).map(<[u8]>::len).sum();
     let line = lines.next()?;
-    let text = line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line);
+    let text = without_bom(line);
     Some((offset + line.len() - text.len(), decode_text(text.trim_ascii_end()).into_owned()))
 }
 

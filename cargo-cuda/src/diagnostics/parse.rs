@@ -1,7 +1,7 @@
 //! Reading what nvcc's front ends, gcc, clang, ptxas and nvlink print.
 
-use cuda_build_toolkit::names::demangle;
-use cuda_build_toolkit::usage::{is_usage_line, split_target};
+use cuda_build_formats::names::demangle;
+use cuda_build_formats::usage::{is_usage_line, split_target};
 
 use super::fold::fold;
 use super::message::{Caret, Diagnostic, Level};

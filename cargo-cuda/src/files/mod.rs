@@ -1,7 +1,9 @@
 //! Temporary folders, and outputs that appear whole or not at all.
 
+pub mod binary;
 mod collisions;
 pub mod package;
+pub mod placeholder;
 pub mod stored;
 
 use std::fs::{self, File, Permissions, TryLockError};

@@ -87,7 +87,7 @@ impl<'a> Graph<'a> {
 }
 
 fn is_ours(package: &Package) -> bool {
-    ["cuda-build", "cuda-build-engine", "cuda-build-toolkit"].contains(&package.name.as_str())
+    ["cuda-build", "cuda-build-engine", "cuda-build-formats", "cuda-build-toolkit"].contains(&package.name.as_str())
 }
 
 /// A crate's root file, with its modules if it has a folder of its own.

@@ -9,7 +9,8 @@ use std::process::Command;
 
 use cuda_build::{Arch, ArchList};
 use cuda_build_engine::Store;
-use cuda_build_toolkit::{CACHES, Env, REAL_NVCC, Toolkit, flags};
+use cuda_build_formats::flags;
+use cuda_build_toolkit::{CACHES, Env, REAL_NVCC, Toolkit};
 
 use super::record;
 use super::switch::Switch;

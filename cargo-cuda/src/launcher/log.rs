@@ -7,7 +7,8 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::SystemTime;
 
-use cuda_build_toolkit::{Env, shell};
+use cuda_build_formats::shell;
+use cuda_build_toolkit::Env;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 

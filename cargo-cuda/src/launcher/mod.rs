@@ -8,9 +8,9 @@ pub mod detect;
 mod environment;
 pub mod fronts;
 pub mod log;
+pub mod nvcc;
 pub mod outputs;
 pub mod record;
-pub mod stand_in;
 mod switch;
 mod tree;
 

@@ -6,7 +6,7 @@ use std::time::SystemTime;
 use cuda_build::manifest::SourceRecord;
 use cuda_build::{Arch, DebugInfo};
 use cuda_build_engine::CallRecord;
-use cuda_build_engine::options::{self, Role};
+use cuda_build_formats::options::{self, Role};
 use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::{Env, files};
 use serde::{Deserialize, Serialize};

@@ -8,7 +8,7 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use crate::binary::recorded_path;
+use cuda_build_formats::recorded_path;
 
 /// Larger files get no excerpt.
 const MAX_FILE_BYTES: u64 = 32 << 20;

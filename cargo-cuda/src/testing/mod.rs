@@ -1,6 +1,4 @@
-//! What the unit tests share, and the checks of the crate as a whole.
-
-mod imports;
+//! What the unit tests share.
 
 use proptest::test_runner::{Config, RngSeed};
 

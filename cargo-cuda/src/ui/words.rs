@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use cuda_build_toolkit::names::ShortNames;
+use cuda_build_formats::names::ShortNames;
 
 /// Kernels' names as they are shown together: shortened, or whole with `--verbose`.
 pub fn short_names<S: AsRef<str>>(names: impl IntoIterator<Item = S>) -> ShortNames {

@@ -31,7 +31,7 @@
 //! ```
 
 #[macro_use]
-extern crate cuda_build_toolkit;
+extern crate cuda_build_formats;
 
 mod engine;
 mod event;
@@ -56,8 +56,8 @@ pub use inputs::depfile::prerequisites;
 pub use inputs::included::Included;
 pub use inputs::pass_text::PassText;
 pub use inputs::saved::SavedInputs;
-pub use inputs::{Answer, Fact, Inputs, Query};
-pub use nvcc::{options, variables};
+pub use inputs::{Answer, FileState, Inputs, Query};
+pub use nvcc::variables;
 pub use paths::{Naming, Paths, module_argument};
 pub use process::interrupt;
 pub use record::{CallRecord, Freshness, Machine};

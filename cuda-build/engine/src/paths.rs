@@ -5,11 +5,12 @@
 
 use std::path::{Path, PathBuf};
 
+use cuda_build_formats::bytes::find;
+use cuda_build_formats::options::{self, Role};
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::files;
 
 use crate::event::{Message, Tool};
-use crate::nvcc::options::{self, Role};
 use crate::request::{Call, Mode, Request};
 
 /// Compilers take `PWD` for their folder if it leads there, and this does on any Linux.
@@ -208,7 +209,7 @@ pub(crate) fn in_ptx(name: &[u8]) -> String {
 /// `text` with the paths that were made relative as the caller gave them. `folder` is the request's.
 fn made_absolute(mut text: &str, folder: &Path) -> String {
     let mut result = String::new();
-    while let Some(at) = files::find(text.as_bytes(), b"./") {
+    while let Some(at) = find(text.as_bytes(), b"./") {
         result.push_str(&text[..at]);
         text = &text[at..];
         let line = text.split('\n').next().unwrap_or(text);

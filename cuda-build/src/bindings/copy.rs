@@ -2,8 +2,10 @@
 
 use std::path::Path;
 
+use cuda_build_formats::bytes::{self, find};
 use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::{Error, Result, files};
+use serde::{Deserialize, Serialize};
 
 use super::interface::{Definition, Interface, Item};
 
@@ -14,14 +16,13 @@ const NAMED: usize = 5;
 
 pub(crate) const HOW_TO_UPDATE: &str = "build once with CUDA_BUILD_BINDINGS=update and a toolkit, and commit the file";
 
-record! {
-    pub(crate) struct Saved {
-        version: u64,
-        /// The release of CUDA that made it.
-        toolkit: String,
-        archs: Vec<Arch>,
-        pub(crate) bindings: Interface,
-    }
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Saved {
+    version: u64,
+    /// The release of CUDA that made it.
+    toolkit: String,
+    archs: Vec<Arch>,
+    pub(crate) bindings: Interface,
 }
 
 impl Saved {
@@ -31,26 +32,25 @@ impl Saved {
 
     pub(crate) fn read(path: &Path) -> Result<Self> {
         let content = files::read(path).map_err(|error| error.help(HOW_TO_UPDATE))?;
-        let damaged = |cause: serde_json::Error| {
-            let is_utf16 = matches!(content[..], [0xff, 0xfe, ..] | [0xfe, 0xff, ..]);
-            let cause = if is_utf16 { "it is UTF-16, and must be UTF-8".to_owned() } else { cause.to_string() };
+        let refusal = |cause: &str| {
             Error::setting(format!("{} is not a copy of bindings: {cause}", path.display())).help(HOW_TO_UPDATE)
         };
-        let json = content.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&content);
-        let value: serde_json::Value = files::from_json(json).map_err(damaged)?;
+        let damaged = |cause: serde_json::Error| refusal(&cause.to_string());
+        let json = bytes::text(&content).ok_or_else(|| refusal("it is UTF-16, and must be UTF-8"))?;
+        let value: serde_json::Value = serde_json::from_slice(json).map_err(damaged)?;
         match value["version"].as_u64() {
             Some(version) if version > VERSION => Err(Error::setting(format!(
                 "{} has format {version}, and this cuda-build reads up to {VERSION}",
                 path.display()
             ))
             .help("update cuda-build")),
-            _ => serde_core::Deserialize::deserialize(value).map_err(damaged),
+            _ => serde::Deserialize::deserialize(value).map_err(damaged),
         }
     }
 
     /// Replaces no file but an earlier copy, which may be damaged.
     pub(crate) fn write(&self, path: &Path) -> Result<()> {
-        if std::fs::read(path).is_ok_and(|old| !old.is_empty() && files::find(&old, b"\"bindings\"").is_none()) {
+        if std::fs::read(path).is_ok_and(|old| !old.is_empty() && find(&old, b"\"bindings\"").is_none()) {
             return Err(Error::setting(format!("{} is not a copy of bindings, and was left as it is", path.display()))
                 .help("give bindings_copy(…) a file of its own, or remove this one"));
         }

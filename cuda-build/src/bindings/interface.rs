@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use cuda_build_toolkit::{Error, Result};
+use serde::{Deserialize, Serialize};
 
 /// Rust's names for the types that need no definition.
 pub(super) const SCALARS: [&str; 16] = [
@@ -11,14 +12,12 @@ pub(super) const SCALARS: [&str; 16] = [
     "f64",
 ];
 
-record! {
-    #[derive(Clone, Debug, Default, PartialEq)]
-    pub(crate) struct Interface {
-        pub(crate) items: Vec<Item>,
-        pub(crate) types: Vec<Definition>,
-        /// What has no binding, or only part of one.
-        pub(crate) warnings: Vec<String>,
-    }
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Interface {
+    pub(crate) items: Vec<Item>,
+    pub(crate) types: Vec<Definition>,
+    /// What has no binding, or only part of one.
+    pub(crate) warnings: Vec<String>,
 }
 
 keywords! {
@@ -29,24 +28,22 @@ keywords! {
     }
 }
 
-record! {
-    #[derive(Clone, Debug, PartialEq)]
-    pub(crate) struct Item {
-        pub(crate) kind: ItemKind,
-        /// Its Rust path. It is empty until the sources are merged.
-        pub(crate) path: String,
-        /// As C++ writes it. It has the parameters' types if the symbol does, and no hash of a path.
-        pub(crate) signature: String,
-        pub(crate) symbol: String,
-        /// The module's item for the PTX or fatbin that holds it.
-        pub(crate) image: Option<String>,
-        /// Whether the library exports the host function by which the runtime knows this kernel.
-        pub(crate) has_stub: bool,
-        pub(crate) parameters: Vec<Field>,
-        pub(crate) is_variadic: bool,
-        /// A variable's type, or a function's result.
-        pub(crate) value: Type,
-    }
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Item {
+    pub(crate) kind: ItemKind,
+    /// Its Rust path. It is empty until the sources are merged.
+    pub(crate) path: String,
+    /// As C++ writes it. It has the parameters' types if the symbol does, and no hash of a path.
+    pub(crate) signature: String,
+    pub(crate) symbol: String,
+    /// The module's item for the PTX or fatbin that holds it.
+    pub(crate) image: Option<String>,
+    /// Whether the library exports the host function by which the runtime knows this kernel.
+    pub(crate) has_stub: bool,
+    pub(crate) parameters: Vec<Field>,
+    pub(crate) is_variadic: bool,
+    /// A variable's type, or a function's result.
+    pub(crate) value: Type,
 }
 
 keywords! {
@@ -69,21 +66,19 @@ keywords! {
     }
 }
 
-record! {
-    #[derive(Clone, Debug, PartialEq)]
-    pub(crate) struct Definition {
-        pub(crate) name: String,
-        pub(crate) kind: TypeKind,
-        pub(crate) size: u64,
-        pub(crate) align: u64,
-        pub(crate) repr: Repr,
-        /// Whether device code uses it, so that its pointers are the device's.
-        pub(crate) is_device: bool,
-        /// Whether it can derive `PartialEq`.
-        pub(crate) is_comparable: bool,
-        pub(crate) fields: Vec<Field>,
-        pub(crate) constants: Vec<Constant>,
-    }
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Definition {
+    pub(crate) name: String,
+    pub(crate) kind: TypeKind,
+    pub(crate) size: u64,
+    pub(crate) align: u64,
+    pub(crate) repr: Repr,
+    /// Whether device code uses it, so that its pointers are the device's.
+    pub(crate) is_device: bool,
+    /// Whether it can derive `PartialEq`.
+    pub(crate) is_comparable: bool,
+    pub(crate) fields: Vec<Field>,
+    pub(crate) constants: Vec<Constant>,
 }
 
 /// A member or a parameter, written as `name: type @ offset`.
@@ -127,7 +122,7 @@ impl Interface {
 
 impl Item {
     pub(super) fn new(kind: ItemKind, symbol: &str, parameters: Vec<Field>, value: Type) -> Self {
-        let (signature, symbol) = (cuda_build_toolkit::names::signature(symbol), symbol.to_owned());
+        let (signature, symbol) = (cuda_build_formats::names::signature(symbol), symbol.to_owned());
         let path = String::new();
         Self { kind, path, signature, symbol, image: None, has_stub: false, parameters, is_variadic: false, value }
     }

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::path::Path;
 
+use cuda_build_formats::names::demangle;
 use cuda_build_toolkit::arch::Arch;
-use cuda_build_toolkit::names::demangle;
-use cuda_build_toolkit::{Error, ErrorKind, Result, order};
+use cuda_build_toolkit::{Error, ErrorKind, Result};
 
 use super::interface::{Definition, Field, Interface, Item, ItemKind, Type, TypeKind};
 use super::names::{self, Scope};
@@ -117,7 +117,7 @@ pub(crate) fn sources(sources: &[Source], values: &[&str]) -> Interface {
     for (at, source) in sources.iter().enumerate() {
         items.extend(source.interface.items.iter().map(|item| (at, item.clone())));
     }
-    order::sort_by(&mut items, &|(_, one), (_, other)| (one.kind, &one.signature).cmp(&(other.kind, &other.signature)));
+    items.sort_by(|(_, one), (_, other)| (one.kind, &one.signature).cmp(&(other.kind, &other.signature)));
     // A library has one copy of a template's instance, however many sources made it.
     items.dedup_by(|(_, one), (_, other)| one.image.is_none() && one == other);
     name_modules(&mut items, sources, &mut scope);
@@ -140,12 +140,14 @@ pub(crate) fn sources(sources: &[Source], values: &[&str]) -> Interface {
     for (at, definition) in &mut types {
         definition.fields.iter_mut().for_each(|field| rename(*at, &mut field.ty));
     }
-    order::sort_by(&mut items, &|(_, one), (_, other)| one.path.split("::").cmp(other.path.split("::")));
-    order::sort_by(&mut types, &|(_, one), (_, other)| one.name.cmp(&other.name));
+    items.sort_by(|(_, one), (_, other)| one.path.split("::").cmp(other.path.split("::")));
+    types.sort_by(|(_, one), (_, other)| one.name.cmp(&other.name));
     Interface {
         items: items.into_iter().map(|(_, item)| item).collect(),
         types: types.into_iter().map(|(_, definition)| definition).collect(),
-        warnings: order::distinct(sources.iter().flat_map(|source| source.interface.warnings.clone()).collect()),
+        warnings: Vec::from_iter(BTreeSet::from_iter(
+            sources.iter().flat_map(|source| source.interface.warnings.clone()),
+        )),
     }
 }
 
@@ -196,7 +198,7 @@ fn name_types(sources: &[Source], scope: &mut Scope, values: &mut Scope) -> (Vec
     }
     // The best of each type's definitions comes first.
     let rank = |definition: &Definition| (definition.name.clone(), !is_complete(definition), !definition.is_device);
-    order::sort_by(&mut all, &|(_, one), (_, other)| rank(one).cmp(&rank(other)));
+    all.sort_by(|(_, one), (_, other)| rank(one).cmp(&rank(other)));
 
     let (mut types, mut new_names) = (Vec::new(), vec![BTreeMap::new(); sources.len()]);
     for named in all.chunk_by(|(_, one), (_, other)| one.name == other.name) {

@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cuda_build_toolkit::names::demangle;
-use cuda_build_toolkit::{Env, Family, Host, Result, files, flags, process};
+use cuda_build_formats::flags;
+use cuda_build_formats::names::demangle;
+use cuda_build_toolkit::{Env, Family, Host, Result, files, process};
 
 use crate::directive::Directive;
 

@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use cuda_build_engine::Message;
-use cuda_build_toolkit::usage::{Assembled, Kernel, KernelIndex, linked_kernels, parse_ptxas};
+use cuda_build_formats::bytes::find;
+use cuda_build_formats::usage::{Assembled, Kernel, KernelIndex, linked_kernels, parse_ptxas};
 use cuda_build_toolkit::{Error, ErrorKind, Family, Result, files};
 
 use super::exports::DeviceCode;
@@ -72,9 +73,8 @@ impl Link<'_> {
             (kernel.spill_store_bytes, kernel.spill_load_bytes) = (None, None);
         }
         // No ptxas has listed the kernels of LTO objects, but their host code registers any that there are.
-        let registers_kernels = |path: &PathBuf| {
-            files::read(path).is_ok_and(|object| files::find(&object, b"__cudaRegisterFunction").is_some())
-        };
+        let registers_kernels =
+            |path: &PathBuf| files::read(path).is_ok_and(|object| find(&object, b"__cudaRegisterFunction").is_some());
         if self.lto && kernels.is_empty() && self.own.iter().any(registers_kernels) {
             return Err(lost_kernels("yielded no kernels", messages));
         }
@@ -84,7 +84,7 @@ impl Link<'_> {
     /// What the library needs besides its own objects, and whether it must still be linked to `cudadevrt`.
     /// `tag` is unique to the library; copies go in `folder`.
     pub(crate) fn members(&self, tools: &Tools, tag: &str, folder: &Path) -> Result<(Vec<PathBuf>, bool)> {
-        let needs_runtime = files::find(&files::read(&self.plan.output)?, DEVICE_RUNTIME.as_bytes()).is_some();
+        let needs_runtime = find(&files::read(&self.plan.output)?, DEVICE_RUNTIME.as_bytes()).is_some();
         let mut foreign: Vec<PathBuf> = self.imported_objects().cloned().collect();
         if tools.host.family == Family::Msvc {
             return match self.imported.first() {

@@ -5,6 +5,8 @@
 use std::path::Path;
 use std::process::Command;
 
+use cuda_build_formats::bytes::find;
+use cuda_build_formats::elf;
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::{Host, Memo, Result, files, process};
 
@@ -34,7 +36,7 @@ pub(super) fn plain(name: &str) -> &str {
 fn insist_on_runtime(host: &Host, runtime: &Path, file: &Path, memo: &dyn Memo) -> Result<()> {
     let content = files::read(runtime)?;
     // The archive's index comes before its one member.
-    let index = String::from_utf8_lossy(&content[..files::find(&content, b"\x7fELF").unwrap_or_default()]);
+    let index = String::from_utf8_lossy(&content[..find(&content, elf::SIGNATURE).unwrap_or_default()]);
     let symbols = index.split('\0').filter(|word| word.starts_with(INTERNAL));
     let mut source: String = symbols.map(|symbol| format!(".globl {symbol}\n")).collect();
     source.push_str(".section .note.GNU-stack,\"\",%progbits\n");

@@ -2,38 +2,34 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::directive::Directive;
-use cuda_build_toolkit::Env;
+use cuda_build_formats::usage::Function;
 use cuda_build_toolkit::arch::Archs;
-use cuda_build_toolkit::files;
-use cuda_build_toolkit::usage::Function;
-use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::{Env, Error, Result, files};
+use serde::{Deserialize, Serialize};
+
+use crate::directive::Directive;
 
 const VERSION: u64 = 1;
 
-record! {
-    /// The relocatable objects of one library.
-    #[derive(Clone, Debug)]
-    pub(crate) struct DeviceCode {
-        /// Such as "field/kernels".
-        pub(crate) owner: String,
-        pub(crate) objects: Vec<PathBuf>,
-        pub(crate) archs: Archs,
-        pub(crate) lto: bool,
-        /// Its kernels' symbols, which its own build reports.
-        pub(crate) kernels: Vec<String>,
-        pub(crate) functions: Vec<Function>,
-    }
+/// The relocatable objects of one library.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct DeviceCode {
+    /// Such as "field/kernels".
+    pub(crate) owner: String,
+    pub(crate) objects: Vec<PathBuf>,
+    pub(crate) archs: Archs,
+    pub(crate) lto: bool,
+    /// Its kernels' symbols, which its own build reports.
+    pub(crate) kernels: Vec<String>,
+    pub(crate) functions: Vec<Function>,
 }
 
-record! {
-    /// A crate's own exports, and all that it imported.
-    #[derive(Clone, Debug)]
-    pub(crate) struct Exports {
-        version: u64,
-        pub(crate) includes: Vec<PathBuf>,
-        pub(crate) device_code: Vec<DeviceCode>,
-    }
+/// A crate's own exports, and all that it imported.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Exports {
+    version: u64,
+    pub(crate) includes: Vec<PathBuf>,
+    pub(crate) device_code: Vec<DeviceCode>,
 }
 
 impl Exports {
@@ -57,7 +53,8 @@ impl Exports {
     }
 
     fn read(path: &Path, name: &str) -> Result<Self> {
-        let exports = files::from_json::<Self>(&files::read(path)?).ok().filter(|exports| exports.version <= VERSION);
+        let exports =
+            serde_json::from_slice::<Self>(&files::read(path)?).ok().filter(|exports| exports.version <= VERSION);
         exports.ok_or_else(|| {
             Error::setting(format!("the exports of `{name}` are in a format that this cuda-build cannot read"))
                 .help("use the same release of cuda-build in both crates")

@@ -3,14 +3,15 @@
 //! The linker keeps one copy of an instance, whichever library it is from, and a launch finds its kernel by the address
 //! of that copy. So each gets a name of the library's own. The old name stays beside it, for callers from outside.
 
-use std::cell::LazyCell;
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cuda_build_toolkit::{Error, Family, Host, Result, files, process};
-
-use crate::manifest::PRIVATE_MARK;
+use cuda_build_formats::Malformed;
+use cuda_build_formats::elf::{Elf, STB_GNU_UNIQUE, STB_WEAK, STT_FUNC, Section};
+use cuda_build_formats::names::PRIVATE_MARK;
+use cuda_build_toolkit::{Family, Host, Result, files, process};
+use object::LittleEndian as LE;
 
 /// How the C++ library's names start. Its instances mean the same everywhere.
 const STANDARD: [&str; 5] = ["S", "NS", "NKS", "N9__gnu_cxx", "NK9__gnu_cxx"];
@@ -26,8 +27,6 @@ pub(crate) struct Instances {
     objects: Vec<Object>,
 }
 
-/// What `readelf` says of one object.
-#[derive(Default)]
 struct Object {
     path: PathBuf,
     /// Of each group the linker keeps one copy.
@@ -37,7 +36,10 @@ struct Object {
 
 struct Group {
     signature: String,
-    first_section: String,
+    /// Whether its first section holds code.
+    is_function: bool,
+    /// Whether that code launches a kernel.
+    launches: bool,
     symbols: Vec<Symbol>,
 }
 
@@ -47,11 +49,6 @@ struct Symbol {
     place: String,
 }
 
-fn run(command: &mut Command) -> Result<String> {
-    let with_help = |error: Error| error.help("a library needs binutils (ar, objcopy, readelf)");
-    Ok(process::checked(command).map_err(with_help)?.stdout)
-}
-
 impl Instances {
     /// `tag` is unique to the library.
     pub(crate) fn find(host: &Host, paths: &[PathBuf], tag: &str) -> Result<Self> {
@@ -59,18 +56,13 @@ impl Instances {
         if host.family == Family::Msvc {
             return Ok(instances);
         }
-        let readelf = host.binutil("readelf");
         for path in paths {
-            let read = |what: &str| run(Command::new(&readelf).arg(what).arg(path));
-            let object = Object::parse(path, &read("-gsW")?);
+            // Such as an object of LLVM's IR, which has no groups yet.
+            let Ok(object) = Object::parse(path, &files::read(path)?) else { continue };
             let has_kernels = object.undefined.iter().any(|symbol| KERNEL_CALLS.contains(&symbol.as_str()));
-            let relocations = LazyCell::new(|| read("-rW"));
             for group in object.groups.iter().filter(|_| has_kernels) {
                 // A launcher's static variables are about its kernel. Any other function's may be meant to be shared.
-                let is_own = match group.enclosing_function(&object) {
-                    Some(function) => launches((*relocations).as_ref().map_err(Error::clone)?, function),
-                    None => group.is_code(),
-                };
+                let is_own = group.enclosing_function(&object).map_or(group.is_code(), |function| function.launches);
                 let names = group.symbols.iter().map(|symbol| &symbol.name).chain([&group.signature]);
                 instances.all.extend(names.filter(|_| is_own).cloned());
             }
@@ -111,7 +103,9 @@ impl Instances {
         }
         let copy = folder.join(path.file_name().unwrap_or_default());
         files::write(&folder.join("instances.txt"), options.as_bytes())?;
-        run(Command::new(host.binutil("objcopy")).current_dir(folder).arg("@instances.txt").arg(path).arg(&copy))?;
+        let mut objcopy = Command::new(host.binutil("objcopy"));
+        process::checked(objcopy.current_dir(folder).arg("@instances.txt").arg(path).arg(&copy))
+            .map_err(|error| error.help("a library needs binutils (ar, objcopy)"))?;
         Ok(copy)
     }
 }
@@ -121,61 +115,52 @@ fn is_static(symbol: &str) -> bool {
     symbol.starts_with("_ZZ") || symbol.starts_with("_ZGVZ")
 }
 
-/// From `readelf -r`: whether `function` has a launch in it.
-fn launches(relocations: &str, function: &str) -> bool {
-    let rest = relocations.split_once(&format!("'.rela.text.{function}'")).map_or("", |(_, rest)| rest);
-    rest.split("\n\n").next().is_some_and(|own| own.contains(KERNEL_CALLS[1]) || own.contains(" cudaLaunch"))
-}
-
 impl Object {
-    /// `listing` is that of `readelf -gsW`.
-    fn parse(path: &Path, listing: &str) -> Self {
-        let mut object = Self { path: path.to_owned(), ..Self::default() };
-        let mut group_of_section = HashMap::new();
-        for line in listing.lines() {
-            let words = Vec::from_iter(line.split([' ', '[', ']']).filter(|word| !word.is_empty()));
-            match (&words[..], object.groups.len().checked_sub(1)) {
-                (["COMDAT", .., signature, "contains", _, _], _) => object.groups.push(Group {
-                    signature: (*signature).to_owned(),
-                    first_section: String::new(),
-                    symbols: Vec::new(),
-                }),
-                ([index, name], Some(last)) if name.starts_with('.') => {
-                    if object.groups[last].first_section.is_empty() {
-                        (*name).clone_into(&mut object.groups[last].first_section);
-                    }
-                    group_of_section.insert(*index, (last, *name));
-                }
-                ([_, _, _, _, "GLOBAL" | "WEAK", _, "UND", name], _) => object.undefined.push((*name).to_owned()),
-                ([_, value, _, kind, "WEAK" | "UNIQUE", _, index, name], _) => {
-                    if let Some(&(group, section)) = group_of_section.get(index) {
-                        let kind = if *kind == "FUNC" { "function" } else { "object" };
-                        let place = format!("{section}:0x{value},weak,{kind}");
-                        object.groups[group].symbols.push(Symbol { name: (*name).to_owned(), place });
-                    }
-                }
-                _ => {}
-            }
+    fn parse(path: &Path, data: &[u8]) -> std::result::Result<Self, Malformed> {
+        let (elf, text) = (Elf::parse(data)?, |name: &[u8]| String::from_utf8_lossy(name).into_owned());
+        let (symbols, relocations) = (elf.symbols()?, HashMap::<_, _>::from_iter(elf.relocations()?));
+        let name = |index: usize| symbols.get(index).map_or(&[][..], |symbol| symbol.name);
+        let is_launch = |name: &[u8]| name == KERNEL_CALLS[1].as_bytes() || name.starts_with(b"cudaLaunch");
+        let (mut groups, mut group_of_section) = (Vec::new(), HashMap::new());
+        for (signature, sections) in elf.groups()? {
+            let first = sections.first().copied().unwrap_or_default();
+            let mut calls = relocations.get(&first).copied().unwrap_or_default().iter();
+            group_of_section.extend(sections.iter().map(|&section| (section, groups.len())));
+            groups.push(Group {
+                signature: text(name(signature)),
+                is_function: elf.sections.get(first).is_some_and(Section::is_code),
+                launches: calls.any(|call| is_launch(name(call.r_sym(LE, false) as usize))),
+                symbols: Vec::new(),
+            });
         }
-        object
+        for symbol in symbols.iter().filter(|symbol| [STB_WEAK, STB_GNU_UNIQUE].contains(&symbol.binding)) {
+            let Some((&section, &group)) = symbol.section.and_then(|it| group_of_section.get_key_value(&it)) else {
+                continue;
+            };
+            let kind = if symbol.kind == STT_FUNC { "function" } else { "object" };
+            let place = format!("{}:{:#x},weak,{kind}", text(elf.sections[section].name), symbol.value);
+            groups[group].symbols.push(Symbol { name: text(symbol.name), place });
+        }
+        let undefined = symbols.iter().filter(|symbol| symbol.is_undefined).map(|symbol| text(symbol.name)).collect();
+        Ok(Self { path: path.to_owned(), groups, undefined })
     }
 }
 
 impl Group {
     /// Whether it is a function, or a table of virtual functions, that is not the C++ library's.
     fn is_code(&self) -> bool {
-        let is_function = self.first_section.starts_with(".text.") && self.signature.starts_with("_Z");
+        let is_function = self.is_function && self.signature.starts_with("_Z");
         let table_of = ["_ZTV", "_ZTT", "_ZTC"].iter().find_map(|start| self.signature.strip_prefix(start));
         let name = table_of.or(self.signature.get(2..).filter(|_| is_function));
         name.is_some_and(|name| !STANDARD.iter().any(|start| name.starts_with(start)))
     }
 
     /// For a static variable, the function that it is in.
-    fn enclosing_function<'a>(&self, object: &'a Object) -> Option<&'a str> {
+    fn enclosing_function<'a>(&self, object: &'a Object) -> Option<&'a Group> {
         let inner = self.signature.strip_prefix("_ZZ").or(self.signature.strip_prefix("_ZGVZ"))?;
         let encloses = |group: &&Group| {
             group.is_code() && inner.strip_prefix(&group.signature[2..]).is_some_and(|rest| rest.starts_with('E'))
         };
-        object.groups.iter().find(encloses).map(|group| group.signature.as_str()).filter(|_| !self.is_code())
+        object.groups.iter().find(encloses).filter(|_| !self.is_code())
     }
 }

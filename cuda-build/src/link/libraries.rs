@@ -1,7 +1,14 @@
 //! The link lines for the CUDA runtime, NVIDIA's libraries and the C++ runtime.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use cuda_build_toolkit::digest::Key;
+use cuda_build_toolkit::{
+    AddOn, AddOnFolders, Env, Error, ErrorKind, Family, Platform, Result, TargetFolders, files, is_cuda_library,
+    process,
+};
 
 use super::{exact, loader};
 use crate::directive::Directive;
@@ -10,11 +17,6 @@ use crate::link_folder::backdate;
 use crate::manifest::Product;
 use crate::settings::{Cudart, Settings};
 use crate::tools::Tools;
-use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::{AddOn, AddOnFolders, Env};
-use cuda_build_toolkit::{Error, ErrorKind, Result};
-use cuda_build_toolkit::{Family, Platform, TargetFolders};
-use cuda_build_toolkit::{files, is_cuda_library, order, process};
 
 /// What static libraries need directly after them. A `?` marks those that only some releases have.
 const NEEDS: [(&str, &str); 6] = [
@@ -207,9 +209,9 @@ impl<'a> Libraries<'a> {
                     let stem =
                         |path: PathBuf| Some(file_name(&path).trim_start_matches("lib").split_once('.')?.0.to_owned());
                     let known = files_in(&folders.lib_dirs).into_iter().filter_map(stem);
-                    let known = known.filter(|name| is_cuda_library(&format!("lib{name}"))).collect();
+                    let known = known.filter(|name| is_cuda_library(&format!("lib{name}")));
                     error
-                        .note(format!("it has: {}", order::distinct(known).join(" ")))
+                        .note(format!("it has: {}", Vec::from_iter(BTreeSet::from_iter(known)).join(" ")))
                         .help("check the name, or install that library")
                 }
             }
@@ -276,7 +278,7 @@ impl<'a> Libraries<'a> {
         };
         let words = header.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
         let define = |name| ["", "_ptds", "_ptsz"].map(|suffix| format!("int {name}{suffix}(void) {{ return 34; }}\n"));
-        let definitions = order::distinct(words.filter(is_function).flat_map(define).collect());
+        let definitions = Vec::from_iter(BTreeSet::from_iter(words.filter(is_function).flat_map(define)));
         let source = links.join("stub.c");
         files::write(&source, definitions.concat().as_bytes())?;
         let mut command = Command::new(&host.path);

@@ -4,12 +4,11 @@
 //! start-up. If two libraries link the same object those names collide, and merging them would leave one
 //! library's kernels unregistered. So each library gets a copy with every global symbol renamed.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cuda_build_toolkit::Host;
-use cuda_build_toolkit::{Error, Result};
-use cuda_build_toolkit::{files, order, process};
+use cuda_build_toolkit::{Error, Host, Result, files, process};
 
 /// Copies `foreign` and `link_object` into `folder`, with `tag` added to what `foreign` defines.
 /// Returns the copies. An archive among `foreign` stands for its members.
@@ -66,10 +65,7 @@ fn private_symbols(listing: &str) -> Vec<String> {
     let symbols = listing
         .lines()
         .filter_map(|line| line.split_once(' ').and_then(|(name, rest)| Some((name, rest.split(' ').next()?))));
-    order::distinct(
-        symbols
-            .filter(|&symbol| !symbol.0.starts_with('.') && private(symbol))
-            .map(|(name, _)| name.to_owned())
-            .collect(),
-    )
+    Vec::from_iter(BTreeSet::from_iter(
+        symbols.filter(|&symbol| !symbol.0.starts_with('.') && private(symbol)).map(|(name, _)| name.to_owned()),
+    ))
 }

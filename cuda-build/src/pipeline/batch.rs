@@ -7,9 +7,9 @@ use std::sync::{Arc, Mutex};
 use cuda_build_engine::{
     Call, CallRecord, Done, Event, Mode, Naming, Outcome, Paths, Request, Script, Stop, variables,
 };
+use cuda_build_formats::usage::read_kernel_times;
 use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::sync::lock;
-use cuda_build_toolkit::usage::read_kernel_times;
 use cuda_build_toolkit::{Env, Result};
 
 use super::Pipeline;
@@ -55,9 +55,9 @@ struct Views {
 }
 
 impl Views {
-    fn take_in(&mut self, request: usize, event: Event) {
-        self.sources[request].take_in(&event);
-        if self.progress.take_in(&event, &self.sources[request].path) {
+    fn observe(&mut self, request: usize, event: Event) {
+        self.sources[request].observe(&event);
+        if self.progress.observe(&event, &self.sources[request].path) {
             self.listener.tell(&self.progress);
         }
         if let Event::Notice(text) = event {
@@ -138,7 +138,7 @@ impl<'a> Batch<'a> {
         let views = Arc::new(Mutex::new(Views { sources: self.sources, notices: Vec::new(), progress, listener }));
         let observed = Arc::clone(&views);
         let results = engine::get(pipeline.env)?
-            .run(self.requests, Arc::new(move |request, event| lock(&observed).take_in(request, event)));
+            .run(self.requests, Arc::new(move |request, event| lock(&observed).observe(request, event)));
 
         let mut views = lock(&views);
         pipeline.warnings.append(&mut views.notices);
@@ -148,7 +148,7 @@ impl<'a> Batch<'a> {
                 Ok(mut own) => {
                     own.messages.iter_mut().for_each(|it| drop_foreign_warnings(it, &self.tools.folders.include_dirs));
                     pipeline.watch.inputs(&own.inputs, pipeline.env);
-                    source.not_cached.clone_from(&own.inputs.gap);
+                    source.not_cached.clone_from(&own.inputs.uncacheable);
                     if source.outcome == Outcome::Compiled {
                         for message in &own.messages {
                             read_kernel_times(&message.text(), source.kernel_times.get_or_insert_default());

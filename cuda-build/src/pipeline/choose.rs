@@ -1,12 +1,13 @@
 //! Choosing the toolkit and the architectures.
 
+use std::collections::BTreeSet;
+
+use cuda_build_toolkit::arch::{Arch, Archs, ListRequest, Support};
+use cuda_build_toolkit::{Env, Error, ErrorKind, Result, Toolkit};
+
 use crate::calls::local_gpus;
 use crate::settings::{Settings, Source};
 use crate::watch::Watch;
-use cuda_build_toolkit::Env;
-use cuda_build_toolkit::Toolkit;
-use cuda_build_toolkit::arch::{Arch, Archs, ListRequest, Support};
-use cuda_build_toolkit::{Error, ErrorKind, Result, order};
 
 pub(super) fn find_toolkit(env: &Env, watch: &mut Watch) -> Result<Toolkit> {
     let found = crate::Toolkit::find_in(env).map(|toolkit| toolkit.0);
@@ -97,9 +98,9 @@ impl<'a> Lists<'a> {
             Some(toolkit) => request.resolve(&toolkit.support(&|| self.gpus.get()), min),
             None => {
                 // With no toolkit to ask, whatever is named is taken as supported, beside CUDA 13's major architectures.
-                let archs = order::distinct(
-                    [75, 80, 90, 100, 110, 120].map(Arch::new).into_iter().chain(request.named()).collect(),
-                );
+                let archs = Vec::from_iter(BTreeSet::from_iter(
+                    [75, 80, 90, 100, 110, 120].map(Arch::new).into_iter().chain(request.named()),
+                ));
                 request.resolve(
                     &Support { toolkit: String::new(), archs: &archs, gpus: &|| vec![Arch::new(min.max(120))] },
                     min,

@@ -3,10 +3,10 @@
 use std::path::{Path, PathBuf};
 
 use cuda_build_engine::{Call, Done, Message, Mode};
+use cuda_build_formats::usage::{Assembled, parse_ptxas};
 use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::files::{self, WorkDir};
-use cuda_build_toolkit::usage::{Assembled, parse_ptxas};
-use cuda_build_toolkit::{Result, Toolkit, flags, order};
+use cuda_build_toolkit::{Result, Toolkit};
 
 use super::batch::{Batch, Item};
 use super::{Pipeline, images};
@@ -104,7 +104,7 @@ impl Pipeline<'_> {
                 host_flags: &tools.host.flags,
             },
             imported_includes: &[&imports.includes[..], &add_on_includes].concat(),
-            variable_flags: &flags::with_nvcc_variables(&super::batch::environment(self.env, tools), &[]),
+            variable_flags: &super::batch::environment(self.env, tools).with_nvcc_flags(&[]),
             is_file: &|path| path.is_file(),
         };
         let built: Vec<_> = sources.iter().map(|(source, list)| (source.clone(), self.narrow(list.clone()))).collect();
@@ -224,9 +224,9 @@ impl Pipeline<'_> {
                 record.archs = record.archs.clone().without_ptx();
             }
         }
-        order::sort_by(&mut record.kernels, &|a, b| {
-            (&a.name, &a.symbol, &a.source, a.arch).cmp(&(&b.name, &b.symbol, &b.source, b.arch))
-        });
+        record
+            .kernels
+            .sort_by(|a, b| (&a.name, &a.symbol, &a.source, a.arch).cmp(&(&b.name, &b.symbol, &b.source, b.arch)));
 
         self.pass_on_warnings(plan, &done[..plan.units.len() + usize::from(link.is_some())], record)?;
         if self.product == Product::Ptx {

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use cuda_build_formats::cubin::Cubin;
+use cuda_build_formats::usage::Kernel;
+use cuda_build_formats::{bytes, ptx};
 use cuda_build_toolkit::arch::{Arch, Archs, Variant};
-use cuda_build_toolkit::cubin::{Cubin, Resources};
-use cuda_build_toolkit::usage::Kernel;
 use cuda_build_toolkit::{Error, ErrorKind, Result, files};
 
 use super::Pipeline;
@@ -83,44 +84,24 @@ impl Image {
     }
 
     fn of_cubin(data: Vec<u8>, path: &Path) -> std::result::Result<Self, String> {
-        let cubin = Cubin::parse(&data)?;
-        if cubin.is_relocatable() {
+        let cubin = Cubin::parse(&data).map_err(|cause| cause.to_string())?;
+        if cubin.elf.is_relocatable() {
             return Err("it is relocatable code, which cannot be loaded before a device link".to_owned());
         }
         if cubin.functions.is_empty() && !cubin.has_variables {
             return Err("it has no kernel and no variable".to_owned());
         }
-        let (arch, small) = (cubin.arch(), |bytes: u64| u32::try_from(bytes).unwrap_or(u32::MAX));
-        let kernel = |used: Resources| {
-            let mut kernel = Kernel::new(&used.symbol, arch);
-            kernel.source = Some(path.to_owned());
-            kernel.registers = used.registers;
-            kernel.shared_bytes = small(used.shared_bytes);
-            kernel.constant_bytes = Some(small(used.constant_bytes));
-            kernel.stack_bytes = small(used.stack_bytes);
-            kernel.spill_store_bytes = used.spills.map(|spills| small(spills.store_bytes));
-            kernel.spill_load_bytes = used.spills.map(|spills| small(spills.load_bytes));
-            kernel
-        };
-        let kernels = cubin.resources().into_iter().map(kernel).collect();
+        let arch = cubin.arch();
+        let kernels = cubin.resources().iter().map(|used| used.kernel(arch, Some(path))).collect();
         Ok(Self { data, arch, kernels })
     }
 
     /// ptxas checks the rest.
     fn of_ptx(data: &[u8]) -> std::result::Result<Self, String> {
-        // An editor may add a byte order mark, and NVRTC ends its text with a NUL.
-        let text = data.strip_prefix(b"\xef\xbb\xbf").unwrap_or(data);
-        let text = text.strip_suffix(b"\0").unwrap_or(text);
-        if files::find(text, b"\0").is_some() {
-            return Err("it is not text, or it is UTF-16, which ptxas cannot read: save it as UTF-8".to_owned());
-        }
-        let target = |line: &[u8]| {
-            let names = std::str::from_utf8(line.trim_ascii_start().strip_prefix(b".target")?).ok()?;
-            let mut names = names.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-            names.find_map(|name| name.strip_prefix("sm_").or(name.strip_prefix("compute_"))?.parse().ok())
-        };
-        let arch =
-            text.split(|&byte| byte == b'\n').find_map(target).ok_or("it has no line such as `.target sm_80`")?;
+        // NVRTC ends its text with a NUL.
+        let text = bytes::text(data.strip_suffix(b"\0").unwrap_or(data))
+            .ok_or("it is not text, or it is UTF-16, which ptxas cannot read: save it as UTF-8")?;
+        let (_, arch, _) = ptx::header(text).ok_or("it has no line such as `.target sm_80` after its `.version`")?;
         Ok(Self { data: text.to_vec(), arch, kernels: Vec::new() })
     }
 }

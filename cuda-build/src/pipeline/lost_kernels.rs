@@ -1,10 +1,12 @@
 //! Kernels that `compile_ptx` leaves out, because they exist only for a later architecture of the list.
 
 use cuda_build_engine::{Answer, Call, Done, Query};
+use cuda_build_formats::bytes::find;
+use cuda_build_formats::elf;
+use cuda_build_formats::names::{ShortNames, demangle};
+use cuda_build_formats::ptx::Ptx;
 use cuda_build_toolkit::arch::{Arch, Archs};
-use cuda_build_toolkit::files::{self, find};
-use cuda_build_toolkit::names::{ShortNames, demangle};
-use cuda_build_toolkit::{ErrorKind, Result};
+use cuda_build_toolkit::{ErrorKind, Result, files};
 
 use super::Pipeline;
 use super::batch::{Batch, Item};
@@ -16,13 +18,7 @@ const NAMED: usize = 6;
 
 /// The names of a PTX file's kernels. Symbols will not do, since private ones hold a hash.
 fn kernels(ptx: &[u8]) -> Vec<String> {
-    let (mut names, mut rest) = (Vec::new(), ptx);
-    while let Some(at) = find(rest, b".entry ") {
-        rest = &rest[at + 7..];
-        let symbol = rest.split(|byte| b"( \r\n".contains(byte)).next().unwrap_or_default();
-        names.push(demangle(&String::from_utf8_lossy(symbol)));
-    }
-    names
+    Ptx::parse(ptx).iter().flat_map(Ptx::kernels).map(|kernel| demangle(&kernel.symbol)).collect()
 }
 
 impl Pipeline<'_> {
@@ -38,10 +34,10 @@ impl Pipeline<'_> {
                 tools.toolkit.parts().chain(&tools.host.parts).any(|part| part.file_name() == path.file_name());
             !is_toolkit
                 && !is_program
-                && files::read(&path).is_ok_and(|text| !text.starts_with(b"\x7fELF") && asks(&text))
+                && files::read(&path).is_ok_and(|text| !text.starts_with(elf::SIGNATURE) && asks(&text))
         };
         unit.arguments.iter().any(|argument| asks(argument.as_bytes()))
-            || done.inputs.facts.iter().any(|fact| match (&fact.query, &fact.answer) {
+            || done.inputs.states.iter().any(|state| match (&state.query, &state.answer) {
                 (Query::Path(path), Answer::File(_)) => in_file(path),
                 _ => false,
             })

@@ -3,6 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use cuda_build_formats::usage::Kernel;
+use cuda_build_toolkit::arch::{Arch, Archs};
+use cuda_build_toolkit::sync::lock;
+use cuda_build_toolkit::{Env, Error};
+
 use super::{Pipeline, choose};
 use crate::cargo::CargoVariables;
 use crate::manifest::{BuildRecord, Product};
@@ -10,11 +15,6 @@ use crate::settings::Build;
 use crate::toolkit::Toolkit;
 use crate::watch::Watch;
 use crate::{calls, directive};
-use cuda_build_toolkit::Env;
-use cuda_build_toolkit::Error;
-use cuda_build_toolkit::arch::{Arch, Archs};
-use cuda_build_toolkit::sync::lock;
-use cuda_build_toolkit::usage::Kernel;
 
 /// What a build made.
 ///

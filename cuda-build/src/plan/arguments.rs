@@ -2,14 +2,14 @@
 
 use std::path::PathBuf;
 
+use cuda_build_formats::flags;
+use cuda_build_toolkit::arch::{Archs, Target};
+use cuda_build_toolkit::digest::Key;
+use cuda_build_toolkit::{Error, Family, Result};
+
 use super::{Context, DeviceLink, Unit, host_flags, raw};
 use crate::manifest::Product;
 use crate::settings::{DebugInfo, Language, Source};
-use cuda_build_toolkit::Family;
-use cuda_build_toolkit::arch::{Archs, Target};
-use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::flags;
-use cuda_build_toolkit::{Error, Result};
 
 pub(super) fn unit(
     context: &Context<'_>,

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use cuda_build_toolkit::{Error, Result, order};
+use cuda_build_toolkit::{Error, Result};
 
 /// The one item of a generated module that is not a source's.
 const RESERVED: &str = "IS_PLACEHOLDER";
@@ -37,7 +37,7 @@ pub(super) fn module_names(sources: &[&Path]) -> Vec<(String, String)> {
     let mut folders = 1;
     loop {
         let (mut by_item, mut clashing): (Vec<usize>, Vec<usize>) = ((0..names.len()).collect(), Vec::new());
-        order::sort_by(&mut by_item, &|&one, &other| names[one].1.cmp(&names[other].1));
+        by_item.sort_by(|&one, &other| names[one].1.cmp(&names[other].1));
         for group in by_item.chunk_by(|&one, &other| names[one].1 == names[other].1) {
             if group.iter().any(|&at| sources[at].parent() != sources[group[0]].parent()) {
                 clashing.extend_from_slice(group);

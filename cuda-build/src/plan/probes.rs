@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use cuda_build_engine::options::{self, Role};
+use cuda_build_formats::options::{self, Role};
 use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::{Family, Platform, Result};
 

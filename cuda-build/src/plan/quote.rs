@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cuda_build_toolkit::shell;
+use cuda_build_formats::shell;
 use cuda_build_toolkit::{Error, Result};
 
 /// Which shell nvcc will paste into.

@@ -2,8 +2,9 @@
 
 use std::path::Path;
 
-use cuda_build_engine::options::{self, Role};
-use cuda_build_toolkit::{Env, Error, Result, flags};
+use cuda_build_formats::flags;
+use cuda_build_formats::options::{self, Role};
+use cuda_build_toolkit::{Env, Error, Result};
 
 /// Options whose value is a folder of headers.
 pub(crate) const SEARCH_OPTIONS: [&str; 6] =
@@ -103,7 +104,7 @@ pub(super) fn anchored(flags: &[String], package: &Path, is_file: &dyn Fn(&Path)
 #[cfg(test)]
 mod tests {
     use super::*;
-    use cuda_build_toolkit::shell::quoted_words;
+    use cuda_build_formats::shell::quoted_words;
 
     #[test]
     fn relative_paths_start_at_the_package() {

@@ -1,9 +1,10 @@
 //! Holding kernels to their budgets.
 
-use crate::settings::Budget;
-use cuda_build_toolkit::names::{ShortNames, kernel_matches};
-use cuda_build_toolkit::usage::Kernel;
+use cuda_build_formats::names::{ShortNames, kernel_matches};
+use cuda_build_formats::usage::Kernel;
 use cuda_build_toolkit::{Error, ErrorKind, Result};
+
+use crate::settings::Budget;
 
 /// Fails if a limit is passed. Otherwise returns a warning for each budget that had nothing to check.
 pub(crate) fn check_budgets(budgets: &[Budget], kernels: &[Kernel]) -> Result<Vec<String>> {

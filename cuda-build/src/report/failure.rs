@@ -1,10 +1,12 @@
 //! Why a build failed, with help where the cause is known.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use cuda_build_engine::{Message, Stop, Tool};
-use cuda_build_toolkit::usage::split_target;
-use cuda_build_toolkit::{Env, Error, ErrorKind, FULL_DISK, TargetFolders, files, order};
+use cuda_build_formats::bytes;
+use cuda_build_formats::usage::split_target;
+use cuda_build_toolkit::{Env, Error, ErrorKind, FULL_DISK, TargetFolders, files};
 
 use super::drop_foreign_warnings;
 use super::messages::distinct;
@@ -101,7 +103,7 @@ pub(crate) fn explain(tools: &Tools, plan: &Plan, place: Option<(&Env, &Path)>, 
         let log: String = messages.iter().map(Message::text).collect();
         let lines = log.lines().filter(|line| line.contains("__cudaCDP"));
         let archs: Vec<String> =
-            order::distinct(lines.filter_map(|line| Some(split_target(line).1?.to_string())).collect());
+            Vec::from_iter(BTreeSet::from_iter(lines.filter_map(|line| Some(split_target(line).1?.to_string()))));
         let archs = if archs.is_empty() { "this architecture".to_owned() } else { archs.join(" ") };
         error = error.help(format!(
             "the toolkit's device runtime has no code for {archs}: leave it out, or use a newer toolkit"
@@ -121,9 +123,6 @@ pub(crate) fn explain(tools: &Tools, plan: &Plan, place: Option<(&Env, &Path)>, 
 
 /// Compilers take such a file for garbage, and say so in hundreds of lines.
 fn is_utf16(path: &Path) -> bool {
-    let content = std::fs::read(path).unwrap_or_default();
-    matches!(
-        content[..],
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] | [1..=127, 0, 1..=127, 0, ..] | [0, 1..=127, 0, 1..=127, ..]
-    )
+    let is_image = path.extension().is_some_and(|extension| extension == "cubin");
+    !is_image && std::fs::read(path).is_ok_and(|content| bytes::text(&content[..content.len().min(64)]).is_none())
 }

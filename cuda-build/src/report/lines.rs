@@ -1,9 +1,9 @@
 //! A line for each kernel, merged across architectures.
 
+use cuda_build_formats::names::{ShortNames, signature};
+use cuda_build_formats::usage::Kernel;
+
 use crate::settings::Report;
-use cuda_build_toolkit::names::{ShortNames, signature};
-use cuda_build_toolkit::order;
-use cuda_build_toolkit::usage::Kernel;
 
 /// With the first line and the one that counts the rest, a summary has 20.
 const SUMMARY_KERNELS: usize = 18;
@@ -41,7 +41,7 @@ pub fn kernel_lines<'a>(kernels: &'a [Kernel], report: Report) -> (usize, Vec<St
     let mut merged: Vec<Merged<'_>> = Vec::new();
     let mut sorted: Vec<&Kernel> = kernels.iter().collect();
     let identity = |kernel: &'a Kernel| (&kernel.name, &kernel.symbol, &kernel.source);
-    order::sort_by(&mut sorted, &|one, other| identity(one).cmp(&identity(other)));
+    sorted.sort_by(|one, other| identity(one).cmp(&identity(other)));
     // The names that several kernels have, which only a signature or a file tells apart.
     let mut ambiguous: Vec<&String> = Vec::new();
     for group in sorted.chunk_by(|one, other| identity(one) == identity(other)) {
@@ -54,7 +54,7 @@ pub fn kernel_lines<'a>(kernels: &'a [Kernel], report: Report) -> (usize, Vec<St
         [Kernel::spill_bytes, |k: &Kernel| k.stack_bytes, |k: &Kernel| k.registers, |k: &Kernel| k.shared_bytes]
             .map(|amount| kernel.worst(amount))
     };
-    order::sort_by(&mut merged, &|one, other| cost(other).cmp(&cost(one)));
+    merged.sort_by(|one, other| cost(other).cmp(&cost(one)));
 
     let (shown, rest) =
         merged.split_at(if report == Report::Kernels { merged.len() } else { merged.len().min(SUMMARY_KERNELS) });

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use cuda_build_engine::Message;
-use cuda_build_toolkit::names::{ShortNames, demangle};
-use cuda_build_toolkit::usage::{is_usage_line, split_target};
+use cuda_build_formats::names::{ShortNames, demangle};
+use cuda_build_formats::usage::{is_usage_line, split_target};
 
 /// The most lines of compiler warnings that one build prints.
 const MOST_LINES: usize = 20;

@@ -1,11 +1,12 @@
 //! Errors that only some architectures give: which do, and from which one on the code compiles.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
 use cuda_build_engine::{Failure, Tool};
 use cuda_build_toolkit::arch::{Arch, Archs, Variant};
-use cuda_build_toolkit::{Env, Toolkit, files, order, process};
+use cuda_build_toolkit::{Env, Toolkit, files, process};
 
 use crate::plan::Unit;
 
@@ -34,7 +35,7 @@ impl Failed<'_> {
         let after =
             |start: &str| text.split_once(start)?.1.split(|c: char| !c.is_ascii_alphanumeric()).next()?.parse().ok();
         let seen = failures.iter().filter_map(|failure| failure.message.arch).chain(after(".target 'sm_"));
-        let seen: Vec<Arch> = order::distinct(seen.collect());
+        let seen: Vec<Arch> = Vec::from_iter(BTreeSet::from_iter(seen));
         if let Some(needed) = NEEDS.into_iter().find_map(after) {
             return needs(needed, list);
         }

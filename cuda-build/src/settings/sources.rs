@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cuda_build_toolkit::glob::{path_matches, whole_path_matches};
+use cuda_build_formats::glob::{path_matches, whole_path_matches};
 use cuda_build_toolkit::{Error, Result, files};
 
 use super::FileOptions;

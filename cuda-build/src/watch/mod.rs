@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use cuda_build_engine::{Answer, Fact, Inputs, Query, variables};
+use cuda_build_engine::{Answer, FileState, Inputs, Query, variables};
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::{Env, Host, Toolkit, files};
 
@@ -47,7 +47,7 @@ pub(crate) struct Watch {
     /// Folders whose entries are watched for being replaced, but not their content.
     shallow: BTreeSet<PathBuf>,
     /// The facts that have been taken in, and their addresses. Sources share nearly all of theirs.
-    facts: (Vec<Arc<Fact>>, HashSet<usize>),
+    states: (Vec<Arc<FileState>>, HashSet<usize>),
     always: bool,
 }
 
@@ -63,7 +63,7 @@ impl Watch {
             present: BTreeSet::new(),
             absent: BTreeSet::new(),
             shallow: BTreeSet::new(),
-            facts: Default::default(),
+            states: Default::default(),
             always: false,
         }
     }
@@ -140,19 +140,19 @@ impl Watch {
 
     /// Watches all that an output depends on. A variable is watched by being read from `env`.
     pub(crate) fn inputs(&mut self, inputs: &Inputs, env: &Env) {
-        self.always |= inputs.gap.is_some();
+        self.always |= inputs.uncacheable.is_some();
         variables::all().iter().for_each(|name| _ = env.os(name));
-        for fact in &inputs.facts {
-            if !self.facts.1.insert(Arc::as_ptr(fact) as usize) {
+        for state in &inputs.states {
+            if !self.states.1.insert(Arc::as_ptr(state) as usize) {
                 continue;
             }
-            self.facts.0.push(Arc::clone(fact));
-            match &fact.query {
-                Query::Path(path) => self.fact(&self.busy[0].join(path), &fact.answer),
+            self.states.0.push(Arc::clone(state));
+            match &state.query {
+                Query::Path(path) => self.state(&self.busy[0].join(path), &state.answer),
                 Query::Exists(path) => {
                     let path = self.busy[0].join(path);
                     let first_missing = path.ancestors().take_while(|part| !part.exists()).last();
-                    self.fact(first_missing.unwrap_or(&path), &Answer::Absent);
+                    self.state(first_missing.unwrap_or(&path), &Answer::Absent);
                 }
                 Query::Variable(name) => _ = env.os(name),
                 Query::Program(name) => {
@@ -167,7 +167,7 @@ impl Watch {
         }
     }
 
-    fn fact(&mut self, path: &Path, answer: &Answer) {
+    fn state(&mut self, path: &Path, answer: &Answer) {
         // With `..` in its name, a folder that holds the package would not be known for one.
         let path = &files::tidy(path);
         let folder = path.parent().unwrap_or(path);

@@ -1,12 +1,13 @@
 //! The NVIDIA driver and the GPUs of this machine.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::process::Command;
 
 use semver::Version;
 
 use crate::arch::{Arch, Archs};
-use crate::base::{order, process};
+use crate::base::process;
 
 /// The compute capabilities present, in order and each once; empty without a GPU or driver.
 ///
@@ -93,7 +94,7 @@ impl Driver {
 
     /// The compute capabilities of its GPUs, in order and each once.
     pub fn archs(&self) -> Vec<Arch> {
-        order::distinct(self.gpus.iter().filter_map(|gpu| gpu.arch).collect())
+        Vec::from_iter(BTreeSet::from_iter(self.gpus.iter().filter_map(|gpu| gpu.arch)))
     }
 
     fn parse(rows: &str, banner: &str) -> Option<Self> {
@@ -131,7 +132,7 @@ fn stdout_of(command: &mut Command) -> Option<String> {
 fn parse_archs(list: String) -> Option<Vec<Arch>> {
     let words = list.split([',', '\n']).filter(|word| !word.trim().is_empty());
     let gpus = words.map(|word| word.parse().ok()).collect::<Option<Vec<Arch>>>()?;
-    (!gpus.is_empty()).then(|| order::distinct(gpus))
+    (!gpus.is_empty()).then(|| Vec::from_iter(BTreeSet::from_iter(gpus)))
 }
 
 #[cfg(feature = "libcuda")]

@@ -17,7 +17,7 @@ const SHARED: &str = "inline __device__ int twice(int x) {\n    return x * x + 2
 
 fn holds(file: &Path, text: impl AsRef<Path>) -> bool {
     let text = text.as_ref().as_os_str().as_encoded_bytes();
-    cuda_build_toolkit::files::find(&std::fs::read(file).unwrap(), text).is_some()
+    cuda_build_formats::bytes::find(&std::fs::read(file).unwrap(), text).is_some()
 }
 
 fn outputs(build: &BuildRecord) -> Vec<&Path> {

@@ -3,7 +3,7 @@
 use std::fs;
 
 use cuda_build::manifest::Outcome;
-use cuda_build_toolkit::usage::parse_ptxas;
+use cuda_build_formats::usage::parse_ptxas;
 use cuda_tests::{Cuda, FileOption, Limit, Run, Script, Spec};
 
 use crate::device_code::{compiled, listed, on_file, zoo};

@@ -117,7 +117,7 @@ fn boojum_migrates() {
     let objects = plain_nvcc(&project, "-lib -t2 -rdc=true -DNDEBUG -Xcompiler -fPIC", &sources, "plain.a");
     // CUB's own kernels have private names, which hold a hash of how they were compiled.
     let names = |symbols: BTreeSet<String>| {
-        BTreeSet::from_iter(symbols.iter().map(|symbol| cuda_build_toolkit::names::signature(symbol)))
+        BTreeSet::from_iter(symbols.iter().map(|symbol| cuda_build_formats::names::signature(symbol)))
     };
     assert_eq!(
         names(build.kernels.iter().map(|kernel| kernel.symbol.clone()).collect()),

@@ -46,7 +46,7 @@ fn each_library_is_a_whole_package() {
     let mut package = project.cargo("package --workspace --exclude cuda-tests --exclude cargo-cuda --all-features");
     let ran = package.arg("--allow-dirty").current_dir(repository()).env("CARGO_TARGET_DIR", &target).ok();
     ran.never_says("no description").never_says("no license");
-    for name in ["cuda-build-toolkit", "cuda-build-engine", "cuda-build"] {
+    for name in ["cuda-build-formats", "cuda-build-toolkit", "cuda-build-engine", "cuda-build"] {
         let read = |file| std::fs::read_to_string(target.join(format!("package/{name}-{VERSION}/{file}"))).unwrap();
         assert!(read("README.md").starts_with(&format!("# {name}\n")));
         assert!(read("LICENSE-MIT").contains("MIT License") && read("LICENSE-APACHE").contains("Apache License"));

@@ -13,8 +13,8 @@ use super::built::Built;
 use super::products::{self, ProductKind};
 use super::script::Script;
 use super::selection::Selection;
-use crate::binary::Binary;
 use crate::failure::{Failure, Result};
+use crate::files::binary::Binary;
 
 /// What goes wrong if two packages meet in one program.
 enum Conflict {

@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 
 use cargo_metadata::{BuildScript, PackageId};
 use cuda_build::manifest::Product;
+use cuda_build_formats::programs::{Dynamic, defined_symbols, members};
 use cuda_build_toolkit::files;
 use semver::Version;
 
-use crate::binary::{Binary, Dynamic, defined_symbols, members};
 use crate::cargo::script::Script;
 use crate::failure::{Exit, Failure};
+use crate::files::binary::Binary;
 use crate::project::package_name;
 
 const STATIC: &str = "libcudart_static.a";

@@ -6,12 +6,13 @@ use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use cargo_metadata::{BuildScript, PackageId};
-use cuda_build::manifest::PRIVATE_MARK;
-use cuda_build_toolkit::names::demangle;
+use cuda_build_formats::elf::{STB_GLOBAL, STB_WEAK, SymbolBind};
+use cuda_build_formats::names::{PRIVATE_MARK, demangle};
+use cuda_build_formats::programs::{Fingerprint, Part, PartKind, defined_symbols, fingerprint, members};
 
-use crate::binary::{Binary, Binding, Fingerprint, Part, PartKind, defined_symbols, fingerprint, members};
 use crate::cargo::script::Script;
 use crate::failure::{Exit, Failure};
+use crate::files::binary::Binary;
 use crate::launcher::outputs::linked_archives;
 use crate::project::package_name;
 use crate::ui::columns::joined;
@@ -30,7 +31,7 @@ pub(super) struct SharedSymbols {
 struct Object<'a> {
     package: &'a PackageId,
     data: &'a [u8],
-    symbols: Vec<(&'a str, Binding)>,
+    symbols: Vec<(&'a str, SymbolBind)>,
     /// The instances that its own library calls by other names.
     private: HashSet<&'a str>,
     fingerprint: OnceCell<Fingerprint>,
@@ -49,11 +50,11 @@ impl<'a> Object<'a> {
 
     /// Whether it matters which of the two the linker takes for `symbol`. Of the weak symbols only a kernel's is known
     /// to, and for any other all of the object counts, since that comes with it.
-    fn differs(&self, other: &Self, symbol: &str, binding: Binding) -> bool {
+    fn differs(&self, other: &Self, symbol: &str, binding: SymbolBind) -> bool {
         if self.data == other.data || (self.private.contains(symbol) && other.private.contains(symbol)) {
             return false;
         }
-        if binding != Binding::Weak {
+        if binding != STB_WEAK {
             return self.fingerprint() != other.fingerprint();
         }
         // An object also has a kernel's name as a string, to register it by.
@@ -90,7 +91,7 @@ pub(super) fn find(runs: &[BuildScript], scripts: &[Script]) -> Vec<SharedSymbol
     let (mut definers, mut found) = (HashMap::<&str, Vec<&Object<'_>>>::new(), BTreeMap::<_, BTreeSet<_>>::new());
     for object in &objects {
         for &(symbol, binding) in &object.symbols {
-            if binding == Binding::Local || is_nvidias(symbol) {
+            if ![STB_GLOBAL, STB_WEAK].contains(&binding) || is_nvidias(symbol) {
                 continue;
             }
             let earlier = definers.entry(symbol).or_default();

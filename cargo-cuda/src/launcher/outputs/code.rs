@@ -3,11 +3,14 @@
 use std::path::Path;
 
 use cuda_build::{Arch, Kernel};
+use cuda_build_formats::cubin::Cubin;
+use cuda_build_formats::programs::{Form, Kind, Linkage, Module};
+use cuda_build_formats::{Malformed, ptx};
 use cuda_build_toolkit::digest::{Digest, Key};
 use serde::{Deserialize, Serialize};
 
-use crate::binary::{Binary, Cubin, Form, Kind, Linkage, Malformed, Module};
 use crate::failure::Result;
+use crate::files::binary::Binary;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Code {
@@ -39,11 +42,7 @@ fn hash(module: &Module<'_>, data: &[u8]) -> Digest {
         return Digest::of(bytes);
     }
     // With other comments it is still the same code.
-    let lines = bytes
-        .split(|&byte| byte == b'\n')
-        .map(<[u8]>::trim_ascii)
-        .filter(|it| !it.is_empty() && !it.starts_with(b"//"));
-    lines.fold(&mut Key::lasting("PTX"), Key::bytes).finish()
+    ptx::code_lines(bytes).fold(&mut Key::lasting("PTX"), Key::bytes).finish()
 }
 
 impl Code {
@@ -73,16 +72,8 @@ fn unit(module: &Module<'_>, data: &[u8], file: &str) -> std::result::Result<Opt
     let source = module.identifier().or(sample.source.as_deref()).filter(|_| module.linkage != Linkage::Linked);
     let mut kernels = Vec::new();
     for image in module.images.iter().filter(|image| image.target.kind == Kind::Sass) {
-        let small = |bytes: u64| u32::try_from(bytes).unwrap_or(u32::MAX);
-        for used in Cubin::parse(&image.data()?)?.resources() {
-            let mut kernel = Kernel::new(&used.symbol, image.target.arch);
-            (kernel.source, kernel.registers) = (source.map(Into::into), used.registers);
-            (kernel.shared_bytes, kernel.stack_bytes) = (small(used.shared_bytes), small(used.stack_bytes));
-            kernel.constant_bytes = Some(small(used.constant_bytes));
-            kernel.spill_store_bytes = used.spills.map(|spills| small(spills.store_bytes));
-            kernel.spill_load_bytes = used.spills.map(|spills| small(spills.load_bytes));
-            kernels.push(kernel);
-        }
+        let resources = Cubin::parse(&image.data()?)?.resources();
+        kernels.extend(resources.iter().map(|used| used.kernel(image.target.arch, source.map(Path::new))));
     }
     let archs = |kinds: &[Kind]| {
         let targets = module.images.iter().map(|image| image.target);

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cuda_build::{Arch, Archs, Target, Variant};
+use cuda_build_formats::glob::glob_matches;
+use cuda_build_formats::names::kernel_matches;
 use cuda_build_toolkit::Toolkit;
-use cuda_build_toolkit::glob::glob_matches;
 use cuda_build_toolkit::gpu::Driver;
-use cuda_build_toolkit::names::kernel_matches;
 
 use super::code::Unit;
 use super::script::Outputs;

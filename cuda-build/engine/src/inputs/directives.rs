@@ -1,6 +1,6 @@
 //! The `#include`s and line markers in the output of `-E -dI`.
 
-use cuda_build_toolkit::files::find;
+use cuda_build_formats::bytes::find;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) enum Directive {

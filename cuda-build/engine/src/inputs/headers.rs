@@ -4,15 +4,15 @@
 
 use std::sync::Arc;
 
+use cuda_build_formats::bytes::find;
+use cuda_build_formats::flags;
 use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::files::find;
-use cuda_build_toolkit::flags;
 
 use super::directives::{Directive, Form};
 use super::scan::{self, ASSEMBLER_READS, Scan};
-use super::snapshot::{Snapshot, Trail, join, parent};
+use super::snapshot::{ResolvedPath, Snapshot, join, parent};
 use super::verbose::Verbose;
-use super::{Account, Answer, Query};
+use super::{Answer, Dependencies, Query};
 use crate::paths::ANY_FOLDER;
 
 /// How many missing folders are asked about header by header. For any others, the folder itself is the question.
@@ -33,7 +33,7 @@ pub(crate) struct Preprocessed<'a> {
 
 struct Replay<'a> {
     snapshot: &'a mut Snapshot,
-    account: &'a mut Account,
+    deps: &'a mut Dependencies,
     run: &'a Preprocessed<'a>,
     /// Folders that the user asked for and that are not there. The compiler does not say where they would rank.
     missing: Vec<String>,
@@ -44,22 +44,22 @@ struct Replay<'a> {
     asked_about: Vec<(String, Form)>,
 }
 
-pub(crate) fn account_for(snapshot: &mut Snapshot, account: &mut Account, run: &Preprocessed<'_>) {
+pub(crate) fn add_dependencies(snapshot: &mut Snapshot, deps: &mut Dependencies, run: &Preprocessed<'_>) {
     let verbose = run.verbose;
     let mut missing = Vec::new();
     for path in verbose.search_path.iter().chain(&verbose.other_paths) {
         let walk = snapshot.walk(path);
         let is_asked_for = || run.options.iter().any(|option| option.ends_with(path));
         // Only a walk names the place where the target of a dangling link would appear, for the caller to watch.
-        let is_direct = || !walk.facts.iter().any(|&fact| matches!(snapshot.fact(fact).answer, Answer::Link(_)));
-        match walk.facts.last().map(|&last| snapshot.fact(last).answer == Answer::Absent) {
+        let is_direct = || !walk.states.iter().any(|&state| matches!(snapshot.state(state).answer, Answer::Link(_)));
+        match walk.states.last().map(|&last| snapshot.state(last).answer == Answer::Absent) {
             Some(true) if missing.len() < MOST_MISSING && is_asked_for() && is_direct() => missing.push(path.clone()),
-            _ => account.add(&walk.facts),
+            _ => deps.add(&walk.states),
         }
     }
     let search = Key::new("search").texts(&verbose.search_path).texts(&missing).finish();
     let search_id = format!("{}{}", search.short(), verbose.quote_only);
-    Replay { snapshot, account, run, missing, search_id, folders: Vec::new(), asked_about: Vec::new() }.replay();
+    Replay { snapshot, deps, run, missing, search_id, folders: Vec::new(), asked_about: Vec::new() }.replay();
 }
 
 /// Whether the assembler would read a file on account of this text.
@@ -89,7 +89,7 @@ impl<'a> Replay<'a> {
             self.refuse_precompiled(&format!("{}.gch", run.source));
         }
 
-        let (mut stack, mut candidates) = (vec![parent(run.source)], Arc::new(Trail::default()));
+        let (mut stack, mut candidates) = (vec![parent(run.source)], Arc::new(ResolvedPath::default()));
         for directive in run.directives {
             match directive {
                 Directive::Include { name, .. } if name.starts_with(run.scratch) => {}
@@ -107,7 +107,7 @@ impl<'a> Replay<'a> {
                             || (stack.len() == 1 && is_among(self.snapshot, file, &forced))
                     });
                     if !is_expected && !path.starts_with(run.scratch) {
-                        self.account.note_gap(format!("the search path does not lead to {path}, which was read"));
+                        self.deps.set_uncacheable(format!("the search path does not lead to {path}, which was read"));
                     }
                     stack.push(parent(path));
                 }
@@ -115,7 +115,7 @@ impl<'a> Replay<'a> {
             }
         }
         if stack.len() != 1 {
-            self.account.note_gap("the preprocessor's line markers are not understood".to_owned());
+            self.deps.set_uncacheable("the preprocessor's line markers are not understood".to_owned());
         }
 
         let folders = std::mem::take(&mut self.folders);
@@ -123,59 +123,59 @@ impl<'a> Replay<'a> {
             self.include(run.scratch, &name, Form::Anywhere, false);
             // A macro can carry the question into any file, and a quoted name is looked for in that file's folder.
             for folder in folders.iter().filter(|_| form == Form::Quoted) {
-                self.snapshot.file(self.account, &join(folder, &name));
+                self.snapshot.file(self.deps, &join(folder, &name));
             }
         }
     }
 
-    /// Accounts for one lookup from a file in `folder`. `is_early` if it could be served by a precompiled header.
-    fn include(&mut self, folder: &str, name: &str, form: Form, is_early: bool) -> Arc<Trail> {
+    /// Adds the dependencies of one lookup from a file in `folder`. `is_early` if it could be served by a precompiled header.
+    fn include(&mut self, folder: &str, name: &str, form: Form, is_early: bool) -> Arc<ResolvedPath> {
         let verbose = self.run.verbose;
         let own_folder = (form != Form::Angled && !folder.starts_with(self.run.scratch)).then_some(folder);
         let others = &verbose.search_path[if form == Form::Angled { verbose.quote_only } else { 0 }..];
         let key = format!("\0{}{form:?}{own_folder:?}{name}", self.search_id);
-        let trail = self.snapshot.trail(&key, &mut |snapshot| {
-            let mut lookup = Trail::default();
+        let resolved = self.snapshot.resolve_once(&key, &mut |snapshot| {
+            let mut lookup = ResolvedPath::default();
             for folder in self.missing.iter().filter(|_| !name.starts_with('/')) {
-                lookup.facts.push(snapshot.ask(&Query::Exists(join(folder, name))));
+                lookup.states.push(snapshot.ask(&Query::Exists(join(folder, name))));
             }
             for folder in own_folder.into_iter().chain(others.iter().map(String::as_str)) {
                 let walk = snapshot.walk(&join(folder, name));
-                lookup.facts.extend_from_slice(&walk.facts);
-                lookup.found.extend(walk.found.first().filter(|&&end| snapshot.fact(end).answer != Answer::Folder));
+                lookup.states.extend_from_slice(&walk.states);
+                lookup.found.extend(walk.found.first().filter(|&&end| snapshot.state(end).answer != Answer::Folder));
                 if form != Form::Anywhere && !lookup.found.is_empty() {
                     break;
                 }
             }
             lookup
         });
-        self.account.add(&trail.facts);
+        self.deps.add(&resolved.states);
         if is_early && self.run.compiles {
             for folder in self.missing.iter().filter(|_| !name.starts_with('/')) {
-                self.account.add(&[self.snapshot.ask(&Query::Exists(join(folder, &format!("{name}.gch"))))]);
+                self.deps.add(&[self.snapshot.ask(&Query::Exists(join(folder, &format!("{name}.gch"))))]);
             }
             for folder in own_folder.into_iter().chain(others.iter().map(String::as_str)) {
                 self.refuse_precompiled(&join(folder, &format!("{name}.gch")));
             }
         }
-        trail
+        resolved
     }
 
     fn refuse_precompiled(&mut self, path: &str) {
         let walk = self.snapshot.walk(path);
-        self.account.add(&walk.facts);
+        self.deps.add(&walk.states);
         if !walk.found.is_empty() {
-            self.account.note_gap(format!("the precompiled header {path} may be read"));
+            self.deps.set_uncacheable(format!("the precompiled header {path} may be read"));
         }
     }
 
-    /// Accounts for a file that was read, and returns its fact.
+    /// Adds the dependencies of a file that was read, and returns its state.
     fn enter(&mut self, path: &'a str) -> Option<usize> {
         if path.starts_with(self.run.scratch) {
             return None;
         }
-        let Some(file) = self.snapshot.file(self.account, path) else {
-            self.account.note_gap(format!("{path} changed during the last build"));
+        let Some(file) = self.snapshot.file(self.deps, path) else {
+            self.deps.set_uncacheable(format!("{path} changed during the last build"));
             return None;
         };
         if !self.folders.contains(&parent(path)) {
@@ -191,8 +191,8 @@ impl<'a> Replay<'a> {
     }
 
     fn take_in(&mut self, place: &str, scan: &Scan) {
-        if let Some(word) = scan.gap {
-            self.account.note_gap(format!("{place} uses {word}"));
+        if let Some(word) = scan.uncacheable {
+            self.deps.set_uncacheable(format!("{place} uses {word}"));
         }
         for question in &scan.asks_for {
             if !self.asked_about.contains(question) {
@@ -203,9 +203,9 @@ impl<'a> Replay<'a> {
 }
 
 /// With `-g`, gcc names its working folder in the second line of its output, and later in the object.
-pub(crate) fn account_for_working_folder(snapshot: &mut Snapshot, account: &mut Account, text: &[u8]) {
+pub(crate) fn add_working_folder(snapshot: &mut Snapshot, deps: &mut Dependencies, text: &[u8]) {
     let names_it = |line: &[u8]| line.ends_with(b"//\"") && find(line, ANY_FOLDER.as_bytes()).is_none();
     if text.split(|&byte| byte == b'\n').nth(1).is_some_and(names_it) {
-        account.add(&[snapshot.ask(&Query::WorkingFolder)]);
+        deps.add(&[snapshot.ask(&Query::WorkingFolder)]);
     }
 }

@@ -1,10 +1,10 @@
 //! Options of the host compiler that make it read files which its own account leaves out.
 
-use cuda_build_toolkit::flags::Known;
-use cuda_build_toolkit::shell;
+use cuda_build_formats::flags::Known;
+use cuda_build_formats::shell;
 
 use super::snapshot::Snapshot;
-use super::{Account, Query};
+use super::{Dependencies, Query};
 
 /// These take the next argument, and either read nothing or show in the search path and the line markers.
 const WITH_VALUE: Known = Known(
@@ -20,33 +20,33 @@ const PLAIN: [&str; 7] = ["-c", "-E", "-v", "-w", "-s", "-H", "-dI"];
 const READS_A_FILE: [&str; 8] =
     ["profile-use", "profile-instr-use", "auto-profile", "branch-probabilities", "module", "plugin", "pch-", "list="];
 
-/// `arguments`, with each `@file` and `-Wp,` list taken apart. The files are added to `account`.
+/// `arguments`, with each `@file` and `-Wp,` list taken apart. The files are added to `deps`.
 pub(crate) fn expanded(
     snapshot: &mut Snapshot,
-    account: &mut Account,
+    deps: &mut Dependencies,
     arguments: &[String],
     depth: usize,
 ) -> Vec<String> {
     let mut options = Vec::new();
     for argument in arguments {
         let inner = match (argument.strip_prefix('@'), argument.strip_prefix("-Wp,")) {
-            (Some(path), _) => snapshot.file(account, path).and_then(|file| {
+            (Some(path), _) => snapshot.file(deps, path).and_then(|file| {
                 shell::split(&String::from_utf8_lossy(&snapshot.read(file)).replace(['\r', '\n'], " "), &|_| None)
             }),
             (_, Some(list)) if !list.starts_with("-M") => Some(list.split(',').map(str::to_owned).collect()),
             _ => None,
         };
         match inner.filter(|_| depth < 16) {
-            Some(inner) => options.extend(expanded(snapshot, account, &inner, depth + 1)),
+            Some(inner) => options.extend(expanded(snapshot, deps, &inner, depth + 1)),
             None => options.push(argument.clone()),
         }
     }
     options
 }
 
-pub(crate) fn account_for(snapshot: &mut Snapshot, account: &mut Account, options: &[String], source: &str) {
+pub(crate) fn add_dependencies(snapshot: &mut Snapshot, deps: &mut Dependencies, options: &[String], source: &str) {
     if options.iter().any(|option| option.starts_with("-m") && option.contains("=native")) {
-        account.add(&[snapshot.ask(&Query::Processor)]);
+        deps.add(&[snapshot.ask(&Query::Processor)]);
     }
     let mut others = WITH_VALUE.others(options);
     // This one splits the search path, and takes the includer's folder off it.
@@ -57,7 +57,7 @@ pub(crate) fn account_for(snapshot: &mut Snapshot, account: &mut Account, option
             (Some(name), _) => {
                 let value = name.split_once('=').map_or("", |(_, value)| value);
                 !READS_A_FILE.iter().any(|word| name.contains(word))
-                    && (value.is_empty() || snapshot.file(account, value).is_none())
+                    && (value.is_empty() || snapshot.file(deps, value).is_none())
             }
             (_, Some(list)) => !list.contains('@'),
             _ => {
@@ -67,7 +67,7 @@ pub(crate) fn account_for(snapshot: &mut Snapshot, account: &mut Account, option
             }
         };
         if !is_known {
-            account.note_gap(format!("the host compiler's option `{option}` may read files that it does not list"));
+            deps.set_uncacheable(format!("the host compiler's option `{option}` may read files that it does not list"));
         }
     }
 }

@@ -67,7 +67,7 @@ pub enum Answer {
 
 /// A question with its answer.
 #[derive(Debug)]
-pub struct Fact {
+pub struct FileState {
     /// The question.
     pub query: Query,
     /// The answer.
@@ -83,9 +83,9 @@ pub struct Fact {
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
     /// In a fixed order.
-    pub facts: Vec<Arc<Fact>>,
-    /// Why the facts are not the whole story, if they are not. The call must then be made again on every build.
-    pub gap: Option<String>,
+    pub states: Vec<Arc<FileState>>,
+    /// Why the states are not the whole story, if they are not. The call must then be made again on every build.
+    pub uncacheable: Option<String>,
 }
 
 /// No path or variable holds it.
@@ -161,7 +161,7 @@ impl Answer {
     }
 }
 
-impl Fact {
+impl FileState {
     /// In words, how the answer differs from `old`. Relative paths start at `folder`.
     fn change(&self, old: &str, folder: &Path) -> String {
         let shown = |path: &str| files::tidy(&folder.join(path)).display().to_string();
@@ -185,21 +185,21 @@ impl Fact {
 }
 
 impl Inputs {
-    fn joined(&self, part: fn(&Fact) -> &str) -> String {
+    fn joined(&self, part: fn(&FileState) -> &str) -> String {
         let mut text = String::new();
-        for fact in &self.facts {
-            text.push_str(part(fact));
+        for state in &self.states {
+            text.push_str(part(state));
             text.push(SEPARATOR);
         }
         text
     }
 
     pub(crate) fn queries(&self) -> String {
-        self.joined(|fact| &fact.encoded.0)
+        self.joined(|state| &state.encoded.0)
     }
 
     pub(crate) fn answers(&self) -> String {
-        self.joined(|fact| &fact.encoded.1)
+        self.joined(|state| &state.encoded.1)
     }
 
     /// A hash of every question and its answer.
@@ -209,42 +209,42 @@ impl Inputs {
 
     /// Whether something was found by a relative path, so that the programs must run in the request's folder.
     pub(crate) fn uses_working_folder(&self) -> bool {
-        self.facts.iter().any(|fact| match &fact.query {
-            Query::Path(path) => !path.starts_with('/') && fact.answer != Answer::Absent,
+        self.states.iter().any(|state| match &state.query {
+            Query::Path(path) => !path.starts_with('/') && state.answer != Answer::Absent,
             query => *query == Query::WorkingFolder,
         })
     }
 }
 
-/// Inputs as they are being gathered: a set of the facts of one snapshot.
+/// Inputs as they are being gathered: a set of the states of one snapshot.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Account {
-    /// By the index of the fact.
+pub(crate) struct Dependencies {
+    /// By the index of the state.
     has: Vec<bool>,
-    pub(crate) gap: Option<String>,
+    pub(crate) uncacheable: Option<String>,
 }
 
-impl Account {
-    pub(crate) fn add(&mut self, facts: &[usize]) {
-        for &fact in facts {
-            if fact >= self.has.len() {
-                self.has.resize(fact + 1, false);
+impl Dependencies {
+    pub(crate) fn add(&mut self, states: &[usize]) {
+        for &state in states {
+            if state >= self.has.len() {
+                self.has.resize(state + 1, false);
             }
-            self.has[fact] = true;
+            self.has[state] = true;
         }
     }
 
     /// Notes that the account is not complete. The first reason is kept.
-    pub(crate) fn note_gap(&mut self, reason: String) {
-        self.gap.get_or_insert(reason);
+    pub(crate) fn set_uncacheable(&mut self, reason: String) {
+        self.uncacheable.get_or_insert(reason);
     }
 
     pub(crate) fn merge(&mut self, other: &Self) {
-        for fact in 0..other.has.len() {
-            if other.has[fact] {
-                self.add(&[fact]);
+        for state in 0..other.has.len() {
+            if other.has[state] {
+                self.add(&[state]);
             }
         }
-        self.gap = self.gap.take().or_else(|| other.gap.clone());
+        self.uncacheable = self.uncacheable.take().or_else(|| other.uncacheable.clone());
     }
 }

@@ -1,6 +1,6 @@
 //! What a source's text says that the preprocessor's output does not.
 
-use cuda_build_toolkit::files::find;
+use cuda_build_formats::bytes::find;
 
 use super::directives::{Form, raw_strings};
 
@@ -9,7 +9,7 @@ pub(super) struct Scan {
     /// The headers that it asks about with `__has_include`. Their absence matters too.
     pub(super) asks_for: Vec<(String, Form)>,
     /// What makes its output depend on more than can be recorded.
-    pub(super) gap: Option<&'static str>,
+    pub(super) uncacheable: Option<&'static str>,
 }
 
 /// With these the assembler reads a file of its own accord.
@@ -21,18 +21,18 @@ const HAS_INCLUDE: [&str; 2] = ["has_include", "HAS_INCLUDE"];
 pub(super) fn scan(text: &[u8]) -> Scan {
     match scan_code(text) {
         // Taking comments out is slow in an unoptimised build script, so it is done only where it may matter.
-        Scan { gap: Some(_), .. } if raw_strings(text).is_empty() => scan_code(&without_comments(text)),
+        Scan { uncacheable: Some(_), .. } if raw_strings(text).is_empty() => scan_code(&without_comments(text)),
         scan => scan,
     }
 }
 
 fn scan_code(text: &[u8]) -> Scan {
     let gap = UNRECORDED.iter().chain(&ASSEMBLER_READS).find(|word| find(text, word.as_bytes()).is_some());
-    let mut scan = Scan { gap: gap.copied(), asks_for: Vec::new() };
+    let mut scan = Scan { uncacheable: gap.copied(), asks_for: Vec::new() };
     let mut rest = text;
     while let Some(at) = find(rest, b"embed") {
         if rest[..at].trim_ascii_end().ends_with(b"#") && !rest.get(at + 5).is_some_and(u8::is_ascii_alphanumeric) {
-            scan.gap = Some("#embed");
+            scan.uncacheable = Some("#embed");
         }
         rest = &rest[at + 5..];
     }
@@ -64,7 +64,7 @@ fn scan_code(text: &[u8]) -> Scan {
             None => definition.is_some() && !is_wrapper && !before.contains("defined"),
         };
         if is_blind {
-            scan.gap = Some("__has_include through a macro");
+            scan.uncacheable = Some("__has_include through a macro");
         }
     }
     scan
@@ -119,7 +119,7 @@ mod tests {
                      #define X_HAS_INCLUDE(x) __has_include(x)";
         assert_eq!(
             scan(text),
-            Scan { asks_for: vec![("a/b.h".into(), Form::Angled), ("c.h".into(), Form::Quoted)], gap: None }
+            Scan { asks_for: vec![("a/b.h".into(), Form::Angled), ("c.h".into(), Form::Quoted)], uncacheable: None }
         );
         for blind in [
             "#if __has_include(CONFIG)",
@@ -130,17 +130,17 @@ mod tests {
             "#define\tHAS \\\r\n  __has_include\n",
             "#define X_HAS_INCLUDE __has_include(CONFIG)",
         ] {
-            assert_eq!(scan(blind.as_bytes()).gap, Some("__has_include through a macro"), "{blind}");
+            assert_eq!(scan(blind.as_bytes()).uncacheable, Some("__has_include through a macro"), "{blind}");
         }
     }
 
     #[test]
     fn a_comment_does_not_count_and_a_string_does_not_start_one() {
-        assert_eq!(scan(b"puts(__TIME__);").gap, Some("__TIME__"));
-        assert_eq!(scan(b"// No __TIME__ here.\n/* It's not\n__has_include(X) */ int a;").gap, None);
-        assert_eq!(scan(b"puts(\"\\\"/*\"); puts(__DATE__); /* */").gap, Some("__DATE__"));
-        assert_eq!(scan(b"#\t embed <a.bin>").gap, Some("#embed"));
-        assert_eq!(scan(b"asm(R\"(.include \"a.s\")\");").gap, Some(".include \""));
-        assert_eq!(scan(b"R\"(\n/*)\"; asm(\".incbin x\"); /* */").gap, Some(".incbin"));
+        assert_eq!(scan(b"puts(__TIME__);").uncacheable, Some("__TIME__"));
+        assert_eq!(scan(b"// No __TIME__ here.\n/* It's not\n__has_include(X) */ int a;").uncacheable, None);
+        assert_eq!(scan(b"puts(\"\\\"/*\"); puts(__DATE__); /* */").uncacheable, Some("__DATE__"));
+        assert_eq!(scan(b"#\t embed <a.bin>").uncacheable, Some("#embed"));
+        assert_eq!(scan(b"asm(R\"(.include \"a.s\")\");").uncacheable, Some(".include \""));
+        assert_eq!(scan(b"R\"(\n/*)\"; asm(\".incbin x\"); /* */").uncacheable, Some(".incbin"));
     }
 }

@@ -13,7 +13,7 @@ use cuda_build_toolkit::{Env, gpu};
 
 use super::saved::SavedInputs;
 use super::scan::Scan;
-use super::{Account, Answer, Fact, Inputs, Query, SEPARATOR, UNSURE};
+use super::{Answer, Dependencies, FileState, Inputs, Query, SEPARATOR, UNSURE};
 use crate::store::{Kind, Store};
 
 /// The hash of a file this large, such as a compiler, is kept in the store under the file's stamp.
@@ -21,10 +21,10 @@ const LARGE: u64 = 1 << 20;
 /// Linux gives up after this many.
 const MOST_LINKS: usize = 40;
 
-/// The facts that were met on the way to something.
+/// The states that were met on the way to something.
 #[derive(Debug, Default)]
-pub(crate) struct Trail {
-    pub(crate) facts: Vec<usize>,
+pub(crate) struct ResolvedPath {
+    pub(crate) states: Vec<usize>,
     /// The files or folders that it reached.
     pub(crate) found: Vec<usize>,
     /// Of a walk that reached a folder, that folder's path without links. It is empty for the working folder.
@@ -35,11 +35,11 @@ pub(crate) struct Snapshot {
     pub(crate) folder: PathBuf,
     pub(crate) env: Arc<Env>,
     store: Arc<Store>,
-    facts: Vec<Arc<Fact>>,
-    fact_by_query: HashMap<String, usize>,
-    trails: Vec<Arc<Trail>>,
-    trail_by_key: HashMap<String, usize>,
-    /// By the index of the fact.
+    states: Vec<Arc<FileState>>,
+    state_by_query: HashMap<String, usize>,
+    resolved: Vec<Arc<ResolvedPath>>,
+    resolved_by_key: HashMap<String, usize>,
+    /// By the index of the state.
     pub(super) scans: Vec<Option<Arc<Scan>>>,
 }
 
@@ -69,21 +69,21 @@ fn is_after(stamp: &Stamp, time: SystemTime) -> bool {
 
 impl Snapshot {
     pub(crate) fn new(folder: PathBuf, env: Arc<Env>, store: Arc<Store>) -> Self {
-        let (fact_by_query, trail_by_key) = (HashMap::new(), HashMap::new());
+        let (state_by_query, resolved_by_key) = (HashMap::new(), HashMap::new());
         Self {
             folder,
             env,
             store,
-            facts: Vec::new(),
-            fact_by_query,
-            trails: Vec::new(),
-            trail_by_key,
+            states: Vec::new(),
+            state_by_query,
+            resolved: Vec::new(),
+            resolved_by_key,
             scans: Vec::new(),
         }
     }
 
-    pub(crate) fn fact(&self, index: usize) -> Arc<Fact> {
-        Arc::clone(&self.facts[index])
+    pub(crate) fn state(&self, index: usize) -> Arc<FileState> {
+        Arc::clone(&self.states[index])
     }
 
     pub(crate) fn ask(&mut self, query: &Query) -> usize {
@@ -91,16 +91,16 @@ impl Snapshot {
     }
 
     fn ask_encoded(&mut self, encoded: &str) -> usize {
-        if let Some(&index) = self.fact_by_query.get(encoded) {
+        if let Some(&index) = self.state_by_query.get(encoded) {
             return index;
         }
         let (query, now) = (Query::decode(encoded), SystemTime::now());
         let (answer, stamp) = self.answer(&query);
         let is_racy = stamp.is_some_and(|stamp| is_after(&stamp, now));
-        self.fact_by_query.insert(encoded.to_owned(), self.facts.len());
+        self.state_by_query.insert(encoded.to_owned(), self.states.len());
         let encoded = (encoded.to_owned(), answer.encode());
-        self.facts.push(Arc::new(Fact { query, answer, encoded, stamp, is_racy }));
-        self.facts.len() - 1
+        self.states.push(Arc::new(FileState { query, answer, encoded, stamp, is_racy }));
+        self.states.len() - 1
     }
 
     fn answer(&self, query: &Query) -> (Answer, Option<Stamp>) {
@@ -162,69 +162,73 @@ impl Snapshot {
     }
 
     /// The trail that `make` gives, made once for each `key`.
-    pub(crate) fn trail(&mut self, key: &str, make: &mut dyn FnMut(&mut Self) -> Trail) -> Arc<Trail> {
-        if let Some(&index) = self.trail_by_key.get(key) {
-            return Arc::clone(&self.trails[index]);
+    pub(crate) fn resolve_once(
+        &mut self,
+        key: &str,
+        make: &mut dyn FnMut(&mut Self) -> ResolvedPath,
+    ) -> Arc<ResolvedPath> {
+        if let Some(&index) = self.resolved_by_key.get(key) {
+            return Arc::clone(&self.resolved[index]);
         }
-        let trail = Arc::new(make(self));
-        self.trail_by_key.insert(key.to_owned(), self.trails.len());
-        self.trails.push(Arc::clone(&trail));
-        trail
+        let resolved = Arc::new(make(self));
+        self.resolved_by_key.insert(key.to_owned(), self.resolved.len());
+        self.resolved.push(Arc::clone(&resolved));
+        resolved
     }
 
     /// Follows `path` as the kernel does, one component at a time.
-    pub(crate) fn walk(&mut self, path: &str) -> Arc<Trail> {
+    pub(crate) fn walk(&mut self, path: &str) -> Arc<ResolvedPath> {
         self.walk_through(path, MOST_LINKS)
     }
 
-    fn walk_through(&mut self, path: &str, links_left: usize) -> Arc<Trail> {
-        self.trail(path, &mut |snapshot| match path {
-            "" | "/" => Trail { folder: Some(path.to_owned()), ..Trail::default() },
+    fn walk_through(&mut self, path: &str, links_left: usize) -> Arc<ResolvedPath> {
+        self.resolve_once(path, &mut |snapshot| match path {
+            "" | "/" => ResolvedPath { folder: Some(path.to_owned()), ..ResolvedPath::default() },
             _ if cfg!(windows) => snapshot.step(Vec::new(), path.to_owned(), 0),
             _ => {
                 let above = snapshot.walk_through(parent(path), links_left);
-                let (facts, name) = (above.facts.clone(), path.rsplit('/').next().unwrap_or(path));
+                let (states, name) = (above.states.clone(), path.rsplit('/').next().unwrap_or(path));
                 match (above.folder.as_deref(), name) {
-                    (None, _) => Trail { facts, ..Trail::default() },
+                    (None, _) => ResolvedPath { states, ..ResolvedPath::default() },
                     (Some(folder), "" | ".") => {
-                        Trail { facts, found: above.found.clone(), folder: Some(folder.into()) }
+                        ResolvedPath { states, found: above.found.clone(), folder: Some(folder.into()) }
                     }
                     (Some(folder), "..") => {
                         let is_named = !matches!(folder.rsplit('/').next(), Some("..")) && !folder.is_empty();
                         let folder = if is_named { parent(folder).to_owned() } else { join(folder, "..") };
-                        Trail { facts, found: Vec::new(), folder: Some(folder) }
+                        ResolvedPath { states, found: Vec::new(), folder: Some(folder) }
                     }
-                    (Some(folder), _) => snapshot.step(facts, join(folder, name), links_left),
+                    (Some(folder), _) => snapshot.step(states, join(folder, name), links_left),
                 }
             }
         })
     }
 
-    /// The last step of a walk. `facts` led to the folder of `path`.
-    fn step(&mut self, mut facts: Vec<usize>, path: String, links_left: usize) -> Trail {
+    /// The last step of a walk. `states` led to the folder of `path`.
+    fn step(&mut self, mut states: Vec<usize>, path: String, links_left: usize) -> ResolvedPath {
         let index = self.ask(&Query::Path(path.clone()));
-        facts.push(index);
-        match &self.fact(index).answer {
+        states.push(index);
+        match &self.state(index).answer {
             Answer::Link(target) if links_left > 0 => {
                 let rest = self.walk_through(&join(parent(&path), target), links_left - 1);
-                facts.extend_from_slice(&rest.facts);
-                Trail { facts, found: rest.found.clone(), folder: rest.folder.clone() }
+                states.extend_from_slice(&rest.states);
+                ResolvedPath { states, found: rest.found.clone(), folder: rest.folder.clone() }
             }
-            Answer::Absent | Answer::Link(_) => Trail { facts, ..Trail::default() },
-            answer => Trail { facts, found: vec![index], folder: (*answer == Answer::Folder).then_some(path) },
+            Answer::Absent | Answer::Link(_) => ResolvedPath { states, ..ResolvedPath::default() },
+            answer => ResolvedPath { states, found: vec![index], folder: (*answer == Answer::Folder).then_some(path) },
         }
     }
 
-    /// Adds the way to `path` to `account`. Returns the fact of the file that is there, if one is.
-    pub(crate) fn file(&mut self, account: &mut Account, path: &str) -> Option<usize> {
-        let trail = self.walk(path);
-        account.add(&trail.facts);
-        trail.found.first().copied().filter(|&index| self.facts[index].answer != Answer::Folder)
+    /// Adds the way to `path` to `deps`. Returns the state of the file that is there, if one is.
+    pub(crate) fn file(&mut self, deps: &mut Dependencies, path: &str) -> Option<usize> {
+        let resolved = self.walk(path);
+        deps.add(&resolved.states);
+        resolved.found.first().copied().filter(|&index| self.states[index].answer != Answer::Folder)
     }
 
-    /// The content of a file that a fact is about. If it has changed meanwhile, the last check finds that out.
+    /// The content of a file that a state is about. If it has changed meanwhile, the last check finds that out.
     pub(crate) fn read(&self, index: usize) -> Vec<u8> {
-        match (&self.facts[index].query, &self.facts[index].answer) {
+        match (&self.states[index].query, &self.states[index].answer) {
             (Query::Path(path), Answer::File(_)) => fs::read(self.folder.join(path)).unwrap_or_default(),
             _ => Vec::new(),
         }
@@ -232,28 +236,28 @@ impl Snapshot {
 
     /// The text of a program, if it is a script.
     pub(crate) fn script(&self, index: usize) -> Option<String> {
-        let Query::Path(path) = &self.facts[index].query else { return None };
+        let Query::Path(path) = &self.states[index].query else { return None };
         let mut start = [0; 2];
         fs::File::open(self.folder.join(path)).ok()?.read_exact(&mut start).ok()?;
         (start == *b"#!").then(|| String::from_utf8_lossy(&self.read(index)).into_owned())
     }
 
-    /// Whether two facts are about one file, by any paths.
+    /// Whether two states are about one file, by any paths.
     pub(crate) fn is_same_file(&self, one: usize, other: usize) -> bool {
-        self.facts[one].stamp == self.facts[other].stamp
+        self.states[one].stamp == self.states[other].stamp
     }
 
-    pub(crate) fn inputs(&self, account: &Account) -> Inputs {
-        let mut inputs = Inputs { facts: Vec::new(), gap: account.gap.clone() };
-        for (fact, &is_in) in self.facts.iter().zip(&account.has) {
-            if let (true, Query::Path(path), Answer::Unreadable) = (is_in, &fact.query, &fact.answer) {
-                inputs.gap.get_or_insert_with(|| format!("{path} cannot be read again"));
+    pub(crate) fn inputs(&self, deps: &Dependencies) -> Inputs {
+        let mut inputs = Inputs { states: Vec::new(), uncacheable: deps.uncacheable.clone() };
+        for (state, &is_in) in self.states.iter().zip(&deps.has) {
+            if let (true, Query::Path(path), Answer::Unreadable) = (is_in, &state.query, &state.answer) {
+                inputs.uncacheable.get_or_insert_with(|| format!("{path} cannot be read again"));
             }
             if is_in {
-                inputs.facts.push(Arc::clone(fact));
+                inputs.states.push(Arc::clone(state));
             }
         }
-        cuda_build_toolkit::order::sort_by(&mut inputs.facts, &|one, other| one.encoded.0.cmp(&other.encoded.0));
+        inputs.states.sort_by(|one, other| one.encoded.0.cmp(&other.encoded.0));
         inputs
     }
 
@@ -262,21 +266,21 @@ impl Snapshot {
         let mut inputs = Inputs::default();
         for query in queries.split_terminator(SEPARATOR) {
             let index = self.ask_encoded(query);
-            inputs.facts.push(self.fact(index));
+            inputs.states.push(self.state(index));
         }
         inputs
     }
 
     pub(crate) fn is_answer(&mut self, query: &Query, encoded: &str) -> bool {
         let index = self.ask(query);
-        self.facts[index].encoded.1 == encoded
+        self.states[index].encoded.1 == encoded
     }
 
     /// In words, the first question of `saved` that gets another answer now.
     pub(crate) fn difference(&mut self, saved: &SavedInputs) -> Option<String> {
         saved.pairs().find_map(|(query, old)| {
             let index = self.ask_encoded(query);
-            (self.facts[index].encoded.1 != old).then(|| self.facts[index].change(old, &self.folder))
+            (self.states[index].encoded.1 != old).then(|| self.states[index].change(old, &self.folder))
         })
     }
 
@@ -284,15 +288,15 @@ impl Snapshot {
     pub(crate) fn save(&mut self, queries: &[Query], started: Option<SystemTime>) -> SavedInputs {
         let (mut saved, mut seen) = (SavedInputs::default(), HashSet::new());
         for query in queries {
-            let facts = match query {
-                Query::Path(path) => self.walk(path).facts.clone(),
+            let states = match query {
+                Query::Path(path) => self.walk(path).states.clone(),
                 query => vec![self.ask(query)],
             };
-            for fact in facts.into_iter().filter(|&index| seen.insert(index)).map(|index| &self.facts[index]) {
-                let is_new = started.zip(fact.stamp).is_some_and(|(started, stamp)| stamp.changed >= started);
+            for state in states.into_iter().filter(|&index| seen.insert(index)).map(|index| &self.states[index]) {
+                let is_new = started.zip(state.stamp).is_some_and(|(started, stamp)| stamp.changed >= started);
                 saved.push(
-                    &fact.encoded.0,
-                    if is_new && fact.answer != Answer::Folder { UNSURE } else { &fact.encoded.1 },
+                    &state.encoded.0,
+                    if is_new && state.answer != Answer::Folder { UNSURE } else { &state.encoded.1 },
                 );
             }
         }
@@ -316,18 +320,18 @@ fn stamp_at(path: &Path) -> Option<Stamp> {
 }
 
 impl Inputs {
-    /// Says which path is no longer as its fact has it, if any. `folder` is the request's.
+    /// Says which path is no longer as its state has it, if any. `folder` is the request's.
     pub fn changed(&self, folder: &Path) -> Option<String> {
-        for fact in &self.facts {
-            let (Query::Path(name) | Query::Exists(name)) = &fact.query else { continue };
+        for state in &self.states {
+            let (Query::Path(name) | Query::Exists(name)) = &state.query else { continue };
             let path = folder.join(name);
-            let holds = match &fact.answer {
-                answer if matches!(fact.query, Query::Exists(_)) => *answer == Answer::Absent && !path.exists(),
+            let holds = match &state.answer {
+                answer if matches!(state.query, Query::Exists(_)) => *answer == Answer::Absent && !path.exists(),
                 Answer::Folder => fs::symlink_metadata(&path).is_ok_and(|data| data.is_dir()),
-                Answer::File(digest) if fact.is_racy => {
-                    stamp_at(&path) == fact.stamp && Digest::of_file(&path).ok() == Some(*digest)
+                Answer::File(digest) if state.is_racy => {
+                    stamp_at(&path) == state.stamp && Digest::of_file(&path).ok() == Some(*digest)
                 }
-                _ => stamp_at(&path) == fact.stamp,
+                _ => stamp_at(&path) == state.stamp,
             };
             if !holds {
                 return Some(format!("{name} changed during the last build"));
@@ -340,7 +344,7 @@ impl Inputs {
     /// them, so this stands in for their answers before it.
     pub(crate) fn may_have_changed_since(&self, time: SystemTime, folder: &Path) -> bool {
         let is_new = |path: &str| stamp_at(&folder.join(path)).is_none_or(|stamp| is_after(&stamp, time));
-        self.facts.iter().any(|fact| match (&fact.query, &fact.answer) {
+        self.states.iter().any(|state| match (&state.query, &state.answer) {
             (Query::Path(path), Answer::Absent) => is_new(parent(path)),
             // A folder that is moved gets a new time, and so does the folder that it is moved into.
             (Query::Path(path), Answer::Folder) => is_new(path) && is_new(parent(path)),
@@ -372,8 +376,8 @@ mod tests {
         let store = Arc::new(Store::from_env(&env).unwrap());
         let mut snapshot = Snapshot::new(folder.path().to_owned(), env, store);
         let mut walk = |path: &str| {
-            let mut account = Account::default();
-            (snapshot.file(&mut account, path).is_some(), snapshot.inputs(&account))
+            let mut deps = Dependencies::default();
+            (snapshot.file(&mut deps, path).is_some(), snapshot.inputs(&deps))
         };
         for (path, is_file, queries) in [
             ("./alias//../n.h", true, "palias pdeep pdeep/n.h pdeep/one pnow "),

@@ -1,6 +1,6 @@
 //! What gcc and clang say of themselves under `-E -v`.
 
-use cuda_build_toolkit::shell;
+use cuda_build_formats::shell;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(crate) struct Verbose {

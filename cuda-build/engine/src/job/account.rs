@@ -13,7 +13,7 @@ use crate::inputs::headers::{self, Preprocessed};
 use crate::inputs::included::Included;
 use crate::inputs::pass_text::{PassText, own_digest};
 use crate::inputs::verbose::Verbose;
-use crate::inputs::{Account, host_flags, programs};
+use crate::inputs::{Dependencies, host_flags, programs};
 use crate::nvcc::dry_run::Command;
 
 /// Stands in for the host code that nvcc generates, in which the user's headers are already expanded.
@@ -47,16 +47,16 @@ impl Task<'_> {
     pub(super) fn preprocess(self, at: usize) -> Result<()> {
         let original = &self.setup.dry_run.commands[at];
         let (command, is_step) = (self.as_preprocessor(at)?, self.setup.steps.is_ok() && original.is_preprocessor());
-        let mut account = Account::default();
-        let (text, message) = match self.preprocess_and_account(at, &command, &mut account) {
+        let mut deps = Dependencies::default();
+        let (text, message) = match self.preprocess_and_account(at, &command, &mut deps) {
             Ok(Some(both)) => both,
             Err(stop @ (Stop::Cancelled | Stop::Error(_))) => return Err(stop),
             Err(Stop::Failed(failures)) if failures[0].status.code().is_none() => return Err(Stop::Failed(failures)),
             // The plain command gives the error as nvcc would, or shows that only the account is impossible.
             Ok(None) | Err(Stop::Failed(_)) => {
-                account.note_gap(format!("{} gave no account of its search for headers", command.name()));
+                deps.set_uncacheable(format!("{} gave no account of its search for headers", command.name()));
                 if !is_step {
-                    self.take_in(original, &account);
+                    self.take_in(original, &deps);
                     return Ok(());
                 }
                 let message = self.run_preprocessor(&command, &[])?;
@@ -64,7 +64,7 @@ impl Task<'_> {
                 (Text { digest, own: digest, millis: 1000 }, message)
             }
         };
-        self.take_in(original, &account);
+        self.take_in(original, &deps);
         let mut state = self.job.state();
         state.texts[at] = Some(text);
         if is_step {
@@ -82,13 +82,13 @@ impl Task<'_> {
         texts.iter().zip(next_commands).filter_map(of_pass).collect()
     }
 
-    fn take_in(self, original: &Command, account: &Account) {
+    fn take_in(self, original: &Command, deps: &Dependencies) {
         // nvlink appends to its file, so no stand-in may stay.
         stand_ins(original, &self.setup.scratch).iter().for_each(|(path, _)| drop(std::fs::remove_file(path)));
         let mut state = self.job.state();
-        state.account.merge(account);
+        state.deps.merge(deps);
         if !original.is_preprocessor() {
-            state.host_account.merge(account);
+            state.host_account.merge(deps);
         }
     }
 
@@ -124,10 +124,10 @@ impl Task<'_> {
         self,
         at: usize,
         command: &Command,
-        account: &mut Account,
+        deps: &mut Dependencies,
     ) -> Result<Option<(Text, Message)>> {
         let (snapshot, folder, output) = (&self.job.snapshot, &self.request.folder, command.output().as_ref());
-        let options = host_flags::expanded(&mut lock(snapshot), account, &command.arguments, 0);
+        let options = host_flags::expanded(&mut lock(snapshot), deps, &command.arguments, 0);
         let started = SystemTime::now();
         let mut message = self.run_preprocessor(command, &["-v", "-dI"])?;
         let Some(verbose) = Verbose::parse(&message.stderr) else { return Ok(None) };
@@ -144,22 +144,22 @@ impl Task<'_> {
         let search_dirs = self.gcc_search_dirs(at, command, &verbose)?;
         let inputs = {
             let (snapshot, path) = (&mut *lock(snapshot), self.setup.dry_run.variable("PATH").unwrap_or_default());
-            headers::account_for(snapshot, account, &run);
-            headers::account_for_working_folder(snapshot, account, &text);
-            host_flags::account_for(snapshot, account, &options, source);
-            host_flags::account_for(snapshot, account, &verbose.driver_options, source);
-            programs::host_compiler(snapshot, account, &command.program, &verbose, path);
-            let has_assembler = programs::gcc_parts(snapshot, account, &search_dirs, &verbose, compiles);
+            headers::add_dependencies(snapshot, deps, &run);
+            headers::add_working_folder(snapshot, deps, &text);
+            host_flags::add_dependencies(snapshot, deps, &options, source);
+            host_flags::add_dependencies(snapshot, deps, &verbose.driver_options, source);
+            programs::host_compiler(snapshot, deps, &command.program, &verbose, path);
+            let has_assembler = programs::gcc_parts(snapshot, deps, &search_dirs, &verbose, compiles);
             if compiles && verbose.gcc.is_some() && !has_assembler {
-                programs::program(snapshot, account, "as", path);
+                programs::program(snapshot, deps, "as", path);
             }
-            snapshot.inputs(account)
+            snapshot.inputs(deps)
         };
         // The answers were taken after the preprocessor asked. If it gives the same text now, they are its answers.
         if inputs.may_have_changed_since(started, folder) {
             let again = self.job.context.children.run(self.untranslated(command).args(["-v", "-dI"]))?;
             if !again.status.success() || Digest::of_file(output).ok() != Some(as_printed) {
-                account.note_gap("a file changed during the last build".to_owned());
+                deps.set_uncacheable("a file changed during the last build".to_owned());
             }
         }
 

@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use cuda_build_toolkit::files::{self, find};
-use cuda_build_toolkit::{Error, ErrorKind, FULL_DISK};
+use cuda_build_formats::bytes::find;
+use cuda_build_toolkit::{Error, ErrorKind, FULL_DISK, files};
 
 use super::{Result, Task};
 

@@ -1,7 +1,9 @@
 //! The steps that compile: cudafe++, cicc, ptxas and the host compiler.
 
+use cuda_build_formats::bytes::find;
+use cuda_build_formats::flags;
 use cuda_build_toolkit::digest::{Digest, Key};
-use cuda_build_toolkit::{Error, files, flags};
+use cuda_build_toolkit::{Error, files};
 
 use super::account::includes_only_the_usual;
 use super::moved::Positions;
@@ -9,7 +11,7 @@ use super::run::Cached;
 use super::{Action, Result, Step, Task};
 use crate::event::{Message, Tool};
 use crate::graph::{Cost, Graph};
-use crate::inputs::{Account, headers};
+use crate::inputs::{Dependencies, headers};
 use crate::nvcc::dry_run::Command;
 use crate::nvcc::steps::{MAKES_MODULE_ID, Pass, Steps};
 use crate::nvcc::variables;
@@ -30,7 +32,7 @@ const WORTH_THREADS: usize = 100_000;
 /// On threads, ptxas can give other registers and instructions to a kernel that calls a function of its module.
 fn suits_threads(ptx: &[u8]) -> bool {
     let defines_a_function =
-        || ["\n.func", "\n.visible .func", "\n.weak .func"].iter().any(|it| files::find(ptx, it.as_bytes()).is_some());
+        || ["\n.func", "\n.visible .func", "\n.weak .func"].iter().any(|it| find(ptx, it.as_bytes()).is_some());
     ptx.len() >= WORTH_THREADS && !defines_a_function()
 }
 
@@ -56,7 +58,10 @@ impl Task<'_> {
         let mut key = self.key(command, &[commands[preprocessor].output()]);
         self.add_text(&mut key, preprocessor)?;
         let outputs = &[HOST_CODE, MODULE_ID].map(|option| command.value(option).unwrap_or_default());
-        self.run_cached(at, Cached { tool: Tool::Cudafe, arch: None, command, key, reads: Account::default(), outputs })
+        self.run_cached(
+            at,
+            Cached { tool: Tool::Cudafe, arch: None, command, key, reads: Dependencies::default(), outputs },
+        )
     }
 
     /// The file of a pass's module name, which makes the source's private symbols unique. All passes must agree on it.
@@ -143,7 +148,7 @@ impl Task<'_> {
             // With `-ptx` there is one pass and no host stub, and cicc does not write the module's name down.
             false => values(&["-o", "-olto"]),
         };
-        let (arch, reads) = (Some(steps.passes[index].arch), Account::default());
+        let (arch, reads) = (Some(steps.passes[index].arch), Dependencies::default());
         let positions =
             parted.as_ref().map(|parted| Positions { new: &parted.positions, stub: self.used_stub(steps, &command) });
         let step = Cached { tool, arch, command: &command, key, reads, outputs: &outputs };
@@ -193,7 +198,7 @@ impl Task<'_> {
         let parted = self.part_ptx(command, ptx)?;
         key.digest(parted.as_ref().map_or_else(|| digest_of(ptx), |parted| Ok(parted.code))?);
         // For a target that is PTX alone, ptxas only checks it, and has no output.
-        let (outputs, reads) = (command.value("-o"), Account::default());
+        let (outputs, reads) = (command.value("-o"), Dependencies::default());
         let step =
             Cached { tool: Tool::Ptxas, arch: Some(pass.arch), command, key, reads, outputs: outputs.as_slice() };
         let positions = parted.as_ref().map(|parted| Positions { new: &parted.positions, stub: None });
@@ -213,11 +218,11 @@ impl Task<'_> {
         for path in [Some(command.source()), stub.as_deref(), fatbin.as_deref()] {
             let code = path.map(|path| files::read(path.as_ref())).transpose()?.unwrap_or_default();
             if path.is_none() || !includes_only_the_usual(&code) || headers::assembler_reads_a_file(&code) {
-                reads.note_gap("the host code reads files that the preprocessor does not".to_owned());
+                reads.set_uncacheable("the host code reads files that the preprocessor does not".to_owned());
             }
             key.bytes(&code);
         }
-        self.job.state().account.merge(&reads);
+        self.job.state().deps.merge(&reads);
 
         command.arguments.push(format!("-fdebug-prefix-map={}=.", self.setup.scratch));
         let outputs = &[commands[at].output()];

@@ -32,7 +32,7 @@ use crate::event::{Done, Event, Message, Observer, Stop};
 use crate::graph::{Cost, Graph};
 use crate::inputs::included::Included;
 use crate::inputs::snapshot::Snapshot;
-use crate::inputs::{Account, Inputs};
+use crate::inputs::{Dependencies, Inputs};
 use crate::nvcc::dry_run::DryRun;
 use crate::nvcc::steps::Steps;
 use crate::process::Children;
@@ -136,9 +136,9 @@ struct Text {
 #[derive(Default)]
 struct State {
     work: Option<WorkDir>,
-    account: Account,
+    deps: Dependencies,
     /// The part of the account that the host compiler's step depends on.
-    host_account: Account,
+    host_account: Dependencies,
     /// Whether programs run in the request's folder. If they can, they run in the scratch folder with relative
     /// names, so that no output depends on where either is.
     in_folder: bool,

@@ -5,7 +5,7 @@ use cuda_build_toolkit::files;
 use super::device::{STUB, SYNTAX_ONLY};
 use super::{Result, Task};
 use crate::event::{Message, Stop, Tool};
-use crate::lines::{Parted, cubin, ptx, text};
+use crate::lines::{CodeAndLines, cubin, ptx, text};
 use crate::nvcc::dry_run::Command;
 use crate::nvcc::steps::Steps;
 
@@ -18,7 +18,7 @@ pub(super) struct Positions<'a> {
 
 impl Task<'_> {
     /// `None` where positions show in more than `.loc` and `.file`, and for a check, which has only messages.
-    pub(super) fn part_text(self, cicc: &Command, file: &str) -> Result<Option<Parted>> {
+    pub(super) fn part_text(self, cicc: &Command, file: &str) -> Result<Option<CodeAndLines>> {
         if !self.is_tested_release() || cicc.has("-g") || cicc.has("-olto") || cicc.has(SYNTAX_ONLY) {
             return Ok(None);
         }
@@ -26,7 +26,7 @@ impl Task<'_> {
     }
 
     /// A relocatable image has a hash of its whole PTX in a section's name.
-    pub(super) fn part_ptx(self, ptxas: &Command, file: &str) -> Result<Option<Parted>> {
+    pub(super) fn part_ptx(self, ptxas: &Command, file: &str) -> Result<Option<CodeAndLines>> {
         if !self.is_tested_release() || ptxas.has("-g") || ptxas.has("--compile-only") {
             return Ok(None);
         }

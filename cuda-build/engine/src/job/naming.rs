@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use cuda_build_toolkit::Error;
-use cuda_build_toolkit::files::{self, find};
+use cuda_build_formats::bytes::find;
+use cuda_build_toolkit::{Error, files};
 
 use super::plan::HOST_CODE;
 use super::{Job, Result, Task};
@@ -46,7 +46,7 @@ impl Task<'_> {
 
     /// gcc may name a system header by its real path. Another checkout must not get line information that leads here.
     pub(super) fn reads_checkout_by_its_path(self, inputs: &Inputs) -> bool {
-        inputs.facts.iter().any(|fact| match (&fact.query, &fact.answer) {
+        inputs.states.iter().any(|state| match (&state.query, &state.answer) {
             (Query::Path(path), Answer::File(_)) => {
                 self.request.naming.is_below_root(path) && !Path::new(path).starts_with(self.request.toolkit.root())
             }

@@ -3,14 +3,15 @@
 //! A fatbin is a header and then its images, each compressed alone. Where the fatbin itself is the output,
 //! each image is therefore packed by itself, in parallel, and a new architecture packs only its own.
 
-use cuda_build_toolkit::{files, flags};
+use cuda_build_formats::flags;
+use cuda_build_toolkit::files;
 
 use super::complete::{FATBIN_HEADER, fatbin_images};
 use super::device::digest_of;
 use super::run::Cached;
 use super::{Result, Task};
 use crate::event::Tool;
-use crate::inputs::Account;
+use crate::inputs::Dependencies;
 use crate::nvcc::dry_run::Command;
 use crate::nvcc::steps::Steps;
 
@@ -52,7 +53,7 @@ impl Task<'_> {
         // A library needs only the fatbin's C form.
         let last = |option| flags::values(&command.arguments, &[option]).pop();
         let output = last("--embedded-fatbin").or_else(|| last("--create")).unwrap_or_default();
-        let (outputs, reads) = (&[output.as_str()], Account::default());
+        let (outputs, reads) = (&[output.as_str()], Dependencies::default());
         let message =
             self.cached(Cached { tool: Tool::Fatbinary, arch: None, command: &command, key, reads, outputs }, None)?;
         self.job.state().messages[at].push(message);

@@ -3,16 +3,16 @@
 use std::path::Path;
 use std::time::SystemTime;
 
+use cuda_build_formats::options::{Argument, Role};
+use cuda_build_toolkit::Error;
 use cuda_build_toolkit::files::{self, WorkDir};
 use cuda_build_toolkit::sync::lock;
-use cuda_build_toolkit::{Error, flags};
 
 use super::{Action, Job, Result, Setup, Step, Task, output_name, pack};
 use crate::event::{Event, Message, Tool};
 use crate::graph::{Cost, Graph};
-use crate::inputs::{Account, Inputs, Query, programs};
+use crate::inputs::{Dependencies, Inputs, Query, programs};
 use crate::nvcc::dry_run::DryRun;
-use crate::nvcc::options::{Argument, Role};
 use crate::nvcc::steps::{MAKES_MODULE_ID, Steps};
 use crate::record::invocation::Invocation;
 use crate::request::{Call, Mode, Request};
@@ -67,18 +67,18 @@ impl Job {
         }
 
         // Options files are read before nvcc reads them, so that the last check covers the whole time.
-        let mut account = Account::default();
-        let words = flags::with_nvcc_variables(&request.env, &request.arguments);
-        let arguments = programs::nvcc_arguments(&mut lock(&self.snapshot), &mut account, &words, 0);
-        programs::toolkit(&mut lock(&self.snapshot), &mut account, &request.toolkit);
+        let mut deps = Dependencies::default();
+        let words = request.env.with_nvcc_flags(&request.arguments);
+        let arguments = programs::nvcc_arguments(&mut lock(&self.snapshot), &mut deps, &words, 0);
+        programs::toolkit(&mut lock(&self.snapshot), &mut deps, &request.toolkit);
         if arguments.iter().any(Argument::is_native) {
             let nvcc = request.toolkit.nvcc().to_string_lossy().into_owned();
-            account.add(&[lock(&self.snapshot).ask(&Query::Gpus(nvcc))]);
+            deps.add(&[lock(&self.snapshot).ask(&Query::Gpus(nvcc))]);
         }
         let dry_run = self.dry_run(&scratch)?;
         let steps = self.steps(&arguments, &dry_run);
         if let (Err(reason), false) = (&dry_run, cfg!(windows)) {
-            account.note_gap(reason.clone());
+            deps.set_uncacheable(reason.clone());
         }
         let dry_run = dry_run.unwrap_or_default();
         let is_portable = self.can_name_paths(&dry_run, &steps)?;
@@ -86,15 +86,10 @@ impl Job {
         let mut preprocessors = Vec::new();
         for (at, command) in dry_run.commands.iter().enumerate().filter(|(_, command)| command.name() != "rm") {
             let mut snapshot = lock(&self.snapshot);
-            programs::program(
-                &mut snapshot,
-                &mut account,
-                &command.program,
-                dry_run.variable("PATH").unwrap_or_default(),
-            );
+            programs::program(&mut snapshot, &mut deps, &command.program, dry_run.variable("PATH").unwrap_or_default());
             match command.is_host_compiler() {
                 true => preprocessors.push(self.add(more, Step::Preprocess { command: at }, Cost::short(0), &[])),
-                false => programs::toolkit_command(&mut snapshot, &mut account, command, &scratch),
+                false => programs::toolkit_command(&mut snapshot, &mut deps, command, &scratch),
             }
         }
         self.add(more, Step::Plan, Cost::short(0), &preprocessors);
@@ -102,7 +97,7 @@ impl Job {
         let mut state = self.state();
         // The first place holds nvcc's own messages where there is no command.
         let places = dry_run.commands.len().max(1);
-        (state.account, state.texts, state.messages) = (account, vec![None; places], vec![Vec::new(); places]);
+        (state.deps, state.texts, state.messages) = (deps, vec![None; places], vec![Vec::new(); places]);
         state.included.resize(places, Default::default());
         state.splits.resize_with(steps.as_ref().map_or(0, |steps| steps.passes.len()), Default::default);
         if steps.is_ok() && !dry_run.warnings.is_empty() {
@@ -157,12 +152,12 @@ impl Task<'_> {
         let job = self.job;
         let mut state = job.state();
         let mut snapshot = lock(&job.snapshot);
-        let inputs = snapshot.inputs(&state.account);
+        let inputs = snapshot.inputs(&state.deps);
         let is_portable = self.setup.is_portable;
-        state.in_folder = is_portable || inputs.uses_working_folder() || inputs.gap.is_some() || cfg!(windows);
+        state.in_folder = is_portable || inputs.uses_working_folder() || inputs.uncacheable.is_some() || cfg!(windows);
         if if is_portable { self.reads_checkout_by_its_path(&inputs) } else { state.in_folder } {
             let folder = snapshot.ask(&Query::WorkingFolder);
-            state.account.add(&[folder]);
+            state.deps.add(&[folder]);
             state.host_account.add(&[folder]);
         }
         let millis: Vec<u64> = state.texts.iter().map(|text| text.map_or(0, |text| text.millis)).collect();

@@ -7,7 +7,7 @@ use cuda_build_toolkit::{Error, files};
 use super::{Action, Job, Result, Task};
 use crate::event::{Done, Event, Outcome};
 use crate::graph::Graph;
-use crate::inputs::{Account, Inputs};
+use crate::inputs::{Dependencies, Inputs};
 use crate::record::invocation::Invocation;
 use crate::record::log::{self, Log};
 use crate::record::{Asker, CallRecord, Freshness};
@@ -23,14 +23,14 @@ fn output_key(invocation: &Invocation, inputs: &Inputs) -> Digest {
 impl Job {
     pub(super) fn begin(&self, more: &mut Graph<Action>) -> Result<()> {
         // The batch's snapshot may be older than the files that earlier requests made.
-        let (mut snapshot, mut account) = (self.context.snapshot(&self.request), Account::default());
+        let (mut snapshot, mut deps) = (self.context.snapshot(&self.request), Dependencies::default());
         let mut contents = Vec::new();
         for path in self.request.call.given_files() {
-            let file = snapshot.file(&mut account, &path.to_string_lossy());
+            let file = snapshot.file(&mut deps, &path.to_string_lossy());
             let file = file.ok_or_else(|| Error::io("read", path, &std::io::ErrorKind::NotFound.into()))?;
-            contents.push(snapshot.fact(file).answer.clone());
+            contents.push(snapshot.state(file).answer.clone());
         }
-        let (invocation, given) = (Invocation::new(&self.request, &contents), snapshot.inputs(&account));
+        let (invocation, given) = (Invocation::new(&self.request, &contents), snapshot.inputs(&deps));
 
         match self.keep(&invocation) {
             Ok((inputs, output, log)) => {
@@ -78,7 +78,7 @@ impl Job {
         let Some((path, script)) = self.request.record.as_ref().filter(|_| !cfg!(windows)) else { return Ok(()) };
         let mut record = CallRecord {
             inputs: inputs.saved(),
-            uncacheable: inputs.gap.clone(),
+            uncacheable: inputs.uncacheable.clone(),
             outputs: vec![(self.request.output.clone(), output)],
             invocation: call.clone(),
             log: log.clone(),
@@ -89,7 +89,7 @@ impl Job {
     }
 
     fn succeed(&self, outcome: Outcome, mut inputs: Inputs, given: &Inputs, log: Log) {
-        inputs.facts.extend_from_slice(&given.facts);
+        inputs.states.extend_from_slice(&given.states);
         self.state().result =
             Some(Ok(Done { messages: log.messages, inputs, included: log.included, texts: log.texts }));
         self.tell(Event::Finished(outcome));
@@ -101,29 +101,30 @@ impl Task<'_> {
         let (job, setup, folder) = (self.job, self.setup, &self.request.folder);
         let output = self.read_complete(&self.made_output())?;
         self.check_hidden_folders()?;
-        let (account, log) = {
+        let (deps, log) = {
             let mut state = job.state();
             let (messages, texts) = (std::mem::take(&mut state.messages).concat(), self.pass_texts(&state.texts));
             let mut log = Log { messages, included: Default::default(), texts };
             for included in &state.included {
                 log.included.0.push_str(&included.0);
             }
-            (std::mem::take(&mut state.account), log)
+            (std::mem::take(&mut state.deps), log)
         };
-        let mut inputs = lock(&job.snapshot).inputs(&account);
+        let mut inputs = lock(&job.snapshot).inputs(&deps);
         let changed = inputs.changed(folder).or_else(|| setup.given.changed(folder));
         let is_full = files::is_nearly_full(setup.scratch.as_ref());
-        inputs.gap = changed.or(inputs.gap).or_else(|| is_full.then(|| "the disk was nearly full".to_owned()));
+        inputs.uncacheable =
+            changed.or(inputs.uncacheable).or_else(|| is_full.then(|| "the disk was nearly full".to_owned()));
 
         // A whole call reads the headers again, and may have met one that came and went. A folder's new time is too
         // weak a sign to have the caller build again, but enough never to reuse the output.
         let (mut kept, called_at) = (inputs.clone(), job.state().called_at);
         if called_at.is_some_and(|time| inputs.may_have_changed_since(time, folder)) {
-            kept.gap.get_or_insert_with(|| "a folder changed during the last build".to_owned());
+            kept.uncacheable.get_or_insert_with(|| "a folder changed during the last build".to_owned());
         }
         files::write(&self.request.output, &output)?;
         job.record(&setup.invocation, &kept, &setup.given, Digest::of(&output), &log)?;
-        if kept.gap.is_none() && !cfg!(windows) {
+        if kept.uncacheable.is_none() && !cfg!(windows) {
             self.store(&inputs, &output, &log);
         }
         job.state().work = None;

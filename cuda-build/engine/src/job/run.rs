@@ -3,16 +3,17 @@
 use std::path::Path;
 use std::process;
 
+use cuda_build_formats::bytes::replaced;
 use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::files::{self, replaced};
+use cuda_build_toolkit::files;
 use cuda_build_toolkit::sync::lock;
 
 use super::history::Measurement;
 use super::moved::Positions;
 use super::{Job, Result, Task};
 use crate::event::{Event, Failure, Message, Stop, Tool};
-use crate::inputs::{Account, Inputs, programs};
+use crate::inputs::{Dependencies, Inputs, programs};
 use crate::nvcc::dry_run::Command;
 use crate::nvcc::{ptx_lines, variables};
 use crate::paths::{ANY_FOLDER, MODULE_PATH};
@@ -33,7 +34,7 @@ pub(super) struct Cached<'a> {
     /// Has the content of its input files and the arguments that matter.
     pub(super) key: Key,
     /// What else it reads. Its program is added here.
-    pub(super) reads: Account,
+    pub(super) reads: Dependencies,
     pub(super) outputs: &'a [&'a str],
 }
 
@@ -155,7 +156,7 @@ impl Task<'_> {
         };
 
         if let Some([stdout, stderr, contents @ ..]) =
-            store.get(kind, key).filter(|_| inputs.gap.is_none()).as_deref_mut()
+            store.get(kind, key).filter(|_| inputs.uncacheable.is_none()).as_deref_mut()
         {
             let mut message = Message { tool, arch, stdout: text(stdout), stderr: text(stderr) };
             let holds = match (&positions, &mut *contents) {
@@ -179,7 +180,7 @@ impl Task<'_> {
         for name in outputs {
             contents.push(read(name)?);
         }
-        let is_sound = inputs.gap.is_none() && inputs.changed(&self.request.folder).is_none();
+        let is_sound = inputs.uncacheable.is_none() && inputs.changed(&self.request.folder).is_none();
         if is_sound && !files::is_nearly_full(scratch.as_ref()) {
             let mut parts = vec![message.stdout.as_bytes(), message.stderr.as_bytes()];
             parts.extend(contents.iter().map(Vec::as_slice));

@@ -9,7 +9,8 @@
 
 use std::sync::Arc;
 
-use cuda_build_toolkit::files::{self, find};
+use cuda_build_formats::bytes::find;
+use cuda_build_toolkit::files;
 use cuda_build_toolkit::sync::lock;
 
 use super::device::{DEVICE_CODE, HOST_CODE, PTX_BYTES_PER_MILLI, STUB, SYNTAX_ONLY};
@@ -250,7 +251,7 @@ impl Task<'_> {
         let mut nvlink = Command { program: "nvlink".to_owned(), arguments: ptxas.arguments.clone() };
         let mut reads = Default::default();
         programs::program(&mut lock(&self.job.snapshot), &mut reads, &nvlink.program, path.unwrap_or_default());
-        self.job.state().account.merge(&reads);
+        self.job.state().deps.merge(&reads);
 
         nvlink.arguments.retain(|argument| argument.starts_with("-arch="));
         let is_sm_90 = nvlink.has("-arch=sm_90") || nvlink.has("-arch=sm_90a");

@@ -143,7 +143,7 @@ impl Task<'_> {
         let text = std::fs::read_to_string(self.in_scratch("inputs.d")).unwrap_or_default();
         let mut state = self.job.state();
         for path in depfile::prerequisites(&text, &|path| Path::new(path).exists()) {
-            lock(&self.job.snapshot).file(&mut state.account, &path);
+            lock(&self.job.snapshot).file(&mut state.deps, &path);
         }
     }
 }

@@ -16,7 +16,7 @@ use cuda_build_toolkit::digest::Digest;
 const LAST_LINE: usize = 1 << 24;
 
 /// The input of a step, in two parts.
-pub(crate) struct Parted {
+pub(crate) struct CodeAndLines {
     pub(crate) code: Digest,
     /// The files and lines that the code is at.
     pub(crate) positions: Vec<u8>,

@@ -2,17 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 
+use cuda_build_formats::bytes::find;
 use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::files::find;
 
-use super::{Moved, Moves, Parted};
+use super::{CodeAndLines, Moved, Moves};
 
 const LOC: &str = "\n\t.loc\t";
 const FILE: &str = "\n\t.file\t";
 const FUNCTION: &str = ".func";
 
 /// The positions are the text of every `.loc` and `.file`, after one `.func` if the module has any.
-pub(crate) fn part(ptx: &[u8]) -> Parted {
+pub(crate) fn part(ptx: &[u8]) -> CodeAndLines {
     let mut positions = Vec::from(find(ptx, FUNCTION.as_bytes()).map_or("", |_| FUNCTION));
     let mut take = |line: &[u8], directive: &str| {
         positions.extend_from_slice(directive.as_bytes());
@@ -20,7 +20,7 @@ pub(crate) fn part(ptx: &[u8]) -> Parted {
     };
     let code = rewrite(ptx, LOC, &mut |line, _| take(line, LOC));
     let code = rewrite(&code, FILE, &mut |line, _| take(line, FILE));
-    Parted { code: Key::new("code").bytes(&code).finish(), positions }
+    CodeAndLines { code: Key::new("code").bytes(&code).finish(), positions }
 }
 
 /// `write` gets the rest of each line that starts with `directive`, and writes what is to stand there.

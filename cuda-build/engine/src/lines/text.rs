@@ -1,9 +1,9 @@
 //! The code and the positions in a preprocessed text.
 
+use cuda_build_formats::bytes::find;
 use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::files::find;
 
-use super::{Moves, Parted, ptx};
+use super::{CodeAndLines, Moves, ptx};
 use crate::inputs::directives::raw_strings;
 use crate::paths::in_ptx;
 
@@ -16,7 +16,7 @@ fn is_fixed(name: &[u8], toolkit: &str) -> bool {
 }
 
 /// The positions are the files' names, a line each, and then the index of the file and the line for each line of code.
-pub(crate) fn part(text: &[u8], toolkit: &str) -> Option<Parted> {
+pub(crate) fn part(text: &[u8], toolkit: &str) -> Option<CodeAndLines> {
     // An empty line in a raw string is part of the code.
     if READS_POSITION.iter().any(|word| find(text, word.as_bytes()).is_some())
         || raw_strings(text).iter().any(|string| find(string, b"\n").is_some())
@@ -57,7 +57,7 @@ pub(crate) fn part(text: &[u8], toolkit: &str) -> Option<Parted> {
         positions.push(b'\n');
     }
     positions.extend_from_slice(places.as_bytes());
-    Some(Parted { code: Key::new("code").bytes(&code).finish(), positions })
+    Some(CodeAndLines { code: Key::new("code").bytes(&code).finish(), positions })
 }
 
 /// The PTX that cicc would make of the code at `new` positions, from what it made at `old` ones when it ran in `folder`.

@@ -1,6 +1,6 @@
 //! Reading `nvcc --dryrun`. Its lines are no public interface, so anything unfamiliar is a reason not to use them.
 
-use cuda_build_toolkit::shell;
+use cuda_build_formats::shell;
 
 /// One program that nvcc would run.
 #[derive(Clone, Debug, PartialEq, Eq)]

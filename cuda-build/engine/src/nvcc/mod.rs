@@ -2,7 +2,6 @@
 
 pub(crate) mod dry_run;
 pub(crate) mod long_command;
-pub mod options;
 pub(crate) mod ptx_lines;
 pub(crate) mod steps;
 pub mod variables;

@@ -1,7 +1,7 @@
 //! Which of nvcc's commands needs which, where they form a compilation whose every step is understood.
 
+use cuda_build_formats::flags::{self, Known};
 use cuda_build_toolkit::arch::Arch;
-use cuda_build_toolkit::flags::{self, Known};
 
 use super::dry_run::{Command, DryRun};
 

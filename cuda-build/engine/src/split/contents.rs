@@ -1,6 +1,6 @@
 //! What cicc's front end finds in a whole source. The groups together must give just that.
 
-use cuda_build_toolkit::files::find;
+use cuda_build_formats::bytes::find;
 
 use super::{MOST_GROUPS, OrWhole, line_end};
 

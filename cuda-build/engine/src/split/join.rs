@@ -5,7 +5,7 @@
 
 use std::collections::BTreeMap;
 
-use cuda_build_toolkit::files::find;
+use cuda_build_formats::bytes::find;
 
 use super::contents::Contents;
 use super::ptx::{Item, Kind, Module, number};

@@ -9,7 +9,7 @@ pub(crate) mod join;
 pub(crate) mod ptx;
 pub(crate) mod source;
 
-use cuda_build_toolkit::files::find;
+use cuda_build_formats::bytes::find;
 
 /// The error is the reason to compile the source whole.
 pub(crate) type OrWhole<T> = Result<T, &'static str>;

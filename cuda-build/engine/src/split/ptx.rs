@@ -1,6 +1,6 @@
 //! The PTX of one group, as a list of kernels, functions and variables.
 
-use cuda_build_toolkit::files::{find, replaced};
+use cuda_build_formats::bytes::{find, replaced};
 
 use super::contents::Contents;
 use super::{ELSEWHERE, OrWhole, has, line_end, mentions};

@@ -5,7 +5,7 @@
 
 use std::ops::Range;
 
-use cuda_build_toolkit::files::find;
+use cuda_build_formats::bytes::find;
 
 use super::{OrWhole, has, is_name_part, line_end};
 

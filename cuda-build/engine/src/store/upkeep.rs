@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
+use cuda_build_toolkit::{Error, Result, files};
+
 use super::{Kind, Store};
-use cuda_build_toolkit::files;
-use cuda_build_toolkit::{Error, Result, order};
 
 /// A half-written entry this old belongs to a build that was killed.
 const ABANDONED: Duration = Duration::from_secs(600);
@@ -128,7 +128,7 @@ impl Store {
         }
         let share = (u128::from(self.limit) * seen as u128 / shards.len().max(1) as u128) as u64;
         if total > share {
-            order::sort_by(&mut items, &|one, other| other.used.cmp(&one.used));
+            items.sort_by(|one, other| other.used.cmp(&one.used));
         }
         while let Some(oldest) = items.pop().filter(|_| total > share) {
             let _ = fs::remove_file(&oldest.path);

@@ -1,9 +1,11 @@
 //! The kernels and variables of one architecture, from the PTX of `nvcc -G`.
 
-use cuda_build_toolkit::names::{demangle, signature};
+use std::collections::BTreeMap;
+
+use cuda_build_formats::names::{demangle, signature};
+use cuda_build_formats::ptx::{Ptx, Slot};
 
 use super::dwarf::{Entries, Entry, Id};
-use super::ptx::{Ptx, Slot};
 use super::questions::{Questions, Survey};
 use super::types::Types;
 use crate::bindings::interface::{Field, Interface, Item, ItemKind, Type};
@@ -27,20 +29,29 @@ struct Parameter<'a> {
 
 /// Adds to `questions` what the compiler has yet to be asked. The error says what was not understood.
 pub(crate) fn device_interface(ptx: &str, questions: &mut Questions) -> Result<Interface, String> {
-    let ptx = Ptx::parse(ptx).map_err(|line| format!("`{line}` in its PTX is not understood"))?;
-    let entries = Entries::parse(&ptx.sections).map_err(|cause| cause.to_string())?;
+    let ptx = Ptx::parse(ptx.as_bytes()).map_err(|cause| format!("its PTX is not understood: {cause}"))?;
+    let (mut slots, strange) = (BTreeMap::new(), |line| format!("`{line}` in its PTX is not understood"));
+    for kernel in ptx.kernels() {
+        slots.insert(kernel.symbol.as_str(), ptx.parameters(kernel).map_err(strange)?);
+    }
+    // Taking DWARF from here spares a run of ptxas. The only label that is read, the abbreviations', is indeed 0.
+    let mut sections = Vec::new();
+    for name in [".debug_abbrev", ".debug_info", ".debug_str"] {
+        sections.push((name.to_owned(), ptx.assembled(name).map_err(strange)?));
+    }
+    let entries = Entries::parse(&sections).map_err(|cause| cause.to_string())?;
     let (mut kernels, mut variables) = (Vec::new(), Vec::new());
     for (id, entry) in entries.0.iter().enumerate() {
         let Some(symbol) = entry.symbol.as_deref() else { continue };
         // A function's static variable has a symbol of this form.
         let is_variable = ADDRESS_CLASSES.contains(&entry.address_class) && !symbol.contains("_ZZ");
-        match (entry.tag(), ptx.kernels.get(symbol)) {
+        match (entry.tag(), slots.get(symbol)) {
             (gimli::DW_TAG_subprogram, Some(slots)) => kernels.push((id, symbol, demangle(symbol), slots)),
             (gimli::DW_TAG_variable, _) if is_variable => variables.push((entry.ty, symbol, demangle(symbol))),
             _ => {}
         }
     }
-    if let Some(symbol) = ptx.kernels.keys().find(|symbol| kernels.iter().all(|kernel| kernel.1 != *symbol)) {
+    if let Some(symbol) = slots.keys().find(|symbol| kernels.iter().all(|kernel| kernel.1 != **symbol)) {
         return Err(format!("there is none for `{}`", demangle(symbol)));
     }
     let is_users = |name: &str| !TOOLKITS_OWN.iter().any(|start| name.starts_with(start));

@@ -1,6 +1,6 @@
 //! DWARF's entries as one table, with the few attributes that describe types and signatures.
 
-use cuda_build_toolkit::names::demangle;
+use cuda_build_formats::names::demangle;
 use gimli::{AttributeValue, DwTag, EndianSlice, LittleEndian, Operation, SectionId};
 
 use crate::bindings::names;
@@ -87,7 +87,7 @@ impl Entries {
                 };
                 let mut entry = Entry { tag: abbreviation.tag().0, parent: open.last().copied(), ..Entry::default() };
                 for specification in abbreviation.attributes() {
-                    entry.take_in(&raw.read_attribute(*specification)?, &dwarf, header.encoding());
+                    entry.set(&raw.read_attribute(*specification)?, &dwarf, header.encoding());
                 }
                 let id = entries.len();
                 entry.parent.into_iter().for_each(|parent| entries[parent].children.push(id));
@@ -156,7 +156,7 @@ fn bare_name(name: String) -> String {
 
 impl Entry {
     /// References are left as offsets in the unit.
-    fn take_in<'a>(
+    fn set<'a>(
         &mut self,
         attribute: &gimli::Attribute<Slice<'a>>,
         dwarf: &gimli::Dwarf<Slice<'a>>,

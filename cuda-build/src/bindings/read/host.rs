@@ -2,8 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use cuda_build_formats::elf::{Elf, STB_GLOBAL, STT_FUNC};
 use object::read::elf::ElfFile64;
-use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget, SymbolKind};
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationTarget};
 
 use super::dwarf::{Entries, Id};
 use super::layout::Shape;
@@ -14,20 +15,18 @@ use crate::bindings::names::{self, Scope};
 /// On x86-64 and AArch64, a type larger than this never goes in registers.
 const LARGEST_IN_REGISTERS: u64 = 64;
 
-type Elf<'a> = ElfFile64<'a, LittleEndian>;
-
 /// The symbols of the functions that an object defines for others, without inline ones.
 /// `None` if it does not say, because it is not ELF or holds code for link-time optimisation.
 pub(crate) fn exported_functions(object: &[u8]) -> Option<BTreeSet<String>> {
-    let file = Elf::parse(object).ok().filter(|file| file.symbol_by_name("__gnu_lto_slim").is_none())?;
-    let functions = file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.is_definition());
-    let exported = functions.filter(|symbol| symbol.is_global() && !symbol.is_weak());
-    Some(exported.filter_map(|symbol| Some(symbol.name().ok()?.to_owned())).collect())
+    let symbols = Elf::parse(object).ok()?.symbols().ok()?;
+    let exported = symbols.iter().filter(|it| it.kind == STT_FUNC && it.binding == STB_GLOBAL && !it.is_undefined);
+    let names = exported.map(|symbol| String::from_utf8_lossy(symbol.name).into_owned());
+    symbols.iter().all(|symbol| symbol.name != b"__gnu_lto_slim").then(|| names.collect())
 }
 
 /// With their relocations applied, since in an object each offset of a string is one.
 fn debug_sections(object: &[u8]) -> object::Result<Vec<(String, Vec<u8>)>> {
-    let (file, mut sections) = (Elf::parse(object)?, Vec::new());
+    let (file, mut sections) = (ElfFile64::<LittleEndian>::parse(object)?, Vec::new());
     for section in file.sections().filter(|section| section.name().is_ok_and(|name| name.starts_with(".debug_"))) {
         let mut content = section.data()?.to_vec();
         for (at, relocation) in section.relocations() {

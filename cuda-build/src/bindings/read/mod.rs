@@ -4,7 +4,6 @@ mod device;
 mod dwarf;
 mod host;
 mod layout;
-mod ptx;
 mod questions;
 mod types;
 

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
-use cuda_build_toolkit::names::demangle;
+use cuda_build_formats::names::demangle;
 
 use super::dwarf::{Entries, Id};
 use super::types::Facts;

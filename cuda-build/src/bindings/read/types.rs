@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use cuda_build_toolkit::names::demangle;
-use cuda_build_toolkit::order;
+use cuda_build_formats::names::demangle;
 
 use super::dwarf::{Entries, Entry, Id};
 use super::layout::{Aggregate, Shape};
@@ -160,7 +159,7 @@ impl<'a> Types<'a> {
             let is_union = entry.tag() == gimli::DW_TAG_union_type;
             let mut aggregate = Aggregate { is_union, size: entry.size, align, ..Aggregate::default() };
             self.gather(id, 0, &name, &mut aggregate);
-            order::sort_by(&mut aggregate.members, &|(one, _), (other, _)| one.offset.cmp(&other.offset));
+            aggregate.members.sort_by(|(one, _), (other, _)| one.offset.cmp(&other.offset));
             self.add(&name, aggregate)
         } else {
             self.enumeration(id, &name)

@@ -39,7 +39,7 @@ impl Compiled<'_> {
         let mut key = Key::new("bindings");
         key.digest(tools.toolkit.identity()).texts(&self.call.arguments).digest(self.done.inputs.fingerprint());
         self.call.variables.iter().for_each(|(name, value)| _ = key.text(name).text(value));
-        Some(key.finish()).filter(|_| self.done.inputs.gap.is_none() && !cfg!(windows))
+        Some(key.finish()).filter(|_| self.done.inputs.uncacheable.is_none() && !cfg!(windows))
     }
 }
 
@@ -133,7 +133,7 @@ impl Pipeline<'_> {
         keys: &mut [Option<Digest>],
     ) -> Result<Vec<Interface>> {
         let store = engine::get(self.env)?.store();
-        let recall = |key: &Option<Digest>| files::from_json::<Interface>(store.recall((*key)?)?.first()?).ok();
+        let recall = |key: &Option<Digest>| serde_json::from_slice::<Interface>(store.recall((*key)?)?.first()?).ok();
         let mut interfaces = Vec::from_iter(keys.iter().map(recall));
         let missing = Vec::from_iter((0..compiled.len()).filter(|&at| interfaces[at].is_none()));
         let probed = probe::run(self, tools, plan, &Vec::from_iter(missing.iter().map(|&at| &compiled[at])))?;
@@ -164,7 +164,7 @@ impl Pipeline<'_> {
             let shipped =
                 shipped.filter(|kernel| kernel.source.as_ref() == Some(&unit.source)).map(|kernel| &kernel.symbol);
             let twins =
-                Vec::from_iter(shipped.filter(|symbol| cuda_build_toolkit::names::signature(symbol) == item.signature));
+                Vec::from_iter(shipped.filter(|symbol| cuda_build_formats::names::signature(symbol) == item.signature));
             if let Some(symbol) = twins.first().filter(|_| !twins.contains(&&item.symbol)) {
                 item.symbol.clone_from(symbol);
             }

@@ -1,10 +1,11 @@
 //! The grammar of architecture lists.
 
+use std::collections::BTreeSet;
 use std::str::FromStr;
 
+use cuda_build_formats::{Error, Result};
+
 use super::Arch;
-use crate::base::error::{Error, Result};
-use crate::base::order;
 
 /// Architectures as they were asked for, before a toolkit says what `all` or `120?` means.
 ///
@@ -93,7 +94,7 @@ impl ArchList {
                 }
             }
         }
-        Ok(order::distinct(gpus))
+        Ok(Vec::from_iter(BTreeSet::from_iter(gpus)))
     }
 
     /// Whether it has `native`.

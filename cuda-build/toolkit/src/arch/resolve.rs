@@ -1,25 +1,25 @@
 //! From what was asked for to the exact images to build.
 
+use std::collections::BTreeSet;
 use std::fmt;
+
+use cuda_build_formats::{Error, Result};
+use serde::{Deserialize, Serialize};
 
 use super::list::{Code, Dialect, Entry, Selector};
 use super::{Arch, ArchList, IntoArchList, Variant};
 use crate::base::env::Env;
-use crate::base::error::{Error, Result};
-use crate::base::order;
 
-record! {
-    /// The images built for one architecture.
-    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-    #[non_exhaustive]
-    pub struct Target {
-        /// The architecture.
-        pub arch: Arch,
-        /// Whether machine code (SASS) is built.
-        pub machine_code: bool,
-        /// Whether PTX is kept, for the driver to compile.
-        pub ptx: bool,
-    }
+/// The images built for one architecture.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Target {
+    /// The architecture.
+    pub arch: Arch,
+    /// Whether machine code (SASS) is built.
+    pub machine_code: bool,
+    /// Whether PTX is kept, for the driver to compile.
+    pub ptx: bool,
 }
 
 /// As it would be written in a list, such as `90+PTX`.
@@ -34,13 +34,11 @@ impl fmt::Display for Target {
     }
 }
 
-record! {
-    /// A resolved list: never empty, in numeric order, and supported by the toolkit.
-    #[derive(Clone, Debug, PartialEq, Eq)]
-    pub struct Archs {
-        targets: Vec<Target>,
-        origin: String,
-    }
+/// A resolved list: never empty, in numeric order, and supported by the toolkit.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Archs {
+    targets: Vec<Target>,
+    origin: String,
 }
 
 impl Archs {
@@ -194,7 +192,7 @@ impl ListRequest {
             wanted.extend(highest.map(|arch| (arch, Code::Ptx)));
         }
         let mut targets = Vec::new();
-        for arch in order::distinct(wanted.iter().map(|&(arch, _)| arch).collect()) {
+        for arch in Vec::from_iter(BTreeSet::from_iter(wanted.iter().map(|&(arch, _)| arch))) {
             let mut target = Target { arch, machine_code: false, ptx: false };
             for &(other, code) in &wanted {
                 target.machine_code |= other == arch && code != Code::Ptx;

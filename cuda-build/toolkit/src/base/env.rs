@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use std::str::FromStr;
 use std::sync::Mutex;
 
-use super::error::{Error, Result};
+use cuda_build_formats::{Error, Result, shell};
+
 use super::sync::lock;
 
 /// A set of environment variables. An empty variable counts as unset.
@@ -62,6 +63,12 @@ impl Env {
             _ => Err(Error::setting(format!("{name}={text} is not a number of jobs")).help("give 1 or more")),
         };
         self.unwatched(name).map(|value| parse(value.to_string_lossy().trim())).transpose()
+    }
+
+    /// The flags that nvcc ends up with: `flags` between those of its two variables.
+    pub fn with_nvcc_flags(&self, flags: &[String]) -> Vec<String> {
+        let of = |name| shell::quoted_words(&self.text(name).unwrap_or_default());
+        [of("NVCC_PREPEND_FLAGS"), flags.to_vec(), of("NVCC_APPEND_FLAGS")].concat()
     }
 
     /// Every variable as it is, empty ones too.

@@ -6,7 +6,7 @@ use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, SystemTime};
 
-use super::error::{Error, Result};
+use cuda_build_formats::{Error, Result};
 
 /// The content of a file.
 pub fn read(path: &Path) -> Result<Vec<u8>> {
@@ -69,13 +69,8 @@ pub fn replace(path: &Path, fill: &mut dyn FnMut(&mut fs::File) -> io::Result<()
 }
 
 /// [`write()`], for a value as JSON.
-pub fn write_json(path: &Path, value: &impl serde_core::Serialize) -> Result<()> {
+pub fn write_json(path: &Path, value: &impl serde::Serialize) -> Result<()> {
     write(path, &serde_json::to_vec(value).map_err(|cause| Error::io("write", path, &cause.into()))?)
-}
-
-/// Parses through `Value`, so that the parser is compiled once and not once per type.
-pub fn from_json<T: serde_core::de::DeserializeOwned>(bytes: &[u8]) -> serde_json::Result<T> {
-    T::deserialize(serde_json::from_slice::<serde_json::Value>(bytes)?)
 }
 
 /// `path` with `suffix` added to its file name.
@@ -101,7 +96,7 @@ pub fn tidy(path: &Path) -> PathBuf {
 /// The sorted entries of a folder; none if it cannot be read.
 pub fn children(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    super::order::sort_by(&mut paths, &|one, other| one.as_os_str().cmp(other.as_os_str()));
+    paths.sort_by(|one, other| one.as_os_str().cmp(other.as_os_str()));
     paths
 }
 
@@ -184,29 +179,4 @@ pub fn is_nearly_full(folder: &Path) -> bool {
 #[cfg(not(unix))]
 pub fn is_nearly_full(_: &Path) -> bool {
     false
-}
-
-/// Where `needle` first occurs. A loop written here would be unoptimised, and too slow for megabytes of headers.
-pub fn find(haystack: &[u8], needle: &[u8]) -> Option<usize> {
-    #[cfg(unix)]
-    {
-        // SAFETY: both pointers are valid for the lengths given, and `memmem` only reads.
-        let found =
-            unsafe { libc::memmem(haystack.as_ptr().cast(), haystack.len(), needle.as_ptr().cast(), needle.len()) };
-        (!found.is_null()).then(|| found as usize - haystack.as_ptr() as usize)
-    }
-    #[cfg(not(unix))]
-    haystack.windows(needle.len()).position(|window| window == needle)
-}
-
-/// `content` with `new` in place of each `old`, which must not be empty.
-pub fn replaced(mut content: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
-    let mut result = Vec::new();
-    while let Some(at) = find(content, old) {
-        result.extend_from_slice(&content[..at]);
-        result.extend_from_slice(new);
-        content = &content[at + old.len()..];
-    }
-    result.extend_from_slice(content);
-    result
 }

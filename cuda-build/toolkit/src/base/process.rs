@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Output, Stdio};
 
-use super::error::{Error, Result};
+use cuda_build_formats::{Error, Result};
 
 /// A program that has ended.
 pub struct Finished {

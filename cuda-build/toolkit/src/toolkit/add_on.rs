@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use cuda_build_formats::{Error, Result};
+
 use super::{Managed, Toolkit};
 use crate::base::env::Env;
-use crate::base::error::{Error, Result};
 
 /// A library that is released apart from the toolkit.
 #[derive(Clone, Copy, Debug)]

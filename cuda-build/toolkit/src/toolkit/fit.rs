@@ -2,10 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use cuda_build_formats::Result;
+use cuda_build_formats::bytes::find;
+
 use super::{Family, Host, Memo, Platform, Toolkit, named_host_compiler};
 use crate::base::env::Env;
-use crate::base::error::Result;
-use crate::base::{files, flags, process};
+use crate::base::process;
 
 /// Functions that CUDA declared before glibc did, each with the minor version of glibc that added it.
 const NEW_IN_GLIBC: [(&str, u32); 2] = [("sinpi", 41), ("rsqrt", 42)];
@@ -24,7 +26,7 @@ impl Host {
     ) -> Result<(Self, Option<String>)> {
         let first = Self::find(env, platform, named_host_compiler(env, script_flags).as_deref(), memo)?;
         let is_forced = |flag: &String| flag.ends_with("-allow-unsupported-compiler");
-        if first.is_named || flags::with_nvcc_variables(env, script_flags).iter().any(is_forced) {
+        if first.is_named || env.with_nvcc_flags(script_flags).iter().any(is_forced) {
             return Ok((first, None));
         }
         let Some((cause, _)) = first.misfit(toolkit) else { return Ok((first, None)) };
@@ -70,7 +72,7 @@ impl Host {
     fn redeclared(&self, toolkit: &Toolkit) -> Option<(&'static str, u32)> {
         let glibc = self.glibc_minor.filter(|minor| *minor >= NEW_IN_GLIBC[0].1)?;
         let header = header(toolkit, "crt/math_functions.h")?;
-        let is_plain = |name| files::find(&header, format!(" {name}(double x);").as_bytes()).is_some();
+        let is_plain = |name| find(&header, format!(" {name}(double x);").as_bytes()).is_some();
         NEW_IN_GLIBC.into_iter().find(|&(name, since)| glibc >= since && is_plain(name)).map(|(name, _)| (name, glibc))
     }
 

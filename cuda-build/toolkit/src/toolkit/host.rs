@@ -4,12 +4,14 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use cuda_build_formats::{Error, Result, flags};
+use serde::{Deserialize, Serialize};
+
 use super::Platform;
 use super::memo::{Answer, Memo, recall_or_ask};
 use crate::base::digest::Key;
 use crate::base::env::Env;
-use crate::base::error::{Error, Result};
-use crate::base::{files, flags, process};
+use crate::base::{files, process};
 
 keywords! {
     /// Whose flags a host compiler takes.
@@ -23,31 +25,29 @@ keywords! {
     }
 }
 
-record! {
-    /// The C++ compiler that nvcc is given.
-    #[derive(Clone, Debug)]
-    pub struct Host {
-        /// The program.
-        pub path: PathBuf,
-        /// Its kind.
-        pub family: Family,
-        /// Its major version; `None` for MSVC.
-        pub major: Option<u32>,
-        /// The minor version of the glibc whose headers it reads.
-        pub glibc_minor: Option<u32>,
-        /// The arguments in `CXX`, the target's flags and the user's `CXXFLAGS`.
-        pub flags: Vec<String>,
-        /// The variables that it needs, as MSVC does.
-        pub env: Vec<(String, String)>,
-        /// The program and its arguments.
-        pub archiver: Vec<String>,
-        /// Whether the user chose it, with `-ccbin`, `NVCC_CCBIN` or `CXX`.
-        pub is_named: bool,
-        /// Whether `PATH` had a say in choosing it.
-        pub searched: bool,
-        /// Its files, and the places on `PATH` where another would be found first.
-        pub parts: Vec<PathBuf>,
-    }
+/// The C++ compiler that nvcc is given.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Host {
+    /// The program.
+    pub path: PathBuf,
+    /// Its kind.
+    pub family: Family,
+    /// Its major version; `None` for MSVC.
+    pub major: Option<u32>,
+    /// The minor version of the glibc whose headers it reads.
+    pub glibc_minor: Option<u32>,
+    /// The arguments in `CXX`, the target's flags and the user's `CXXFLAGS`.
+    pub flags: Vec<String>,
+    /// The variables that it needs, as MSVC does.
+    pub env: Vec<(String, String)>,
+    /// The program and its arguments.
+    pub archiver: Vec<String>,
+    /// Whether the user chose it, with `-ccbin`, `NVCC_CCBIN` or `CXX`.
+    pub is_named: bool,
+    /// Whether `PATH` had a say in choosing it.
+    pub searched: bool,
+    /// Its files, and the places on `PATH` where another would be found first.
+    pub parts: Vec<PathBuf>,
 }
 
 impl Answer for Host {
@@ -109,7 +109,7 @@ impl fmt::Display for Host {
 
 /// The host compiler that nvcc would pick by its own settings: the last `-ccbin`, or else `NVCC_CCBIN`.
 pub fn named_host_compiler(env: &Env, script_flags: &[String]) -> Option<String> {
-    let all = flags::with_nvcc_variables(env, script_flags);
+    let all = env.with_nvcc_flags(script_flags);
     flags::values(&all, &["-ccbin", "--compiler-bindir"]).pop().or_else(|| env.text("NVCC_CCBIN"))
 }
 

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use cuda_build_formats::{Error, ErrorKind, Result};
+
 use super::{Managed, executable};
 use crate::base::env::Env;
-use crate::base::error::{Error, ErrorKind, Result};
-use crate::base::{files, order};
+use crate::base::files;
 
 const ROOT_VARIABLES: [&str; 4] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
 /// Compiler caches, which pose as nvcc through a link and call the next one on `PATH`. The engine has its own cache,
@@ -122,7 +123,7 @@ fn newest_first(folder: &Path, prefix: &str) -> Vec<PathBuf> {
         Some((numbers.map(|number| number.parse().ok()).collect::<Option<Vec<u32>>>()?, path))
     };
     let mut found: Vec<_> = files::children(folder).into_iter().filter_map(versioned).collect();
-    order::sort_by(&mut found, &|one, other| other.0.cmp(&one.0));
+    found.sort_by(|one, other| other.0.cmp(&one.0));
     found.into_iter().map(|(_, path)| path).collect()
 }
 

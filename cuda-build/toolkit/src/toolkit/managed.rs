@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use cuda_build_formats::Result;
+
 use super::locate;
 use crate::base::env::Env;
-use crate::base::error::Result;
 use crate::base::files;
 
 /// The folder of installed toolkits. A file in it names the one that builds use.

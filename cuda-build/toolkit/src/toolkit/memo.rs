@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 use std::time::{Duration, SystemTime};
 
-use serde_core::Serialize;
-use serde_core::de::DeserializeOwned;
+use cuda_build_formats::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
 use crate::base::digest::{Digest, Key};
-use crate::base::error::Result;
-use crate::base::files::{self, Stamp};
+use crate::base::files::Stamp;
 
 /// A file younger than this could change again without its stamp showing it.
 const SETTLED: Duration = Duration::from_secs(2);
@@ -40,7 +40,7 @@ pub(super) trait Answer: Serialize + DeserializeOwned {
 
 pub(super) fn recall_or_ask<T: Answer>(memo: &dyn Memo, key: Digest, ask: impl FnOnce() -> Result<T>) -> Result<T> {
     if let Some([stamps, answer]) = memo.recall(key).as_deref() {
-        match files::from_json::<T>(answer) {
+        match serde_json::from_slice::<T>(answer) {
             Ok(answer) if stamp_all(answer.depends_on()).bytes() == stamps.as_slice() => return Ok(answer),
             _ => {}
         }

@@ -13,19 +13,20 @@ mod target;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use cuda_build_formats::{Error, Result};
+use semver::Version;
+
+use crate::arch::{Arch, ArchList, Archs, ListRequest, Support};
+use crate::base::digest::Digest;
+use crate::base::env::Env;
+
 pub use add_on::{AddOn, AddOnFolders};
 pub use host::{Family, HOST_VARIABLES, Host, named_host_compiler};
 pub use locate::{CACHES, is_a_cache};
 pub use managed::Managed;
 pub use memo::{Memo, NoMemo};
-use semver::Version;
 pub use spread::is_cuda_library;
 pub use target::{Platform, TargetFolders};
-
-use crate::arch::{Arch, ArchList, Archs, ListRequest, Support};
-use crate::base::digest::Digest;
-use crate::base::env::Env;
-use crate::base::error::{Error, Result};
 
 /// Beside the stand-in that `cargo cuda` makes for nvcc, a link of this name leads to the real one.
 pub const REAL_NVCC: &str = "real-nvcc";

@@ -1,27 +1,28 @@
 //! Asking nvcc for its version, folders and architectures. Nothing here assumes a version.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use cuda_build_formats::{Error, Result, shell};
+use serde::{Deserialize, Serialize};
 
 use super::memo::{Answer, Memo, recall_or_ask};
 use super::{executable, spread};
 use crate::arch::Arch;
 use crate::base::digest::{Digest, Key};
-use crate::base::error::{Error, Result};
-use crate::base::{files, order, process, shell};
+use crate::base::{files, process};
 
-record! {
-    #[derive(Clone, Debug)]
-    pub(super) struct Probe {
-        pub(super) version: String,
-        pub(super) bin: PathBuf,
-        pub(super) include_dirs: Vec<PathBuf>,
-        pub(super) lib_dirs: Vec<PathBuf>,
-        pub(super) archs: Vec<Arch>,
-        pub(super) options: Vec<String>,
-        pub(super) parts: Vec<PathBuf>,
-        pub(super) identity: Digest,
-    }
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(super) struct Probe {
+    pub(super) version: String,
+    pub(super) bin: PathBuf,
+    pub(super) include_dirs: Vec<PathBuf>,
+    pub(super) lib_dirs: Vec<PathBuf>,
+    pub(super) archs: Vec<Arch>,
+    pub(super) options: Vec<String>,
+    pub(super) parts: Vec<PathBuf>,
+    pub(super) identity: Digest,
 }
 
 impl Answer for Probe {
@@ -102,7 +103,7 @@ fn run(nvcc: &Path) -> Result<Probe> {
             .into_iter()
             .flat_map(|dir| ["crt/host_runtime.h", "fatbinary_section.h"].map(|name| dir.join(name))),
     );
-    let parts = order::distinct(parts);
+    let parts = Vec::from_iter(BTreeSet::from_iter(parts));
     let mut identity = Key::new("toolkit");
     for digest in parts.iter().filter_map(|part| Digest::of_file(part).ok()) {
         identity.digest(digest);
@@ -121,9 +122,8 @@ fn version_in(banner: &str) -> Option<String> {
 fn archs_in(help: &str) -> Vec<Arch> {
     let option = help.split_once("\n--gpu-code").map_or("", |(_, rest)| rest.split("\n--").next().unwrap_or(rest));
     let allowed = option.split_once("Allowed values").map_or("", |(_, rest)| rest);
-    let archs =
-        allowed.split('\'').filter(|word| word.starts_with("sm_")).filter_map(|word| word.parse().ok()).collect();
-    order::distinct(archs)
+    let names = allowed.split('\'').filter(|word| word.starts_with("sm_"));
+    Vec::from_iter(BTreeSet::from_iter(names.filter_map(|word| word.parse().ok())))
 }
 
 #[cfg(test)]

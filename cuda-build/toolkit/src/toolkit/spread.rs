@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use cuda_build_formats::{flags, shell};
 use semver::Version;
 
 use super::executable;
 use crate::base::env::Env;
-use crate::base::{files, flags, shell};
+use crate::base::files;
 
 /// Debian keeps nvcc in this folder of `/usr`, and the other programs and the headers with the system's.
 const DEBIAN_ROOT: &str = "lib/nvidia-cuda-toolkit";

@@ -3,9 +3,10 @@
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use cuda_build_formats::{Error, Result, elf};
+
 use super::Toolkit;
 use crate::base::env::Env;
-use crate::base::error::{Error, Result};
 
 /// The platform that is built for, and the one that builds.
 #[derive(Clone, Debug)]
@@ -98,10 +99,10 @@ impl TargetFolders {
 
 /// A flat layout does not say whose libraries it has, but their ELF headers do.
 fn holds_aarch64(folder: &Path) -> bool {
-    const EM_AARCH64: [u8; 2] = [183, 0];
+    const EM_AARCH64: u16 = 183;
     crate::base::files::children(folder).iter().any(|path| {
         let mut header = [0; 20];
         let read = std::fs::File::open(path).and_then(|mut file| file.read_exact(&mut header));
-        read.is_ok() && header.starts_with(b"\x7fELF") && header[18..] == EM_AARCH64
+        read.is_ok() && elf::machine(&header) == Some(EM_AARCH64)
     })
 }

@@ -181,7 +181,7 @@ fn every_kernel_of_candle_has_the_parameters_of_its_cubin() {
     script.records()[0].files.iter().for_each(|file| cubins.extend(in_cubins(&script, file)));
     let (parameters, _) = in_rust(&script, &items, "");
     // These are the toolkit's, and not candle's.
-    cubins.retain(|symbol, _| !cuda_build_toolkit::names::demangle(symbol).starts_with("cub::"));
+    cubins.retain(|symbol, _| !cuda_build_formats::names::demangle(symbol).starts_with("cub::"));
     for symbol in cubins.keys().chain(parameters.keys()) {
         assert_eq!(parameters.get(symbol), cubins.get(symbol), "{symbol}");
     }

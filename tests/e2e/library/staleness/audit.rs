@@ -129,7 +129,7 @@ impl Audit {
             after: Vec::new(),
         };
         let inputs = Engine::new(store, 2, None).run(vec![request], Arc::new(|_, _| {})).remove(0).unwrap().inputs;
-        assert_eq!(inputs.gap, None, "{:?}", self.arguments);
+        assert_eq!(inputs.uncacheable, None, "{:?}", self.arguments);
         inputs
     }
 
@@ -170,7 +170,7 @@ fn unkeyed<'a>(trace: &'a Trace, inputs: &Inputs) -> Vec<&'a String> {
         .into_iter()
         .chain(HARMLESS_VARIABLES.iter().flat_map(|names| names.split_whitespace()))
         .collect();
-    let is_asked = |name: &String| inputs.facts.iter().any(|fact| fact.query == Query::Variable(name.clone()));
+    let is_asked = |name: &String| inputs.states.iter().any(|state| state.query == Query::Variable(name.clone()));
     trace.variables.iter().filter(|name| !known.contains(name.as_str()) && !is_asked(name)).collect()
 }
 

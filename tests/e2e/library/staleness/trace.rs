@@ -93,9 +93,9 @@ impl Record {
     /// `path` is the call's `PATH`.
     pub fn new(inputs: &Inputs, folder: &Path, path: &str) -> Self {
         let mut record = Self { answers: BTreeMap::new(), unreachable: BTreeSet::new() };
-        for fact in &inputs.facts {
-            match &fact.query {
-                Query::Path(path) => _ = record.answers.insert(tidy(&folder.join(path)), fact.answer.clone()),
+        for state in &inputs.states {
+            match &state.query {
+                Query::Path(path) => _ = record.answers.insert(tidy(&folder.join(path)), state.answer.clone()),
                 // A compiler looks for a missing folder once, and then never below it.
                 Query::Exists(path) => record.unreachable.extend(folder.join(path).ancestors().map(Path::to_owned)),
                 Query::Program(name) => record.unreachable.extend(path.split(':').map(|at| Path::new(at).join(name))),

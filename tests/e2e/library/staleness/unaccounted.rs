@@ -3,7 +3,7 @@
 use std::fs;
 
 use cuda_build::manifest::{BuildRecord, Outcome};
-use cuda_build_toolkit::files::find;
+use cuda_build_formats::bytes::find;
 use cuda_tests::{Headers, Run, Script, Spec, ran};
 
 use super::super::ONE;

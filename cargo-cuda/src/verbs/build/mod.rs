@@ -1,0 +1,62 @@
+//! `cargo cuda build`
+
+mod compile_commands;
+mod render;
+mod run_time;
+mod timings;
+mod verify;
+
+use cuda_build::ArchList;
+
+use crate::cargo::{self, MessageFormat, Reporting, Selection};
+use crate::failure::{Exit, Result};
+use crate::project;
+use crate::ui::Format;
+use crate::verbs::setup;
+
+/// Build, with live progress and the kernel report of every dependency
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Examples:\n  cargo cuda build --setup\n  cargo cuda build --release --archs 80,90a\n  \
+                        cargo cuda build -v    # why each file was rebuilt, and where the time went")]
+pub struct Args {
+    /// Install a toolkit first, if none is found or the pinned one is missing
+    #[arg(long)]
+    setup: bool,
+    /// Compile each file again with plain nvcc and no cache; exits 1 if any code differs
+    #[arg(long)]
+    verify: bool,
+    /// Write a web page of where the kernels' build time went
+    #[arg(long)]
+    timings: bool,
+    #[command(flatten)]
+    message_format: MessageFormat,
+    #[command(flatten)]
+    selection: Selection,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    args.selection.arch_lists.iter().try_for_each(|list| list.parse::<ArchList>().map(drop))?;
+    let metadata = args.selection.metadata()?;
+    if args.setup {
+        setup::if_needed(&args.selection.arch_lists)?;
+    }
+
+    let reporting = Reporting::new(&args.message_format, false)?.with_readable_log();
+    let format = if reporting.is_json() { Format::Json } else { Format::Human };
+    let built = cargo::build(&Selection { reporting, ..args.selection.clone() })?;
+    let workspace = metadata.workspace_root.as_std_path();
+    match format {
+        Format::Human => render::human(&built, workspace),
+        Format::Json => render::json(&built),
+    }
+    run_time::report(&args.selection, &built, &metadata, format)?;
+    compile_commands::gather(&built, metadata.target_directory.as_std_path())?;
+    if args.timings {
+        timings::write(&built, &metadata, args.selection.job_count(), format)?;
+    }
+    if !args.verify {
+        return Ok(Exit::Clean);
+    }
+    let cap = project::variables().text("CUDA_BUILD_JOBS").and_then(|text| text.trim().parse().ok());
+    verify::run(&built, args.selection.job_count().min(cap.unwrap_or(usize::MAX)), format, workspace)
+}

@@ -1,0 +1,102 @@
+//! `cargo cuda env`
+
+use cuda_build_engine::Store;
+use cuda_build_formats::shell;
+use cuda_build_toolkit::{Env, Toolkit};
+
+use crate::cargo::{Environment, Selection, scripts_env};
+use crate::failure::{Exit, Failure, Result};
+use crate::launcher::{Change, Launcher, Switch};
+use crate::{project, ui};
+
+/// Print the variables that give plain Cargo, other tools or a CI job the toolkit and the cache
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Examples:\n  eval \"$(cargo cuda env --archs 80,90)\"\n  cargo cuda env --shell fish | source\n  \
+                        cargo cuda env --shell github >> \"$GITHUB_ENV\""
+)]
+pub struct Args {
+    /// The architectures to build, as in CUDA_ARCHS
+    #[arg(long, value_name = "LIST")]
+    archs: Option<String>,
+    /// The syntax to print
+    #[arg(long, value_enum, default_value_t)]
+    shell: Shell,
+}
+
+#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+enum Shell {
+    /// sh, bash and zsh
+    #[default]
+    #[value(alias = "bash", alias = "zsh")]
+    Sh,
+    Fish,
+    Powershell,
+    /// Lines for the file that GITHUB_ENV names
+    Github,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let env = scripts_env(args.archs.as_deref())?;
+    let mut changes = Vec::from_iter(env.os("CUDA_ARCHS").map(|list| ("CUDA_ARCHS", Change::Set(list.into()))));
+    match Switch::from_env(&env)? {
+        Switch::Off => {
+            ui::warning("CUDA_BUILD_LAUNCHER=off, so none of the launcher's variables is printed");
+            let pinned = project::pins()?.toolkit_variable(&project::variables())?;
+            changes.extend(pinned.map(|(name, root)| (name, Change::Set(root))));
+        }
+        Switch::Auto | Switch::On => {
+            let toolkit = Toolkit::find_in(&env, &Store::from_env(&env)?)?;
+            let mut launcher = Launcher::new(&env, toolkit, None)?;
+            launcher.is_for_shell = true;
+            changes.extend(launcher.changes(&env));
+        }
+    }
+    refuse_forced(&changes, &env)?;
+    let lines = changes.iter().map(|(name, change)| args.shell.line(name, change, &env));
+    outln!("{}", lines.collect::<Result<Vec<_>>>()?.join("\n"));
+    Ok(Exit::Clean)
+}
+
+/// No variable outranks a forced entry of `[env]`, which could lead a script past the launcher, and so past the list.
+fn refuse_forced(changes: &[(&str, Change)], env: &Env) -> Result<()> {
+    let configured = project::variables();
+    let is_lost = |(name, change): &&(&str, Change)| {
+        project::config().is_forced(name) && configured.os(name) != Some(&change.value(name, env))
+    };
+    let Some((name, _)) = changes.iter().find(is_lost).filter(|_| env.os("CUDA_ARCHS").is_some()) else {
+        return Ok(());
+    };
+    if *name != "CUDA_ARCHS" && Environment::of(&Selection::default())?.launcher.is_none() {
+        return Ok(());
+    }
+    Err(Failure::bad_input(format!("plain Cargo would not follow the list, since [env] forces {name}"))
+        .help("drop `force = true` from that entry of Cargo's configuration, or build with `cargo cuda`"))
+}
+
+impl Shell {
+    /// A shell gets a search path as an addition to whatever it has, so the text can be kept in a file.
+    fn line(self, name: &str, change: &Change, env: &Env) -> Result<String> {
+        let is_addition = matches!(change, Change::Prepend(_)) && !matches!(self, Self::Github);
+        let value = if is_addition { change.value(name, &Env::default()) } else { change.value(name, env) };
+        let value = value.to_str().filter(|text| !text.contains(char::is_control)).ok_or_else(|| {
+            Failure::bad_input(format!("the value of {name} cannot be printed"))
+                .help("it must be UTF-8 with no line break; CARGO_CUDA_HOME moves the launcher")
+        })?;
+        let for_fish = || format!("'{}'", value.replace('\\', "\\\\").replace('\'', "\\'"));
+        // PowerShell also takes the typographic quotes as quotes.
+        let doubled = |c: char| std::iter::repeat_n(c, if "'‘’‚‛".contains(c) { 2 } else { 1 });
+        let for_powershell = || format!("'{}'", value.chars().flat_map(doubled).collect::<String>());
+        Ok(match (self, is_addition) {
+            (Self::Sh, false) => format!("export {name}={}", shell::quote(value)),
+            (Self::Sh, true) => format!("export {name}={}\"${{{name}:+:${name}}}\"", shell::quote(value)),
+            (Self::Fish, false) => format!("set -gx {name} {}", for_fish()),
+            (Self::Fish, true) => format!("set -gx --path {name} {} ${name}", for_fish()),
+            (Self::Powershell, false) => format!("$env:{name} = {}", for_powershell()),
+            (Self::Powershell, true) => {
+                format!("$env:{name} = {} + $(if ($env:{name}) {{ ':' + $env:{name} }})", for_powershell())
+            }
+            (Self::Github, _) => format!("{name}={value}"),
+        })
+    }
+}

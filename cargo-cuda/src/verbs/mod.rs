@@ -1,0 +1,17 @@
+//! The verbs. In each, data goes one way: arguments → a tool's typed records → analysis → rendering.
+
+pub mod build;
+pub mod cache;
+pub mod check;
+pub mod debug;
+pub mod doctor;
+pub mod env;
+pub mod matrix;
+pub mod new;
+pub mod objdump;
+pub mod profile;
+pub mod prune;
+pub mod report;
+pub mod run;
+pub mod sanitize;
+pub mod setup;
