@@ -19,6 +19,11 @@ pub fn folder(out_dir: &Path) -> PathBuf {
     out_dir.join("cuda-build")
 }
 
+/// Where the processes of the script with this `OUT_DIR` share its jobs and its memory.
+pub fn jobs_folder(out_dir: &Path) -> PathBuf {
+    folder(out_dir).join("jobs")
+}
+
 /// When the script's last run began to build. A [`Build`](crate::Build)'s record with another time is left over.
 pub fn last_run(out_dir: &Path) -> Option<SystemTime> {
     let nanos = std::fs::read_to_string(folder(out_dir).join("started")).ok()?.parse().ok()?;

@@ -3,17 +3,21 @@
 use std::path::Path;
 use std::sync::OnceLock;
 
-use cuda_build_engine::{Engine, Mode, Store};
+use cuda_build_engine::{Engine, Limits, Mode, Store};
 use cuda_build_toolkit::{Env, Result, process};
+
+use crate::calls;
+use crate::cargo::CargoVariables;
 
 static ENGINE: OnceLock<Engine> = OnceLock::new();
 
 /// The first build's environment decides. None of the variables read here changes what is built, so none is watched.
 pub(crate) fn get(env: &Env) -> Result<&'static Engine> {
-    let jobs = env.jobs("NUM_JOBS")?.unwrap_or(1).min(env.jobs("CUDA_BUILD_JOBS")?.unwrap_or(usize::MAX));
-    let store = Store::from_env(env)?;
     // SAFETY: Cargo opened the descriptors that its variables name, and they stay open for the whole process.
-    Ok(ENGINE.get_or_init(|| Engine::new(store, jobs, unsafe { jobserver::Client::from_env() })))
+    let jobserver = ENGINE.get().is_none().then(|| unsafe { jobserver::Client::from_env() }).flatten();
+    let limits = Limits::of_script(env, jobserver, calls::jobs_folder(env.cargo("OUT_DIR")?.as_ref()))?;
+    let store = Store::from_env(env)?;
+    Ok(ENGINE.get_or_init(|| Engine::new(store, limits)))
 }
 
 /// Ends the compilers of the builds on other threads, before the script exits.

@@ -13,7 +13,7 @@ pub use cuda_build_engine::Outcome;
 const VERSION: u64 = 1;
 
 /// A script that writes a manifest also sets this variable with `cargo:rustc-env`. Where Cargo's message for the
-/// script lacks it, a manifest that [`is_announced`](Manifest::is_announced) is left over from an earlier run.
+/// script lacks it, the manifest is left over from an earlier run.
 pub const ANNOUNCEMENT: &str = "CUDA_BUILD_MANIFEST";
 
 /// `cargo cuda check` names its own target folder in this variable. A script whose `OUT_DIR` is below that folder only
@@ -27,7 +27,6 @@ pub const PLACEHOLDER_MARK: &str = "cuda-build placeholder:";
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Manifest {
     version: u64,
-    announced: Option<bool>,
     /// In the order that the script ran them.
     pub builds: Vec<BuildRecord>,
 }
@@ -53,6 +52,8 @@ pub struct BuildRecord {
     pub product: Product,
     /// `None` if the build was skipped, and its files are placeholders.
     pub toolkit: Option<ToolkitRecord>,
+    /// The variable that had the build skipped.
+    pub skipped_by: Option<String>,
     /// The build's list. A source may have its own.
     pub archs: Archs,
     /// What the script and the environment together chose.
@@ -67,8 +68,10 @@ pub struct BuildRecord {
     pub kernels: Vec<Kernel>,
     /// The lines that were printed as Cargo warnings.
     pub report: Vec<String>,
-    /// The compilers' warnings in full, each once. The first release has them only in `report`.
+    /// The compilers' warnings in full, each once.
     pub warnings: Option<Vec<String>>,
+    /// The lines of the report that stand for those, which are fewer if they are long.
+    pub warning_lines: Option<Vec<String>>,
     /// Folders of the toolkit's shared libraries, if the program needs any when it runs.
     pub runtime_dirs: Vec<PathBuf>,
     /// This build's `compile_commands.json`.
@@ -105,7 +108,7 @@ pub struct SourceRecord {
     pub steps: Vec<StepRecord>,
     /// Why it is not cached whole, and the script runs on every build.
     pub not_cached: Option<String>,
-    /// The plain nvcc call that gives the same output. The first release did not record it.
+    /// The plain nvcc call that gives the same output.
     pub call: Option<PlainCall>,
     /// What ptxas took over each kernel when it last ran. Only a source that was compiled has it.
     pub kernel_times: Option<Vec<KernelTime>>,
@@ -152,6 +155,7 @@ impl BuildRecord {
             name: name.to_owned(),
             product,
             toolkit: None,
+            skipped_by: None,
             archs,
             debug_info: None,
             rdc: false,
@@ -160,6 +164,7 @@ impl BuildRecord {
             kernels: Vec::new(),
             report: Vec::new(),
             warnings: None,
+            warning_lines: None,
             runtime_dirs: Vec::new(),
             compile_commands: None,
             wall_ms: 0,
@@ -214,11 +219,6 @@ impl SourceRecord {
 }
 
 impl Manifest {
-    /// Whether the script that wrote it set [`ANNOUNCEMENT`]. The first release did not.
-    pub fn is_announced(&self) -> bool {
-        self.announced == Some(true)
-    }
-
     /// Where a build script with this `OUT_DIR` keeps its manifest.
     pub fn path(out_dir: &Path) -> PathBuf {
         out_dir.join("cuda-build.json")
@@ -248,6 +248,6 @@ impl Manifest {
     }
 
     pub(crate) fn write(out_dir: &Path, builds: Vec<BuildRecord>) -> Result<()> {
-        files::write_json(&Self::path(out_dir), &Self { version: VERSION, announced: Some(true), builds })
+        files::write_json(&Self::path(out_dir), &Self { version: VERSION, builds })
     }
 }

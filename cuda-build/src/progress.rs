@@ -5,11 +5,23 @@ use std::io::Write;
 use std::path::Path;
 
 use cuda_build_engine::Event;
-use cuda_build_toolkit::Env;
+use cuda_build_toolkit::{Env, Error};
 use serde::{Deserialize, Serialize};
 
 /// Names a file, made by the reader, to which build scripts append one [`Progress`] a line.
 pub const PROGRESS_VARIABLE: &str = "CUDA_BUILD_PROGRESS";
+
+/// Names another such file, for the launcher's calls and for each [`ScriptError`].
+pub const LOG_VARIABLE: &str = "CARGO_CUDA_CALLS";
+
+/// The error that a script ended with. Cargo's own report of that has only text.
+#[derive(Serialize, Deserialize)]
+pub struct ScriptError {
+    /// The script's.
+    pub package: String,
+    /// As the script printed it.
+    pub cause: Error,
+}
 
 /// How far one build has come.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,19 +52,11 @@ impl Progress {
     }
 }
 
-/// Where progress goes, if anybody listens.
-pub(crate) struct Listener(Option<File>);
-
-impl Listener {
-    pub(crate) fn from_env(env: &Env) -> Self {
-        Self(env.unwatched(PROGRESS_VARIABLE).and_then(|path| File::options().append(true).open(path).ok()))
-    }
-
-    pub(crate) fn tell(&self, progress: &Progress) {
-        let Some(mut file) = self.0.as_ref() else { return };
-        if let Ok(line) = serde_json::to_string(progress) {
-            // One write, so that the lines of several scripts do not mix.
-            let _ = file.write_all(format!("{line}\n").as_bytes());
-        }
+/// Appends `message` as a line of JSON to the file that `variable` names, if anybody listens.
+pub fn tell(env: &Env, variable: &str, message: &impl Serialize) {
+    let file = env.unwatched(variable).and_then(|path| File::options().append(true).open(path).ok());
+    if let Some((mut file, line)) = file.and_then(|file| Some((file, serde_json::to_string(message).ok()?))) {
+        // One write, so that the lines of several processes do not mix.
+        let _ = file.write_all(format!("{line}\n").as_bytes());
     }
 }

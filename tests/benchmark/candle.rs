@@ -10,8 +10,6 @@ use crate::floor::{print_floor, steps};
 use crate::row;
 use crate::workload::{FLAGS, HOST_FLAGS, seconds};
 
-const THREADS: &str = "CUDA_BUILD_PTXAS_THREADS";
-
 /// When its first program started and its last ended, in seconds after `origin`.
 fn span(build: &BuildRecord, origin: u64) -> (f64, f64) {
     let times =
@@ -39,8 +37,7 @@ fn with_cmake(script: &Script, sources: &[&Path], jobs: usize) -> f64 {
     seconds(|| drop(script.command("ninja").args(["-C", "../cmake", &format!("-j{jobs}")]).ok()))
 }
 
-/// `threads` is `on` or `off`.
-pub fn candle(threads: &str) {
+pub fn candle() {
     let (source, jobs) = (third_party::candle().join("src"), std::thread::available_parallelism().unwrap().get());
     let common =
         Spec::new().std("c++17").flag("--expt-relaxed-constexpr").per_thread_default_stream(true).archs("90-real");
@@ -51,7 +48,7 @@ pub fn candle(threads: &str) {
     let ptx = common.dir(&source).exclude("moe").exclude("mmq_gguf").exclude("mmvq_gguf.cu").compile_ptx("ptx");
 
     let alone = Script::new([library.clone()]).with_jobs(jobs);
-    let ours = seconds(|| drop(alone.invoke().env(THREADS, threads).ok()));
+    let ours = seconds(|| drop(alone.invoke().ok()));
     let build = alone.records().remove(0);
     let sources: Vec<&Path> = build.sources.iter().map(|source| source.path.as_path()).collect();
     let cmake = with_cmake(&alone, &sources, jobs);
@@ -59,7 +56,7 @@ pub fn candle(threads: &str) {
     print_floor(&build, jobs);
 
     let split = Script::new([split]).with_jobs(jobs);
-    row("with split kernels", ("CMake", cmake), seconds(|| drop(split.invoke().env(THREADS, threads).ok())));
+    row("with split kernels", ("CMake", cmake), seconds(|| drop(split.invoke().ok())));
     let in_groups = split.records().remove(0);
     print_floor(&in_groups, jobs);
     for source in &in_groups.sources {
@@ -70,7 +67,7 @@ pub fn candle(threads: &str) {
     }
 
     let both = Script::new([Call::Threads(vec![ptx, library])]).with_jobs(jobs);
-    let whole = seconds(|| drop(both.invoke().env(THREADS, threads).ok()));
+    let whole = seconds(|| drop(both.invoke().ok()));
     let mut builds = both.records();
     builds.sort_by(|one, other| one.name.cmp(&other.name));
     let origin = builds.iter().flat_map(steps).filter_map(|step| step.started_ms).min().unwrap();
@@ -98,6 +95,6 @@ pub fn candle(threads: &str) {
         assert!(ours == theirs && of_groups.len() == theirs.len());
     });
     let repeats = fs::read(&builds[0].files[0]).unwrap() == fs::read(&build.files[0]).unwrap();
-    assert!(repeats || threads == "on", "the library did not repeat to the byte");
+    assert!(repeats, "the library did not repeat to the byte");
     println!("all {} PTX files equal nvcc's", builds[1].files.len());
 }

@@ -30,3 +30,24 @@ pub fn run() {
     }
     row("a line atop each file", ("cold", cold), time(&first));
 }
+
+/// A generated file of 55,000 lines, on which any work that grows with the square of the lines would show.
+pub fn long_file() {
+    let line = |at: usize| format!("x = x * {at}.5f + p[sizeof(\"ERROR\") + ({at} % 31)];\n");
+    let kernel = |at| {
+        format!(
+            "__global__ void k{at}(float* p) {{\nfloat x = *p;\n{}*p = x; }}\n",
+            String::from_iter((0..107).map(line))
+        )
+    };
+    let (script, text) = (
+        Script::new([Spec::new().file("k.cu").archs("80-real").compile_fatbin("k")]),
+        String::from_iter((0..500).map(kernel)),
+    );
+    let time = |text: &str| seconds(|| drop(script.write("k.cu", text).invoke().ok()));
+    let (cold, call) = (time(&text), script.records().remove(0).sources.remove(0).call.unwrap());
+    let nvcc =
+        seconds(|| drop(script.nvcc().current_dir(&call.folder).args(&call.arguments).args(["-o", "../plain"]).ok()));
+    row("cold", ("nvcc", nvcc), cold);
+    row("a line atop", ("nvcc", nvcc), time(&format!("// A comment.\n{text}")));
+}

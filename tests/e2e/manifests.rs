@@ -1,8 +1,5 @@
 //! What the verbs make of a build script's manifest: placeholders, one that is left over, and an old report.
 
-use std::fs;
-
-use cuda_build::manifest::Manifest;
 use cuda_tests::{Headers, Project, Run, Spec, cargo_cuda_path};
 
 const KERNEL: &str = "extern \"C\" __global__ void first(int* p) { int unused; *p = 1; }\n";
@@ -57,33 +54,6 @@ fn kernels_that_a_script_no_longer_builds_do_not_pass_a_baseline() {
 
     project.write("build.rs", "fn main() {}");
     project.cargo_cuda("report --baseline baseline.json").exits(3).says("there is no device code");
-}
-
-#[test]
-fn a_manifest_of_the_first_release_counts_until_its_script_runs_without_it() {
-    let script = r#"println!("cargo:rerun-if-env-changed=WITHOUT");
-        if std::env::var_os("WITHOUT").is_none() { Build::new().file("k.c").compile("k"); }"#;
-    let project = Project::new(script);
-    let build = project.write("k.c", "int k;").build(&[]);
-    let path = Manifest::path(build.files[0].parent().unwrap());
-    let unannounce = || {
-        let mut manifest: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-        manifest.as_object_mut().unwrap().remove("announced");
-        fs::write(&path, manifest.to_string()).unwrap();
-    };
-    let builds = |variables: &[(&str, &str)]| {
-        project.cargo_cuda("build --message-format json").envs(variables.to_vec()).ok().messages("build").len()
-    };
-    unannounce();
-    assert_eq!((builds(&[]), builds(&[("WITHOUT", "1")])), (1, 0));
-
-    // The library is linked as before, so only the time of the script tells.
-    project.script(
-        r#"println!("cargo:rustc-link-search={}\ncargo:rustc-link-lib=static=k", std::env::var("OUT_DIR").unwrap())"#,
-    );
-    assert_eq!(builds(&[]), 0);
-    unannounce();
-    assert_eq!(builds(&[]), 1);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use cuda_tests::{Headers, Project, Run, Spec, in_browser, repository};
+use cuda_tests::{Headers, Project, Run, Spec, in_browser};
 
 /// The text of each cell of the table under this heading, by row.
 fn rows(page: &str, title: &str) -> Vec<Vec<String>> {
@@ -28,7 +28,7 @@ fn the_page_shows_what_ran_in_this_build_and_names_stay_text() {
     let ran = project.cargo_cuda("build --archs 80,90 --timings").ok();
     assert_eq!(ran.stdout, format!("timings: {}\n", path.display()));
     let page = in_browser(&path);
-    assert!(!page.contains("<p id=\"escaped") && !page.contains("records no start times"));
+    assert!(!page.contains("<p id=\"escaped"));
     // The script draws the axis.
     assert!(page.contains("<div class=\"axis\"><span") && page.contains(">b.cu sm_90</i>"));
     assert_eq!(page.matches("<path").count(), 2, "cores and memory");
@@ -49,24 +49,4 @@ fn the_page_shows_what_ran_in_this_build_and_names_stay_text() {
     fs::remove_file(&path).unwrap();
     fs::create_dir(&path).unwrap();
     project.cargo_cuda("build --archs 80,90 --timings").exits(2).says("cuda-timings.html");
-}
-
-#[test]
-fn a_manifest_of_the_first_release_gives_the_tables_and_says_what_is_missing() {
-    let project = Project::prebuilt(&[]);
-    let manifest = repository().join("tests/fixtures/released/formats/build-manifest-1.json");
-    project.write(
-        "build.rs",
-        format!(
-            r#"fn main() {{
-                let text = std::fs::read_to_string({manifest:?}).unwrap().replacen('{{', "{{\"announced\":true,", 1);
-                std::fs::write(std::env::var("OUT_DIR").unwrap() + "/cuda-build.json", text).unwrap();
-                println!("cargo:rustc-env=CUDA_BUILD_MANIFEST=1");
-            }}"#
-        ),
-    );
-    project.cargo_cuda("build --timings").ok();
-    let page = written(&project);
-    assert!(page.contains("The cuda-build of demo records no start times") && !page.contains("data-ns="));
-    assert!(!rows(&page, "Files").is_empty() && !rows(&page, "Critical path").is_empty());
 }

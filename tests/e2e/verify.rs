@@ -30,6 +30,13 @@ fn drop_records(project: &Project) {
     fs::remove_file(cuda_build::calls::folder(&out_dir).join("started")).unwrap();
 }
 
+fn drop_first_call(out_dir: &std::path::Path) {
+    let path = Manifest::path(out_dir);
+    let mut manifest: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    manifest["builds"][0]["sources"][0].as_object_mut().unwrap().remove("call").unwrap();
+    fs::write(path, manifest.to_string()).unwrap();
+}
+
 /// Replaces the only place in `data` that holds `from`.
 fn patched(data: &[u8], from: &[u8], to: &[u8]) -> Vec<u8> {
     let places: Vec<_> = (0..data.len()).filter(|&at| data[at..].starts_with(from)).collect();
@@ -101,16 +108,17 @@ fn what_cannot_be_compared_is_no_pass() {
     drop_records(&project);
     project.cargo_cuda("build --verify").exits(1).says("kernel k (compute_80)");
 
-    let path = Manifest::path(build.files[0].ancestors().nth(2).unwrap());
-    let mut manifest: serde_json::Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-    manifest["builds"][0]["sources"][0].as_object_mut().unwrap().remove("call").unwrap();
-    fs::write(path, manifest.to_string()).unwrap();
-    project
-        .cargo_cuda("build --verify")
-        .exits(3)
-        .says("does not record nvcc's calls")
-        .says("nothing could be verified");
+    drop_first_call(build.files[0].ancestors().nth(2).unwrap());
+    project.cargo_cuda("build --verify").exits(3).says("no recorded call made it").says("nothing could be verified");
     project.write("build.rs", "fn main() {}").cargo_cuda("build --verify").exits(3).says("nothing was verified");
+}
+
+#[test]
+fn a_library_with_a_source_that_has_no_call_is_no_pass() {
+    let project = project(Headers::None, &[Spec::new().file("a.c").file("b.c").archs("80").compile("k")]);
+    let build = project.write("a.c", "int a = 1;").write("b.c", "int b = 2;").build(&[]);
+    drop_first_call(build.files[0].parent().unwrap());
+    project.cargo_cuda("build --verify").exits(3).says("no recorded call made it").says("0 different, 1 not verified");
 }
 
 #[test]

@@ -37,16 +37,18 @@ pub fn command(subcommand: &str, selection: &Selection) -> Result<Command> {
     Ok(command)
 }
 
-/// Runs a subcommand that builds and starts nothing, such as `test --no-run` or `rustc`.
-/// `adjust` adds variables and further arguments.
+/// Selects, builds and checks, with a subcommand that starts nothing, such as `test --no-run`. Every verb builds
+/// through this. `adjust` adds variables and further arguments.
 ///
-/// A build that made placeholders is an error, and so is one that lacks an architecture which was asked for.
+/// It is an error if the build has placeholders or stale code, or lacks an architecture that was asked for.
 pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&mut Command)) -> Result<Built> {
+    let metadata = selection.metadata()?;
     let (mut command, environment) = (command(subcommand, selection)?, Environment::of(selection)?);
     // Cargo's output passes through us so as to stay above the progress bars; colour is dropped there if it is off.
     command.args(selection.reporting.cargo_flags()).arg("--color=always");
     adjust(&mut command);
-    let (mut rounds, messages) = (Rounds::new(&environment, &mut command), Messages::new(selection));
+    let mut rounds = Rounds::new(&environment, &mut command);
+    let messages = Messages::new(&selection.reporting, metadata.workspace_root.as_ref());
     let Attempt { succeeded, mut built, scripts, mut held, link_error } = loop {
         let attempt = run_once(&mut command, &messages, rounds.started)?;
         // Stale code can be what made a build fail, so a failed one is examined too. What is held back is then
@@ -63,31 +65,33 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
     }
     let own = built.scripts.iter().map(|script| (&script.package_id, script.compiler_messages()));
     held.release(&messages, own.chain(foreign.compiler_messages()).collect(), &built.scripts);
-    let result = match (succeeded, built.scripts.iter().find_map(Script::placeholders)) {
-        (true, None) => freshness.and_then(|()| foreign.conclude()).and_then(|theirs| {
+    let failed = |detail: &str| Failure::new(Exit::BuildFailed, format!("the build failed{detail}"));
+    let result = match (succeeded, built.scripts.iter().find_map(Script::placeholders), link_error) {
+        (true, None, _) => freshness.and_then(|()| foreign.conclude()).and_then(|theirs| {
             built.scripts.extend(theirs);
             built.scripts.sort_by(|a, b| a.package().cmp(b.package()));
             mixed_link::check(selection, &scripts.runs, &built).map(|()| built)
         }),
-        (true, Some(failure)) => Err(failure),
-        (false, None) if link_error == Some(LinkError::Duplicate) => {
+        (true, Some(failure), _) => Err(failure),
+        (false, None, Some(LinkError::Duplicate)) => {
             built.scripts.extend(foreign.conclude().unwrap_or_default());
-            let failure = mixed_link::explain(&scripts.runs, &built.scripts);
-            Err(failure.unwrap_or_else(|| Failure::new(Exit::BuildFailed, "the build failed")))
+            Err(mixed_link::explain(&scripts.runs, &built.scripts).unwrap_or_else(|| failed("")))
         }
-        (false, None) if link_error == Some(LinkError::TooLarge) => {
-            Err(Failure::new(Exit::BuildFailed, "the build failed: the program is too large to link")
-                .help(TOO_MUCH_CODE))
+        (false, None, Some(LinkError::TooLarge)) => {
+            Err(failed(": the program is too large to link").help(TOO_MUCH_CODE))
         }
-        (false, None) => Err(Failure::new(Exit::BuildFailed, "the build failed")),
-        (false, Some(cause)) => Err(Failure {
-            exit: Exit::BuildFailed,
-            message: format!("the build failed, and {}", cause.message),
-            ..cause
-        }),
+        (false, None, None) => Err(failed("")),
+        (false, Some(Failure { message, notes, helps, .. }), _) => {
+            Err(Failure { notes, helps, ..failed(&format!(", and {message}")) })
+        }
     };
     messages.finish(result.is_ok());
-    result
+    result.map(|built| Built {
+        products: selection.products(&built.artifacts, &metadata),
+        root: metadata.workspace_root.into(),
+        target_dir: metadata.target_directory.into(),
+        ..built
+    })
 }
 
 /// One run of Cargo.
@@ -100,7 +104,7 @@ struct Attempt {
 }
 
 /// The linker's errors that device code can be the cause of.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy)]
 enum LinkError {
     /// It could not reach from one part of a program to another.
     TooLarge,
@@ -128,7 +132,7 @@ fn run_once(command: &mut Command, messages: &Messages<'_>, started: SystemTime)
     let look = |line: &String| _ = LinkError::in_line(line).map(|error| link_error.set(error));
     let (status, from_cargo, held) = process::with_readers(
         command,
-        |stdout| process::lines(stdout).inspect(look).filter_map(|line| messages.take_in(line)).collect::<Vec<_>>(),
+        |stdout| process::lines(stdout).inspect(look).filter_map(|line| messages.read_line(line)).collect::<Vec<_>>(),
         |stderr| {
             Held::filter(process::lines(stderr).inspect(look).filter(|line| !is_about_runner(line)), messages, &log)
         },

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use cuda_build::manifest::BuildRecord;
 
+use super::products::Product;
 use super::script::Script;
 
 pub type Artifact = cargo_metadata::Artifact;
@@ -11,6 +12,11 @@ pub type Artifact = cargo_metadata::Artifact;
 /// The result of a successful build.
 #[derive(Debug, Default)]
 pub struct Built {
+    /// The workspace's folder.
+    pub root: PathBuf,
+    pub target_dir: PathBuf,
+    /// What was selected: the executables and C libraries, or if there are none, the rlibs.
+    pub products: Vec<Product>,
     /// Every artifact but the build scripts, dependencies included, in the order that Cargo finished them.
     pub artifacts: Vec<Artifact>,
     /// Every build script that used cuda-build or the launcher, whether it ran now or earlier.
@@ -20,6 +26,16 @@ pub struct Built {
 }
 
 impl Built {
+    /// Adds a later build of the same workspace.
+    pub(super) fn merge(&mut self, later: Self) {
+        (self.root, self.target_dir) = (later.root, later.target_dir);
+        self.products.extend(later.products);
+        self.artifacts.extend(later.artifacts);
+        self.link_dirs.extend(later.link_dirs);
+        self.scripts.retain(|known| later.scripts.iter().all(|script| script.out_dir != known.out_dir));
+        self.scripts.extend(later.scripts);
+    }
+
     /// The binaries, examples, tests and benchmarks.
     pub fn executables(&self) -> impl Iterator<Item = &Artifact> {
         self.artifacts.iter().filter(|artifact| artifact.executable.is_some())
@@ -27,6 +43,11 @@ impl Built {
 
     pub fn builds(&self) -> impl Iterator<Item = (&Script, &BuildRecord)> {
         self.scripts.iter().flat_map(|script| script.builds.iter().map(move |build| (script, build)))
+    }
+
+    /// Each build with the name of its package.
+    pub fn builds_by_package(&self) -> Vec<(&str, &BuildRecord)> {
+        self.builds().map(|(script, build)| (script.package(), build)).collect()
     }
 
     /// What was built, and the manifests and main sources that it was built from. No output may replace these.

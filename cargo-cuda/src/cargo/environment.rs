@@ -47,7 +47,7 @@ impl Environment {
     /// A verb may run Cargo several times, and asks about each graph once.
     pub fn of(selection: &Selection) -> Result<Arc<Self>> {
         static KNOWN: Mutex<BTreeMap<String, Arc<Environment>>> = Mutex::new(BTreeMap::new());
-        let key = format!("{:?}", (selection.graph_flags(), &selection.target, &selection.arch_lists));
+        let key = format!("{:?}", (selection.graph_flags(), &selection.compilation.target, &selection.arch_lists));
         let mut known = lock(&KNOWN);
         if !known.contains_key(&key) {
             known.insert(key.clone(), Arc::new(Self::new(selection)?));
@@ -71,7 +71,7 @@ impl Environment {
         // `--archs` outranks an entry of `[env]`, even a forced one, and the launcher's values have allowed for those.
         let forced = variables.iter().filter(|(name, _)| project::config().is_forced(name));
         cargo.args(forced.map(|(name, _)| format!("--config=env.{name}.force=false")));
-        // The shell may have the stand-in on its `PATH` already.
+        // The shell may have the launcher on its `PATH` already.
         cargo.envs(self.is_off.then_some((SWITCH_VARIABLE, "off")));
     }
 
@@ -93,7 +93,7 @@ impl Environment {
 fn need(selection: &Selection, workspace: &Metadata, memo: &dyn Memo) -> Result<Option<Need>> {
     let key = || {
         let mut key = Key::new("needs the compiler");
-        key.text(&format!("{:?}", (selection.graph_flags(), selection.targets())));
+        key.text(&format!("{:?}", (selection.graph_flags(), selection.triples())));
         let scripts = workspace.packages.iter().flat_map(|it| &it.targets).filter(|target| target.is_custom_build());
         let files =
             workspace.packages.iter().map(|it| it.manifest_path.clone()).chain(scripts.map(|it| it.src_path.clone()));

@@ -1,6 +1,6 @@
-//! Cargo's account of a build script that failed, and the compilers' errors in it.
+//! Cargo's report of a build script that failed, and the compilers' errors in it.
 
-use cuda_build::manifest::ANNOUNCEMENT;
+use cuda_build::Error;
 
 use crate::diagnostics::{self, Diagnostic, Level};
 use crate::launcher::log::Log;
@@ -8,13 +8,13 @@ use crate::ui::words::count;
 use crate::ui::{self, BAD};
 
 /// The lines from "failed to run custom build command" to the end of the script's output.
-pub struct Account {
+pub struct FailedScript {
     pub package: String,
     pub version: String,
     pub lines: Vec<String>,
 }
 
-/// What an [`Account`] comes to.
+/// What a [`FailedScript`] comes to.
 pub struct Explanation {
     /// The compilers' errors and warnings.
     pub diagnostics: Vec<Diagnostic>,
@@ -22,7 +22,7 @@ pub struct Explanation {
     pub summary: Vec<String>,
 }
 
-impl Account {
+impl FailedScript {
     /// `None` if `line` starts none. `text` is the line without its styles.
     pub fn start(line: &str, text: &str) -> Option<Self> {
         let mut words = text.strip_prefix("error: failed to run custom build command for `")?.split([' ', '`']);
@@ -30,7 +30,7 @@ impl Account {
         Some(Self { package, version, lines: vec![line.to_owned()] })
     }
 
-    /// Adds the line if it belongs to the account.
+    /// Adds the line if it belongs to the report.
     pub fn take(&mut self, line: &str, text: &str) -> bool {
         let is_hint = text.starts_with("note: ") && self.lines.len() == 1;
         let belongs = text.is_empty() || text.starts_with("  ") || text == "Caused by:" || is_hint;
@@ -45,44 +45,40 @@ impl Account {
         anstream::adapter::strip_str(&text).to_string()
     }
 
-    /// Only the cause, if cuda-build ended the script, as for a missing toolkit. The rest of the account would bury it.
-    fn cuda_builds_error(&self) -> Option<Vec<String>> {
-        let uses_cuda_build = self.lines.iter().any(|line| line.contains(ANNOUNCEMENT));
-        let stderr = self.stderr();
-        let cause = stderr.strip_prefix("error: ").filter(|_| uses_cuda_build && ui::common().verbose == 0)?;
-        let mut lines: Vec<String> = cause.trim_end().lines().map(ui::plain).collect();
-        lines.first_mut()?.insert_str(0, &format!("{BAD}error{BAD:#}: "));
-        lines.push(format!("{BAD}error{BAD:#}: could not compile `{}` (build script)", self.package));
-        Some(lines)
-    }
-
     /// `warnings` is what the script printed as Cargo warnings, as `cc` does with a compiler's errors.
     pub fn explain(&self, warnings: &str, log: &Log) -> Explanation {
         // A script may garble nvcc's text or drop it, and the launcher has it whole.
         let calls = log.entries().into_iter().filter(|entry| entry.package == self.package);
         let from_launcher: String = calls.filter_map(|entry| entry.error).collect();
-        let text = format!("{from_launcher}\n{warnings}\n{}", self.stderr());
-        let (mut diagnostics, _) = diagnostics::parse(&text);
+        // The rest of Cargo's report would bury cuda-build's own error.
+        let own = log.error_of(&self.package);
+        let (headline, notes, helps) = own.as_ref().map_or(("", &[][..], &[][..]), Error::parts);
+        let said = if own.is_some() { notes.join("\n") } else { self.stderr() };
+        let (mut diagnostics, _) = diagnostics::parse(&format!("{from_launcher}\n{warnings}\n{said}"));
         let errors = diagnostics.iter().filter(|diagnostic| diagnostic.level == Level::Error).count();
+        let failed = format!("{BAD}error{BAD:#}: could not compile `{}` (build script)", self.package);
+        let is_verbose = ui::common().verbose > 0;
         let Some(last) = diagnostics.iter_mut().rfind(|diagnostic| diagnostic.level == Level::Error) else {
-            let from_launcher = from_launcher.lines().map(ui::plain);
-            let summary = from_launcher.chain(self.cuda_builds_error().unwrap_or_else(|| self.lines.clone())).collect();
+            let mut summary = Vec::from_iter(from_launcher.lines().map(ui::plain));
+            match own.filter(|_| !is_verbose) {
+                Some(error) => {
+                    let lines = Vec::from_iter(error.to_string().lines().map(ui::plain));
+                    summary.extend([format!("{BAD}error{BAD:#}: {}", lines.join("\n")), failed]);
+                }
+                None => summary.extend_from_slice(&self.lines),
+            }
             return Explanation { diagnostics: diagnostics::parse(warnings).0, summary };
         };
 
-        let (package, errors) = (&self.package, count(errors, "previous error"));
-        let mut summary =
-            vec![format!("{BAD}error{BAD:#}: could not compile `{package}` (build script) due to {errors}")];
-        // cuda-build's own headline adds nothing if it names only the file that the error is in.
-        let headline = last.location.as_ref().map(|place| format!("error: could not compile {}", place.path.display()));
-        let others = diagnostics::parse(&self.stderr()).1;
-        for line in others.iter().map(|line| line.trim()).filter(|line| Some(*line) != headline.as_deref()) {
-            match line.strip_prefix("help: ") {
-                Some(help) => last.children.push(Diagnostic::new(Level::Help, help)),
-                None => summary.push(format!("  {}", ui::plain(line.strip_prefix("error: ").unwrap_or(line)))),
-            }
-        }
-        Explanation { diagnostics, summary: if ui::common().verbose > 0 { self.lines.clone() } else { summary } }
+        last.children.extend(helps.iter().map(|help| Diagnostic::new(Level::Help, help)));
+        // A headline that ends with the file which the error is in adds nothing.
+        let is_known = last.location.as_ref().is_some_and(|place| headline.ends_with(&*place.path.to_string_lossy()));
+        let others = diagnostics::parse(&said).1;
+        let headline = Some(headline).filter(|line| !line.is_empty() && (!is_known || line.contains(", ")));
+        let others = headline.into_iter().chain(others.iter().map(|line| line.trim().trim_start_matches("error: ")));
+        let mut summary = vec![format!("{failed} due to {}", count(errors, "previous error"))];
+        summary.extend(others.map(|line| format!("  {}", ui::plain(line))));
+        Explanation { diagnostics, summary: if is_verbose { self.lines.clone() } else { summary } }
     }
 
     /// The failure as one error, for an editor, which would otherwise show a clean crate.

@@ -22,7 +22,7 @@ use crate::project::package_name;
 use crate::ui;
 
 /// How many modules of a crate are named without `--verbose`.
-const MOST_GAPS: usize = 6;
+const MOST_NAMED: usize = 6;
 
 /// The foreign scripts of one build.
 pub struct Foreign<'a> {
@@ -77,9 +77,9 @@ impl<'a> Foreign<'a> {
         let (mut scripts, driver) = (Vec::new(), LazyCell::new(Driver::find));
         for (outputs, launcher) in self.outputs.iter().zip(self.environment.launcher.iter().cycle()) {
             let (package_id, out_dir) = (outputs.package_id.clone(), outputs.out_dir.clone());
-            let is_new_here = outputs.has_run() && self.selection.target.is_empty();
-            let refusal = is_new_here.then(|| outputs.refusal(driver.as_ref()?, &launcher.toolkit)).flatten();
-            for text in outputs.warnings().iter().chain(&refusal) {
+            let is_new_here = outputs.has_run() && self.selection.compilation.target.is_empty();
+            let driver_error = is_new_here.then(|| outputs.driver_error(driver.as_ref()?, &launcher.toolkit)).flatten();
+            for text in outputs.warnings().iter().chain(&driver_error) {
                 warn_once(&format!("{}: {text}", package_name(&package_id)));
             }
             let report = self.env.parsed("CUDA_BUILD_REPORT")?.unwrap_or(Report::Summary);
@@ -98,10 +98,10 @@ impl<'a> Foreign<'a> {
     }
 
     fn check_macros(&self) -> Result<()> {
-        let overruled = self.outputs.iter().map(|outputs| (package_name(&outputs.package_id), outputs.overruled()));
-        let Some((name, lines)) = overruled.into_iter().find(|(_, lines)| !lines.is_empty()) else { return Ok(()) };
+        let wrong = self.outputs.iter().map(|outputs| (package_name(&outputs.package_id), outputs.wrong_arch_macros()));
+        let Some((name, lines)) = wrong.into_iter().find(|(_, lines)| !lines.is_empty()) else { return Ok(()) };
         let message = format!("the macros of {name} name another GPU than {}", archs_origin(&self.env));
-        let notes = lines.iter().take(MOST_GAPS).map(|line| ui::plain(line)).collect();
+        let notes = lines.iter().take(MOST_NAMED).map(|line| ui::plain(line)).collect();
         Err(Failure { notes, ..Failure::new(Exit::Findings, message) }
             .note("its script chose that GPU without asking, and its code may rely on the macro")
             .help("ask for the architecture that the macro names, or set the crate's own option for the GPU"))
@@ -110,17 +110,17 @@ impl<'a> Foreign<'a> {
     fn check_coverage(&self) -> Result<()> {
         let is_checked = self.has_list() && !self.outputs.is_empty();
         let Some(list) = self.env.parsed("CUDA_ARCHS").transpose().filter(|_| is_checked) else { return Ok(()) };
-        let (archs, label) = (self.resolve(list?)?, self.selection.matrix_except.as_deref());
-        let request = Request { archs: &archs, except: label.unwrap_or_default(), is_label: label.is_some() };
+        let (archs, except) = (self.resolve(list?)?, self.selection.matrix_except.as_deref());
+        let request = Request { archs: &archs, except: except.unwrap_or_default(), is_matrix_entry: except.is_some() };
         let (mut failure, mut names) = (Failure::new(Exit::Findings, ""), Vec::new());
         for outputs in &self.outputs {
-            let (name, gaps) = (package_name(&outputs.package_id), outputs.gaps(&request));
-            if gaps.is_empty() || names.contains(&name) {
+            let (name, lines) = (package_name(&outputs.package_id), outputs.uncovered(&request));
+            if lines.is_empty() || names.contains(&name) {
                 continue;
             }
-            let shown = if ui::common().verbose > 0 { gaps.len() } else { gaps.len().min(MOST_GAPS) };
-            failure.notes.extend(gaps.iter().take(shown).map(|gap| format!("{name}: {}", ui::plain(gap))));
-            failure.notes.extend((shown < gaps.len()).then(|| format!("{name}: and {} more", gaps.len() - shown)));
+            let shown = if ui::common().verbose > 0 { lines.len() } else { lines.len().min(MOST_NAMED) };
+            failure.notes.extend(lines.iter().take(shown).map(|line| format!("{name}: {}", ui::plain(line))));
+            failure.notes.extend((shown < lines.len()).then(|| format!("{name}: and {} more", lines.len() - shown)));
             failure.helps.push(match (&self.environment.launcher, self.environment.is_off) {
                 (Some(_), _) => format!("{name}: {}", outputs.help()),
                 (None, true) => format!("{name}: without the launcher, its script has to follow CUDA_ARCHS itself"),
@@ -133,7 +133,7 @@ impl<'a> Foreign<'a> {
         }
         failure
             .helps
-            .extend(label.map(|_| "if a file is meant for other GPUs, name it in the entry's `except`".into()));
+            .extend(except.map(|_| "if a file is meant for other GPUs, name it in the entry's `except`".into()));
         failure.message = format!("the device code of {} does not cover {}", names.join(", "), archs.origin());
         Err(failure)
     }

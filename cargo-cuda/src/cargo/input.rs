@@ -18,15 +18,12 @@ pub struct Input {
     selection: Selection,
 }
 
-#[derive(Debug, Default)]
 pub struct Found {
     pub files: Vec<PathBuf>,
     /// If the files are rlibs, those of their dependencies, whose device code is not in them.
     pub dependencies: Vec<PathBuf>,
-    /// Empty with `--file`.
+    /// With `--file` it is empty, and its root is the current folder.
     pub built: Built,
-    /// The workspace's folder, or else the current one.
-    pub root: PathBuf,
 }
 
 impl Found {
@@ -40,17 +37,15 @@ impl Input {
     pub fn find(&self) -> Result<Found> {
         if !self.file.is_empty() {
             self.file.iter().try_for_each(|path| placeholder::refuse(path))?;
-            let root = std::env::current_dir().unwrap_or_default();
-            return Ok(Found { files: self.file.clone(), root, ..Found::default() });
+            let built = Built { root: std::env::current_dir().unwrap_or_default(), ..Built::default() };
+            return Ok(Found { files: self.file.clone(), dependencies: Vec::new(), built });
         }
-        let metadata = self.selection.metadata()?;
         let built = build(&self.selection)?;
-        let products = self.selection.products(&built, &metadata);
-        let only_rlibs = products.iter().all(|product| product.kind == ProductKind::Rlib);
-        let files: Vec<_> = products.into_iter().map(|product| product.path).collect();
+        let only_rlibs = built.products.iter().all(|product| product.kind == ProductKind::Rlib);
+        let files: Vec<_> = built.products.iter().map(|product| product.path.clone()).collect();
         let others = built.artifacts.iter().filter(|_| only_rlibs).flat_map(products::files);
         let others = others.filter(|other| other.kind == ProductKind::Rlib && !files.contains(&other.path));
         let dependencies = others.map(|other| other.path).collect();
-        Ok(Found { files, dependencies, built, root: metadata.workspace_root.into() })
+        Ok(Found { files, dependencies, built })
     }
 }

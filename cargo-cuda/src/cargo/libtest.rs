@@ -1,12 +1,11 @@
 //! Rust's test harness: which tests a program has, and how to run one of them alone.
 
 use std::ffi::OsString;
-use std::fs::File;
-use std::io::Read;
 use std::num::NonZeroUsize;
 
 use super::runner::Launch;
-use crate::failure::{At, Exit, Failure, Result};
+use crate::failure::{Exit, Failure, Result};
+use crate::files::binary::Binary;
 use crate::{process, ui};
 
 /// The harness's options that take a value, other than those that we act on.
@@ -111,15 +110,7 @@ pub fn has_harness(launch: &Launch) -> Result<bool> {
     }
     // From the harness's `--help`. It is put together here so that this program does not hold it too.
     let mark = ["The FILTER string is tested", std::hint::black_box("against the name of all tests")].join(" ");
-    let finder = memchr::memmem::Finder::new(&mark);
-    let (mut file, mut window) = (File::open(&launch.program).at("read", &launch.program)?, Vec::new());
-    while file.by_ref().take(1 << 20).read_to_end(&mut window).at("read", &launch.program)? > 0 {
-        if finder.find(&window).is_some() {
-            return Ok(true);
-        }
-        window.drain(..window.len().saturating_sub(mark.len()));
-    }
-    Ok(false)
+    Ok(memchr::memmem::find(Binary::open(&launch.program)?.data(), mark.as_bytes()).is_some())
 }
 
 #[cfg(test)]

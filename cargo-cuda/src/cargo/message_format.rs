@@ -5,7 +5,7 @@ use clap::ValueEnum;
 use crate::failure::{Failure, Result};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-enum Word {
+enum Format {
     Human,
     Short,
     Json,
@@ -18,50 +18,42 @@ enum Word {
 pub struct MessageFormat {
     /// How to print errors, warnings and results
     #[arg(long, value_name = "FORMAT", value_delimiter = ',', ignore_case = true)]
-    message_format: Vec<Word>,
+    message_format: Vec<Format>,
 }
 
 /// What the build of a verb reports. By default that is errors and warnings, for people.
 #[derive(Clone, Debug, Default)]
 pub struct Reporting {
-    words: Vec<Word>,
+    formats: Vec<Format>,
     timings: bool,
     /// Whether rustc's messages also go to stderr when they are JSON.
-    pub(super) has_readable_log: bool,
+    pub has_readable_log: bool,
     /// Whether another run of Cargo follows a build that succeeds, and prints its warnings.
-    pub(super) is_repeated: bool,
+    pub is_repeated: bool,
 }
 
 impl Reporting {
     /// `timings` asks for Cargo's own page.
     pub fn new(format: &MessageFormat, timings: bool) -> Result<Self> {
-        let reporting = Self { words: format.message_format.clone(), timings, ..Self::default() };
-        if reporting.words.len() > 1 && (reporting.has(Word::Human) || reporting.has(Word::Short)) {
+        let reporting = Self { formats: format.message_format.clone(), timings, ..Self::default() };
+        if reporting.formats.len() > 1 && (reporting.has(Format::Human) || reporting.has(Format::Short)) {
             return Err(Failure::bad_input("`--message-format` names two kinds of format")
                 .help("give `human`, or `short`, or any of the `json` ones"));
         }
         Ok(reporting)
     }
 
-    pub fn with_readable_log(self) -> Self {
-        Self { has_readable_log: true, ..self }
-    }
-
-    pub fn repeated(self, is_repeated: bool) -> Self {
-        Self { is_repeated, ..self }
-    }
-
-    fn has(&self, word: Word) -> bool {
-        self.words.contains(&word)
+    fn has(&self, format: Format) -> bool {
+        self.formats.contains(&format)
     }
 
     pub fn is_json(&self) -> bool {
-        !matches!(self.words[..], [] | [Word::Human | Word::Short])
+        !matches!(self.formats[..], [] | [Format::Human | Format::Short])
     }
 
     /// Whether errors and warnings are `compiler-message` objects.
     pub(super) fn has_json_diagnostics(&self) -> bool {
-        self.is_json() && !self.has(Word::JsonRenderDiagnostics)
+        self.is_json() && !self.has(Format::JsonRenderDiagnostics)
     }
 
     /// Whether Cargo leaves it to us to print rustc's messages, so that warnings can be kept back.
@@ -70,11 +62,11 @@ impl Reporting {
     }
 
     pub(super) fn is_short(&self) -> bool {
-        self.has(Word::Short) || self.has(Word::JsonDiagnosticShort)
+        self.has(Format::Short) || self.has(Format::JsonDiagnosticShort)
     }
 
     pub(super) fn is_ansi(&self) -> bool {
-        self.has(Word::JsonDiagnosticRenderedAnsi)
+        self.has(Format::JsonDiagnosticRenderedAnsi)
     }
 
     /// Cargo always prints JSON, since that is how we learn what it made.

@@ -1,23 +1,23 @@
 //! Passing on Cargo's JSON messages, and adding the CUDA compilers' errors and warnings in the same form.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
-use std::sync::{Mutex, OnceLock};
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use cargo_metadata::diagnostic::DiagnosticLevel;
 use cargo_metadata::{Artifact, Message};
 use cuda_build_toolkit::sync::lock;
 use serde_json::json;
 
-use super::selection::Selection;
+use super::message_format::Reporting;
 use crate::diagnostics::{Diagnostic, Package};
 use crate::freshness::program;
 use crate::ui;
 
 /// The messages of one build, in which Cargo may run more than once.
 pub struct Messages<'a> {
-    selection: &'a Selection,
-    workspace: OnceLock<PathBuf>,
+    reporting: &'a Reporting,
+    workspace: &'a Path,
     /// Each compiled build script.
     scripts: Mutex<Vec<Artifact>>,
     /// The lines that have been passed on.
@@ -27,19 +27,19 @@ pub struct Messages<'a> {
 }
 
 impl<'a> Messages<'a> {
-    pub fn new(selection: &'a Selection) -> Self {
+    pub fn new(reporting: &'a Reporting, workspace: &'a Path) -> Self {
         let (scripts, printed, held) = Default::default();
-        Self { selection, workspace: OnceLock::new(), scripts, printed, held }
+        Self { reporting, workspace, scripts, printed, held }
     }
 
     /// Whether another run of Cargo prints the warnings, if this build succeeds.
     pub fn is_repeated(&self) -> bool {
-        self.selection.reporting.is_repeated
+        self.reporting.is_repeated
     }
 
     /// Reads a line of Cargo's stdout, and passes it on if JSON was asked for.
-    pub fn take_in(&self, line: String) -> Option<Message> {
-        let (message, reporting) = (serde_json::from_str(&line).ok()?, &self.selection.reporting);
+    pub fn read_line(&self, line: String) -> Option<Message> {
+        let (message, reporting) = (serde_json::from_str(&line).ok()?, self.reporting);
         match &message {
             Message::CompilerArtifact(it) if it.target.is_custom_build() => {
                 program::note(it);
@@ -80,9 +80,8 @@ impl<'a> Messages<'a> {
     }
 
     fn package(&self, script: &Artifact) -> Package {
-        let root = || self.selection.metadata().map(|metadata| metadata.workspace_root.into()).unwrap_or_default();
         Package {
-            workspace: self.workspace.get_or_init(root).clone(),
+            workspace: self.workspace.to_owned(),
             folder: script.manifest_path.parent().map(PathBuf::from).unwrap_or_default(),
             script: script.target.src_path.clone().into(),
         }
@@ -90,7 +89,7 @@ impl<'a> Messages<'a> {
 
     /// Prints for people, on stderr. Cargo does that with a build script's output whatever the format.
     pub fn show(&self, script: &Artifact, diagnostics: &[Diagnostic]) {
-        let is_short = self.selection.reporting.is_short();
+        let is_short = self.reporting.is_short();
         for diagnostic in diagnostics {
             ui::err(self.package(script).locate(diagnostic).render(is_short));
         }
@@ -98,7 +97,7 @@ impl<'a> Messages<'a> {
 
     /// Prints `compiler-message` objects, if those were asked for.
     pub fn emit(&self, script: &Artifact, diagnostics: &[Diagnostic]) {
-        let reporting = &self.selection.reporting;
+        let reporting = self.reporting;
         for diagnostic in diagnostics.iter().filter(|_| reporting.has_json_diagnostics()) {
             let package = self.package(script);
             let located = package.locate(diagnostic);
@@ -114,7 +113,7 @@ impl<'a> Messages<'a> {
     }
 
     pub fn finish(&self, success: bool) {
-        if self.selection.reporting.is_json() {
+        if self.reporting.is_json() {
             ui::json("build-finished", &json!({ "success": success }));
         }
     }

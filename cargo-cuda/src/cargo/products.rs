@@ -2,16 +2,15 @@
 
 use std::path::PathBuf;
 
-use cargo_metadata::{Metadata, Package};
+use cargo_metadata::{Artifact, Metadata, Package};
 use cuda_build_formats::glob::glob_matches;
 
-use super::built::{Artifact, Built};
 use super::selection::Selection;
 
 /// A file that a user would ship.
 #[derive(Debug, Clone)]
-pub struct Product<'a> {
-    pub artifact: &'a Artifact,
+pub struct Product {
+    pub artifact: Artifact,
     pub path: PathBuf,
     pub kind: ProductKind,
 }
@@ -26,7 +25,7 @@ pub enum ProductKind {
 
 impl Selection {
     /// The members of the workspace that these flags select.
-    pub fn packages<'m>(&self, metadata: &'m Metadata) -> Vec<&'m Package> {
+    pub fn members<'m>(&self, metadata: &'m Metadata) -> Vec<&'m Package> {
         let named = |specs: &[String], package: &Package| {
             let fits = |spec: &String| {
                 *spec == package.id.repr || glob_matches(spec.split(['@', ':']).next().unwrap_or(spec), &package.name)
@@ -34,22 +33,21 @@ impl Selection {
             specs.iter().any(fits)
         };
         let members = metadata.workspace_packages().into_iter();
-        match (self.workspace, self.package.is_empty()) {
-            (true, _) => members.filter(|package| !named(&self.exclude, package)).collect(),
-            (false, false) => members.filter(|package| named(&self.package, package)).collect(),
+        match (self.packages.workspace, self.packages.package.is_empty()) {
+            (true, _) => members.filter(|package| !named(&self.packages.exclude, package)).collect(),
+            (false, false) => members.filter(|package| named(&self.packages.package, package)).collect(),
             (false, true) => metadata.workspace_default_packages(),
         }
     }
 
-    /// The selected executables and C libraries, or if there are none, the selected rlibs.
-    pub fn products<'b>(&self, built: &'b Built, metadata: &Metadata) -> Vec<Product<'b>> {
-        let packages = self.packages(metadata);
+    pub(super) fn products(&self, artifacts: &[Artifact], metadata: &Metadata) -> Vec<Product> {
+        let packages = self.members(metadata);
         // `-p` may name a dependency, which is then the last thing built.
-        let last = built.artifacts.last().filter(|_| packages.is_empty()).map(|artifact| &artifact.package_id);
+        let last = artifacts.last().filter(|_| packages.is_empty()).map(|artifact| &artifact.package_id);
         let is_selected = |artifact: &&Artifact| {
             last == Some(&artifact.package_id) || packages.iter().any(|package| package.id == artifact.package_id)
         };
-        let selected = built.artifacts.iter().filter(is_selected).filter(|artifact| self.asks_for(artifact));
+        let selected = artifacts.iter().filter(is_selected).filter(|artifact| self.asks_for(artifact));
         let (rlibs, mut products): (Vec<_>, Vec<_>) =
             selected.flat_map(files).partition(|product| product.kind == ProductKind::Rlib);
         if products.is_empty() {
@@ -62,19 +60,19 @@ impl Selection {
 
     /// Cargo also builds the library for a binary, and the binaries for a test.
     fn asks_for(&self, artifact: &Artifact) -> bool {
-        let target = &artifact.target;
-        let everything = self.target_flags().is_empty() || self.all_targets;
-        everything
+        let (target, asked) = (&artifact.target, &self.targets);
+        asked.is_empty()
+            || asked.all_targets
             || artifact.profile.test
             || target.is_example()
-            || if target.is_bin() { self.bins || !self.bin.is_empty() } else { self.lib }
+            || if target.is_bin() { asked.bins || !asked.bin.is_empty() } else { asked.lib }
     }
 }
 
 /// The files of an artifact that can hold device code.
-pub fn files(artifact: &Artifact) -> Vec<Product<'_>> {
+pub fn files(artifact: &Artifact) -> Vec<Product> {
     if let Some(executable) = &artifact.executable {
-        return vec![Product { artifact, path: executable.into(), kind: ProductKind::Linked }];
+        return vec![Product { artifact: artifact.clone(), path: executable.into(), kind: ProductKind::Linked }];
     }
     let product = |path: &cargo_metadata::camino::Utf8PathBuf| {
         let kind = match path.extension()? {
@@ -83,7 +81,7 @@ pub fn files(artifact: &Artifact) -> Vec<Product<'_>> {
             "rlib" => ProductKind::Rlib,
             _ => return None,
         };
-        Some(Product { artifact, path: path.into(), kind })
+        Some(Product { artifact: artifact.clone(), path: path.into(), kind })
     };
     artifact.filenames.iter().filter(|_| !artifact.target.is_proc_macro()).filter_map(product).collect()
 }

@@ -15,11 +15,11 @@ use serde::{Deserialize, Serialize};
 
 use super::build::run_build;
 use super::built::{Artifact, Built, artifact_files};
+use super::flags::{Features, Packages, Targets, forward};
 use super::runner_config::RunnerConfig;
 use super::selection::Selection;
 use crate::failure::{At, Exit, Failure, Result};
 use crate::files::placeholder;
-use crate::project::executable;
 
 pub use super::build::RUNNER_VERB as VERB;
 
@@ -109,35 +109,25 @@ impl Launch {
 /// Binaries and examples are launched as by `cargo run`, and the other targets as by `cargo test`. With no
 /// target named, it is what `cargo run` picks. `variables` are added to Cargo's environment.
 pub fn launches(selection: &Selection, benches: Benches, variables: &[(&str, &str)]) -> Result<(Vec<Launch>, Built)> {
-    let mut recorder = Recorder::new(selection, variables)?;
-    let packages = without_targets(selection);
-    let Selection { lib, bins, examples, tests, all_targets, .. } = *selection;
-    let (bin, example, test) = (selection.bin.clone(), selection.example.clone(), selection.test.clone());
-    let to_run =
-        Selection { bin, example, bins: bins || all_targets, examples: examples || all_targets, ..packages.clone() };
-    let mut to_test = Selection { lib, test, tests: tests || all_targets, ..packages.clone() };
-    let mut to_bench = packages.clone();
+    selection.metadata()?;
+    let config = RunnerConfig::read(selection)?;
+    let mut recorder = Recorder { config, variables, launches: Vec::new(), built: Built::default() };
+    let (mut to_test, mut to_bench, all) = (Targets::default(), Targets::default(), selection.targets.all_targets);
+    let Targets { lib, bin, bins, example, examples, test, tests, bench, .. } = selection.targets.clone();
+    let to_run = Targets { bin, example, bins: bins || all, examples: examples || all, ..Targets::default() };
+    (to_test.lib, to_test.test, to_test.tests) = (lib, test, tests || all);
     let with_benches = if benches == Benches::AsTests { &mut to_test } else { &mut to_bench };
-    (with_benches.bench, with_benches.benches) = (selection.bench.clone(), selection.benches || all_targets);
+    (with_benches.bench, with_benches.benches) = (bench, selection.targets.benches || all);
 
-    if selection.target_flags().is_empty() || !to_run.target_flags().is_empty() {
-        recorder.run_each(&to_run)?;
+    if selection.targets.is_empty() || !to_run.is_empty() {
+        recorder.run_each(&Selection { targets: to_run, ..selection.clone() })?;
     }
-    if !to_test.target_flags().is_empty() {
-        recorder.record("test", &to_test)?;
-    }
-    if !to_bench.target_flags().is_empty() {
-        // `cargo bench` is optimised already, and refuses the flag.
-        recorder.record("bench", &Selection { release: false, ..to_bench })?;
+    for (subcommand, targets) in [("test", to_test), ("bench", to_bench)] {
+        if !targets.is_empty() {
+            recorder.record(subcommand, &Selection { targets, ..selection.clone() })?;
+        }
     }
     Ok((recorder.launches, recorder.built))
-}
-
-fn without_targets(selection: &Selection) -> Selection {
-    let mut rest = selection.clone();
-    (rest.bin, rest.example, rest.test, rest.bench) = Default::default();
-    (rest.lib, rest.bins, rest.examples, rest.tests, rest.benches, rest.all_targets) = Default::default();
-    rest
 }
 
 /// Cargo refuses features of packages that are not selected, so only the artifact's own and its dependencies' stay.
@@ -149,11 +139,10 @@ fn narrow_to_package(selection: &mut Selection, artifact: &Artifact) -> Result<(
         let owner = feature.split_once('/').map(|(owner, _)| owner.trim_end_matches('?'));
         dependencies.iter().any(|dependency| Some(&**dependency.rename.as_ref().unwrap_or(&dependency.name)) == owner)
     };
-    let foreign = selection.features.iter().flat_map(|list| list.split([',', ' '])).filter(is_of_dependency);
-    selection.features = foreign.map(str::to_owned).chain(artifact.features.iter().cloned()).collect();
-    (selection.all_features, selection.no_default_features) = (false, true);
-    (selection.package, selection.workspace, selection.exclude) =
-        (vec![artifact.package_id.repr.clone()], false, vec![]);
+    let foreign = selection.features.features.iter().flat_map(|list| list.split([',', ' '])).filter(is_of_dependency);
+    let features = foreign.map(str::to_owned).chain(artifact.features.iter().cloned()).collect();
+    selection.features = Features { features, all_features: false, no_default_features: true };
+    selection.packages = Packages::of(artifact);
     Ok(())
 }
 
@@ -164,18 +153,14 @@ struct Recorder<'a> {
     built: Built,
 }
 
-impl<'a> Recorder<'a> {
-    fn new(selection: &Selection, variables: &'a [(&'a str, &'a str)]) -> Result<Self> {
-        executable::command()?;
-        Ok(Self { config: RunnerConfig::read(selection)?, variables, launches: Vec::new(), built: Built::default() })
-    }
-
+impl Recorder<'_> {
     /// `cargo run` takes one program of one package, so any wider selection is spelt out.
     fn run_each(&mut self, selection: &Selection) -> Result<()> {
         let is_glob = |name: &String| name.contains(['*', '?', '[']);
-        let names = || selection.package.iter().chain(&selection.bin).chain(&selection.example);
-        let is_wide = selection.workspace || selection.bins || selection.examples || selection.package.len() > 1;
-        if !is_wide && selection.target_flags().len() <= 1 && !names().any(is_glob) {
+        let (Packages { package, workspace, .. }, targets) = (&selection.packages, &selection.targets);
+        let is_one_package = !workspace && package.len() <= 1 && !package.iter().any(is_glob);
+        let is_wide = targets.bins || targets.examples || targets.bin.iter().chain(&targets.example).any(is_glob);
+        if is_one_package && !is_wide && forward(targets).len() <= 1 {
             return self.record("run", selection).map_err(|failure| ambiguity(selection).unwrap_or(failure));
         }
         let built = run_build("build", selection, |command| {
@@ -183,17 +168,13 @@ impl<'a> Recorder<'a> {
         })?;
         let mut programs: Vec<&Artifact> = built.executables().collect();
         programs.sort_by_key(|artifact| (&artifact.package_id, &artifact.target.name));
-        let is_one_package =
-            !selection.workspace && selection.package.len() <= 1 && !selection.package.iter().any(is_glob);
         for artifact in &programs {
             let has_duplicate_name =
                 programs.iter().filter(|other| other.target.name == artifact.target.name).count() > 1;
-            let mut one = without_targets(selection);
+            let mut one = Selection { targets: Targets::of(&artifact.target), ..selection.clone() };
             if has_duplicate_name || !is_one_package {
                 narrow_to_package(&mut one, artifact)?;
             }
-            let names = if artifact.target.is_kind(TargetKind::Example) { &mut one.example } else { &mut one.bin };
-            names.push(artifact.target.name.clone());
             self.record("run", &one)?;
         }
         Ok(())
@@ -221,10 +202,7 @@ impl<'a> Recorder<'a> {
         for call in calls {
             self.launches.extend(self.launch(call, &built));
         }
-        self.built.artifacts.extend(built.artifacts);
-        self.built.link_dirs.extend(built.link_dirs);
-        self.built.scripts.retain(|known| built.scripts.iter().all(|script| script.out_dir != known.out_dir));
-        self.built.scripts.extend(built.scripts);
+        self.built.merge(built);
         Ok(())
     }
 
@@ -267,8 +245,8 @@ fn label(package: &str, artifact: &Artifact) -> String {
 
 /// After `cargo run` failed with no target named: the flags that would settle it, if that was the cause.
 fn ambiguity(selection: &Selection) -> Option<Failure> {
-    let metadata = selection.metadata().ok().filter(|_| selection.target_flags().is_empty())?;
-    let packages = match selection.package.first() {
+    let metadata = selection.metadata().ok().filter(|_| selection.targets.is_empty())?;
+    let packages = match selection.packages.package.first() {
         Some(name) => metadata.packages.iter().filter(|package| package.name == name).collect(),
         None => metadata.workspace_default_packages(),
     };

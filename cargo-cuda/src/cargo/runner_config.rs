@@ -22,7 +22,7 @@ pub struct RunnerConfig {
 
 impl RunnerConfig {
     pub fn read(selection: &Selection) -> Result<Self> {
-        let target = match &selection.targets()[..] {
+        let target = match &selection.triples()[..] {
             [] => host_triple()?,
             [target] => target.clone(),
             _ => {

@@ -21,9 +21,9 @@ use crate::project::package_name;
 use crate::ui;
 
 /// Shells and verbs set these anew each time, and no script goes by them.
-const PASSING: [&str; 5] = ["_", "PWD", "OLDPWD", "SHLVL", SETTINGS_VARIABLE];
+const VOLATILE: [&str; 5] = ["_", "PWD", "OLDPWD", "SHLVL", SETTINGS_VARIABLE];
 
-const MOST_OVERTAKEN: usize = 3;
+const MOST_RACES: usize = 3;
 
 /// What one run of Cargo said of its build scripts.
 #[derive(Default)]
@@ -44,9 +44,9 @@ pub struct Rounds<'a> {
     /// The `OUT_DIR` of each script that has started over.
     repeated: Vec<PathBuf>,
     /// How often another verb has come between Cargo and the check.
-    overtaken: usize,
-    /// Those that are stale all the same.
-    left: Vec<Stale>,
+    races: usize,
+    /// The scripts that starting over did not help.
+    still_stale: Vec<Stale>,
     /// What each script last made through the launcher.
     pub outputs: Vec<Outputs>,
 }
@@ -59,14 +59,14 @@ impl<'a> Rounds<'a> {
         if environment.launcher.is_some() {
             let mut key = Key::new("settings");
             let is_ours = |name: &str| name.starts_with("CARGO_CUDA_") || name.ends_with("_RUNNER");
-            for (name, value) in variables.iter().filter(|(name, _)| !PASSING.contains(&&***name) && !is_ours(name)) {
+            for (name, value) in variables.iter().filter(|(name, _)| !VOLATILE.contains(&&***name) && !is_ours(name)) {
                 key.text(name).bytes(value.as_encoded_bytes());
             }
             cargo.env(SETTINGS_VARIABLE, key.finish().to_string());
             variables.insert(SETTINGS_VARIABLE.to_owned(), key.finish().to_string().into());
         }
         let (env, started) = (variables.into_iter().collect(), SystemTime::now());
-        Self { environment, env, started, repeated: Vec::new(), overtaken: 0, left: Vec::new(), outputs: Vec::new() }
+        Self { environment, env, started, repeated: Vec::new(), races: 0, still_stale: Vec::new(), outputs: Vec::new() }
     }
 
     /// Checks every script, and has those that are stale start over. Returns whether Cargo must run again.
@@ -82,7 +82,7 @@ impl<'a> Rounds<'a> {
         let programs =
             || Vec::from_iter(scripts.programs.iter().flat_map(|it| &it.filenames).map(|it| Stamp::of(it.as_ref())));
         let (repeated, before) = (self.repeated.len(), programs());
-        (self.outputs, self.left) = Default::default();
+        (self.outputs, self.still_stale) = Default::default();
         let mut found = Vec::new();
         for run @ Run { message, .. } in &runs {
             let builds = own.iter().find(|script| script.out_dir == message.out_dir).map(|script| &script.builds[..]);
@@ -91,13 +91,13 @@ impl<'a> Rounds<'a> {
             found.extend(examined.stale.map(|stale| (message.out_dir.clone().into_std_path_buf(), stale)));
         }
         // Another verb is having a script start over, so its records were not those of our build.
-        if (before.contains(&None) || programs() != before) && self.overtaken < MOST_OVERTAKEN {
-            self.overtaken += 1;
+        if (before.contains(&None) || programs() != before) && self.races < MOST_RACES {
+            self.races += 1;
             return Ok(true);
         }
         for (out_dir, stale) in found {
             if self.repeated.contains(&out_dir) {
-                self.left.push(stale);
+                self.still_stale.push(stale);
                 continue;
             }
             let package = package_name(&stale.package_id);
@@ -113,6 +113,6 @@ impl<'a> Rounds<'a> {
 
     /// It is a finding if old code is left in a build that succeeded.
     pub fn conclude(&self) -> Result<()> {
-        self.left.iter().try_for_each(Stale::conclude)
+        self.still_stale.iter().try_for_each(Stale::conclude)
     }
 }

@@ -4,16 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 
 use cargo_metadata::{Artifact, PackageId};
 
-use super::failed_script::{Account, Explanation};
+use super::failed_script::{Explanation, FailedScript};
 use super::messages::Messages;
 use super::script::Script;
 use crate::diagnostics::{self, Diagnostic, Level};
 use crate::launcher::log::Log;
 use crate::project::package_name;
 use crate::ui;
-
-/// How cuda-build ends a list of warnings that it has cut short.
-const CUT_SHORT: &str = "the compilers' full text is in ";
 
 /// A line that a build script printed with `cargo:warning`.
 struct Warning {
@@ -49,14 +46,14 @@ pub struct Held {
 impl Held {
     /// Passes on the rest of Cargo's stderr as it comes.
     pub fn filter(stderr: impl Iterator<Item = String>, messages: &Messages<'_>, log: &Log) -> Self {
-        let (mut held, mut compiling, mut account) = (Self::default(), HashSet::new(), None::<Account>);
+        let (mut held, mut compiling, mut failed) = (Self::default(), HashSet::new(), None::<FailedScript>);
         for line in stderr {
             let text = anstream::adapter::strip_str(&line).to_string();
-            if account.as_mut().is_some_and(|account| account.take(&line, &text)) {
+            if failed.as_mut().is_some_and(|failed| failed.take(&line, &text)) {
                 continue;
             }
-            account.iter().for_each(|account| held.explain(account, messages, log));
-            account = Account::start(&line, &text);
+            failed.iter().for_each(|failed| held.explain(failed, messages, log));
+            failed = FailedScript::start(&line, &text);
             // Cargo prints "Compiling" before it runs a script.
             if let Some(rest) = text.trim_start().strip_prefix("Compiling ") {
                 compiling.extend(rest.split(' ').next().map(str::to_owned));
@@ -71,37 +68,37 @@ impl Held {
             let is_late = messages.is_repeated() && text.starts_with("error: could not compile `");
             match Warning::parse(&line, &text).filter(must_wait) {
                 Some(warning) => held.warnings.push(warning),
-                None if account.is_some() => {}
+                None if failed.is_some() => {}
                 None if text.starts_with("    Finished ") || is_late || !held.ending.is_empty() => {
                     held.ending.push(line)
                 }
                 None => ui::err(line),
             }
         }
-        account.iter().for_each(|account| held.explain(account, messages, log));
+        failed.iter().for_each(|failed| held.explain(failed, messages, log));
         held
     }
 
-    fn explain(&mut self, account: &Account, messages: &Messages<'_>, log: &Log) {
-        let own: Vec<Warning> = self.warnings.extract_if(.., |warning| warning.package == account.package).collect();
+    fn explain(&mut self, failed: &FailedScript, messages: &Messages<'_>, log: &Log) {
+        let own: Vec<Warning> = self.warnings.extract_if(.., |warning| warning.package == failed.package).collect();
         let warnings: String = own.iter().flat_map(|warning| [&warning.text, "\n"]).collect();
-        let Explanation { mut diagnostics, summary } = account.explain(&warnings, log);
+        let Explanation { mut diagnostics, summary } = failed.explain(&warnings, log);
         let others = diagnostics::parse(&warnings).1;
         own.iter().filter(|warning| others.contains(&warning.text)).for_each(|warning| ui::err(&warning.line));
 
         let is_its = |script: &Artifact| {
-            package_name(&script.package_id) == account.package && script.package_id.repr.ends_with(&account.version)
+            package_name(&script.package_id) == failed.package && script.package_id.repr.ends_with(&failed.version)
         };
         match messages.script(is_its) {
             Some(script) => {
                 messages.show(&script, &diagnostics);
                 summary.iter().for_each(ui::err);
                 if diagnostics.iter().all(|diagnostic| diagnostic.level != Level::Error) {
-                    diagnostics.push(account.as_diagnostic());
+                    diagnostics.push(failed.as_diagnostic());
                 }
                 self.errors.push((script, diagnostics));
             }
-            None => account.lines.iter().for_each(ui::err),
+            None => failed.lines.iter().for_each(ui::err),
         }
     }
 
@@ -129,11 +126,12 @@ impl Held {
                 messages.show(&script, &diagnostics);
             }
             messages.emit(&script, &diagnostics);
-            let shown: HashSet<&str> = text.lines().filter(|line| !others.iter().any(|other| other == line)).collect();
-            self.warnings.retain(|warning| {
-                let is_shown = shown.contains(&*warning.text) || warning.text.contains(CUT_SHORT);
-                warning.package != package_name(package) || !is_shown
-            });
+            let mut shown: HashSet<&str> =
+                text.lines().filter(|line| !others.iter().any(|other| other == line)).collect();
+            let builds = scripts.iter().filter(|own| own.package_id == *package).flat_map(|own| &own.builds);
+            let for_these = builds.flat_map(|build| build.warning_lines.iter().flatten()).flat_map(|it| it.lines());
+            shown.extend(for_these.filter(|line| !others.iter().any(|other| other == line)));
+            self.warnings.retain(|warning| warning.package != package_name(package) || !shown.contains(&*warning.text));
         }
         for Warning { package, line, .. } in self.warnings {
             let mut own = scripts.iter().filter(|script| script.package() == package).peekable();

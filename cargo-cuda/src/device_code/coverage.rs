@@ -3,26 +3,42 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use cuda_build::Arch;
-use cuda_build_formats::Malformed;
 use cuda_build_formats::glob::glob_matches;
-use cuda_build_formats::names::{demangle, kernel_matches, signature};
+use cuda_build_formats::names::{demangle, signature};
 use cuda_build_formats::programs::{Contents, Image, Kind, Linkage, Module, Target};
+use rayon::prelude::*;
 use serde::Serialize;
 
 use super::driver_level::DriverLevel;
-use super::inventory::Inventory;
+use super::inventory::{Inventory, names_kernel};
+use crate::failure::Failure;
+use crate::files::binary::Binary;
+
+/// Whether `gpu` can run an image: machine code as it is, PTX once it is compiled, and LTO IR once it is linked.
+pub fn serves(image: Target, gpu: Arch) -> bool {
+    match image.kind {
+        Kind::Sass => image.arch.machine_code_runs_on(gpu),
+        Kind::Ptx | Kind::Lto => image.arch.ptx_runs_on(gpu),
+        Kind::Other => false,
+    }
+}
 
 /// The index of the image that the driver loads on `gpu`: the newest machine code that runs there,
 /// or else the newest PTX.
 pub fn pick(images: &[Image<'_>], gpu: Arch) -> Option<usize> {
-    newest(images, Kind::Sass, |arch| arch.machine_code_runs_on(gpu))
-        .or_else(|| newest(images, Kind::Ptx, |arch| arch.ptx_runs_on(gpu)))
+    [Kind::Sass, Kind::Ptx].into_iter().find_map(|kind| newest(images, gpu, |image| image.kind == kind))
 }
 
-/// The index of the image of this kind with the highest architecture that `fits`.
-pub fn newest(images: &[Image<'_>], kind: Kind, fits: impl Fn(Arch) -> bool) -> Option<usize> {
-    let fitting = (0..images.len()).filter(|&at| images[at].target.kind == kind && fits(images[at].target.arch));
+/// The index of the image with the highest architecture that serves `gpu` and `is_wanted`.
+pub fn newest(images: &[Image<'_>], gpu: Arch, is_wanted: impl Fn(Target) -> bool) -> Option<usize> {
+    let fitting = (0..images.len()).filter(|&at| is_wanted(images[at].target) && serves(images[at].target, gpu));
     fitting.rev().max_by_key(|&at| images[at].target.arch)
+}
+
+/// Whether `except` lets a module lack code, by naming one of its `files` or all of its `kernels`.
+pub fn is_excepted<'a>(except: &[String], files: impl IntoIterator<Item = &'a str>, kernels: &[String]) -> bool {
+    files.into_iter().any(|file| except.iter().any(|pattern| glob_matches(pattern, file)))
+        || (!kernels.is_empty() && kernels.iter().all(|kernel| names_kernel(except, kernel)))
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -52,9 +68,9 @@ pub struct Coverage {
     /// Modules without code that the user said may lack it.
     pub excused_modules: usize,
     pub least_driver: Option<DriverLevel>,
-    pub missing: Vec<Gap>,
+    pub missing: Vec<Uncovered>,
     /// The modules that need a newer driver than the one given, each with the image that the GPU would load.
-    pub too_new: Vec<Gap>,
+    pub too_new: Vec<Uncovered>,
     /// Filled in by [`Program::find_missing_kernels`].
     pub missing_kernels: Vec<MissingKernel>,
 }
@@ -74,7 +90,7 @@ pub struct MissingKernel {
 
 /// A module with nothing that a GPU can load.
 #[derive(Debug, Serialize)]
-pub struct Gap {
+pub struct Uncovered {
     /// Its number in the listing.
     pub module: usize,
     pub name: String,
@@ -97,17 +113,17 @@ pub struct Program<'a> {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(modules: &'a [Module<'a>]) -> Result<Self, Malformed> {
-        let samples = crate::process::parallel::map(modules, Module::sample).into_iter().collect::<Result<_, _>>()?;
-        Ok(Self { modules, samples })
+    pub fn new(file: &Binary, modules: &'a [Module<'a>]) -> Result<Self, Failure> {
+        let samples = modules.par_iter().map(Module::sample).collect::<Vec<_>>().into_iter().collect::<Result<_, _>>();
+        Ok(Self { modules, samples: samples.map_err(|cause| file.malformed(cause))? })
     }
 
     /// Whether there is anything that a GPU would have to load.
     pub fn is_empty(&self) -> bool {
-        self.units().next().is_none()
+        self.loadable_modules().next().is_none()
     }
 
-    /// Whether `gpu` can run the program. A module that `except` names, by source or by all its kernels, may lack code.
+    /// Whether `gpu` can run the program. A module that [`is_excepted`] may lack code.
     pub fn coverage(&self, gpu: Arch, driver: Option<DriverLevel>, except: &[String]) -> Coverage {
         let mut coverage = Coverage {
             gpu,
@@ -122,7 +138,7 @@ impl<'a> Program<'a> {
             too_new: Vec::new(),
             missing_kernels: Vec::new(),
         };
-        for unit in self.units() {
+        for unit in self.loadable_modules() {
             match self.loaded(unit, gpu) {
                 Some(loaded) => {
                     let is_relinked = loaded.iter().any(|&(module, _)| module != unit);
@@ -136,12 +152,12 @@ impl<'a> Program<'a> {
                         let needed = DriverLevel::needed_by(image, toolkit).max(to_link);
                         coverage.least_driver = coverage.least_driver.max(needed);
                         if driver.is_some() && needed > driver {
-                            coverage.too_new.push(Gap { has: vec![image.target], ..self.gap(module) });
+                            coverage.too_new.push(Uncovered { has: vec![image.target], ..self.uncovered(module) });
                         }
                     }
                 }
-                None if self.is_named(unit, except) => coverage.excused_modules += 1,
-                None => coverage.missing.push(self.gap(unit)),
+                None if self.is_excepted(unit, except) => coverage.excused_modules += 1,
+                None => coverage.missing.push(self.uncovered(unit)),
             }
         }
         coverage.verdict = match () {
@@ -157,7 +173,8 @@ impl<'a> Program<'a> {
     /// Adds the kernels that the loaded images lack, unless `except` names them or their module.
     /// `inventory` has every image of the program, opened.
     pub fn find_missing_kernels(&self, coverage: &mut Coverage, inventory: &Inventory<'_>, except: &[String]) {
-        let loaded: Vec<_> = self.units().filter_map(|unit| self.loaded(unit, coverage.gpu)).flatten().collect();
+        let loaded: Vec<_> =
+            self.loadable_modules().filter_map(|unit| self.loaded(unit, coverage.gpu)).flatten().collect();
         for items in inventory.items.chunk_by(|a, b| a.number == b.number) {
             let module = items[0].number;
             let Some((_, image)) = loaded.iter().find(|&&(at, _)| at + 1 == module) else { continue };
@@ -170,11 +187,11 @@ impl<'a> Program<'a> {
                     kernels.entry(signature(symbol)).or_insert((symbol, Vec::new())).1.push(item.image.target);
                 }
             }
-            if kernels.is_empty() || self.is_named(module - 1, except) {
+            if kernels.is_empty() || self.is_excepted(module - 1, except) {
                 continue;
             }
             own.iter().for_each(|symbol| drop(kernels.remove(&signature(symbol))));
-            kernels.retain(|_, (symbol, _)| !except.iter().any(|pattern| kernel_matches(pattern, symbol)));
+            kernels.retain(|_, (symbol, _)| !names_kernel(except, symbol));
             coverage.missing_kernels.extend(kernels.into_values().map(|(symbol, has)| MissingKernel {
                 name: demangle(symbol),
                 symbol: symbol.clone(),
@@ -189,7 +206,7 @@ impl<'a> Program<'a> {
     }
 
     /// The modules that the driver is asked to load. The parts of a device link are loaded through it.
-    fn units(&self) -> impl Iterator<Item = usize> {
+    fn loadable_modules(&self) -> impl Iterator<Item = usize> {
         let has_link = self.with_linkage(Linkage::Linked).next().is_some();
         let has_parts = self.with_linkage(Linkage::Relocatable).next().is_some();
         // This is what `-dlink` leaves when it is given the wrong architecture.
@@ -251,18 +268,18 @@ impl<'a> Program<'a> {
         self.samples[module].as_ref()?.toolkit.or_else(opened)
     }
 
-    fn is_named(&self, unit: usize, patterns: &[String]) -> bool {
-        let (module, sample) = (&self.modules[unit], self.samples[unit].as_ref());
-        let files = [source_name(module, sample), module.member.as_deref()];
-        let kernels = sample.map_or(&[][..], |contents| &contents.kernels);
-        files.iter().flatten().any(|file| patterns.iter().any(|pattern| glob_matches(pattern, file)))
-            || (!kernels.is_empty()
-                && kernels.iter().all(|kernel| patterns.iter().any(|pattern| kernel_matches(pattern, kernel))))
+    fn kernels(&self, module: usize) -> &[String] {
+        self.samples[module].as_ref().map_or(&[], |contents| &contents.kernels)
     }
 
-    fn gap(&self, unit: usize) -> Gap {
-        let (module, sample) = (&self.modules[unit], self.samples[unit].as_ref());
-        let kernels = sample.map_or(&[][..], |contents| &contents.kernels);
+    fn is_excepted(&self, unit: usize, except: &[String]) -> bool {
+        let module = &self.modules[unit];
+        let files = [source_name(module, self.samples[unit].as_ref()), module.member.as_deref()];
+        is_excepted(except, files.into_iter().flatten(), self.kernels(unit))
+    }
+
+    fn uncovered(&self, unit: usize) -> Uncovered {
+        let (module, sample, kernels) = (&self.modules[unit], self.samples[unit].as_ref(), self.kernels(unit));
         let kernels = kernels.iter().min_by_key(|symbol| symbol.len()).map(|symbol| {
             let name = demangle(symbol);
             let template = name.split('<').next().unwrap_or(&name);
@@ -277,7 +294,7 @@ impl<'a> Program<'a> {
             (place, None) if self.exports_nothing(unit) => format!("{place}, which has none of its parts' kernels"),
             (place, None) => place,
         };
-        Gap { module: unit + 1, name, has: module.images.iter().map(|image| image.target).collect() }
+        Uncovered { module: unit + 1, name, has: module.images.iter().map(|image| image.target).collect() }
     }
 }
 

@@ -1,20 +1,21 @@
 //! Gathers every kernel's resource usage from built files, assembling PTX where there is no machine code.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::PathBuf;
 
+use cuda_build::manifest::BuildRecord;
 use cuda_build::{Arch, Kernel};
 use cuda_build_formats::cubin::{Cubin, Resources};
 use cuda_build_formats::programs::{Image, Kind, Linkage, Module};
+use rayon::prelude::*;
 
 use super::coverage::{describe, pick, source_name};
 use super::inventory::Filter;
 use super::ptxas;
 use super::usage::{Basis, ResourceUsage, Row};
-use crate::cargo::Built;
 use crate::failure::{Exit, Failure, Result};
 use crate::files::binary::Binary;
-use crate::process::{self, parallel};
+use crate::process;
 use crate::ui;
 
 /// The 32 kernels that cudadevrt adds to every program with dynamic parallelism. They are reported only by name.
@@ -42,11 +43,10 @@ struct Job<'a> {
     arch: Arch,
 }
 
-/// The kernels of everything that `built`'s scripts made, and of `files`, for the architectures that `filter` wants.
-pub fn gather<P: AsRef<Path>>(built: &Built, files: &[P], filter: &Filter) -> Result<Gathered> {
-    let made = built.builds().filter(|(_, build)| build.toolkit.is_some());
-    let made = made.flat_map(|(script, build)| build.files.iter().map(|path| (path.as_path(), Some(script.package()))));
-    let paths = made.chain(files.iter().map(|path| (path.as_ref(), None)));
+/// The kernels of `builds`, each with its package, and of `files`, for the architectures that `filter` wants.
+pub fn gather(builds: &[(&str, &BuildRecord)], files: &[PathBuf], filter: &Filter) -> Result<Gathered> {
+    let made = builds.iter().flat_map(|&(package, build)| build.files.iter().map(move |path| (path, Some(package))));
+    let paths = made.chain(files.iter().map(|path| (path, None)));
     let files = paths.map(|(path, package)| Ok((Binary::open(path)?, package))).collect::<Result<Vec<_>>>()?;
     let modules = files.iter().map(|(file, _)| file.modules()).collect::<Result<Vec<_>>>()?;
 
@@ -62,13 +62,14 @@ pub fn gather<P: AsRef<Path>>(built: &Built, files: &[P], filter: &Filter) -> Re
         }
     }
 
-    let recorded: Vec<Kernel> = built.builds().flat_map(|(_, build)| build.kernels.clone()).collect();
+    let recorded: Vec<Kernel> = builds.iter().flat_map(|(_, build)| build.kernels.clone()).collect();
     let bar = ui::progress("Reading", Some(jobs.len() as u64));
-    let results = parallel::map(&jobs, |job| {
+    let results = jobs.par_iter().with_max_len(1).map(|job| {
         bar.inc(1);
         process::stop_if_interrupted()?;
         job.rows(&recorded, filter)
     });
+    let results: Vec<_> = results.collect();
     drop(bar);
     for (job, result) in jobs.iter().zip(results) {
         match result {

@@ -3,11 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use cuda_build::{Arch, Variant};
-use cuda_build_formats::Malformed;
 use cuda_build_formats::names::{demangle, kernel_matches};
 use cuda_build_formats::programs::{Contents, Image, Linkage, Module, Target};
+use rayon::prelude::*;
 
 use crate::failure::Failure;
+use crate::files::binary::Binary;
 use crate::ui::suggestions::near_names;
 
 /// A plain listing decompresses at most this much, which takes about a second.
@@ -30,7 +31,7 @@ impl Filter {
     }
 
     pub fn wants_symbol(&self, symbol: &str) -> bool {
-        self.kernels.is_empty() || self.kernels.iter().any(|pattern| kernel_matches(pattern, symbol))
+        self.kernels.is_empty() || names_kernel(&self.kernels, symbol)
     }
 
     /// Refuses an `--arch` that matches nothing.
@@ -62,12 +63,17 @@ impl Filter {
     }
 }
 
+pub(super) fn names_kernel(patterns: &[String], symbol: &str) -> bool {
+    patterns.iter().any(|pattern| kernel_matches(pattern, symbol))
+}
+
 fn includes(wanted: Arch, arch: Arch) -> bool {
     wanted == arch || wanted == arch.with_variant(Variant::Plain)
 }
 
-/// An image, with the module that holds it.
+/// An image, with the file and the module that hold it.
 pub struct Item<'a> {
+    pub file: &'a Binary,
     /// The module's number in the file, from 1.
     pub number: usize,
     pub module: &'a Module<'a>,
@@ -76,7 +82,10 @@ pub struct Item<'a> {
     pub contents: Option<Contents>,
 }
 
+/// A file, and the part of it that was asked about.
 pub struct Inventory<'a> {
+    pub file: &'a Binary,
+    pub modules: &'a [Module<'a>],
     pub items: Vec<Item<'a>>,
     /// What the images would have unpacked to, if that was too much to open them.
     pub unopened_bytes: Option<u64>,
@@ -84,21 +93,21 @@ pub struct Inventory<'a> {
 
 impl<'a> Inventory<'a> {
     /// The images of the wanted architectures. Unless `thorough`, they are not decompressed if they are very large.
-    pub fn take(modules: &'a [Module<'a>], filter: &Filter, thorough: bool) -> Result<Self, Malformed> {
+    pub fn open(file: &'a Binary, modules: &'a [Module<'a>], filter: &Filter, thorough: bool) -> Result<Self, Failure> {
         let mut items = Vec::new();
         for (index, module) in modules.iter().enumerate() {
             let wanted = module.images.iter().filter(|image| filter.wants_arch(image.target.arch));
-            items.extend(wanted.map(|image| Item { number: index + 1, module, image, contents: None }));
+            items.extend(wanted.map(|image| Item { file, number: index + 1, module, image, contents: None }));
         }
         let cost: u64 = items.iter().map(|item| item.image.cost_to_open()).sum();
         if cost > MAX_BYTES_TO_OPEN && !thorough {
-            return Ok(Self { items, unopened_bytes: Some(cost) });
+            return Ok(Self { file, modules, items, unopened_bytes: Some(cost) });
         }
-        let opened = crate::process::parallel::map(&items, |item| item.image.contents());
+        let opened: Vec<_> = items.par_iter().map(|item| item.image.contents()).collect();
         for (item, contents) in items.iter_mut().zip(opened) {
-            item.contents = contents?;
+            item.contents = contents.map_err(|cause| file.malformed(cause))?;
         }
-        Ok(Self { items, unopened_bytes: None })
+        Ok(Self { file, modules, items, unopened_bytes: None })
     }
 
     /// Drops the functions that `--kernel` does not name, and the images that are left with none.

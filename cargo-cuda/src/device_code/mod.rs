@@ -2,10 +2,10 @@
 
 pub mod coverage;
 pub mod driver_level;
-pub mod gaps;
 pub mod gather;
 pub mod gpus;
 pub mod inventory;
 pub mod occupancy;
 mod ptxas;
+pub mod uncovered;
 pub mod usage;

@@ -9,7 +9,7 @@ use cuda_build_toolkit::files::tidy;
 use super::message::{Caret, Diagnostic};
 use crate::files::package;
 use crate::source::location::Location;
-use crate::source::{decode_text, read_bytes};
+use crate::source::{code_range, decode_text, read_bytes};
 
 const CUDA_EXTENSIONS: [&str; 2] = ["cu", "cuh"];
 /// ptxas and nvlink give no line for a kernel's faults, and have one of these before its name.
@@ -64,16 +64,12 @@ impl Package {
     fn span(&self, location: &Location, find: impl Fn(&str) -> Option<Range<usize>>) -> Span {
         let path = tidy(&self.folder.join(&location.path));
         let (offset, text) = line_of(&path, location.line).unzip();
-        let whole = |text: &str| {
-            let code = text.split(" //").next().unwrap_or_default().trim_end();
-            code.len() - code.trim_start().len()..code.len()
-        };
         Span {
             is_own: path.starts_with(&self.workspace) || path.starts_with(&self.folder),
             path: path.strip_prefix(&self.workspace).unwrap_or(&path).to_string_lossy().into_owned(),
             line: location.line,
             offset: offset.unwrap_or(0),
-            range: text.as_deref().map_or(0..0, |text| find(text).unwrap_or_else(|| whole(text))),
+            range: text.as_deref().map_or(0..0, |text| find(text).unwrap_or_else(|| code_range(text))),
             text,
         }
     }

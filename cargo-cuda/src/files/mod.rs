@@ -31,7 +31,7 @@ pub fn scratch_in(parent: &Path) -> Result<TempDir> {
     TempDir::with_prefix_in(PREFIX, parent).at("make a folder in", parent)
 }
 
-/// Like [`scratch`], but also made after an interrupt, since a partial report is still read then.
+/// Like [`scratch`], but also made after an interrupt, since a partial report is still read then. Its path is absolute.
 pub fn temp_dir() -> Result<TempDir> {
     TempDir::with_prefix("cargo-cuda-").at("write to", &std::env::temp_dir())
 }
@@ -40,6 +40,13 @@ pub fn temp_dir() -> Result<TempDir> {
 pub fn open_text(path: &Path) -> Result<impl Read + use<>> {
     let file = File::open(path).at("read", path)?;
     Ok(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file))
+}
+
+/// The first bytes of a file, by which its kind is known.
+pub fn head(path: &Path, length: u64) -> Result<String> {
+    let mut bytes = Vec::new();
+    File::open(path).and_then(|file| file.take(length).read_to_end(&mut bytes)).at("read", path)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 /// Replaces the file at `path` in one step, and makes its folder if need be. A link there is replaced, not followed.

@@ -1,4 +1,4 @@
-//! The variables that lead build scripts to the stand-in, to the toolkit and to the architectures.
+//! The variables that lead build scripts to the launcher, to the toolkit and to the architectures.
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};

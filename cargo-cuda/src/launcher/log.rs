@@ -1,22 +1,21 @@
-//! The calls of one build, as the stand-in tells them to the verb that started Cargo.
+//! The calls of one build, as the launcher tells them to the verb that started Cargo.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::SystemTime;
 
+use cuda_build::Error;
+use cuda_build::progress::{self, LOG_VARIABLE, ScriptError};
 use cuda_build_formats::shell;
 use cuda_build_toolkit::Env;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
 use crate::failure::{At, Result};
 use crate::ui::{self, BOLD};
 
-/// Names a file, made by the reader, to which the stand-in appends one [`Entry`] a line.
-pub const LOG_VARIABLE: &str = "CARGO_CUDA_CALLS";
 const STARTED_VARIABLE: &str = "CARGO_CUDA_STARTED";
 
 /// When a verb started the Cargo that has led to this call.
@@ -44,11 +43,7 @@ pub struct Entry {
 
 impl Entry {
     pub(super) fn append(&self, env: &Env) {
-        let file = env.unwatched(LOG_VARIABLE).and_then(|path| File::options().append(true).open(path).ok());
-        if let (Some(mut file), Ok(line)) = (file, serde_json::to_string(self)) {
-            // One write, so that the lines of several calls do not mix.
-            let _ = file.write_all(format!("{line}\n").as_bytes());
-        }
+        progress::tell(env, LOG_VARIABLE, self);
     }
 
     /// The call as given and as run.
@@ -87,6 +82,15 @@ impl Log {
     }
 
     pub fn entries(&self) -> Vec<Entry> {
+        self.lines()
+    }
+
+    /// What cuda-build ended the script of this package with.
+    pub fn error_of(&self, package: &str) -> Option<Error> {
+        self.lines::<ScriptError>().into_iter().rfind(|it| it.package == package).map(|it| it.cause)
+    }
+
+    fn lines<T: DeserializeOwned>(&self) -> Vec<T> {
         let text = std::fs::read_to_string(self.0.path()).unwrap_or_default();
         text.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }

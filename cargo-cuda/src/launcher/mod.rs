@@ -1,7 +1,7 @@
-//! A stand-in for nvcc, in front of build scripts that do not use cuda-build.
+//! The launcher: this program as nvcc, in front of build scripts that do not use cuda-build.
 //!
 //! Before a build, [`detect`] says whether any script needs it, and [`Launcher`] puts it in Cargo's environment.
-//! During the build, [`stand_in`] serves each call and leaves a record in the script's `OUT_DIR`. Afterwards,
+//! During the build, [`nvcc`] serves each call and leaves a record in the script's `OUT_DIR`. Afterwards,
 //! [`outputs`] says what the script made, and whether that covers the architectures asked for.
 
 pub mod detect;

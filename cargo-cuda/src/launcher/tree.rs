@@ -1,4 +1,4 @@
-//! A tree of links that looks like a toolkit from NVIDIA's installer, with the stand-in as its `bin/nvcc`.
+//! A tree of links that looks like a toolkit from NVIDIA's installer, with the launcher as its `bin/nvcc`.
 //!
 //! Callers take the toolkit's root from nvcc's path, and expect `include` and `lib64` there. Build scripts record
 //! these paths, so the tree stays, and its path changes only with the toolkit.
@@ -81,11 +81,11 @@ impl Tree {
         for (name, path) in libraries(toolkit) {
             link(&path, &Path::new("lib64").join(name))?;
         }
-        self.install_stand_in()
+        self.install_launcher()
     }
 
-    /// The stand-in is this program under another name. A symbolic link would not do, since callers resolve it.
-    fn install_stand_in(&self) -> Result<()> {
+    /// The launcher is this program under another name. A symbolic link would not do, since callers resolve it.
+    fn install_launcher(&self) -> Result<()> {
         let (ourselves, nvcc) = (std::env::current_exe().at("find", Path::new("cargo-cuda"))?, self.nvcc());
         let version = |path: &Path| fs::metadata(path).and_then(|data| Ok((data.len(), data.modified()?)));
         let (size, modified) = version(&ourselves).at("read", &ourselves)?;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use cuda_build::{ErrorKind, Toolkit};
-use cuda_build_toolkit::Managed;
+use cuda_build_toolkit::{Managed, files};
 
 use crate::failure::{Failure, Result};
 use crate::project;
@@ -119,10 +119,7 @@ impl Tool {
 
 /// Nsight's versions start with the year, so their names sort by age.
 fn newest_first(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> =
-        std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
-    paths.sort_by(|a, b| b.cmp(a));
-    paths
+    files::children(folder).into_iter().rev().collect()
 }
 
 /// The usual reason that a tool refuses an image which this program can read.

@@ -4,13 +4,11 @@
 //! and in what they leave behind, so each caller gives those parts as a [`StopPolicy`].
 
 use std::path::{Path, PathBuf};
-use std::process::{ChildStderr, ChildStdout, Command, ExitStatus};
+use std::process::{Child, ChildStderr, ChildStdout, Command, ExitStatus};
 use std::time::{Duration, Instant};
 
-use process_wrap::std::{ChildWrapper, CommandWrap};
-
 use super::interrupt::interrupted;
-use super::tree;
+use super::tree::{self, Signal};
 use crate::failure::{At, Failure, Result};
 
 /// How long a killed child is waited for. One that is stuck in the GPU driver may never be collected.
@@ -27,7 +25,6 @@ pub enum Ended {
 /// How one kind of child is stopped.
 pub trait StopPolicy {
     /// Whether the child leads a new process group. It then gets none of the terminal's signals, and must not read it.
-    #[cfg_attr(not(unix), expect(dead_code, reason = "only Unix has process groups"))]
     const OWN_GROUP: bool;
 
     fn is_cancelled(&self) -> bool {
@@ -49,34 +46,13 @@ pub trait StopPolicy {
     fn kill_descendants(&mut self, _child: &Child, _has_exited: bool) {}
 }
 
-/// A process, with its group if it leads one.
-pub struct Child(Box<dyn ChildWrapper>);
-
-impl Child {
-    pub fn id(&self) -> u32 {
-        self.0.id()
-    }
-
-    /// Sends SIGINT, or kills it where there are no signals.
-    pub fn interrupt(&mut self) {
-        #[cfg(unix)]
-        let _ = self.0.signal(libc::SIGINT);
-        #[cfg(not(unix))]
-        self.kill();
-    }
-
-    fn kill(&mut self) {
-        let _ = self.0.start_kill();
-    }
-
-    /// Asks for the process alone: the group's `try_wait` loses the status if an adopted orphan is still running.
-    fn try_wait(&mut self) -> std::io::Result<Option<ExitStatus>> {
-        self.0.inner_mut().try_wait()
-    }
+/// Sends SIGINT to the group that `leader` leads, or kills it where there are no signals.
+pub fn interrupt_group(leader: &mut Child) {
+    if cfg!(unix) { tree::signal_group(leader.id(), Signal::Interrupt) } else { _ = leader.kill() }
 }
 
 /// A running child. Dropping this kills it, with its group.
-pub struct Supervisor<P> {
+pub struct Supervisor<P: StopPolicy> {
     child: Child,
     policy: P,
     program: PathBuf,
@@ -89,20 +65,17 @@ impl<P: StopPolicy> Supervisor<P> {
         // This installs the signal handlers, without which an interrupt would end us and leave the child.
         interrupted();
         let program = Path::new(command.get_program()).to_owned();
-        let mut wrapped = CommandWrap::from(std::mem::replace(command, Command::new(&program)));
         #[cfg(unix)]
         if P::OWN_GROUP {
-            wrapped.wrap(process_wrap::std::ProcessGroup::leader());
+            std::os::unix::process::CommandExt::process_group(command, 0);
         }
-        let spawned = wrapped.spawn();
-        *command = wrapped.into_command();
-        let child =
-            spawned.map_err(|cause| Failure::unavailable(format!("could not run {}: {cause}", program.display())))?;
-        Ok(Self { child: Child(child), policy, program, started: Instant::now(), status: None })
+        let failure = |cause| Failure::unavailable(format!("could not run {}: {cause}", program.display()));
+        let child = command.spawn().map_err(failure)?;
+        Ok(Self { child, policy, program, started: Instant::now(), status: None })
     }
 
     pub fn take_pipes(&mut self) -> (Option<ChildStdout>, Option<ChildStderr>) {
-        (self.child.0.stdout().take(), self.child.0.stderr().take())
+        (self.child.stdout.take(), self.child.stderr.take())
     }
 
     /// Waits until the child has exited, or has been stopped.
@@ -124,13 +97,20 @@ impl<P: StopPolicy> Supervisor<P> {
             pause(asked);
         }
         self.policy.kill_descendants(&self.child, self.status.is_some());
-        self.child.kill();
+        self.kill();
         Ok(ended)
     }
 
     /// After [`Self::wait`], the status of a child that exited by itself or within the grace period.
     pub fn status(&self) -> Option<ExitStatus> {
         self.status
+    }
+
+    fn kill(&mut self) {
+        if P::OWN_GROUP {
+            tree::signal_group(self.child.id(), Signal::Kill);
+        }
+        let _ = self.child.kill();
     }
 
     fn poll(&mut self) -> Result<Option<ExitStatus>> {
@@ -140,12 +120,12 @@ impl<P: StopPolicy> Supervisor<P> {
     }
 }
 
-impl<P> Drop for Supervisor<P> {
+impl<P: StopPolicy> Drop for Supervisor<P> {
     fn drop(&mut self) {
         // A child that exited by itself may have left a server, such as sccache's, that is meant to stay.
         let dropped = Instant::now();
         while matches!(self.child.try_wait(), Ok(None)) && dropped.elapsed() < REAP_TIMEOUT {
-            self.child.kill();
+            self.kill();
             pause(dropped);
         }
     }
@@ -178,7 +158,7 @@ impl StopPolicy for InterruptGroup {
     }
 
     fn request_stop(&mut self, child: &mut Child) -> Duration {
-        child.interrupt();
+        interrupt_group(child);
         self.is_stopping = true;
         self.grace
     }

@@ -37,7 +37,11 @@ impl Config {
             if folder.join(text).is_file() {
                 config.add_file(&folder.join(text), true, &[]);
             } else if let Ok(table) = text.parse() {
-                config.add_table(table, folder, folder, true, &[]);
+                config.add(
+                    Setting { value: Value::Table(table), base: folder.into(), is_on_command_line: true },
+                    folder,
+                    &[],
+                );
             }
         }
         cargo_config2::Walk::new(folder).for_each(|path| config.add_file(&path, false, &[]));
@@ -49,28 +53,16 @@ impl Config {
         let Some(real) = path.canonicalize().ok().filter(|real| !within.contains(real)) else { return };
         let Some(table) = std::fs::read_to_string(path).ok().and_then(|text| text.parse().ok()) else { return };
         let folder = path.parent().unwrap_or(path);
-        self.add_table(
-            table,
-            folder,
-            folder.parent().unwrap_or(folder),
-            is_on_command_line,
-            &[within, &[real]].concat(),
-        );
+        let base = folder.parent().unwrap_or(folder).to_owned();
+        self.add(Setting { value: Value::Table(table), base, is_on_command_line }, folder, &[within, &[real]].concat());
     }
 
-    fn add_table(
-        &mut self,
-        mut table: Table,
-        folder: &Path,
-        base: &Path,
-        is_on_command_line: bool,
-        within: &[PathBuf],
-    ) {
-        let includes = table.remove("include");
-        self.tables.push(Setting { value: table.into(), base: base.to_owned(), is_on_command_line });
-        for entry in includes.iter().filter_map(Value::as_array).flatten().rev() {
+    /// Adds a table, and the files that it includes from `folder`.
+    fn add(&mut self, table: Setting, folder: &Path, within: &[PathBuf]) {
+        self.tables.push(table.clone());
+        for entry in table.value.get("include").and_then(Value::as_array).into_iter().flatten().rev() {
             if let Some(path) = entry.get("path").unwrap_or(entry).as_str() {
-                self.add_file(&folder.join(path), is_on_command_line, within);
+                self.add_file(&folder.join(path), table.is_on_command_line, within);
             }
         }
     }
@@ -84,10 +76,8 @@ impl Config {
         let mut settings: Vec<Setting> = self.tables.iter().filter_map(of_key).collect();
         if let Ok(text) = std::env::var(variable_of(key)) {
             let after_flags = settings.partition_point(|setting| setting.is_on_command_line);
-            settings.insert(
-                after_flags,
-                Setting { value: text.into(), base: self.folder.clone(), is_on_command_line: false },
-            );
+            let setting = Setting { value: text.into(), base: self.folder.clone(), is_on_command_line: false };
+            settings.insert(after_flags, setting);
         }
         settings
     }

@@ -86,7 +86,7 @@ impl Pins {
 
     /// The release and the parts to install, unless builds find all that is pinned.
     pub fn to_install(&self, env: &Env) -> Option<(Option<Release>, Vec<Part>)> {
-        if named_by(env).is_none() {
+        if toolkit_override(env).is_none() {
             let is_installed = self.installed(env).iter().any(|toolkit| self.is_complete(toolkit, env));
             return (!is_installed).then(|| (self.toolkit, self.with.clone()));
         }
@@ -103,34 +103,34 @@ impl Pins {
 
     /// The variable that leads build scripts to the pinned toolkit, if they need one and `env` does not outrank it.
     pub fn toolkit_variable(&self, env: &Env) -> Result<Option<Variable>> {
-        static SAID: Once = Once::new();
-        if let (Some(pinned), Some(variable)) = (self.toolkit, named_by(env))
+        static PRINTED: Once = Once::new();
+        if let (Some(pinned), Some(variable)) = (self.toolkit, toolkit_override(env))
             && let Some(named) = Toolkit::find_in(env).ok().filter(|named| Release::of(named) != pinned)
         {
-            SAID.call_once(|| {
+            PRINTED.call_once(|| {
                 ui::warning(format_args!("{variable} chooses {named}, and outranks the pinned {pinned}"))
             });
         }
-        Ok(self.root(env)?.map(|root| self.announced("CUDA_PATH", root.into(), &SAID)))
+        Ok(self.root(env)?.map(|root| self.announced("CUDA_PATH", root.into(), &PRINTED)))
     }
 
     /// The variable for the pinned architectures, unless `env` outranks them.
     pub fn archs_variable(&self, env: &Env) -> Option<Variable> {
-        static SAID: Once = Once::new();
+        static PRINTED: Once = Once::new();
         let list = self.archs.as_ref().filter(|_| ARCH_VARIABLES.iter().all(|name| env.os(name).is_none()))?;
-        Some(self.announced("CUDA_ARCHS", list.into(), &SAID))
+        Some(self.announced("CUDA_ARCHS", list.into(), &PRINTED))
     }
 
     /// Later messages name the variable, which the user never set.
-    fn announced(&self, name: &'static str, value: OsString, said: &Once) -> Variable {
+    fn announced(&self, name: &'static str, value: OsString, printed: &Once) -> Variable {
         let text = format!("{name}={}, by {}", value.display(), self.manifest.display());
-        said.call_once(|| ui::status("Pinned", ui::plain(&text)));
+        printed.call_once(|| ui::status("Pinned", ui::plain(&text)));
         (name, value)
     }
 
     /// The root of the pinned toolkit, unless a build script would find that one by itself.
     fn root(&self, env: &Env) -> Result<Option<PathBuf>> {
-        if named_by(env).is_some() || (self.toolkit.is_none() && self.with.is_empty()) {
+        if toolkit_override(env).is_some() || (self.toolkit.is_none() && self.with.is_empty()) {
             return Ok(None);
         }
         let installed = self.installed(env);
@@ -171,7 +171,7 @@ impl Pins {
     }
 }
 
-fn named_by(env: &Env) -> Option<&'static str> {
+fn toolkit_override(env: &Env) -> Option<&'static str> {
     TOOLKIT_VARIABLES.into_iter().find(|name| env.os(name).is_some())
 }
 

@@ -22,6 +22,14 @@ pub struct Workspace {
 }
 
 impl Workspace {
+    /// All but `--target-dir`, which `cargo metadata` takes only as a variable.
+    pub fn flags(&self) -> Vec<OsString> {
+        let joined = |path: &PathBuf| OsString::from_iter(["--manifest-path=".as_ref(), path.as_os_str()]);
+        let config = self.config.iter().map(|text| format!("--config={text}").into());
+        let unstable = self.unstable.iter().map(|flag| format!("-Z{flag}").into());
+        self.manifest_path.iter().map(joined).chain(config).chain(unstable).collect()
+    }
+
     /// The outer error is that Cargo could not be run, and the inner that it could not read the workspace.
     pub fn metadata(&self) -> Result<Result<Metadata>> {
         static KNOWN: Mutex<BTreeMap<Workspace, Metadata>> = Mutex::new(BTreeMap::new());
@@ -29,11 +37,7 @@ impl Workspace {
             return Ok(Ok(known.clone()));
         }
         let mut command = executable::command()?;
-        command.args(["metadata", "--format-version=1", "--no-deps"]);
-        let joined = |path: &PathBuf| OsString::from_iter(["--manifest-path=".as_ref(), path.as_os_str()]);
-        command.args(self.manifest_path.iter().map(joined));
-        command.args(self.config.iter().map(|text| format!("--config={text}")));
-        command.args(self.unstable.iter().map(|flag| format!("-Z{flag}")));
+        command.args(["metadata", "--format-version=1", "--no-deps"]).args(self.flags());
         let output = process::output(command.envs(self.target_dir.iter().map(|folder| ("CARGO_TARGET_DIR", folder))))?;
         let metadata = MetadataCommand::parse(String::from_utf8_lossy(&output.stdout)).map_err(|_| {
             let cause = ui::plain(String::from_utf8_lossy(&output.stderr).trim());

@@ -2,8 +2,8 @@
 
 use annotate_snippets::{AnnotationKind, Element, Origin, Renderer, Snippet};
 
-use super::Sources;
 use super::location::Span;
+use super::{Sources, code_range};
 use crate::ui::one_line;
 
 /// The excerpts for `spans`, of which the first `primary` are the fault and the rest its context.
@@ -34,10 +34,10 @@ pub fn excerpts(spans: &[Span], primary: usize, sources: &mut Sources) -> Vec<El
         let annotations = group.iter().map(|&(index, span)| {
             let row = (span.location.line - first) as usize;
             let start: usize = lines[..row].iter().map(|line| line.len() + 1).sum();
-            let code = lines[row].split(" //").next().unwrap_or_default().trim_end();
+            let code = code_range(lines[row]);
             let kind = if index < primary { AnnotationKind::Primary } else { AnnotationKind::Context };
             let label = (!span.label.is_empty()).then(|| one_line(&span.label));
-            kind.span(start + code.len() - code.trim_start().len()..start + code.len()).label(label)
+            kind.span(start + code.start..start + code.end).label(label)
         });
         let snippet = Snippet::source(lines.join("\n")).line_start(first as usize).path(shown);
         elements.push(snippet.annotations(annotations).into());

@@ -6,8 +6,10 @@ pub mod location;
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs;
+use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
+use cuda_build_formats::bytes::without_bom;
 use cuda_build_formats::recorded_path;
 
 /// Larger files get no excerpt.
@@ -116,13 +118,18 @@ fn candidates<'a>(roots: &'a [PathBuf], path: &'a Path) -> impl Iterator<Item = 
 }
 
 fn decode(bytes: &[u8]) -> Vec<String> {
-    let bytes = bytes.strip_prefix(b"\xEF\xBB\xBF").unwrap_or(bytes);
-    bytes.split_inclusive(|&byte| byte == b'\n').map(decode_line).collect()
+    without_bom(bytes).split_inclusive(|&byte| byte == b'\n').map(decode_line).collect()
 }
 
 /// Each line is decoded alone, so that one Latin-1 comment does not spoil a UTF-8 file.
 fn decode_line(bytes: &[u8]) -> String {
     printable(decode_text(bytes.trim_ascii_end()).chars())
+}
+
+/// The bytes of a line that are code: without its indentation, and without a comment at its end.
+pub fn code_range(line: &str) -> Range<usize> {
+    let code = line.split(" //").next().unwrap_or_default().trim_end();
+    code.len() - code.trim_start().len()..code.len()
 }
 
 /// `bytes` as UTF-8 if they are that, and otherwise as Latin-1.

@@ -2,45 +2,20 @@
 
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use cuda_build_toolkit::Error;
 use cuda_build_toolkit::arch::Arch;
+pub use cuda_build_toolkit::process::Run;
 
 use crate::inputs::Inputs;
 use crate::inputs::included::Included;
 use crate::inputs::pass_text::PassText;
+use crate::nvcc::tools::Tool;
+
+pub(crate) type Result<T> = std::result::Result<T, Stop>;
 
 /// Gets each event with the index of its request. It is called from several threads.
 pub type Observer = Arc<dyn Fn(usize, Event) + Send + Sync>;
-
-keywords! {
-    /// A program that the engine runs.
-    pub enum Tool {
-        /// The host compiler, as a preprocessor.
-        Preprocess = "preprocess",
-        /// cudafe++, which separates the host code.
-        Cudafe = "cudafe",
-        /// cicc, which makes PTX.
-        Cicc = "cicc",
-        /// cicc's front end alone, for the messages and host stubs of code that has only moved, or is split.
-        FrontEnd = "front-end",
-        /// ptxas, which makes machine code.
-        Ptxas = "ptxas",
-        /// nvlink, which joins the machine code of a split source.
-        Nvlink = "nvlink",
-        /// fatbinary, which packs the images.
-        Fatbinary = "fatbinary",
-        /// The host compiler, on what the other steps wrote.
-        HostCompiler = "host-compiler",
-        /// One whole nvcc call.
-        Nvcc = "nvcc",
-        /// One whole nvcc call, through a compiler launcher such as sccache.
-        Wrapper = "wrapper",
-        /// `nvcc -dlink`.
-        DeviceLink = "device link",
-    }
-}
 
 keywords! {
     /// Where an output came from.
@@ -85,19 +60,6 @@ pub enum Event {
     Finished(Outcome),
 }
 
-/// What one run of a program took.
-#[derive(Clone, Copy, Debug)]
-pub struct Run {
-    /// When it started.
-    pub started: SystemTime,
-    /// How long it ran.
-    pub time: Duration,
-    /// The processor time of all its threads and children, where that is known.
-    pub cpu_time: Option<Duration>,
-    /// The most memory that it or one of its children held, where that is known.
-    pub peak_bytes: Option<u64>,
-}
-
 /// What one program printed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Message {
@@ -125,7 +87,7 @@ pub struct Done {
     pub messages: Vec<Message>,
     /// What it depends on.
     pub inputs: Inputs,
-    /// The headers that it includes. They are all there only if the inputs have no gap.
+    /// The headers that it includes. They are all there only if the inputs can be cached.
     pub included: Included,
     /// What each of its device passes was given. It is empty where nvcc's commands could not be had.
     pub texts: Vec<PassText>,
@@ -169,5 +131,16 @@ impl Failure {
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
         Self::Error(error)
+    }
+}
+
+impl Stop {
+    /// The graver of two reasons, or both if programs failed.
+    pub(crate) fn with(self, later: Self) -> Self {
+        match (self, later) {
+            (Self::Failed(failures), Self::Failed(more)) => Self::Failed([failures, more].concat()),
+            (first @ Self::Error(_), _) | (first, Self::Cancelled) => first,
+            (_, later) => later,
+        }
     }
 }

@@ -45,10 +45,15 @@ impl<A> Graph<A> {
     }
 
     /// Returns the new step's index.
-    pub(crate) fn add(&mut self, action: A, cost: Cost, after: &[usize]) -> usize {
+    pub(crate) fn push(&mut self, action: A, cost: Cost, after: &[usize]) -> usize {
         debug_assert!(after.iter().all(|&earlier| earlier < self.steps.len()));
         self.steps.push(Step { action, cost, after: after.to_vec() });
         self.steps.len() - 1
+    }
+
+    pub(crate) fn map<B>(self, mut change: impl FnMut(A) -> B) -> Graph<B> {
+        let step = |Step { action, cost, after }| Step { action: change(action), cost, after };
+        Graph { steps: self.steps.into_iter().map(step).collect() }
     }
 
     /// For each step, the milliseconds of the longest chain that waits for it.

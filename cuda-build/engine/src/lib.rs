@@ -7,7 +7,7 @@
 //! ```no_run
 //! use std::sync::Arc;
 //!
-//! use cuda_build_engine::{Call, Engine, Mode, Request, Store};
+//! use cuda_build_engine::{Call, Engine, Limits, Mode, Request, Store};
 //! use cuda_build_toolkit::{Env, Toolkit};
 //!
 //! let env = Arc::new(Env::current());
@@ -25,7 +25,7 @@
 //!     record: None,
 //!     after: Vec::new(),
 //! };
-//! let results = Engine::new(store, 8, None).run(vec![request], Arc::new(|_, event| println!("{event:?}")));
+//! let results = Engine::new(store, Limits::jobs(8)).run(vec![request], Arc::new(|_, event| println!("{event:?}")));
 //! assert!(results[0].is_ok());
 //! # Ok::<(), cuda_build_toolkit::Error>(())
 //! ```
@@ -41,9 +41,12 @@ mod job;
 mod lines;
 mod nvcc;
 mod paths;
+mod plan;
 mod process;
 mod record;
 mod request;
+mod respell;
+mod run;
 mod scheduler;
 #[cfg(test)]
 mod seeded;
@@ -51,15 +54,17 @@ mod split;
 mod store;
 
 pub use engine::Engine;
-pub use event::{Done, Event, Failure, Message, Observer, Outcome, Run, Stop, Tool};
+pub use event::{Done, Event, Failure, Message, Observer, Outcome, Run, Stop};
 pub use inputs::depfile::prerequisites;
 pub use inputs::included::Included;
 pub use inputs::pass_text::PassText;
 pub use inputs::saved::SavedInputs;
 pub use inputs::{Answer, FileState, Inputs, Query};
+pub use nvcc::tools::Tool;
 pub use nvcc::variables;
 pub use paths::{Naming, Paths, module_argument};
 pub use process::interrupt;
 pub use record::{CallRecord, Freshness, Machine};
 pub use request::{Call, Mode, Request, Script};
+pub use scheduler::Limits;
 pub use store::{Kind, Stats, Store, Usage};

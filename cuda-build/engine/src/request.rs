@@ -37,6 +37,13 @@ pub struct Request {
     pub after: Vec<usize>,
 }
 
+impl Request {
+    /// The file that messages name.
+    pub(crate) fn subject(&self) -> &Path {
+        self.call.source().unwrap_or(&self.output)
+    }
+}
+
 /// The build script that made a call.
 #[derive(Clone, Debug)]
 pub struct Script {

@@ -45,6 +45,9 @@ pub struct Symbol<'a> {
     pub other: u8,
 }
 
+/// The index of a section, and the changes that the linker makes to it.
+pub type Relocations<'a> = (usize, &'a [elf::Rela64<LE>]);
+
 /// The processor that the file which starts with `data` is for, such as `EM_AARCH64`.
 pub fn machine(data: &[u8]) -> Option<u16> {
     u16_at(data, 18).filter(|_| data.starts_with(SIGNATURE))
@@ -111,8 +114,8 @@ impl<'a> Elf<'a> {
         Ok(symbols)
     }
 
-    /// Each list of relocations with addends, after the index of the section that they change.
-    pub fn relocations(&self) -> Result<Vec<(usize, &'a [elf::Rela64<LE>])>, Malformed> {
+    /// Each list of relocations with addends.
+    pub fn relocations(&self) -> Result<Vec<Relocations<'a>>, Malformed> {
         let mut lists = Vec::new();
         for section in &self.sections {
             lists.extend(section.header.rela(LE, self.data)?.map(|(entries, _)| (section.info(), entries)));

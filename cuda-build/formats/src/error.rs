@@ -3,11 +3,13 @@
 use std::fmt;
 use std::path::Path;
 
+use serde::{Deserialize, Serialize};
+
 /// A value, or an [`Error`].
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// Why a build failed: what went wrong, its cause, and what to do.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -16,7 +18,7 @@ pub struct Error {
 }
 
 /// The broad cause of an [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// No CUDA toolkit is installed and none was named. A crate may fall back to the CPU on this.
@@ -74,6 +76,11 @@ impl Error {
     pub fn within(mut self, origin: impl fmt::Display) -> Self {
         self.message = format!("{} ({origin})", self.message);
         self
+    }
+
+    /// What failed, the lines that give the cause, and those that say what to do.
+    pub fn parts(&self) -> (&str, &[String], &[String]) {
+        (&self.message, &self.notes, &self.helps)
     }
 
     /// The broad cause.

@@ -7,6 +7,10 @@ use crate::flags;
 pub enum Role {
     /// Chooses the kind of output, such as `-c` or `-ptx`.
     Phase,
+    /// Asks for a link, or for a library.
+    Link,
+    /// Has nvcc answer a question, and make no code.
+    Question,
     /// Chooses architectures.
     Arch,
     /// Says where the output goes.
@@ -19,14 +23,23 @@ pub enum Role {
     Threads,
     /// Its whole effect is in the commands that `nvcc --dryrun` prints.
     Plain,
+    /// It has a further effect, but writes nothing besides the output.
+    Whole,
     /// Any other option, known or not.
     Other,
     /// A file to compile or link.
     Input,
 }
 
+impl Role {
+    /// Whether running the commands of a dry run does all that such an argument asks for.
+    pub fn shows_in_dry_run(self) -> bool {
+        matches!(self, Self::Phase | Self::Arch | Self::OptionsFile | Self::Threads | Self::Plain | Self::Input)
+    }
+}
+
 /// Each entry is the long name, `|` and the short one, with `=` at the end if it takes a value.
-const TABLE: [(Role, &str); 8] = [
+const TABLE: [(Role, &str); 11] = [
     (Role::Phase, "--compile|-c --device-c|-dc --device-w|-dw --ptx|-ptx --fatbin|-fatbin --cubin|-cubin"),
     (Role::Arch, "--generate-code|-gencode= --gpu-architecture|-arch= --gpu-code|-code="),
     (Role::Output, "--output-file|-o= --output-directory|-odir="),
@@ -62,14 +75,23 @@ const TABLE: [(Role, &str); 8] = [
          --forward-unknown-to-host-compiler|-forward-unknown-to-host-compiler \
          --forward-unknown-to-host-linker|-forward-unknown-to-host-linker --forward-unknown-opts|-forward-unknown-opts",
     ),
-    // These are here so that `-lib` is not read as `-l ib`, nor a value as an input.
+    (Role::Link, "--lib|-lib --link|-link --device-link|-dlink"),
+    (
+        Role::Question,
+        "--version|-V --help|-h --dryrun|-dryrun --list-gpu-code|-code-ls --list-gpu-arch|-arch-ls --preprocess|-E \
+         --generate-dependencies|-M --generate-nonsystem-dependencies|-MM --clean-targets|-clean",
+    ),
+    (
+        Role::Whole,
+        "--optimization-info|-opt-info= --Ofast-compile|-Ofc= --split-compile|-split-compile= \
+         --split-compile-extended|-split-compile-extended=",
+    ),
+    // These are here so that `-lto` is not read as `-l to`, nor a value as an input.
     (
         Role::Other,
-        "--lib|-lib --link|-link --lto|-lto --ltoir|-ltoir --libdevice-directory|-ldir= --time|-time= \
-         --objdir-as-tempdir|-objtemp --optix-ir|-optix-ir --optimization-info|-opt-info= --Ofast-compile|-Ofc= \
-         --split-compile|-split-compile= --split-compile-extended|-split-compile-extended= --keep-dir|-keep-dir= \
-         --tile-only|-tile-only --tile-preview|-tile-preview= --tilebc|-tilebc --tilecubin|-tilecubin \
-         --tilefatbin|-tilefatbin --device-link|-dlink --entries|-e= --cicc-options|-Xcicc=",
+        "--lto|-lto --ltoir|-ltoir --libdevice-directory|-ldir= --time|-time= --objdir-as-tempdir|-objtemp \
+         --optix-ir|-optix-ir --keep-dir|-keep-dir= --tile-only|-tile-only --tile-preview|-tile-preview= \
+         --tilebc|-tilebc --tilecubin|-tilecubin --tilefatbin|-tilefatbin --entries|-e= --cicc-options|-Xcicc=",
     ),
 ];
 

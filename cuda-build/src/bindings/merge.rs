@@ -198,7 +198,7 @@ fn name_types(sources: &[Source], scope: &mut Scope, values: &mut Scope) -> (Vec
     }
     // The best of each type's definitions comes first.
     let rank = |definition: &Definition| (definition.name.clone(), !is_complete(definition), !definition.is_device);
-    all.sort_by(|(_, one), (_, other)| rank(one).cmp(&rank(other)));
+    all.sort_by_key(|(_, it)| rank(it));
 
     let (mut types, mut new_names) = (Vec::new(), vec![BTreeMap::new(); sources.len()]);
     for named in all.chunk_by(|(_, one), (_, other)| one.name == other.name) {

@@ -12,11 +12,11 @@ use cuda_build_toolkit::arch::Archs;
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Env, Result};
 
-use super::Pipeline;
+use super::{Pipeline, Reply};
 use crate::manifest::{PlainCall, SourceRecord};
 use crate::plan::Plan;
 use crate::plan::raw::variables_without_archs;
-use crate::progress::{Listener, Progress};
+use crate::progress::{self, PROGRESS_VARIABLE, Progress};
 use crate::report::{drop_foreign_warnings, explain};
 use crate::tools::Tools;
 use crate::{calls, engine};
@@ -51,14 +51,14 @@ struct Views {
     sources: Vec<SourceRecord>,
     notices: Vec<String>,
     progress: Progress,
-    listener: Listener,
+    env: Arc<Env>,
 }
 
 impl Views {
     fn observe(&mut self, request: usize, event: Event) {
         self.sources[request].observe(&event);
         if self.progress.observe(&event, &self.sources[request].path) {
-            self.listener.tell(&self.progress);
+            progress::tell(&self.env, PROGRESS_VARIABLE, &self.progress);
         }
         if let Event::Notice(text) = event {
             self.notices.push(text);
@@ -131,23 +131,23 @@ impl<'a> Batch<'a> {
     }
 
     /// Gives each call's result and record, and has Cargo watch what they depend on.
-    pub(super) fn run(self, pipeline: &mut Pipeline<'_>) -> Result<(Vec<Done>, Vec<SourceRecord>)> {
+    pub(super) fn run(self, pipeline: &Pipeline<'_>, reply: &mut Reply) -> Result<(Vec<Done>, Vec<SourceRecord>)> {
         let (package, build) = (pipeline.package_name.clone(), pipeline.name.to_owned());
         let progress = Progress { package, build, done: 0, total: self.requests.len(), started: None };
-        let listener = Listener::from_env(pipeline.env);
-        let views = Arc::new(Mutex::new(Views { sources: self.sources, notices: Vec::new(), progress, listener }));
+        let env = Arc::clone(&self.env);
+        let views = Arc::new(Mutex::new(Views { sources: self.sources, notices: Vec::new(), progress, env }));
         let observed = Arc::clone(&views);
         let results = engine::get(pipeline.env)?
             .run(self.requests, Arc::new(move |request, event| lock(&observed).observe(request, event)));
 
         let mut views = lock(&views);
-        pipeline.warnings.append(&mut views.notices);
+        reply.warnings.append(&mut views.notices);
         let (mut done, mut stops) = (Vec::new(), Vec::<(&Path, Stop)>::new());
         for (result, source) in results.into_iter().zip(&mut views.sources) {
             match result {
                 Ok(mut own) => {
                     own.messages.iter_mut().for_each(|it| drop_foreign_warnings(it, &self.tools.folders.include_dirs));
-                    pipeline.watch.inputs(&own.inputs, pipeline.env);
+                    reply.watch.inputs(&own.inputs, pipeline.env);
                     source.not_cached.clone_from(&own.inputs.uncacheable);
                     if source.outcome == Outcome::Compiled {
                         for message in &own.messages {

@@ -3,17 +3,17 @@
 use cuda_build_engine::Done;
 use cuda_build_toolkit::Result;
 
-use super::Pipeline;
+use super::{Pipeline, Reply};
 use crate::manifest::BuildRecord;
 use crate::plan::Plan;
 use crate::tools::Tools;
 
 impl Pipeline<'_> {
-    pub(super) fn bindings(&mut self, _: &Tools, _: &Plan, _: &[Done], _: &BuildRecord) -> Result<String> {
+    pub(super) fn bindings(&self, _: &mut Reply, _: &Tools, _: &Plan, _: &[Done], _: &BuildRecord) -> Result<String> {
         Ok(String::new())
     }
 
-    pub(super) fn bindings_from_copy(&mut self) -> Result<String> {
+    pub(super) fn bindings_from_copy(&self, _: &mut Reply) -> Result<String> {
         Ok(String::new())
     }
 }

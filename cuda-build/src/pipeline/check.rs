@@ -3,14 +3,14 @@
 use cuda_build_engine::Call;
 use cuda_build_toolkit::{Result, files};
 
-use super::Pipeline;
 use super::batch::{Batch, Item};
+use super::{Pipeline, Reply};
 use crate::manifest::{BuildRecord, PLACEHOLDER_MARK};
 use crate::plan::Plan;
 use crate::tools::Tools;
 
 impl Pipeline<'_> {
-    pub(super) fn check(&mut self, tools: &Tools, plan: &Plan, record: &mut BuildRecord) -> Result<()> {
+    pub(super) fn check(&self, reply: &mut Reply, tools: &Tools, plan: &Plan, record: &mut BuildRecord) -> Result<()> {
         let mut batch = Batch::new(self, tools, plan)?;
         for unit in plan.units.iter().filter(|unit| !unit.language.is_image()) {
             let mut arguments = unit.arguments.clone();
@@ -32,14 +32,14 @@ impl Pipeline<'_> {
                 after: Vec::new(),
             });
         }
-        let (done, sources) = batch.run(self)?;
+        let (done, sources) = batch.run(self, reply)?;
         record.sources = sources;
-        self.pass_on_warnings(plan, &done, record)?;
+        self.pass_on_warnings(reply, plan, &done, record)?;
         let placeholder = format!("{PLACEHOLDER_MARK} this is not device code. `cargo cuda check` wrote it.\n");
         for module in &plan.modules {
             files::write(&module.path, placeholder.as_bytes())?;
         }
-        let bindings = self.bindings(tools, plan, &done, record)?;
+        let bindings = self.bindings(reply, tools, plan, &done, record)?;
         record.files = self.write_module(&plan.modules, true, &bindings)?;
         Ok(())
     }

@@ -9,7 +9,7 @@ use cuda_build_toolkit::files::{self, WorkDir};
 use cuda_build_toolkit::{Result, Toolkit};
 
 use super::batch::{Batch, Item};
-use super::{Pipeline, images};
+use super::{Pipeline, Reply, images};
 use crate::engine;
 use crate::link::device::Link;
 use crate::link::exports::{DeviceCode, Exports};
@@ -26,7 +26,8 @@ const CUFFT_LINK: &str = "cufft-link";
 impl Pipeline<'_> {
     /// Adds what was imported, and the build's own device code if it is exported, to `exports`.
     pub(super) fn compile(
-        &mut self,
+        &self,
+        reply: &mut Reply,
         toolkit: Toolkit,
         archs: Archs,
         debug_info: DebugInfo,
@@ -36,12 +37,12 @@ impl Pipeline<'_> {
         let settings = self.settings;
         let store = engine::get(self.env)?.store();
         let tools = Tools::find(self.env, toolkit, &self.platform, &settings.common.flags, store)?;
-        self.watch.host(&tools.host);
+        reply.watch.host(&tools.host);
         if let Some(reason) = &tools.host_reason {
-            self.warnings.push(format!("{}: using {}, because {reason}", self.name, tools.host.path.display()));
+            reply.warnings.push(format!("{}: using {}, because {reason}", self.name, tools.host.path.display()));
         }
         for (name, _, flags) in plan::raw::variables_without_archs(self.env) {
-            self.warnings.push(format!(
+            reply.warnings.push(format!(
                 "{}: `{}` in {name} is left out of this build; CUDA_ARCHS chooses its architectures",
                 self.name,
                 flags.join(" ")
@@ -51,7 +52,7 @@ impl Pipeline<'_> {
         if is_wrapped && debug_info != DebugInfo::None && self.env.unwatched("SCCACHE_BASEDIRS").is_some() {
             let text = "with SCCACHE_BASEDIRS, line information can name another checkout's files; unset it, or set \
                         CUDA_BUILD_WRAPPER=off";
-            self.warnings.push(text.to_owned());
+            reply.warnings.push(text.to_owned());
         }
         let imports = Exports::import(self.env, &settings.imports)?;
         let mut record = BuildRecord::new(self.name, self.product, archs);
@@ -65,10 +66,10 @@ impl Pipeline<'_> {
         let _work = WorkDir::new(plan.folder.join("work"))?;
         let lists: Vec<&Archs> = sources.iter().map(|(_, list)| list).collect();
         let result = match self.is_check {
-            true => self.check(&tools, &plan, &mut record).map(|()| None),
-            false => self.make(&tools, &plan, &lists, &imports, &mut record),
+            true => self.check(reply, &tools, &plan, &mut record).map(|()| None),
+            false => self.make(reply, &tools, &plan, &lists, &imports, &mut record),
         };
-        self.warnings.extend(store.trouble());
+        reply.warnings.extend(store.trouble());
         exports.device_code.extend(result?.filter(|_| settings.export_device_code));
         exports.add(imports);
         Ok(record)
@@ -176,7 +177,8 @@ impl Pipeline<'_> {
 
     /// Returns the build's relocatable code, if it has any. `lists` has each unit's architectures as asked for.
     fn make(
-        &mut self,
+        &self,
+        reply: &mut Reply,
         tools: &Tools,
         plan: &Plan,
         lists: &[&Archs],
@@ -190,7 +192,7 @@ impl Pipeline<'_> {
         record.kernels = images::stage(plan)?;
         let mut batch = Batch::new(self, tools, plan)?;
         let count = self.add_calls(&mut batch, tools, plan, link.as_ref());
-        let (done, mut sources) = batch.run(self)?;
+        let (done, mut sources) = batch.run(self, reply)?;
         let (done, assembled_ptx) = done.split_at(count);
         sources.truncate(count);
         record.sources = sources;
@@ -228,9 +230,9 @@ impl Pipeline<'_> {
             .kernels
             .sort_by(|a, b| (&a.name, &a.symbol, &a.source, a.arch).cmp(&(&b.name, &b.symbol, &b.source, b.arch)));
 
-        self.pass_on_warnings(plan, &done[..plan.units.len() + usize::from(link.is_some())], record)?;
+        self.pass_on_warnings(reply, plan, &done[..plan.units.len() + usize::from(link.is_some())], record)?;
         if self.product == Product::Ptx {
-            self.warn_of_lost_kernels(tools, plan, lists, done)?;
+            self.warn_of_lost_kernels(reply, tools, plan, lists, done)?;
         }
         let is_obsolete = |path: &Path| {
             let name = path.file_name().unwrap_or_default().to_string_lossy();
@@ -238,21 +240,27 @@ impl Pipeline<'_> {
             ![DEVICE_LINK, CUFFT_LINK].contains(&id) && !plan.units.iter().any(|unit| unit.id == id)
         };
         files::remove_others(&plan.folder.join("objects"), &[], is_obsolete);
-        let bindings = self.bindings(tools, plan, done, record)?;
+        let bindings = self.bindings(reply, tools, plan, done, record)?;
         match self.product {
-            Product::Library => self.library(tools, plan, link.as_ref(), &bindings, record)?,
+            Product::Library => self.library(reply, tools, plan, link.as_ref(), &bindings, record)?,
             _ => record.files = self.write_module(&plan.modules, false, &bindings)?,
         }
         Ok(device_code)
     }
 
-    pub(super) fn pass_on_warnings(&mut self, plan: &Plan, done: &[Done], record: &mut BuildRecord) -> Result<()> {
+    pub(super) fn pass_on_warnings(
+        &self,
+        reply: &mut Reply,
+        plan: &Plan,
+        done: &[Done],
+        record: &mut BuildRecord,
+    ) -> Result<()> {
         let mut all = Vec::new();
         done.iter().for_each(|done| all.extend_from_slice(&done.messages));
         let (warnings, full_text) = (messages::distinct(&all), plan.folder.join("warnings.txt"));
         files::write(&full_text, warnings.iter().map(|warning| format!("{warning}\n")).collect::<String>().as_bytes())?;
         record.warnings = Some(warnings.clone());
-        self.warnings.extend(messages::shortened(warnings, &full_text));
+        reply.warnings.extend_from_slice(record.warning_lines.insert(messages::shortened(warnings, &full_text)));
         Ok(())
     }
 }

@@ -8,7 +8,7 @@ use cuda_build_formats::{bytes, ptx};
 use cuda_build_toolkit::arch::{Arch, Archs, Variant};
 use cuda_build_toolkit::{Error, ErrorKind, Result, files};
 
-use super::Pipeline;
+use super::{Pipeline, Reply};
 use crate::plan::{Plan, Unit};
 use crate::settings::{Language, Source};
 
@@ -23,11 +23,11 @@ struct Image {
 
 impl Pipeline<'_> {
     /// The part of `listed` that `source` can serve, or else its own architecture. Any other source serves all.
-    pub(super) fn served_archs(&mut self, source: &Source, listed: Archs) -> Result<Archs> {
+    pub(super) fn served_archs(&self, reply: &mut Reply, source: &Source, listed: Archs) -> Result<Archs> {
         if !source.language.is_image() {
             return Ok(listed);
         }
-        self.watch.path(&source.path);
+        reply.watch.path(&source.path);
         let (own, is_ptx) = (Image::read(&source.path, source.language)?.arch, source.language == Language::Ptx);
         let serves = |arch: Arch| if is_ptx { own.ptx_runs_on(arch) } else { own.machine_code_runs_on(arch) };
         let missing = Vec::from_iter(listed.iter().filter(|&arch| !serves(arch)).map(|arch| arch.to_string()));
@@ -38,7 +38,7 @@ impl Pipeline<'_> {
                 return Err(Error::setting(text).help("correct its `archs` in build.rs, or make the file again"));
             }
             let list = own.short_name();
-            self.warnings.push(format!("{text}; if that is meant, add it with file_with(…, |f| f.archs(\"{list}\"))"));
+            reply.warnings.push(format!("{text}; if that is meant, add it with file_with(…, |f| f.archs(\"{list}\"))"));
         }
 
         let (mut machine_code, mut ptx) = (Vec::new(), Vec::new());

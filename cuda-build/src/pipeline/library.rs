@@ -6,7 +6,7 @@ use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::files::WorkDir;
 use cuda_build_toolkit::{Error, Result};
 
-use super::Pipeline;
+use super::{Pipeline, Reply};
 use crate::cargo::CargoVariables;
 use crate::directive::Directive;
 use crate::link::device::Link;
@@ -20,7 +20,8 @@ use crate::tools::Tools;
 
 impl Pipeline<'_> {
     pub(super) fn library(
-        &mut self,
+        &self,
+        reply: &mut Reply,
         tools: &Tools,
         plan: &Plan,
         link: Option<&Link<'_>>,
@@ -44,11 +45,11 @@ impl Pipeline<'_> {
         }
         let libraries = Libraries::new(self.env, self.settings, tools, &self.platform);
         if objects.is_empty() && self.settings.libraries.is_empty() {
-            self.directives.extend(libraries.rpath_for_dependencies()?);
+            reply.directives.extend(libraries.rpath_for_dependencies()?);
             return Ok(());
         }
         for path in link.iter().flat_map(|link| link.prebuilt) {
-            self.directives.extend(prebuilt_lines(path)?);
+            reply.directives.extend(prebuilt_lines(path)?);
         }
         // An archive of its own, because GNU ld looks for what cuFFT needs only in the libraries after it.
         let mut after = None;
@@ -57,14 +58,14 @@ impl Pipeline<'_> {
             let library = self.out_dir.join(archive::file_name(name, &self.platform));
             let objects = std::slice::from_ref(&link.output);
             archive::create(&tools.host, &self.platform, &plan.folder, objects, &library)?;
-            self.directives.push(Directive::LinkSearch(self.out_dir.clone()));
+            reply.directives.push(Directive::LinkSearch(self.out_dir.clone()));
         }
         let links = link_folder::get(&self.out_dir).join(format!("lib-{}", self.name));
         let lines = libraries.lines(&links, after, &extra)?;
-        self.directives.extend(lines.directives);
+        reply.directives.extend(lines.directives);
         record.runtime_dirs = lines.runtime_dirs;
         if !objects.is_empty() {
-            let (name, warning) = archive::name(self.name, &self.directives, &tools.folders);
+            let (name, warning) = archive::name(self.name, &reply.directives, &tools.folders);
             let library = self.out_dir.join(archive::file_name(&name, &self.platform));
             if name != self.name {
                 // One from an earlier run would still hide the other library.
@@ -73,8 +74,8 @@ impl Pipeline<'_> {
             archive::create(&tools.host, &self.platform, &plan.folder, &objects, &library)?;
             let lines = [Directive::LinkSearch(self.out_dir.clone()), Directive::LinkLibrary(format!("static={name}"))];
             let cxx = cxx_library::directive(self.env, &tools.host, &library, &links.join("cxx"))?;
-            self.directives.splice(..0, lines.into_iter().chain(cxx));
-            self.warnings.extend(warning);
+            reply.directives.splice(..0, lines.into_iter().chain(cxx));
+            reply.warnings.extend(warning);
             record.files.push(library);
         }
         Ok(())

@@ -8,8 +8,8 @@ use cuda_build_formats::ptx::Ptx;
 use cuda_build_toolkit::arch::{Arch, Archs};
 use cuda_build_toolkit::{ErrorKind, Result, files};
 
-use super::Pipeline;
 use super::batch::{Batch, Item};
+use super::{Pipeline, Reply};
 use crate::plan::{Plan, Unit};
 use crate::tools::Tools;
 
@@ -45,7 +45,8 @@ impl Pipeline<'_> {
 
     /// `lists` has each unit's whole list, of which only the lowest architecture was built.
     pub(super) fn warn_of_lost_kernels(
-        &mut self,
+        &self,
+        reply: &mut Reply,
         tools: &Tools,
         plan: &Plan,
         lists: &[&Archs],
@@ -79,11 +80,12 @@ impl Pipeline<'_> {
                 probes.push((unit, list, arch, output));
             }
         }
-        match batch.run(self) {
+        match batch.run(self, reply) {
             Err(error) if error.kind() == ErrorKind::Compile => {
                 let cause = error.to_string();
                 let cause = cause.lines().take(2).map(str::trim).collect::<Vec<_>>().join(": ");
-                self.warnings
+                reply
+                    .warnings
                     .push(format!("{}: kernels for later architectures were not looked for: {cause}", self.name));
                 return Ok(());
             }
@@ -103,8 +105,8 @@ impl Pipeline<'_> {
         }
         if !lost.is_empty() {
             let name = self.name;
-            self.warnings.append(&mut lost);
-            self.warnings.push(format!(
+            reply.warnings.append(&mut lost);
+            reply.warnings.push(format!(
                 "  help: compile_ptx keeps one architecture; for PTX of each, use compile_fatbin(\"{name}\") with virtual \
                  architectures, as in archs(\"75-virtual,80-virtual\")"
             ));

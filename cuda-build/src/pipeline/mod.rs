@@ -57,6 +57,7 @@ struct Script {
     exports: Exports,
 }
 
+/// What is settled before a build begins. Its stages only read this.
 struct Pipeline<'a> {
     env: &'a Env,
     settings: &'a Settings,
@@ -70,9 +71,13 @@ struct Pipeline<'a> {
     root: Option<PathBuf>,
     splits_kernels: bool,
     platform: Platform,
-    watch: Watch,
     /// Whether this is a build for `cargo cuda check`.
     is_check: bool,
+}
+
+/// What a build has to tell Cargo.
+struct Reply {
+    watch: Watch,
     /// Whether the toolkit and the architectures are settled. What would mend an earlier error is watched already.
     has_chosen: bool,
     /// Lines for the user. They are shown even if the build fails.
@@ -96,10 +101,6 @@ impl<'a> Pipeline<'a> {
             package_name: env.cargo("CARGO_PKG_NAME")?,
             splits_kernels: variables::switch(env, variables::SPLIT)?.unwrap_or(settings.split_kernels),
             platform: env.platform()?,
-            watch: Watch::new(env),
-            has_chosen: false,
-            warnings: Vec::new(),
-            directives: Vec::new(),
             env,
             settings,
             name,
@@ -107,17 +108,17 @@ impl<'a> Pipeline<'a> {
         })
     }
 
-    fn run(&mut self) -> Result<BuildRecord> {
+    fn run(&self, reply: &mut Reply) -> Result<BuildRecord> {
         let _deferred = interrupt::defer();
         let library = (self.product == Product::Library).then(|| archive::file_name(self.name, &self.platform));
         let outputs = Vec::from_iter(library.map(|name| self.out_dir.join(name)).into_iter().chain(self.module_path()));
         self.begin(&outputs)?;
-        let result = self.build();
+        let result = self.build(reply);
         if result.is_err() {
             lock(&SCRIPT).outputs.retain(|other| !outputs.contains(other));
-            self.directives.clear();
-            if self.has_chosen {
-                self.watch.always();
+            reply.directives.clear();
+            if reply.has_chosen {
+                reply.watch.always();
             }
         }
         result
@@ -150,41 +151,42 @@ impl<'a> Pipeline<'a> {
         if self.product == Product::Ptx { archs.lowest_ptx() } else { archs }
     }
 
-    fn build(&mut self) -> Result<BuildRecord> {
+    fn build(&self, reply: &mut Reply) -> Result<BuildRecord> {
         let (env, settings, started) = (self.env, self.settings, Instant::now());
         self.check_settings()?;
         let report = env.parsed("CUDA_BUILD_REPORT")?.or(settings.report).unwrap_or(Report::Summary);
         let debug_info = env.parsed("CUDA_BUILD_DEBUG")?.or(settings.debug_info).unwrap_or(DebugInfo::Lines);
-        let toolkit = choose::toolkit(env, settings, &mut self.watch)?;
+        let toolkit = choose::toolkit(env, settings, &mut reply.watch)?;
         let lists = choose::Lists::new(env, settings, toolkit.as_ref())?;
         let archs = self.narrow(lists.of_build()?);
-        self.has_chosen = true;
+        reply.has_chosen = true;
         let runs_here = toolkit.as_ref().filter(|_| !self.platform.is_cross() && !self.is_check);
         if runs_here.is_some() {
             machine::ask();
         }
-        let sources = self.sources()?;
+        let sources = self.sources(reply)?;
 
         let mut exports = Exports::new(settings.exported_includes.iter().map(|folder| self.absolute(folder)).collect());
         let mut record = match &toolkit {
             Some(toolkit) => {
-                let with_archs =
-                    |source: Source| self.served_archs(&source, lists.of_source(&source)?).map(|archs| (source, archs));
+                let with_archs = |source: Source| {
+                    self.served_archs(reply, &source, lists.of_source(&source)?).map(|archs| (source, archs))
+                };
                 let sources = sources.into_iter().map(with_archs).collect::<Result<Vec<_>>>()?;
-                self.compile(toolkit.clone(), archs, debug_info, &sources, &mut exports)?
+                self.compile(reply, toolkit.clone(), archs, debug_info, &sources, &mut exports)?
             }
-            None => self.placeholders(archs, &sources)?,
+            None => self.placeholders(reply, archs, &sources)?,
         };
-        self.report(&record, report, debug_info)?;
+        self.report(reply, &record, report, debug_info)?;
         let unfit = runs_here.and_then(|toolkit| machine::warning(toolkit, &record, report != Report::Off));
-        self.warnings.extend(unfit.map(|warning| format!("{}: {warning}", self.name)));
+        reply.warnings.extend(unfit.map(|warning| format!("{}: {warning}", self.name)));
 
         let mut script = lock(&SCRIPT);
         let files = script.builds.iter().chain([&record]).flat_map(|build| &build.files);
         let bytes: u64 = files.filter_map(|path| Some(path.metadata().ok()?.len())).sum();
         if bytes >= MOST_BYTES_IN_A_PROGRAM {
             let size = bytes as f64 / 1e9;
-            self.warnings.push(format!("{}: this script has built {size:.1} GB, and {TOO_MUCH_CODE}", self.name));
+            reply.warnings.push(format!("{}: this script has built {size:.1} GB, and {TOO_MUCH_CODE}", self.name));
         }
         if env.unwatched("CARGO_MANIFEST_LINKS").is_some() {
             script.exports.add(exports);
@@ -192,7 +194,7 @@ impl<'a> Pipeline<'a> {
             directive::print(&script.exports.publish(&self.out_dir)?);
         }
         record.debug_info = Some(debug_info);
-        record.report.clone_from(&self.warnings);
+        record.report.clone_from(&reply.warnings);
         record.wall_ms = started.elapsed().as_millis() as u64;
         script.builds.push(record.clone());
         Manifest::write(&self.out_dir, script.builds.clone())?;
@@ -227,27 +229,27 @@ impl<'a> Pipeline<'a> {
         files::tidy(&self.package_dir.join(path))
     }
 
-    fn sources(&mut self) -> Result<Vec<Source>> {
+    fn sources(&self, reply: &mut Reply) -> Result<Vec<Source>> {
         for folder in self.settings.sources.dirs.iter().map(|folder| self.absolute(folder)).collect::<Vec<_>>() {
-            if self.watch.holds_the_target_folder(&folder) && folder != self.out_dir {
-                self.warnings.push(format!(
+            if reply.watch.holds_the_target_folder(&folder) && folder != self.out_dir {
+                reply.warnings.push(format!(
                     "{} holds Cargo's target folder, so this script runs on every build; keep the sources in a folder of their own",
                     folder.display()
                 ));
             }
-            self.watch.path(&folder);
+            reply.watch.path(&folder);
         }
         let mut listing = self.settings.sources.list(&self.package_dir, &self.out_dir)?;
-        self.warnings.append(&mut listing.warnings);
-        listing.searched.iter().for_each(|folder| self.watch.folder(folder));
+        reply.warnings.append(&mut listing.warnings);
+        listing.searched.iter().for_each(|folder| reply.watch.folder(folder));
         let includes = self.settings.includes.iter().chain(&self.settings.exported_includes);
         let missing: Vec<&PathBuf> = includes.filter(|folder| !self.absolute(folder).is_dir()).collect();
         for folder in missing.iter().take(MISSING_NAMED) {
             let path = self.absolute(folder);
-            self.warnings.push(format!("include({folder:?}) matches nothing: {} is not a folder", path.display()));
+            reply.warnings.push(format!("include({folder:?}) matches nothing: {} is not a folder", path.display()));
         }
         if missing.len() > MISSING_NAMED {
-            self.warnings.push(format!("  and {} more folders of headers are missing", missing.len() - MISSING_NAMED));
+            reply.warnings.push(format!("  and {} more folders of headers are missing", missing.len() - MISSING_NAMED));
         }
         let sources = listing.sources;
         // A crate of headers, or one that only links the toolkit's libraries, has no sources.
@@ -279,7 +281,7 @@ impl<'a> Pipeline<'a> {
         Ok(paths)
     }
 
-    fn placeholders(&mut self, archs: Archs, sources: &[Source]) -> Result<BuildRecord> {
+    fn placeholders(&self, reply: &mut Reply, archs: Archs, sources: &[Source]) -> Result<BuildRecord> {
         let is_linked = self.settings.relocatable() && self.product == Product::Fatbin;
         let apart =
             sources.iter().filter(|source| !is_linked || source.options.archs.is_some() || source.language.is_image());
@@ -296,16 +298,21 @@ impl<'a> Pipeline<'a> {
                 variable,
             ));
         }
-        let bindings = self.bindings_from_copy()?;
+        let bindings = self.bindings_from_copy(reply)?;
         let files = self.write_module(&modules, true, &bindings)?;
-        Ok(BuildRecord { files, ..BuildRecord::new(self.name, self.product, archs) })
+        Ok(BuildRecord {
+            files,
+            skipped_by: Some(variable.to_owned()),
+            ..BuildRecord::new(self.name, self.product, archs)
+        })
     }
 
-    fn report(&mut self, record: &BuildRecord, report: Report, debug_info: DebugInfo) -> Result<()> {
+    fn report(&self, reply: &mut Reply, record: &BuildRecord, report: Report, debug_info: DebugInfo) -> Result<()> {
         let (name, archs) = (self.name, &record.archs);
         let Some(toolkit) = &record.toolkit else {
             let variable = choose::skipped_by(self.env).unwrap_or_default();
-            self.warnings
+            reply
+                .warnings
                 .push(format!("{name}: not compiled, because {variable} is set; this build has only placeholders"));
             return Ok(());
         };
@@ -329,27 +336,33 @@ impl<'a> Pipeline<'a> {
                 Some(format!(", {} for {own}", source.path.file_name()?.to_string_lossy()))
             };
             let exceptions: String = record.sources.iter().filter_map(own_list).take(3).collect();
-            self.warnings.push(format!(
+            reply.warnings.push(format!(
                 "{name}: CUDA {} for {archs} (from {}){exceptions}; {kernels}",
                 toolkit.version,
                 archs.origin()
             ));
-            self.warnings.extend(lines);
+            reply.warnings.extend(lines);
         }
         match debug_info {
             DebugInfo::Full if !self.settings.budgets.is_empty() => {
-                self.warnings.push(format!("{name}: budgets are not checked under -G"))
+                reply.warnings.push(format!("{name}: budgets are not checked under -G"))
             }
-            _ => self.warnings.extend(check_budgets(&self.settings.budgets, &record.kernels)?),
+            _ => reply.warnings.extend(check_budgets(&self.settings.budgets, &record.kernels)?),
         }
         Ok(())
     }
+}
+
+impl Reply {
+    fn new(env: &Env) -> Self {
+        Self { watch: Watch::new(env), has_chosen: false, warnings: Vec::new(), directives: Vec::new() }
+    }
 
     /// Tells Cargo. A script that is about to fail is run again anyway, and needs nothing watched.
-    fn finish(self, script_goes_on: bool) {
+    fn finish(self, env: &Env, script_goes_on: bool) {
         let mut directives: Vec<Directive> = self.warnings.into_iter().map(Directive::Warning).collect();
         if script_goes_on {
-            directives.extend(self.watch.directives(self.env));
+            directives.extend(self.watch.directives(env));
         }
         directives.extend(self.directives);
         directive::print(&directives);

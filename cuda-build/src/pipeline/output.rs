@@ -8,9 +8,10 @@ use cuda_build_toolkit::arch::{Arch, Archs};
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Env, Error};
 
-use super::{Pipeline, choose};
+use super::{Pipeline, Reply, choose};
 use crate::cargo::CargoVariables;
 use crate::manifest::{BuildRecord, Product};
+use crate::progress::{self, LOG_VARIABLE, ScriptError};
 use crate::settings::Build;
 use crate::toolkit::Toolkit;
 use crate::watch::Watch;
@@ -137,10 +138,11 @@ impl Build {
     #[track_caller]
     fn run(&self, name: &str, product: Product, may_go_on: bool) -> Result<Output, Error> {
         let env = Env::current();
-        let mut pipeline = Pipeline::new(&env, &self.0, name, product, std::panic::Location::caller().file().as_ref())?;
-        let result = pipeline.run();
+        let pipeline = Pipeline::new(&env, &self.0, name, product, std::panic::Location::caller().file().as_ref())?;
+        let mut reply = Reply::new(&env);
+        let result = pipeline.run(&mut reply);
         let (module, is_check) = (pipeline.module_path(), pipeline.is_check);
-        pipeline.finish(result.is_ok() || may_go_on);
+        reply.finish(&env, result.is_ok() || may_go_on);
         result.map(|record| Output { record, module, is_check })
     }
 
@@ -151,6 +153,9 @@ impl Build {
             static EXITING: Mutex<()> = Mutex::new(());
             let _until_exit = lock(&EXITING);
             eprintln!("error: {error}");
+            let env = Env::current();
+            let package = env.text("CARGO_PKG_NAME").unwrap_or_default();
+            progress::tell(&env, LOG_VARIABLE, &ScriptError { package, cause: error });
             crate::engine::shut_down();
             std::process::exit(1)
         })

@@ -12,18 +12,6 @@ pub(crate) const SEARCH_OPTIONS: [&str; 6] =
 /// Options whose value is a file.
 const FILE_OPTIONS: [&str; 5] = ["-include", "--pre-include", "-optf", "--options-file", "-imacros"];
 
-/// Options that would change which images or files come out, and what to use instead.
-const MANAGED: [(&str, &str); 5] = [
-    ("-arch --gpu-architecture -code --gpu-code -gencode --generate-code", "use archs(…) in build.rs, or CUDA_ARCHS"),
-    ("-rdc --relocatable-device-code -dc --device-c -dlink --device-link", "use rdc(true)"),
-    ("-dlto --dlink-time-opt -lto --lto", "use lto(true)"),
-    (
-        "-c --compile -ptx --ptx -fatbin --fatbin -cubin --cubin -E -lib --lib -o --output-file -odir --output-directory",
-        "choose the output with compile, compile_ptx or compile_fatbin",
-    ),
-    ("-M -MM -MD -MMD -MF -MT -MP", "remove it: headers are tracked already"),
-];
-
 /// Architectures in nvcc's own variables are meant for crates that call nvcc themselves. Gives each such variable
 /// without them, and the flags that it lost.
 pub(crate) fn variables_without_archs(env: &Env) -> Vec<(&'static str, String, Vec<String>)> {
@@ -55,11 +43,8 @@ pub(super) fn nvccs_own(flags: &[String]) -> Vec<String> {
 
 /// A library that only a flag names would be linked without being hashed or watched.
 pub(super) fn refuse_libraries(flags: &[String]) -> Result<()> {
-    let is_library = |flag: &&String| {
-        let name = flag.split('=').next().unwrap_or(flag);
-        name == "--library" || (name.starts_with("-l") && !["-lineinfo", "-ldir"].contains(&name))
-    };
-    nvccs_own(flags).iter().find(is_library).map_or(Ok(()), |flag| {
+    options::parse(flags).iter().find(|argument| argument.name == "--library").map_or(Ok(()), |argument| {
+        let flag = &argument.words[0];
         Err(Error::setting(format!(
             "the nvcc flag `{flag}` would add a library that is not tracked to the device link"
         ))
@@ -67,14 +52,30 @@ pub(super) fn refuse_libraries(flags: &[String]) -> Result<()> {
     })
 }
 
+/// Refuses the options that would change which images or files come out.
 pub(super) fn refuse_managed(flags: &[String]) -> Result<()> {
     for flag in &nvccs_own(flags) {
-        let name = flag.split(['=', ' ']).next().unwrap_or(flag);
-        if let Some((_, help)) = MANAGED.iter().find(|(names, _)| names.split(' ').any(|known| known == name)) {
-            return Err(Error::setting(format!("the nvcc flag `{flag}` would change what cuda-build makes"))
-                .note("it is in flag(…), NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS")
-                .help(*help));
-        }
+        // A user may have written an option and its value as one flag.
+        let Some(option) =
+            options::parse(&[flag.split(' ').next().unwrap_or(flag).to_owned(), String::new()]).into_iter().next()
+        else {
+            continue;
+        };
+        let help = match (option.role, option.name) {
+            (Role::Arch, _) => "use archs(…) in build.rs, or CUDA_ARCHS",
+            (_, "--relocatable-device-code" | "--device-c" | "--device-link") => "use rdc(true)",
+            (_, "--dlink-time-opt" | "--lto") => "use lto(true)",
+            (Role::Depfile, _) | (_, "--generate-dependencies" | "--generate-nonsystem-dependencies") => {
+                "remove it: headers are tracked already"
+            }
+            (Role::Phase | Role::Link | Role::Output, _) | (_, "--preprocess") => {
+                "choose the output with compile, compile_ptx or compile_fatbin"
+            }
+            _ => continue,
+        };
+        return Err(Error::setting(format!("the nvcc flag `{flag}` would change what cuda-build makes"))
+            .note("it is in flag(…), NVCC_PREPEND_FLAGS or NVCC_APPEND_FLAGS")
+            .help(help));
     }
     Ok(())
 }

@@ -54,7 +54,7 @@ pub fn kernel_lines<'a>(kernels: &'a [Kernel], report: Report) -> (usize, Vec<St
         [Kernel::spill_bytes, |k: &Kernel| k.stack_bytes, |k: &Kernel| k.registers, |k: &Kernel| k.shared_bytes]
             .map(|amount| kernel.worst(amount))
     };
-    merged.sort_by(|one, other| cost(other).cmp(&cost(one)));
+    merged.sort_by_key(|it| std::cmp::Reverse(cost(it)));
 
     let (shown, rest) =
         merged.split_at(if report == Report::Kernels { merged.len() } else { merged.len().min(SUMMARY_KERNELS) });

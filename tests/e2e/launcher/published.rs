@@ -3,7 +3,7 @@
 use cuda_tests::third_party::{candle, candle_user, user_of};
 use cuda_tests::{Project, Run, conda_package, repository, require_gpu};
 
-use super::{foreign, kernel, package};
+use super::{foreign, package};
 
 fn builds_for_80(project: &Project, package: &str) {
     let builds = project.cargo_cuda("build --archs 80-real --message-format=json").ok().messages("build");
@@ -67,24 +67,14 @@ fn boojum_builds_for_a_list() {
 
 #[test]
 #[ignore = "slow: compiles the first release from the repository's history"]
-fn the_first_release_works_beside_a_foreign_crate() {
+fn the_first_release_is_refused_with_the_way_out() {
     let project = foreign("");
     let (archive, released) = (project.outside("released.tar"), project.outside("released"));
     std::fs::create_dir(&released).unwrap();
     project.command("git").args(["archive", "2290dcd", "-o"]).arg(&archive).current_dir(repository()).ok();
     project.command("tar").arg("-xf").arg(&archive).current_dir(&released).ok();
     let library = released.join("cuda-build");
-    let manifest = format!(
-        "[dependencies]\ntheirs.path = \"theirs\"\n[build-dependencies]\ncuda-build.path = {library:?}\n[workspace]\n"
-    );
-    let own =
-        r#"cuda_build::Build::new().file("k.cu").file_with("k.cu", |file| file.archs("90")).compile_fatbin("own")"#;
-    package(&project, "", "demo", &manifest, own);
-    package(&project, "theirs", "theirs", "", r#"nvcc("-fatbin k.cu -o OUT/k.fatbin")"#);
-    project.write("theirs/k.cu", kernel("k", "2")).write("theirs/src/lib.rs", "");
-    let ran = project.cargo_cuda("build -v --archs 80 --message-format=json").env("CUDA_BUILD_STEPS", "off").ok();
-    let images =
-        |build: &serde_json::Value| project.cuda.images(build["files"][0].as_str().unwrap().as_ref()).join(" ");
-    assert_eq!(Vec::from_iter(ran.messages("build").iter().map(images)), ["compute_90 sm_90", "compute_80 sm_80"]);
-    ran.never_says("demo: compiled").never_says("demo: passed to nvcc, because");
+    let manifest = format!("[build-dependencies]\ncuda-build.path = {library:?}\n[workspace]\n");
+    package(&project, "", "demo", &manifest, r#"cuda_build::Build::new().file("k.cu").compile_fatbin("own")"#);
+    project.cargo_cuda("build --archs 80").exits(2).says("cargo update cuda-build");
 }

@@ -62,7 +62,7 @@ fn build_as_if_cold(script: &Script) -> Vec<BuildRecord> {
 
 #[test]
 fn moved_code_equals_nvccs_with_no_optimiser_run() {
-    for cuda in Cuda::generations() {
+    for cuda in Cuda::generations().into_iter().chain([Cuda::wheels("13.0", &[])]) {
         let spec = Spec::new().file("k.cu").archs("80-real,120");
         let mut script = Script::new([spec.compile_fatbin("k")]).with_headers(Headers::None);
         script.cuda = cuda;

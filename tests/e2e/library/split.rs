@@ -213,6 +213,18 @@ fn relocatable_code_is_compiled_whole() {
 }
 
 #[test]
+fn shared_arrays_may_be_named_as_parts_of_ptx() {
+    let names = ["shared", "x", "tid", "ret", "add"];
+    let arrays: String = names.iter().map(|name| format!("__shared__ int {name}[32];\n")).collect();
+    let body = names.map(|name| format!("{name}[threadIdx.x] = *out; __syncthreads(); *out += {name}[1];")).concat();
+    let kernels = (0..8).map(|at| format!("__global__ void k{at}(int* out) {{ {body} }}\n"));
+    let script = Script::new([Spec::new().file("k.cu").split_kernels(true).compile_ptx("k")]);
+    let build = script.write("k.cu", arrays + &kernels.collect::<String>()).build(&super::ONE);
+    assert_eq!(build.sources[0].not_split, None);
+    script.cuda.tool("ptxas").args(["-arch=sm_90", "-o"]).arg(script.outside("k.cubin")).arg(output(&build)).ok();
+}
+
+#[test]
 fn recursion_is_assembled_whole() {
     let script = Script::new([split("k.cu").archs("80-real").compile_fatbin("k")]).with_headers(Headers::None);
     let text = eight("__device__ int fib(int n) { return n < 2 ? n : fib(n - 1) + fib(n - 2); }", "*p = fib(*p)");

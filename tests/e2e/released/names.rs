@@ -44,6 +44,12 @@ macro_rules! signatures {
     ($($($function:path),* => $signature:ty;)*) => { $($(const _: $signature = $function;)*)* };
 }
 
+const _: fn(&Toolkit) = |it| {
+    let _: (&semver::Version, &Path, &Path, Layout) = (it.version(), it.nvcc(), it.root(), it.layout());
+    let _: (&[PathBuf], &[PathBuf], &[Arch]) = (it.include_dirs(), it.lib_dirs(), it.supported_archs());
+    let _: (&str, Option<PathBuf>) = (it.origin(), it.tool("ptxas"));
+};
+
 signatures! {
     Build::new => fn() -> Build;
     Build::compile, Build::compile_ptx, Build::compile_fatbin => fn(&Build, &str) -> Output;
@@ -66,13 +72,6 @@ signatures! {
     Output::kernels => fn(&Output) -> &[Kernel];
     Output::is_placeholder => fn(&Output) -> bool;
     Toolkit::find => fn() -> Result<Toolkit, Error>;
-    Toolkit::version => fn(&Toolkit) -> &semver::Version;
-    Toolkit::nvcc, Toolkit::root => fn(&Toolkit) -> &Path;
-    Toolkit::include_dirs, Toolkit::lib_dirs => fn(&Toolkit) -> &[PathBuf];
-    Toolkit::supported_archs => fn(&Toolkit) -> &[Arch];
-    Toolkit::layout => fn(&Toolkit) -> Layout;
-    Toolkit::origin => fn(&Toolkit) -> &str;
-    Toolkit::tool => fn(&Toolkit, &str) -> Option<PathBuf>;
     Arch::short_name, Arch::virtual_name => fn(Arch) -> String;
     Arch::machine_code_runs_on, Arch::ptx_runs_on => fn(Arch, Arch) -> bool;
     ArchList::gpus => fn(&ArchList, &[Arch]) -> Result<Vec<Arch>, Error>;

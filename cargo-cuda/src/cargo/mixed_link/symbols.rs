@@ -10,6 +10,7 @@ use cuda_build_formats::elf::{STB_GLOBAL, STB_WEAK, SymbolBind};
 use cuda_build_formats::names::{PRIVATE_MARK, demangle};
 use cuda_build_formats::programs::{Fingerprint, Part, PartKind, defined_symbols, fingerprint, members};
 
+use super::conflict::Conflict;
 use crate::cargo::script::Script;
 use crate::failure::{Exit, Failure};
 use crate::files::binary::Binary;
@@ -21,11 +22,6 @@ use crate::ui::columns::joined;
 const NVIDIAS: [&str; 8] =
     ["__cuda", "__device_stub__", "__fatbin", "__nv", "_ZN3cub", "_ZN6thrust", "_ZN4cuda3std", "_ZN7cutlass"];
 const MOST_NAMED: usize = 3;
-
-pub(super) struct SharedSymbols {
-    pub(super) packages: [PackageId; 2],
-    symbols: BTreeSet<String>,
-}
 
 /// A member of a library.
 struct Object<'a> {
@@ -76,7 +72,7 @@ fn is_nvidias(symbol: &str) -> bool {
     NVIDIAS.iter().any(|start| symbol.starts_with(start) || plain.starts_with(start))
 }
 
-pub(super) fn find(runs: &[BuildScript], scripts: &[Script]) -> Vec<SharedSymbols> {
+pub(super) fn find(runs: &[BuildScript], scripts: &[Script]) -> Vec<Conflict> {
     let with_cuda = runs.iter().filter(|run| scripts.iter().any(|script| script.out_dir == run.out_dir));
     let paths =
         Vec::from_iter(with_cuda.flat_map(|run| linked_archives(run).into_iter().map(|it| (&run.package_id, it))));
@@ -103,25 +99,21 @@ pub(super) fn find(runs: &[BuildScript], scripts: &[Script]) -> Vec<SharedSymbol
             }
         }
     }
-    found
-        .into_iter()
-        .map(|(packages, symbols)| SharedSymbols { packages: packages.map(Clone::clone), symbols })
-        .collect()
+    found.into_iter().map(|(packages, symbols)| conflict(packages, symbols)).collect()
 }
 
-impl SharedSymbols {
-    pub(super) fn may_show_in(&self, program: &[u8]) -> bool {
-        defined_symbols(program).is_none_or(|symbols| symbols.iter().any(|(name, _)| self.symbols.contains(*name)))
-    }
-
-    pub(super) fn failure(&self) -> Failure {
-        let mut packages = self.packages.each_ref().map(package_name);
-        packages.sort();
-        let names = BTreeSet::from_iter(self.symbols.iter().map(|symbol| format!("`{}`", demangle(symbol))));
-        let more = names.len().checked_sub(MOST_NAMED).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
-        let names = joined(names.iter().take(MOST_NAMED), ", ") + &more.unwrap_or_default();
-        Failure::new(Exit::Findings, format!("{} both define {names}, with different code", packages.join(" and ")))
-            .note("the linker keeps one definition, and both crates would use that")
-            .help("rename it in one crate, put it in a namespace, or make it `static`")
-    }
+fn conflict(packages: [&PackageId; 2], symbols: BTreeSet<String>) -> Conflict {
+    let mut crates = packages.map(package_name);
+    crates.sort();
+    let names = BTreeSet::from_iter(symbols.iter().map(|symbol| format!("`{}`", demangle(symbol))));
+    let more = names.len().checked_sub(MOST_NAMED).filter(|&more| more > 0).map(|more| format!(" and {more} more"));
+    let names = joined(names.iter().take(MOST_NAMED), ", ") + &more.unwrap_or_default();
+    let message = format!("{} both define {names}, with different code", crates.join(" and "));
+    let failure = Failure::new(Exit::Findings, message)
+        .note("the linker keeps one definition, and both crates would use that")
+        .help("rename it in one crate, put it in a namespace, or make it `static`");
+    let may_affect = Box::new(move |program: &[u8]| {
+        defined_symbols(program).is_none_or(|defined| defined.iter().any(|(name, _)| symbols.contains(*name)))
+    });
+    Conflict { packages: packages.map(Clone::clone), failure, may_affect }
 }

@@ -7,13 +7,7 @@ use cuda_build_formats::shell;
 
 use crate::launcher::record::CMAKE_TESTS;
 
-/// With one of these, nvcc answers a question and makes no code.
-const QUESTIONS: &str = "--version -V --help -h --dryrun -dryrun --list-gpu-code -code-ls --list-gpu-arch -arch-ls \
-                         --preprocess -E --generate-dependencies -M --generate-nonsystem-dependencies -MM --clean-targets -clean";
-pub const LINKS: [&str; 3] = ["--lib", "--link", "--device-link"];
 const SOURCES: [&str; 5] = ["cu", "c", "cc", "cpp", "cxx"];
-/// Options that the engine does not take apart, and that write nothing but the output.
-const WHOLE_CALL: [&str; 4] = ["--split-compile", "--split-compile-extended", "--Ofast-compile", "--optimization-info"];
 /// Harmless options that `--forward-unknown-to-host-compiler` hands on.
 const FORWARDED: [&str; 9] =
     ["-fPIC", "-fPIE", "-fpic", "-pthread", "-fopenmp", "-fvisibility", "-Wall", "-Wextra", "-Wno-"];
@@ -141,14 +135,13 @@ impl Call {
     }
 
     pub fn purpose(&self, folder: &Path) -> Purpose {
-        let is_question = |argument: &Argument| QUESTIONS.split_whitespace().any(|word| word == argument.words[0]);
         // This is how `cc` finds out whether a flag is supported.
         let is_flag_check = |path: &&str| {
             *path == "/dev/null"
                 || Path::new(path).file_name().is_some_and(|name| name.to_string_lossy().starts_with("flag_check"))
         };
         let sources = self.sources();
-        if self.arguments.iter().any(is_question) || sources.iter().any(is_flag_check) {
+        if self.with_role(Role::Question).next().is_some() || sources.iter().any(is_flag_check) {
             Purpose::Other("a probe")
         } else if self.with_role(Role::Input).next().is_none() {
             Purpose::Other("it names no file")
@@ -168,12 +161,11 @@ impl Call {
     /// The first option that is not known to leave the output alone.
     pub fn unknown_option(&self) -> Option<&str> {
         let forwards = self.has("--forward-unknown-to-host-compiler") || self.has("--forward-unknown-opts");
-        let is_known = |argument: &&Argument| {
-            WHOLE_CALL.contains(&argument.name)
-                || LINKS.contains(&argument.name)
-                || (forwards && FORWARDED.iter().any(|start| argument.words[0].starts_with(start)))
-        };
-        self.with_role(Role::Other).find(|argument| !is_known(argument)).map(|argument| argument.words[0].as_str())
+        let is_known = |it: &&Argument| forwards && FORWARDED.iter().any(|start| it.words[0].starts_with(start));
+        self.with_role(Role::Other)
+            .chain(self.with_role(Role::Question))
+            .find(|argument| !is_known(argument))
+            .map(|argument| argument.words[0].as_str())
     }
 
     /// The first option of the host compiler that writes a further file.

@@ -1,11 +1,9 @@
 //! Who is calling: a build script, or anything else.
 
-use std::fs::File;
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use cuda_build::progress::{PROGRESS_VARIABLE, Progress};
+use cuda_build::progress::{self, PROGRESS_VARIABLE, Progress};
 use cuda_build_toolkit::Env;
 
 use crate::launcher::record;
@@ -18,7 +16,9 @@ pub struct Caller {
     pub script: Option<(PathBuf, PathBuf)>,
     /// The working folder of the call.
     pub folder: PathBuf,
-    progress: Option<Arc<File>>,
+    /// Whether the script runs make, which made the call.
+    pub is_make: bool,
+    env: Arc<Env>,
 }
 
 /// Tells the verb that the call has ended, when it is dropped.
@@ -28,16 +28,9 @@ impl Caller {
     pub fn new(env: &Env, folder: PathBuf) -> Self {
         let package_dir = env.path("CARGO_MANIFEST_DIR").unwrap_or_else(|| folder.clone());
         let script = record::out_dir(env).map(|out_dir| (package_dir, out_dir));
-        let progress = env.os(PROGRESS_VARIABLE).and_then(|path| File::options().append(true).open(path).ok());
         let package = env.text("CARGO_PKG_NAME").unwrap_or_default();
-        Self { package, script, folder, progress: progress.map(Arc::new) }
-    }
-
-    /// The first release of cuda-build takes the stand-in for nvcc. It has its own cache and lists, and runs every
-    /// compiler in a folder of its own.
-    pub fn is_cuda_build(&self) -> bool {
-        let own_folder = self.script.as_ref().and_then(|(_, out_dir)| out_dir.join("cuda-build").canonicalize().ok());
-        own_folder.is_some_and(|own| self.folder.starts_with(own))
+        let is_make = env.os("MAKELEVEL").is_some() && !is_level_inherited(env);
+        Self { package, script, folder, is_make, env: Arc::new(env.all().clone().into_iter().collect()) }
     }
 
     pub fn begin(&self) -> Running<'_> {
@@ -51,11 +44,7 @@ impl Caller {
     }
 
     pub fn tell(&self, done: usize, started: Option<String>) {
-        let line = serde_json::to_string(&Progress { done, started, ..self.progress() });
-        if let (Some(mut file), Ok(line)) = (self.progress.as_deref(), line) {
-            // One write, so that the lines of several calls do not mix.
-            let _ = file.write_all(format!("{line}\n").as_bytes());
-        }
+        progress::tell(&self.env, PROGRESS_VARIABLE, &Progress { done, started, ..self.progress() });
     }
 }
 
@@ -63,4 +52,20 @@ impl Drop for Running<'_> {
     fn drop(&mut self) {
         self.0.tell(1, None);
     }
+}
+
+/// Whether make's variable comes from a make that started Cargo: the script then has the same level.
+fn is_level_inherited(env: &Env) -> bool {
+    let variables = |process: &str| {
+        let text = std::fs::read(format!("/proc/{process}/environ")).ok()?;
+        let text = String::from_utf8_lossy(&text).into_owned();
+        Some(Env::from_iter(text.split('\0').filter_map(|variable| variable.split_once('='))))
+    };
+    let parent = |process: &String| {
+        let status = std::fs::read_to_string(format!("/proc/{process}/status")).ok()?;
+        Some(status.lines().find_map(|line| line.strip_prefix("PPid:"))?.trim().to_owned())
+    };
+    let ancestors = std::iter::successors(Some("self".to_owned()), parent).map_while(|process| variables(&process));
+    let script = ancestors.take_while(|theirs| theirs.os("OUT_DIR") == env.os("OUT_DIR")).last();
+    script.is_some_and(|script| script.os("MAKELEVEL") == env.os("MAKELEVEL"))
 }

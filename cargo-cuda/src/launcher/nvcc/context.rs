@@ -75,7 +75,7 @@ impl Context<'_> {
             keeps_device_debug: self.rewritten.keeps_device_debug,
             pins: self.rewritten.pins.clone(),
             overruled: self.rewritten.overruled.clone(),
-            is_from_make: self.env.os("MAKELEVEL").is_some(),
+            is_from_make: self.caller.is_make,
             from_dependencies: self
                 .env
                 .names()

@@ -36,7 +36,7 @@ use super::switch::Switch;
 use crate::failure::{At, Failure, Result};
 use crate::{process, ui};
 
-/// The real nvcc, if this process is a stand-in for it.
+/// The real nvcc, if this process is the launcher.
 pub fn real_nvcc() -> Option<PathBuf> {
     std::fs::read_link(std::env::current_exe().ok()?.with_file_name(REAL_NVCC)).ok()
 }
@@ -60,7 +60,7 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
     let env = Env::current();
     let caller = Caller::new(&env, std::env::current_dir().at("find", Path::new("."))?);
     let untouched = || Err(exec(Command::new(real).args(&arguments)));
-    if Switch::from_env(&env)? == Switch::Off || caller.is_cuda_build() {
+    if Switch::from_env(&env)? == Switch::Off {
         return untouched();
     }
     let Some(given) = arguments.iter().map(|word| word.to_str().map(str::to_owned)).collect::<Option<Vec<_>>>() else {
@@ -111,11 +111,10 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
         return Err(exec(&mut nvcc));
     }
 
-    let slot = jobs.admit(&env, &caller, &rewritten.call)?;
+    let engine = Engine::new(store, jobs.limits(&env, &caller, &rewritten.call)?);
     let _running = caller.begin();
     let started = SystemTime::now();
     let context = Context { env: &env, caller: &caller, toolkit: &toolkit, rewritten: &rewritten, started, chosen_by };
-    let engine = Engine::new(store, slot.limit, slot.jobserver.clone());
     let served = served::compile(&context, &engine)?;
     entry.warning = engine.store().trouble();
     let (code, made) = match served {
@@ -125,7 +124,7 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
         }
         Err(reason) => {
             entry.how = format!("passed to nvcc, because {reason}");
-            let ended = direct::run(&context, &mut nvcc, &reason)?;
+            let ended = engine.admit(|| direct::run(&context, &mut nvcc, &reason))?;
             if ended.code == 0 && entry.compiles && env.parsed("CUDA_BUILD_PATHS")? == Some(Paths::Trimmed) {
                 return Err(Failure::bad_input(format!("the paths of this call cannot be trimmed, because {reason}"))
                     .help("set CUDA_BUILD_PATHS=relative"));

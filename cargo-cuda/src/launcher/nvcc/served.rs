@@ -10,7 +10,7 @@ use cuda_build_formats::options::{Argument, Role};
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Env, files};
 
-use super::call::{LINKS, Phase};
+use super::call::Phase;
 use super::context::{Context, Made};
 use super::depfile::Depfile;
 use super::rewrite::Rewritten;
@@ -35,13 +35,12 @@ impl<'a> Plan<'a> {
             return Err(format!("the host compiler's flag `{option}` may write further files"));
         }
         let is_shaping = |argument: &Argument| {
-            matches!(argument.role, Role::Phase | Role::Output | Role::Depfile | Role::Input)
-                || LINKS.contains(&argument.name)
+            matches!(argument.role, Role::Phase | Role::Output | Role::Depfile | Role::Input | Role::Link)
         };
         if let Some(argument) = in_variables.arguments.iter().find(|argument| is_shaping(argument)) {
             return Err(format!("`{}` is in nvcc's variables", argument.words[0]));
         }
-        let links = LINKS.iter().any(|name| call.has(name));
+        let links = call.with_role(Role::Link).next().is_some();
         let (phase, sources) = (call.phase().filter(|_| !links).ok_or("it links")?, call.sources());
         let depfile = Depfile::of(call)?;
         let names_one_output = call.has("--output-file") || depfile.is_some();

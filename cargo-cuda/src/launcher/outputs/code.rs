@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use cuda_build::{Arch, Kernel};
+use cuda_build::{Arch, Archs, Kernel};
 use cuda_build_formats::cubin::Cubin;
-use cuda_build_formats::programs::{Form, Kind, Linkage, Module};
+use cuda_build_formats::programs::{Form, Kind, Linkage, Module, Target};
 use cuda_build_formats::{Malformed, ptx};
 use cuda_build_toolkit::digest::{Digest, Key};
 use serde::{Deserialize, Serialize};
@@ -34,6 +34,19 @@ pub struct Unit {
     /// Whether a device link still has to settle its kernels' figures.
     pub is_relocatable: bool,
     pub kernels: Vec<Kernel>,
+}
+
+/// The images of `units`, machine code first. LTO IR counts as the machine code that its link will give.
+pub(super) fn images(units: &[&Unit]) -> Vec<Target> {
+    let machine_code = units.iter().flat_map(|unit| &unit.machine_code).map(|&arch| Target { kind: Kind::Sass, arch });
+    let ptx = units.iter().flat_map(|unit| &unit.ptx).map(|&arch| Target { kind: Kind::Ptx, arch });
+    machine_code.chain(ptx).collect()
+}
+
+/// The list that would give the images of `units`. `None` if they have none.
+pub(super) fn archs(units: &[&Unit], origin: &str) -> Option<Archs> {
+    let machine_code = Vec::from_iter(units.iter().flat_map(|unit| unit.machine_code.clone()));
+    Archs::of_images(&machine_code, &Vec::from_iter(units.iter().flat_map(|unit| unit.ptx.clone())), origin)
 }
 
 fn hash(module: &Module<'_>, data: &[u8]) -> Digest {

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use cuda_build::{Arch, Archs, Target, Variant};
-use cuda_build_formats::glob::glob_matches;
-use cuda_build_formats::names::kernel_matches;
+use cuda_build_formats::programs::Kind;
 use cuda_build_toolkit::Toolkit;
 use cuda_build_toolkit::gpu::Driver;
 
-use super::code::Unit;
+use super::code::{Unit, archs, images};
 use super::script::Outputs;
+use crate::device_code::coverage::{is_excepted, serves};
 use crate::launcher::record::Served;
 use crate::ui::columns::joined;
 
@@ -18,28 +18,21 @@ pub struct Request<'a> {
     pub archs: &'a Archs,
     /// Files and kernels that may lack code.
     pub except: &'a [String],
-    /// Whether the result is named after the list. PTX for an older GPU then does not do, though it would run.
-    pub is_label: bool,
+    /// An entry is named after its list, so PTX for an older GPU does not count there, though it would run.
+    pub is_matrix_entry: bool,
 }
 
 impl Request<'_> {
     /// PTX counts only where PTX is all that a file can hold, or all that was asked for. Otherwise a build that
     /// ignored the list would pass by the PTX that nvcc adds for its oldest GPU.
-    fn is_covered(&self, unit: &Unit, target: &Target) -> bool {
-        let gpu = Arch::new(target.arch.number());
+    fn is_covered(&self, group: &[&Unit], target: &Target) -> bool {
         let is_too_narrow =
-            |arch: &Arch| arch.variant() == Variant::Specific && target.arch.variant() == Variant::Family;
-        let is_listed = |arch: &Arch| !self.is_label || self.archs.iter().any(|own| own.number() == arch.number());
-        let takes_ptx = unit.is_bare || !target.machine_code;
-        unit.machine_code.iter().any(|arch| arch.machine_code_runs_on(gpu) && !is_too_narrow(arch))
-            || (takes_ptx
-                && unit.ptx.iter().any(|arch| arch.ptx_runs_on(gpu) && !is_too_narrow(arch) && is_listed(arch)))
-    }
-
-    fn excuses(&self, unit: &Unit) -> bool {
-        let is_named = |symbol: &String| self.except.iter().any(|pattern| kernel_matches(pattern, symbol));
-        self.except.iter().any(|pattern| glob_matches(pattern, &unit.name))
-            || (!unit.symbols.is_empty() && unit.symbols.iter().all(is_named))
+            |arch: Arch| (arch.variant(), target.arch.variant()) == (Variant::Specific, Variant::Family);
+        let is_listed =
+            |arch: Arch| !self.is_matrix_entry || self.archs.iter().any(|own| own.number() == arch.number());
+        let takes_ptx = group[0].is_bare || !target.machine_code;
+        let counted = images(group).into_iter().filter(|it| it.kind == Kind::Sass || (takes_ptx && is_listed(it.arch)));
+        counted.filter(|it| !is_too_narrow(it.arch)).any(|it| serves(it, Arch::new(target.arch.number())))
     }
 }
 
@@ -59,48 +52,43 @@ impl Outputs {
     }
 
     /// Why `driver` would refuse this code, which `toolkit` made.
-    pub fn refusal(&self, driver: &Driver, toolkit: &Toolkit) -> Option<String> {
-        let list = |group: Vec<&Unit>| {
-            let machine_code = Vec::from_iter(group.iter().flat_map(|unit| unit.machine_code.clone()));
-            Archs::of_images(&machine_code, &Vec::from_iter(group.iter().flat_map(|unit| unit.ptx.clone())), "")
-        };
+    pub fn driver_error(&self, driver: &Driver, toolkit: &Toolkit) -> Option<String> {
         // Prebuilt code may be of any release.
-        self.records().next()?;
-        driver.refusal(toolkit.version(), &Vec::from_iter(self.modules(|_| true).into_iter().filter_map(list)))
+        self.calls().next()?;
+        driver.refusal(toolkit.version(), &Vec::from_iter(self.modules(|_| true).iter().filter_map(|it| archs(it, ""))))
     }
 
     /// A line for each module that lacks code.
-    pub fn gaps(&self, request: &Request<'_>) -> BTreeSet<String> {
+    pub fn uncovered(&self, request: &Request<'_>) -> BTreeSet<String> {
         let line = |group: Vec<&Unit>| {
-            let lacks = |target: &&Target| !group.iter().any(|unit| request.is_covered(unit, target));
+            let lacks = |target: &&Target| !request.is_covered(&group, target);
             let missing: Vec<Arch> = request.archs.targets().iter().filter(lacks).map(|target| target.arch).collect();
-            let machine_code = group.iter().flat_map(|unit| &unit.machine_code).map(Arch::to_string);
-            let ptx = group.iter().flat_map(|unit| &unit.ptx).map(|arch| arch.virtual_name());
-            let has = Some(Vec::from_iter(machine_code.chain(ptx)).join(" ")).filter(|text| !text.is_empty());
+            let has = Some(joined(images(&group), " ")).filter(|text| !text.is_empty());
             let (name, has) = (&group[0].name, has.unwrap_or("no image".to_owned()));
             (!missing.is_empty()).then(|| format!("{name} has {has}, and lacks {}", joined(&missing, " ")))
         };
         let unreadable = self.unreadable.iter().map(|failure| failure.message.clone());
-        self.modules(|unit| !request.excuses(unit)).into_iter().filter_map(line).chain(unreadable).collect()
+        let modules = self.modules(|unit| !is_excepted(request.except, [&*unit.name], &unit.symbols));
+        modules.into_iter().filter_map(line).chain(unreadable).collect()
     }
 
     /// A line for each source whose macros still spell a target that the list replaced.
-    pub fn overruled(&self) -> BTreeSet<String> {
+    pub fn wrong_arch_macros(&self) -> BTreeSet<String> {
         let line = |call: &Served| {
             let name = call.source.as_ref()?.path.file_name()?.to_string_lossy();
             let macros = Vec::from_iter(call.overruled.iter().map(|it| format!("-D{it}"))).join(" ");
             (!macros.is_empty()).then(|| format!("{name} is compiled with {macros}"))
         };
-        self.records().filter_map(line).collect()
+        self.calls().filter_map(line).collect()
     }
 
-    /// What the user can do about the gaps.
+    /// What the user can do about missing code.
     pub fn help(&self) -> &'static str {
         match () {
-            () if self.records().any(|record| !record.pins.is_empty()) => {
+            () if self.calls().any(|call| !call.pins.is_empty()) => {
                 "its script pins an `a` or `f` target, which runs on no other GPU: ask for that one, or leave the crate out"
             }
-            () if self.records().next().is_none() => {
+            () if self.calls().next().is_none() => {
                 "the launcher saw no call of nvcc from it: its code is prebuilt, or its script has its own way to nvcc, \
                  or keeps files from another build, which you can delete"
             }

@@ -5,33 +5,43 @@ use std::path::{Path, PathBuf};
 use cargo_metadata::BuildScript;
 use walkdir::{DirEntry, WalkDir};
 
+use crate::files::package::has_extension;
 use crate::launcher::record::CMAKE_TESTS;
 
 const EXTENSIONS: [&str; 7] = ["o", "obj", "a", "so", "ptx", "cubin", "fatbin"];
 
 /// Those in `OUT_DIR`, without cuda-build's work and the tests that `cc` and CMake make of the compiler.
 pub fn in_out_dir(out_dir: &Path) -> Vec<PathBuf> {
-    let is_apart = |entry: &DirEntry| {
+    let is_skipped = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         entry.path() == cuda_build::calls::folder(out_dir)
             || CMAKE_TESTS.contains(&&*name)
             || name.starts_with("flag_check")
     };
-    let entries = WalkDir::new(out_dir).into_iter().filter_entry(|entry| !is_apart(entry)).flatten();
+    let entries = WalkDir::new(out_dir).into_iter().filter_entry(|entry| !is_skipped(entry)).flatten();
     let files = entries.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path);
-    files.filter(|path| path.extension().is_some_and(|own| EXTENSIONS.iter().any(|known| own == *known))).collect()
+    files.filter(|path| has_extension(path, &EXTENSIONS)).collect()
+}
+
+/// Cargo writes a folder as `native=/path`, and a library as `static=name`.
+fn without_kind(text: &str) -> &str {
+    text.split_once('=').map_or(text, |(_, rest)| rest)
+}
+
+/// The folders that the script puts on the link path.
+pub fn link_folders(script: &BuildScript) -> Vec<PathBuf> {
+    script.linked_paths.iter().map(|path| without_kind(path.as_str()).into()).collect()
 }
 
 /// The static libraries that the script links, wherever they lie. NVIDIA's are left out.
 pub fn linked_archives(script: &BuildScript) -> Vec<PathBuf> {
-    let without_kind = |text: &'_ str| text.split_once('=').map_or(text, |(_, rest)| rest).to_owned();
-    let folders: Vec<PathBuf> = script.linked_paths.iter().map(|path| without_kind(path.as_str()).into()).collect();
+    let folders = link_folders(script);
     let is_nvidias = |name: &str| {
         name == "cudadevrt"
             || (name.contains("_static") && ["cu", "nv", "npp", "nccl"].iter().any(|it| name.starts_with(it)))
     };
     let find = |library: &str| {
-        let name = without_kind(library).split(':').next().filter(|name| !is_nvidias(name))?.to_owned();
+        let name = without_kind(library).split(':').next().filter(|name| !is_nvidias(name))?;
         let folder = folders.iter().find(|folder| folder.join(format!("lib{name}.a")).is_file())?;
         let is_shared = !library.starts_with("static") && folder.join(format!("lib{name}.so")).exists();
         (!is_shared).then(|| folder.join(format!("lib{name}.a")))

@@ -7,12 +7,12 @@ use std::time::SystemTime;
 use cargo_metadata::{BuildScript, PackageId};
 use cuda_build::manifest::BuildRecord;
 use cuda_build_toolkit::files::{self, Stamp};
+use rayon::prelude::*;
 
 use super::code::{Code, Unit};
 use super::listing;
 use crate::failure::{Failure, Result};
 use crate::launcher::record::{self, Served, Stored};
-use crate::process::parallel;
 
 pub struct Outputs {
     pub package_id: PackageId,
@@ -52,7 +52,7 @@ impl Outputs {
         let (mut files, mut unreadable) = (known, Vec::new());
         files.retain(|path, code| paths.contains(path) && code.stamp == stamp(path));
         paths.retain(|path| !files.contains_key(path));
-        for (path, code) in paths.iter().zip(parallel::map(&paths, |path| Code::read(path, stamp(path)))) {
+        for (path, code) in paths.par_iter().map(|path| (path, Code::read(path, stamp(path)))).collect::<Vec<_>>() {
             match code {
                 Ok(code) => _ = files.insert(path.clone(), code),
                 Err(failure) => unreadable.extend(recorded.contains(path).then_some(failure)),
@@ -79,7 +79,7 @@ impl Outputs {
 
     /// Whether the script called nvcc in this build.
     pub fn has_run(&self) -> bool {
-        self.records().any(|call| self.is_new(call))
+        self.calls().any(|call| self.is_new(call))
     }
 
     /// Whether the file was put in place in this build, with whatever time.
@@ -91,7 +91,7 @@ impl Outputs {
         call.time[0] >= self.started
     }
 
-    pub(super) fn records(&self) -> impl Iterator<Item = &Served> {
+    pub(super) fn calls(&self) -> impl Iterator<Item = &Served> {
         self.calls.iter()
     }
 

@@ -9,9 +9,9 @@ use crate::cargo::Built;
 use crate::failure::Result;
 use crate::files;
 
-/// Writes `compile_commands.json` in `target_dir`. Sources of packages that were not built this time keep their entries.
-pub fn gather(built: &Built, target_dir: &Path) -> Result<()> {
-    let path = target_dir.join("compile_commands.json");
+/// Writes `compile_commands.json` in the target folder. Sources of packages that were not built this time keep their entries.
+pub fn gather(built: &Built) -> Result<()> {
+    let path = built.target_dir.join("compile_commands.json");
     let entries = |path: &Path| {
         serde_json::from_slice::<Vec<Value>>(&std::fs::read(path).unwrap_or_default()).unwrap_or_default()
     };

@@ -1,6 +1,7 @@
 //! `cargo cuda build`
 
 mod compile_commands;
+mod reasons;
 mod render;
 mod run_time;
 mod timings;
@@ -36,27 +37,27 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<Exit> {
     args.selection.arch_lists.iter().try_for_each(|list| list.parse::<ArchList>().map(drop))?;
-    let metadata = args.selection.metadata()?;
     if args.setup {
+        args.selection.metadata()?;
         setup::if_needed(&args.selection.arch_lists)?;
     }
 
-    let reporting = Reporting::new(&args.message_format, false)?.with_readable_log();
+    let mut reporting = Reporting::new(&args.message_format, false)?;
+    reporting.has_readable_log = true;
     let format = if reporting.is_json() { Format::Json } else { Format::Human };
     let built = cargo::build(&Selection { reporting, ..args.selection.clone() })?;
-    let workspace = metadata.workspace_root.as_std_path();
     match format {
-        Format::Human => render::human(&built, workspace),
+        Format::Human => render::human(&built),
         Format::Json => render::json(&built),
     }
-    run_time::report(&args.selection, &built, &metadata, format)?;
-    compile_commands::gather(&built, metadata.target_directory.as_std_path())?;
+    run_time::report(&args.selection, &built, format)?;
+    compile_commands::gather(&built)?;
     if args.timings {
-        timings::write(&built, &metadata, args.selection.job_count(), format)?;
+        timings::write(&built, args.selection.job_count(), format)?;
     }
     if !args.verify {
         return Ok(Exit::Clean);
     }
     let cap = project::variables().text("CUDA_BUILD_JOBS").and_then(|text| text.trim().parse().ok());
-    verify::run(&built, args.selection.job_count().min(cap.unwrap_or(usize::MAX)), format, workspace)
+    verify::run(&built, args.selection.job_count().min(cap.unwrap_or(usize::MAX)), format)
 }

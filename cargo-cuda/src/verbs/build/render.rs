@@ -6,6 +6,7 @@ use std::path::Path;
 
 use cuda_build::manifest::{BuildRecord, Outcome, SourceRecord};
 
+use super::reasons::by_reason;
 use crate::cargo::{Built, Script};
 use crate::ui::words::count;
 use crate::ui::{self, BOLD};
@@ -28,7 +29,7 @@ pub fn json(built: &Built) {
     }
 }
 
-pub fn human(built: &Built, workspace: &Path) {
+pub fn human(built: &Built) {
     let is_verbose = ui::common().verbose > 0;
     // Cargo has shown the warnings of the workspace's own packages, and hides those of the rest.
     for (script, build) in
@@ -37,7 +38,9 @@ pub fn human(built: &Built, workspace: &Path) {
         build.report.iter().for_each(|line| outln!("{}: {}", script.package(), ui::plain(line)));
     }
     if is_verbose {
-        explanation(built.builds().collect(), workspace, ui::common().verbose > 1).iter().for_each(|it| outln!("{it}"));
+        explanation(built.builds().collect(), &built.root, ui::common().verbose > 1)
+            .iter()
+            .for_each(|it| outln!("{it}"));
     }
 }
 
@@ -93,7 +96,7 @@ fn explanation(mut builds: Vec<(&Script, &BuildRecord)>, workspace: &Path, lists
             lines.extend(source.not_split.iter().map(|why| format!("           not split, because {why}")));
             lines.extend((!source.steps.is_empty()).then(|| format!("           {}", time_by_tool([*source]))));
         }
-        if let Some((reason, sources)) = by_reason(rest.iter().copied(), |source| &source.reason).first() {
+        if let Some((reason, sources)) = by_reason(rest, |source| source.reason.as_deref()).first() {
             let (more, reason) = (count(rest.len(), "more file"), short(reason));
             lines.push(format!("  and {more}, which -vv lists; for {} of them, {reason}", sources.len()));
         }
@@ -103,7 +106,7 @@ fn explanation(mut builds: Vec<(&Script, &BuildRecord)>, workspace: &Path, lists
         lines.push(format!("and {}, which -vv lists", count(builds.len() - MOST_BUILDS, "more build")));
     }
 
-    let not_cached = by_reason(builds.iter().flat_map(|(_, build)| &build.sources), |source| &source.not_cached);
+    let not_cached = by_reason(builds.iter().flat_map(|(_, build)| &build.sources), |it| it.not_cached.as_deref());
     for (reason, sources) in not_cached.iter().take(limit(MOST_REASONS)) {
         let others = if sources.len() > 1 { format!(" and {} more", sources.len() - 1) } else { String::new() };
         lines.push(format!(
@@ -116,20 +119,6 @@ fn explanation(mut builds: Vec<(&Script, &BuildRecord)>, workspace: &Path, lists
         lines.push(format!("  and {}, which -vv lists", count(not_cached.len() - MOST_REASONS, "more reason")));
     }
     lines
-}
-
-/// The sources that have each reason, the commonest first.
-fn by_reason<'a>(
-    sources: impl Iterator<Item = &'a SourceRecord>,
-    reason: fn(&SourceRecord) -> &Option<String>,
-) -> Vec<(&'a String, Vec<&'a SourceRecord>)> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for source in sources {
-        reason(source).iter().for_each(|reason| groups.entry(reason).or_default().push(source));
-    }
-    let mut groups = Vec::from_iter(groups);
-    groups.sort_by_key(|(_, sources)| Reverse(sources.len()));
-    groups
 }
 
 #[cfg(test)]

@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use cargo_metadata::Metadata;
 use cuda_build_formats::programs::Dynamic;
 use cuda_build_formats::shell;
 use serde::Serialize;
@@ -31,18 +30,18 @@ struct Library<'a> {
     is_found: bool,
 }
 
-pub fn report(selection: &Selection, built: &Built, metadata: &Metadata, format: Format) -> Result<()> {
+pub fn report(selection: &Selection, built: &Built, format: Format) -> Result<()> {
     let mut folders: Vec<PathBuf> = built.builds().flat_map(|(_, build)| build.runtime_dirs.clone()).collect();
     folders.extend(Environment::of(selection)?.launcher.iter().flat_map(Launcher::library_folders));
     folders.extend(built.link_dirs.iter().filter(|folder| !folder.ends_with("stubs")).cloned());
-    for product in selection.products(built, metadata).iter().filter(|product| product.kind == ProductKind::Linked) {
+    for product in built.products.iter().filter(|product| product.kind == ProductKind::Linked) {
         let Some(dynamic) = Dynamic::of(Binary::open(&product.path)?.data()) else { continue };
         let needs = needs(&product.path, &dynamic, &folders);
         match format {
             _ if needs.libraries.is_empty() && !needs.links_driver => {}
             Format::Json => ui::json("runtime", &needs),
             Format::Human if product.artifact.fresh && ui::common().verbose == 0 => {}
-            Format::Human => print(&needs, metadata.workspace_root.as_std_path()),
+            Format::Human => print(&needs, &built.root),
         }
     }
     Ok(())

@@ -7,7 +7,7 @@ use std::path::Path;
 use cuda_build::manifest::CHECK_VARIABLE;
 use cuda_build_toolkit::files::tidy;
 
-use crate::cargo::{self, CargoReports, Selection};
+use crate::cargo::{self, CargoFlags};
 use crate::failure::{Exit, Result};
 
 /// Find errors in Rust and CUDA sources, as `cargo check` does, without generating device code
@@ -16,13 +16,11 @@ use crate::failure::{Exit, Result};
                         cargo cuda check --workspace --all-targets --message-format json    # for an editor")]
 pub struct Args {
     #[command(flatten)]
-    reports: CargoReports,
-    #[command(flatten)]
-    selection: Selection,
+    cargo: CargoFlags,
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let mut selection = args.reports.add_to(&args.selection)?;
+    let mut selection = args.cargo.selection()?;
     let metadata = selection.metadata()?;
     // Cargo's `check` and `build` share what a build script made, so only a folder of its own keeps the two apart.
     let own = |folder: &Path| tidy(folder).join("cuda").join("check");
@@ -33,7 +31,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         selection.config.push(format!("build.build-dir={}", toml::Value::from(&*build_dir.to_string_lossy())));
     }
     rust_project::write(&metadata, &target_dir)?;
-    selection.target_dir = Some(target_dir);
+    selection.compilation.target_dir = Some(target_dir);
     cargo::run_build("check", &selection, |cargo| _ = cargo.env(CHECK_VARIABLE, &build_dir))?;
     Ok(Exit::Clean)
 }

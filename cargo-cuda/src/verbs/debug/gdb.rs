@@ -13,6 +13,10 @@ const MARK: &str = "@@cargo-cuda ";
 const QUERIES: [(&str, &str); 3] =
     [("backtrace", "backtrace 64"), ("locals", "info locals"), ("fault", "info line *$errorpc")];
 
+/// A batch run reads no script of the user's or of the program's.
+pub const BATCH_FLAGS: [&str; 6] =
+    ["-batch", "-nx", "-iex", "set auto-load gdb-scripts off", "-iex", "set auto-load python-scripts off"];
+
 /// The commands that every session starts with. `runner` is the user's, and may be empty.
 pub fn setup(runner: &[OsString], has_driver: bool) -> Result<Vec<String>> {
     // cuda-gdb attaches to the driver when it is first loaded, and never again. Loaders such as
@@ -107,7 +111,7 @@ impl Transcript {
         for line in lines {
             match (line.strip_prefix(MARK), section.as_str()) {
                 (Some(next), _) => section = next.to_owned(),
-                (_, "") => transcript.take_event(&line),
+                (_, "") => transcript.read_event(&line),
                 (_, "backtrace") => transcript.frames.extend(Frame::parse(&line)),
                 (_, "locals") if line.contains(" = ") => transcript.locals.push(line),
                 (_, "fault") => transcript.fault_line = transcript.fault_line.take().or_else(|| fault_line(&line)),
@@ -117,7 +121,7 @@ impl Transcript {
         transcript
     }
 
-    fn take_event(&mut self, line: &str) {
+    fn read_event(&mut self, line: &str) {
         let signal = line.split_once("received signal ").or_else(|| line.split_once("terminated with signal "));
         if let Some((name, meaning)) = signal.and_then(|(_, signal)| signal.split_once(", ")) {
             let is_device = name.starts_with("CUDA_EXCEPTION");

@@ -41,7 +41,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let no_gpu = gpu::why_no_gpu();
 
     let scratch = files::temp_dir()?;
-    let transcript = std::path::absolute(scratch.path().join("transcript")).at("write to", scratch.path())?;
+    let transcript = scratch.path().join("transcript");
     let mut commands = gdb::setup(&launch.runner, no_gpu.is_none())?;
     commands.extend(args.ex.iter().cloned());
     let mut command = launch.command_for(std::path::absolute(&debugger).at("find", &debugger)?);
@@ -53,14 +53,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
     if args.batch {
         commands.extend(gdb::batch(&transcript)?);
-        command.args([
-            "-batch",
-            "-nx",
-            "-iex",
-            "set auto-load gdb-scripts off",
-            "-iex",
-            "set auto-load python-scripts off",
-        ]);
+        command.args(gdb::BATCH_FLAGS);
     }
     command.args(commands.iter().flat_map(|text| ["-ex", text]));
     command.arg("--args").arg(&launch.program).args(&launch.args).args(program_args);
@@ -69,7 +62,8 @@ pub fn run(args: &Args) -> Result<Exit> {
     if !args.batch {
         drop(scratch);
         no_gpu.iter().for_each(|why| ui::warning(format_args!("only host code can be debugged: {why}")));
-        return exec_debugger(command);
+        // The debugger takes this process's place, and with it the terminal and its signals.
+        return Err(process::exec(&mut command));
     }
     let ended = run_batch(command, args)?;
     if let Some(path) = &args.transcript {
@@ -82,10 +76,10 @@ pub fn run(args: &Args) -> Result<Exit> {
 /// Builds in a target folder of its own, since `-G` in the usual one would make the next build start over.
 fn build(args: &Args) -> Result<(Vec<Launch>, PathBuf)> {
     let mut selection = args.selection.clone();
-    selection.tests |= args.test_name.is_some() && selection.target_flags().is_empty();
+    selection.targets.tests |= args.test_name.is_some() && selection.targets.is_empty();
     let workspace = selection.metadata()?;
     let folder = workspace.target_directory.join("cuda/debug");
-    selection.target_dir = Some(folder.clone().into());
+    selection.compilation.target_dir = Some(folder.clone().into());
     let variables = [("CUDA_BUILD_DEBUG", "full"), ("CARGO_BUILD_BUILD_DIR", folder.as_str())];
     let (launches, built) = runner::launches(&selection, Benches::AsTests, &variables)?;
     if built.scripts.is_empty() {
@@ -122,16 +116,6 @@ fn choose(launches: Vec<Launch>, args: Vec<OsString>) -> Result<(Launch, Vec<OsS
         Failure::unavailable("there is no test or program to debug")
             .help("check the name filter; an ignored test needs `-- --ignored`")
     })
-}
-
-/// The debugger takes this process's place, and with it the terminal and its signals.
-fn exec_debugger(mut command: Command) -> Result<Exit> {
-    #[cfg(unix)]
-    let result: io::Result<std::process::ExitStatus> = Err(std::os::unix::process::CommandExt::exec(&mut command));
-    #[cfg(not(unix))]
-    let result = command.status();
-    let status = result.at("run", command.get_program().as_ref())?;
-    Ok(if status.success() { Exit::Clean } else { Exit::ProgramFailed })
 }
 
 fn run_batch(mut command: Command, args: &Args) -> Result<Ended> {

@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 
 use cuda_build::{Arch, Toolkit};
-use cuda_build_toolkit::Host;
 use cuda_build_toolkit::gpu::{Driver, Gpu, Shortfall};
+use cuda_build_toolkit::{Env, Host};
 use semver::Version;
 use serde::Serialize;
 
 use super::trial::Trial;
 use crate::failure::Failure;
 use crate::nvidia::tools::Tool;
+use crate::project::{Part, Pins};
+use crate::ui::columns::joined;
 
 /// How many lines of a failure a check shows.
 const MOST_LINES: usize = 4;
@@ -161,6 +163,19 @@ pub fn tool(tool: Tool, found: Result<Option<PathBuf>, Failure>) -> Check {
             failure.helps.first().map_or("correct that setting", String::as_str),
         ),
     }
+}
+
+/// Whether builds find the parts that the project pins.
+pub fn pinned_parts(pins: &Pins, toolkit: &Toolkit, env: &Env) -> Check {
+    let missing: Vec<Part> = pins.missing_from(toolkit, env).collect();
+    if missing.is_empty() {
+        return Check::ok("pinned parts", joined(&pins.with, ", "));
+    }
+    let help = match missing.iter().all(|part| part.is_add_on()) {
+        true => "run `cargo cuda setup`",
+        false => "run `cargo cuda setup`, and unset any variable that names another toolkit",
+    };
+    Check::problem("pinned parts", Status::Warning, format!("{toolkit} lacks {}", joined(&missing, ", ")), help)
 }
 
 #[cfg(test)]

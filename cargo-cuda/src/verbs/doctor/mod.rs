@@ -1,7 +1,6 @@
 //! `cargo cuda doctor`
 
 mod checks;
-mod pins;
 mod render;
 pub mod trial;
 
@@ -50,15 +49,15 @@ pub fn run(args: &Args) -> Result<Exit> {
     let mut checks = vec![
         checks::toolkit(&found),
         checks::host(&host, toolkit, builds),
-        checks::driver(driver.as_ref(), toolkit.map(Toolkit::version)),
+        checks::driver(driver.as_ref(), toolkit.map(|it| it.version())),
     ];
     let gpus = driver.iter().flat_map(|driver| &driver.gpus).enumerate();
-    checks.extend(gpus.map(|(index, gpu)| checks::gpu(index, gpu, toolkit.map(Toolkit::supported_archs))));
+    checks.extend(gpus.map(|(index, gpu)| checks::gpu(index, gpu, toolkit.map(|it| it.supported_archs()))));
     // A compiler that does not fit is said once.
     checks.extend(trial.filter(|_| checks[1].status != Status::Error));
     checks.extend(Tool::ALL.map(|tool| checks::tool(tool, usable(tool))));
     let pinned = crate::project::pins()?;
-    checks.extend(toolkit.and_then(|toolkit| pins::check(pinned, toolkit, &env)));
+    checks.extend(toolkit.filter(|_| !pinned.with.is_empty()).map(|it| checks::pinned_parts(pinned, it, &env)));
 
     for check in &checks {
         match args.message_format {

@@ -58,7 +58,7 @@ pub fn run(env: &Env, platform: &Platform, toolkit: &Toolkit, has_gpu: bool) -> 
     script.env("TARGET", &platform.target).env("HOST", &platform.host).env("CUDA_BUILD_CACHE", "off");
     let compiled = process::output(&mut script)?;
     if !compiled.status.success() {
-        return Ok(Trial::NotCompiled(complaint(&compiled)));
+        return Ok(Trial::NotCompiled(error_text(&compiled)));
     }
     if platform.is_msvc() {
         return Ok(Trial::Compiled);
@@ -69,13 +69,13 @@ pub fn run(env: &Env, platform: &Platform, toolkit: &Toolkit, has_gpu: bool) -> 
     let linked =
         process::output(command(&linker).args(directives.lines().filter_map(linker_flag)).arg("-o").arg(&program))?;
     if !linked.status.success() {
-        return Ok(Trial::NotLinked(complaint(&linked)));
+        return Ok(Trial::NotLinked(error_text(&linked)));
     }
     if !has_gpu {
         return Ok(Trial::Linked);
     }
     let ran = process::output(&mut command(&program))?;
-    Ok(if ran.status.success() { Trial::Ran } else { Trial::NotRun(complaint(&ran)) })
+    Ok(if ran.status.success() { Trial::Ran } else { Trial::NotRun(error_text(&ran)) })
 }
 
 /// What rustc makes of a line of a build script.
@@ -87,7 +87,7 @@ fn linker_flag(directive: &str) -> Option<String> {
     }
 }
 
-fn complaint(ended: &Output) -> String {
+fn error_text(ended: &Output) -> String {
     let text = String::from_utf8_lossy(&ended.stderr);
     Some(text.trim().trim_start_matches("error: ").to_owned())
         .filter(|text| !text.is_empty())

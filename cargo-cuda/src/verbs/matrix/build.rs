@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use cargo_metadata::Metadata;
 use cuda_build::manifest::Product;
 use cuda_build::{Arch, Archs, Toolkit};
 use cuda_build_formats::programs::{Form, Kind, Module, Target};
@@ -13,9 +12,9 @@ use super::entries::Entry;
 use super::index::{FileRecord, Output, Record, Role, checksum};
 use crate::cargo::{self, Built, Selection};
 use crate::device_code::coverage::{Coverage, Program, capability};
-use crate::device_code::gaps::gaps;
 use crate::device_code::gather::gather;
 use crate::device_code::inventory::Filter;
+use crate::device_code::uncovered::missing_modules;
 use crate::failure::{Exit, Failure, Result};
 use crate::files::binary::Binary;
 use crate::ui;
@@ -24,7 +23,6 @@ use crate::ui::columns::joined;
 /// What all the entries have in common.
 pub struct Context<'a> {
     pub selection: &'a Selection,
-    pub metadata: &'a Metadata,
     pub toolkit: &'a Toolkit,
     /// A target folder of the matrix's own, so that the user's ordinary build stays fresh.
     pub target_dir: &'a Path,
@@ -40,29 +38,30 @@ impl Context<'_> {
         let archs = self.archs(entry)?;
         record.images = image_names(&archs);
         let mut selection = self.selection.clone();
-        selection.features.extend(entry.features.iter().cloned());
-        selection.no_default_features |= entry.no_default_features;
-        selection.target = entry.target.clone().map_or(selection.target, |target| vec![target]);
-        if selection.target.len() > 1 {
+        let Selection { features, compilation, .. } = &mut selection;
+        features.features.extend(entry.features.iter().cloned());
+        features.no_default_features |= entry.no_default_features;
+        if let Some(target) = &entry.target {
+            compilation.target = vec![target.clone()];
+        } else if compilation.target.len() > 1 {
             return Err(Failure::bad_input("an entry is built for one target").help("give each entry a `target`"));
         }
-        selection.target_dir = Some(self.target_dir.to_owned());
+        compilation.target_dir = Some(self.target_dir.to_owned());
+        (record.features, record.target) = (features.features.clone(), compilation.target.first().cloned());
         (selection.arch_lists, selection.matrix_except) = (vec![entry.archs.clone()], Some(entry.except.clone()));
-        (record.features, record.target) = (selection.features.clone(), selection.target.first().cloned());
 
         let built = cargo::run_build("build", &selection, |cargo| {
             cargo.env("CARGO_BUILD_BUILD_DIR", self.target_dir);
         })?;
         let toolkit = built.builds().find_map(|(_, build)| Some(build.toolkit.as_ref()?.version.clone()));
         record.toolkit = Some(toolkit.unwrap_or_else(|| self.toolkit.version().to_string()));
-        let artifacts: Vec<_> =
-            selection.products(&built, self.metadata).into_iter().map(|product| product.path).collect();
+        let artifacts: Vec<_> = built.products.iter().map(|product| product.path.clone()).collect();
 
         let except = [entry.except.clone(), kernels_with_own_archs(&built)].concat();
         let mut check =
             Check { archs: &archs, except: &except, has_fatbins: false, images: BTreeSet::new(), found: Vec::new() };
         let mut files = Vec::new();
-        for (path, (source, role)) in deliverables(&entry.name, &artifacts, &built)? {
+        for (path, (source, role)) in output_files(&entry.name, &artifacts, &built)? {
             let file = Binary::open(&source)?;
             let modules = file.modules()?;
             let runs_on = json!(check.file(&file, &modules, role)?);
@@ -74,7 +73,7 @@ impl Context<'_> {
         record.images = check.image_names();
         record.least_driver = json!(check.found.iter().filter_map(|coverage| coverage.least_driver).max());
 
-        let gathered = gather(&built, &artifacts, &Filter::default())?;
+        let gathered = gather(&built.builds_by_package(), &artifacts, &Filter::default())?;
         for failure in &gathered.failures {
             ui::warning(format_args!("the index lacks the resource usage of some kernels: {}", failure.message));
         }
@@ -113,7 +112,7 @@ fn kernels_with_own_archs(built: &Built) -> Vec<String> {
 }
 
 /// Each file to deliver, under its path in the output folder.
-fn deliverables(entry: &str, artifacts: &[PathBuf], built: &Built) -> Result<BTreeMap<String, (PathBuf, Role)>> {
+fn output_files(entry: &str, artifacts: &[PathBuf], built: &Built) -> Result<BTreeMap<String, (PathBuf, Role)>> {
     let base_name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
     let mut files = BTreeMap::new();
     for path in artifacts {
@@ -122,7 +121,7 @@ fn deliverables(entry: &str, artifacts: &[PathBuf], built: &Built) -> Result<BTr
                 .help("select one, with `--bin` or `--example`"));
         }
     }
-    for (script, build) in built.builds().filter(|(_, build)| build.toolkit.is_some()) {
+    for (script, build) in built.builds() {
         let role = match build.product {
             Product::Fatbin => Role::Fatbin,
             Product::Ptx => Role::Ptx,
@@ -152,7 +151,7 @@ struct Check<'a> {
 impl Check<'_> {
     /// Whether the entry's GPUs can run one file. It is an error if a module lacks code for one.
     fn file(&mut self, file: &Binary, modules: &[Module<'_>], role: Role) -> Result<&[Coverage]> {
-        let program = Program::new(modules).map_err(|cause| file.malformed(cause))?;
+        let program = Program::new(file, modules)?;
         self.has_fatbins |= modules.iter().any(|module| module.form != Form::Ptx);
         self.images.extend(modules.iter().flat_map(|module| &module.images).map(|image| image.target));
         let gpus: BTreeSet<_> = self.archs.iter().map(|arch| Arch::new(arch.number())).collect();
@@ -163,7 +162,7 @@ impl Check<'_> {
             if !coverage.missing.is_empty() || (!coverage.runs && role == Role::Artifact) {
                 let name = file.path.file_name().unwrap_or_default().display();
                 return Err(uncovered(format!("{name} lacks code for a {} GPU", capability(gpu)))
-                    .note(gaps(&coverage.missing).join("\n"))
+                    .note(missing_modules(&coverage.missing).join("\n"))
                     .help("if a module is meant for other GPUs, name it in the entry's `except`"));
             }
             self.found.push(coverage);

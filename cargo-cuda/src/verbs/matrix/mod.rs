@@ -24,7 +24,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let all = match &args.selection.arch_lists[..] {
         [] => {
             let metadata = metadata.as_ref().map_err(Clone::clone)?;
-            entries::of_manifest(metadata, &args.selection.packages(metadata))?
+            entries::of_manifest(metadata, &args.selection.members(metadata))?
         }
         lists => entries::of_flags(lists)?,
     };
@@ -46,8 +46,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     chosen.iter().try_for_each(|entry| output.remove(&entry.name))?;
 
     // The widest entry keeps every core busy, and leaves in the cache what the others need.
-    let context =
-        Context { selection: &args.selection, metadata: &metadata, toolkit: &toolkit, target_dir: &target_dir };
+    let context = Context { selection: &args.selection, toolkit: &toolkit, target_dir: &target_dir };
     chosen.sort_by_cached_key(|entry| Reverse(context.archs(entry).map_or(0, |archs| archs.targets().len())));
     let (mut exit, mut records) = (Exit::Clean, Vec::new());
     for entry in &chosen {

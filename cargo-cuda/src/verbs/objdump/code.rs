@@ -9,21 +9,21 @@ use cuda_build_formats::cubin::Cubin;
 use cuda_build_formats::names::{demangle, signature};
 use cuda_build_formats::programs::Kind;
 use cuda_build_formats::ptx::Ptx;
+use rayon::prelude::*;
 use serde_json::json;
 use tempfile::TempDir;
 
 use super::args::Args;
-use super::cuobjdump;
 use super::instruction_mix::InstructionMix;
-use super::listing::Listed;
+use super::listing::items;
 use super::nvdisasm::{self, Function, Line};
 use super::render::disassembly;
 use crate::device_code::coverage::describe;
-use crate::device_code::inventory::Item;
+use crate::device_code::inventory::{Inventory, Item};
 use crate::failure::{At, Failure, Result};
 use crate::files;
-use crate::files::binary::Binary;
-use crate::process::{self, parallel};
+use crate::nvidia::tools::{Tool, other_release};
+use crate::process;
 use crate::source::Sources;
 use crate::ui::{self, BOLD, Format};
 
@@ -34,25 +34,25 @@ const MAX_BATCH_BYTES: usize = 4 << 20;
 /// Each function counts for this much at least, which keeps their numbers within the length of one argument.
 const MIN_FUNCTION_BYTES: usize = 512;
 
-pub fn show(args: &Args, mut listed: Vec<Listed<'_>>, root: PathBuf) -> Result<()> {
-    listed.iter_mut().for_each(|listed| listed.inventory.prefer_linked());
+pub fn show(args: &Args, mut listed: Vec<Inventory<'_>>, root: PathBuf) -> Result<()> {
+    listed.iter_mut().for_each(Inventory::prefer_linked);
     let mut sources = Sources::of_workspace(Some(root));
     let cubins = if args.sass || args.elf { of_kind(&listed, Kind::Sass)? } else { Vec::new() };
     let texts = if args.ptx { of_kind(&listed, Kind::Ptx)? } else { Vec::new() };
     // A few cubins at a time, so that every core has work and the listings in memory stay few.
-    for cubins in cubins.chunks(parallel::cores()) {
-        let on_disk = cubins.iter().map(|&(file, item)| OnDisk::write(file, item)).collect::<Result<Vec<_>>>()?;
+    for cubins in cubins.chunks(process::cores()) {
+        let on_disk = cubins.iter().map(|item| OnDisk::write(item)).collect::<Result<Vec<_>>>()?;
         let mut jobs = Vec::new();
-        for ((_, item), cubin) in cubins.iter().zip(&on_disk) {
+        for (item, cubin) in cubins.iter().zip(&on_disk) {
             jobs.extend(args.elf.then_some((item, cubin, None)));
             jobs.extend(batches(&cubin.functions).filter(|_| args.sass).map(|batch| (item, cubin, Some(batch))));
         }
-        for jobs in jobs.chunks(parallel::cores()) {
-            let dumps = parallel::map(jobs, |&(_, cubin, batch)| match batch {
+        for jobs in jobs.chunks(process::cores()) {
+            let dumps = jobs.par_iter().map(|&(_, cubin, batch)| match batch {
                 Some(functions) => nvdisasm::listings(&cubin.path, functions).map(Dump::Sass),
-                None => cuobjdump::sections(&cubin.path).map(Dump::Elf),
+                None => elf_sections(&cubin.path).map(Dump::Elf),
             });
-            for (&(item, _, batch), dump) in jobs.iter().zip(dumps) {
+            for (&(item, _, batch), dump) in jobs.iter().zip(dumps.collect::<Vec<_>>()) {
                 match dump? {
                     Dump::Elf(text) => print(args, "elf", item, None, &ui::plain(&text), None),
                     Dump::Sass(listings) => {
@@ -65,9 +65,9 @@ pub fn show(args: &Args, mut listed: Vec<Listed<'_>>, root: PathBuf) -> Result<(
             }
         }
     }
-    for (file, item) in texts {
-        let data = item.image.data().map_err(|cause| file.malformed(cause))?;
-        let ptx = Ptx::parse(&data).map_err(|cause| file.malformed(cause))?;
+    for item in texts {
+        let data = item.image.data().map_err(|cause| item.file.malformed(cause))?;
+        let ptx = Ptx::parse(&data).map_err(|cause| item.file.malformed(cause))?;
         if args.filter.kernels.is_empty() {
             print(args, "ptx", item, None, &disassembly::ptx(&ptx, 0..data.len(), &mut sources), None);
             continue;
@@ -86,6 +86,10 @@ enum Dump {
     Elf(String),
     /// For each function of a batch.
     Sass(Vec<Vec<Line>>),
+}
+
+fn elf_sections(cubin: &Path) -> Result<String> {
+    process::stdout_of(Command::new(Tool::Cuobjdump.require()?).arg("--dump-elf").arg(cubin)).map_err(other_release)
 }
 
 /// The functions for each call of nvdisasm.
@@ -132,10 +136,10 @@ fn print(args: &Args, kind: &str, item: &Item<'_>, symbol: Option<&str>, text: &
     }
 }
 
-pub fn graph(args: &Args, mut listed: Vec<Listed<'_>>) -> Result<()> {
-    listed.iter_mut().for_each(|listed| listed.inventory.prefer_linked());
+pub fn graph(args: &Args, mut listed: Vec<Inventory<'_>>) -> Result<()> {
+    listed.iter_mut().for_each(Inventory::prefer_linked);
     let cubins = of_kind(&listed, Kind::Sass)?;
-    let contents = || cubins.iter().filter_map(|(_, item)| item.contents.as_ref());
+    let contents = || cubins.iter().filter_map(|item| item.contents.as_ref());
     let mut symbols: BTreeSet<_> = contents().flat_map(|contents| &contents.kernels).collect();
     if symbols.is_empty() {
         symbols = contents().flat_map(|contents| &contents.functions).collect();
@@ -147,10 +151,10 @@ pub fn graph(args: &Args, mut listed: Vec<Listed<'_>>) -> Result<()> {
             .note(choices.collect::<Vec<_>>().join("\n"))
             .help("choose one with `--kernel`"));
     };
-    let having = cubins.iter().filter(|(_, item)| selected(item).contains(symbol));
-    let Some(&(file, item)) = having.max_by_key(|(_, item)| item.image.target) else { return Ok(()) };
+    let having = cubins.iter().filter(|item| selected(item).contains(symbol));
+    let Some(&item) = having.max_by_key(|item| item.image.target) else { return Ok(()) };
     ui::status("Drawing", format_args!("{} for {}", demangle(symbol), item.image.target));
-    let cubin = OnDisk::write(file, item)?;
+    let cubin = OnDisk::write(item)?;
     let Some(function) = cubin.functions.iter().find(|function| function.symbol == *symbol) else { return Ok(()) };
     let dot = nvdisasm::control_flow(&cubin.path, function)?;
     match &args.output {
@@ -180,13 +184,12 @@ fn selected<'i>(item: &'i Item<'_>) -> HashSet<&'i String> {
 }
 
 /// The selected images of one kind. It is an error if there are none.
-fn of_kind<'l, 'a>(listed: &'l [Listed<'a>], kind: Kind) -> Result<Vec<(&'a Binary, &'l Item<'a>)>> {
-    let all = || listed.iter().flat_map(|listed| listed.inventory.items.iter().map(move |item| (listed.file, item)));
-    let wanted: Vec<_> = all().filter(|(_, item)| item.image.target.kind == kind).collect();
+fn of_kind<'l, 'a>(listed: &'l [Inventory<'a>], kind: Kind) -> Result<Vec<&'l Item<'a>>> {
+    let wanted: Vec<_> = items(listed).filter(|item| item.image.target.kind == kind).collect();
     if !wanted.is_empty() {
         return Ok(wanted);
     }
-    let present: BTreeSet<_> = all().map(|(_, item)| item.image.target).collect();
+    let present: BTreeSet<_> = items(listed).map(|item| item.image.target).collect();
     let (missing, help) = match kind {
         Kind::Ptx => ("PTX", "use `--sass`, or build with an entry such as 90+PTX"),
         _ => ("machine code", "use `--ptx`, or build machine code for this architecture"),
@@ -205,9 +208,9 @@ struct OnDisk {
 }
 
 impl OnDisk {
-    fn write(file: &Binary, item: &Item<'_>) -> Result<Self> {
-        let data = item.image.data().map_err(|cause| file.malformed(cause))?;
-        let cubin = Cubin::parse(&data).map_err(|cause| file.malformed(cause))?;
+    fn write(item: &Item<'_>) -> Result<Self> {
+        let data = item.image.data().map_err(|cause| item.file.malformed(cause))?;
+        let cubin = Cubin::parse(&data).map_err(|cause| item.file.malformed(cause))?;
         let functions = cubin.functions.iter().map(|function| {
             let code = &cubin.elf.sections[function.section];
             let (section, bytes) = (printable(code.name), code.data.len());

@@ -5,27 +5,27 @@ use std::path::Path;
 use cuda_build_formats::programs::{Kind, Target};
 use serde_json::json;
 
-use super::listing::Listed;
+use super::listing::items;
 use crate::device_code::coverage::source_name;
+use crate::device_code::inventory::Inventory;
 use crate::failure::Result;
 use crate::files;
 use crate::ui::{self, Format};
 
 const MAX_STEM_CHARS: usize = 64;
 
-pub fn write(listed: &[Listed<'_>], folder: &Path, format: Format) -> Result<()> {
-    let items = listed.iter().flat_map(|listed| listed.inventory.items.iter().map(move |item| (listed.file, item)));
+pub fn write(listed: &[Inventory<'_>], folder: &Path, format: Format) -> Result<()> {
     let mut planned = Vec::new();
-    for (index, (file, item)) in items.enumerate() {
-        let fallback = file.path.file_name().unwrap_or_default().to_string_lossy();
+    for (index, item) in items(listed).enumerate() {
+        let fallback = item.file.path.file_name().unwrap_or_default().to_string_lossy();
         let origin = source_name(item.module, item.contents.as_ref()).or(item.module.member.as_deref());
         let path = folder.join(file_name(index + 1, origin.unwrap_or(&fallback), item.image.target));
         files::check_outputs(&[("--extract", Some(&path))], listed.iter().map(|listed| &listed.file.path))?;
-        planned.push((file, item, path));
+        planned.push((item, path));
     }
-    for (file, item, path) in planned {
+    for (item, path) in planned {
         let target = item.image.target;
-        files::replace(&path, &item.image.data().map_err(|cause| file.malformed(cause))?, None)?;
+        files::replace(&path, &item.image.data().map_err(|cause| item.file.malformed(cause))?, None)?;
         match format {
             Format::Human => outln!("{}", path.display()),
             Format::Json => ui::json(

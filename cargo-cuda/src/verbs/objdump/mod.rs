@@ -2,7 +2,6 @@
 
 mod args;
 mod code;
-mod cuobjdump;
 mod extract;
 mod instruction_mix;
 mod listing;
@@ -11,7 +10,7 @@ mod render;
 mod runs_on;
 mod sizes;
 
-use self::listing::{Listed, no_device_code, select};
+use self::listing::{no_device_code, select};
 use crate::failure::{Exit, Result};
 use crate::files::binary::Binary;
 use crate::ui::Format;
@@ -41,10 +40,10 @@ pub fn run(args: &Args) -> Result<Exit> {
         Some(folder) => extract::write(&listed, folder, args.message_format)?,
         None if args.sizes => sizes::show(args, &listed, &found.built)?,
         None if args.cfg => code::graph(args, listed)?,
-        None if shows_code => code::show(args, listed, found.root)?,
-        None => listed.iter().for_each(|Listed { file, modules, inventory }| match args.message_format {
-            Format::Human => render::images::human(file, modules, inventory),
-            Format::Json => render::images::json(file, modules, inventory),
+        None if shows_code => code::show(args, listed, found.built.root)?,
+        None => listed.iter().for_each(|inventory| match args.message_format {
+            Format::Human => render::images::human(inventory),
+            Format::Json => render::images::json(inventory),
         }),
     }
     Ok(Exit::Clean)

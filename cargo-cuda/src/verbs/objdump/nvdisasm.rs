@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::process::Command;
 
+use cuda_build_formats::cubin::Place;
 use cuda_build_formats::recorded_path;
 
 use crate::failure::{Failure, Result};
@@ -18,12 +19,6 @@ pub enum Line {
     Source(Vec<Place>),
     Label(String),
     Instruction(Instruction),
-}
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Place {
-    pub file: String,
-    pub line: u32,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -92,7 +87,8 @@ fn parse(text: &str) -> Vec<Line> {
 /// `//## File "a.cu", line 7`. What follows that is repeated on the next line.
 fn place(line: &str) -> Option<Place> {
     let (file, rest) = line.strip_prefix("//## File \"")?.split_once("\", line ")?;
-    Some(Place { file: recorded_path::decode(file.as_bytes()), line: rest.split_whitespace().next()?.parse().ok()? })
+    let line = rest.split_whitespace().next()?.parse().ok()?;
+    Some(Place { file: recorded_path::decode(file.as_bytes()).into(), line })
 }
 
 /// `/*0060*/  @P0 LDG.E R0, [R2.64+0x4] ;`. Before sm_70, braces mark two that are issued together.

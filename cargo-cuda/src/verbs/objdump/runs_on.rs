@@ -16,8 +16,8 @@ pub fn check(args: &Args, read: &[(&Binary, Vec<Module<'_>>)], gpus: &[NamedGpu]
     let mut programs = Vec::new();
     for (file, modules) in read {
         // Every image is opened, so that a corrupt one does not count as code for a GPU.
-        let inventory = Inventory::take(modules, &Filter::default(), true).map_err(|cause| file.malformed(cause))?;
-        programs.push((file, Program::new(modules).map_err(|cause| file.malformed(cause))?, inventory));
+        let inventory = Inventory::open(file, modules, &Filter::default(), true)?;
+        programs.push((file, Program::new(file, modules)?, inventory));
     }
     if programs.iter().all(|(_, program, _)| program.is_empty()) {
         return Err(no_device_code(read).note("nothing was checked"));

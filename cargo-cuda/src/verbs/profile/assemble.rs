@@ -2,7 +2,9 @@
 
 use std::path::PathBuf;
 
+use cuda_build_formats::bytes::without_bom;
 use cuda_build_formats::names::demangle;
+use rayon::prelude::*;
 
 use super::analysis::hot_lines::{self, HotLine};
 use super::analysis::timeline::Timeline;
@@ -11,7 +13,6 @@ use super::args::Args;
 use super::tools::ncu::{Launch, Line, Report};
 use super::tools::nsys::Trace;
 use crate::failure::{Failure, Result};
-use crate::process::parallel;
 use crate::source::{self, Sources};
 use crate::ui;
 
@@ -19,6 +20,15 @@ const NAMES_LISTED: usize = 40;
 
 /// A report of ncu's, and the launches that were read from it.
 pub type Replayed<'a> = (Report<'a>, Vec<Launch>);
+
+/// What was learnt, and what went wrong on the way. A run that fails may still have much to show.
+#[derive(Default)]
+pub struct Results {
+    pub profiles: Vec<Profile>,
+    pub failures: Vec<Failure>,
+    /// Whether a program ended early, so that its times cannot be compared with a whole run's.
+    pub cut_short: bool,
+}
 
 /// `None` if the trace holds no work for a GPU.
 pub fn timeline(mut trace: Trace, args: &Args) -> Result<Option<Timeline>> {
@@ -71,7 +81,7 @@ pub fn profile(
     let (mut examined, others): (Vec<_>, Vec<_>) = replayed.partition(|it| Some(&it.launch.symbol) == reference);
     examined.extend(others.into_iter().take(args.replay_options().kernels()));
     let _spinner = ui::progress("Reading", None).with_message("source lines");
-    let pages = parallel::map(&examined, |counters| report.lines(counters.launch.id));
+    let pages: Vec<_> = examined.par_iter().map(|counters| report.lines(counters.launch.id)).collect();
     let mut sources = Sources::new(roots.iter().cloned());
     for (counters, page) in examined.into_iter().zip(pages) {
         counters.hot_lines = match page {
@@ -102,7 +112,7 @@ fn excerpts(counters: &Counters, lines: &[Line], sources: &mut Sources) -> Vec<H
         if hot.text.is_empty() {
             hot.text = sources.line(&hot.file, hot.line).unwrap_or_default().to_owned();
         }
-        hot.text = source::printable(hot.text.trim_start_matches('\u{feff}').trim().chars());
+        hot.text = source::printable(source::decode_text(without_bom(hot.text.as_bytes())).trim().chars());
         hot.file = sources.shown_path(&hot.file);
     }
     found

@@ -1,16 +1,14 @@
 //! `--from`: reports that are already there.
 
-use std::io::Read;
 use std::path::Path;
 
 use super::args::Args;
-use super::assemble;
-use super::results::Results;
+use super::assemble::{self, Results};
 use super::tools::ncu::{Ncu, Report};
 use super::tools::nsys::{self, Nsys};
-use crate::failure::{At, Failure, Result};
+use crate::failure::{Failure, Result};
 use crate::nvidia::tools::Tool;
-use crate::ui;
+use crate::{files, ui};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -34,11 +32,11 @@ pub fn run(args: &Args) -> Result<Results> {
         let _spinner = ui::progress("Reading", None).with_message(path.display().to_string());
         let trace = match kind {
             Kind::TraceExport => nsys::read_export(path)?,
-            _ => Nsys::new(Tool::Nsys.require()?).read(path)?,
+            _ => Nsys(Tool::Nsys.require()?).read(path)?,
         };
         timeline = Some(assemble::timeline(trace, args)?.ok_or_else(|| empty(path))?);
     }
-    let ncu = counters.first().map(|&(_, path)| Tool::Ncu.require().map(|ncu| (Ncu::new(ncu), path))).transpose()?;
+    let ncu = counters.first().map(|&(_, path)| Tool::Ncu.require().map(|ncu| (Ncu(ncu), path))).transpose()?;
     let mut replayed = None;
     if let Some((ncu, report)) = &ncu {
         let _spinner = ui::progress("Reading", None).with_message(report.display().to_string());
@@ -60,9 +58,7 @@ pub fn run(args: &Args) -> Result<Results> {
 
 /// A report is known by its first bytes, whatever it is called.
 fn kind(path: &Path) -> Result<Kind> {
-    let mut head = Vec::new();
-    std::fs::File::open(path).and_then(|file| file.take(64).read_to_end(&mut head)).at("read", path)?;
-    let head = String::from_utf8_lossy(&head);
+    let head = files::head(path, 64)?;
     let extension = path.extension().unwrap_or_default();
     if head.starts_with("SQLite format 3") {
         Ok(Kind::TraceExport)

@@ -7,15 +7,14 @@ mod import;
 mod programs;
 mod record;
 mod render;
-mod results;
 mod tools;
 
 use std::io::BufWriter;
 
 use self::analysis::Profile;
 use self::analysis::baseline::{Comparison, Outcome, Saved};
+use self::assemble::Results;
 use self::render::{chrome_trace, html, json, terminal};
-use self::results::Results;
 use crate::failure::{Exit, Failure, Result};
 use crate::files;
 use crate::files::stored::Format;

@@ -26,7 +26,8 @@ impl Programs {
         let (launches, usual) = match &args.file {
             Some(path) => (vec![Launch::file(path)?], PathBuf::from("cuda-profile")),
             None => {
-                let selection = Selection { release: args.selection.profile.is_none(), ..args.selection.clone() };
+                let mut selection = args.selection.clone();
+                selection.compilation.release = selection.compilation.profile.is_none();
                 let metadata = selection.metadata()?;
                 workspace = Some(metadata.workspace_root.into());
                 let ours = metadata.target_directory.join("cuda");
@@ -50,14 +51,14 @@ impl Programs {
 
 /// The normal build has line information unless it was told otherwise. Then a second one goes to
 /// `own_target`, since a change of setting would make the next normal build start over.
-fn with_line_info(selection: Selection, own_target: Utf8PathBuf) -> Result<Vec<Launch>> {
+fn with_line_info(mut selection: Selection, own_target: Utf8PathBuf) -> Result<Vec<Launch>> {
     let (launches, built) = runner::launches(&selection, Benches::Measured, &[])?;
     if built.builds().all(|(_, build)| build.debug_info.is_none_or(|level| level == DebugInfo::Lines)) {
         return Ok(launches);
     }
     ui::status("Rebuilding", format_args!("optimised and with line information, in {own_target}"));
     let variables = [("CUDA_BUILD_DEBUG", "lines"), ("CARGO_BUILD_BUILD_DIR", own_target.as_str())];
-    let selection = Selection { target_dir: Some(own_target.clone().into()), ..selection };
+    selection.compilation.target_dir = Some(own_target.clone().into());
     Ok(runner::launches(&selection, Benches::Measured, &variables)?.0)
 }
 

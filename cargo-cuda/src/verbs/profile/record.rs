@@ -7,9 +7,8 @@ use cuda_build_toolkit::gpu;
 use super::analysis::timeline::Timeline;
 use super::analysis::{Profile, interference};
 use super::args::{Args, Stages};
-use super::assemble::{self, Replayed};
+use super::assemble::{self, Replayed, Results};
 use super::programs::Programs;
-use super::results::Results;
 use super::tools::flags;
 use super::tools::ncu::{self, Kernels, Ncu, Report, Request};
 use super::tools::nsys::{self, Nsys};
@@ -35,7 +34,7 @@ struct Run<'a> {
     status: RunStatus,
     failures: Vec<Failure>,
     /// Why there is nothing to show. Among many programs, such as tests, that is no failure.
-    nothing: Option<Failure>,
+    why_empty: Option<Failure>,
 }
 
 pub fn run(args: &Args) -> Result<Results> {
@@ -57,11 +56,11 @@ pub fn run(args: &Args) -> Result<Results> {
     let (mut results, mut nothing) = (Results::default(), Vec::new());
     for (launch, stem) in launches.iter().take_while(|_| !process::interrupted()) {
         let program = Program { launch, args: &args.args, timeout: args.timeout, workspace: workspace.as_deref() };
-        let mut run = Run { args, program, status: RunStatus::Finished, failures: Vec::new(), nothing: None };
+        let mut run = Run { args, program, status: RunStatus::Finished, failures: Vec::new(), why_empty: None };
         results.profiles.extend(run.profile(&profilers, stem, &roots)?);
         results.cut_short |= run.status != RunStatus::Finished;
-        results.failures.extend(run.early_end().into_iter().chain(run.failures));
-        if let Some(failure) = run.nothing.filter(|_| run.status == RunStatus::Finished) {
+        results.failures.extend(run.program_failure().into_iter().chain(run.failures));
+        if let Some(failure) = run.why_empty.filter(|_| run.status == RunStatus::Finished) {
             if launches.len() > 1 {
                 ui::status("Skipping", format_args!("{}: {}", launch.label, failure.message));
             }
@@ -102,7 +101,7 @@ impl Profilers {
         }
         // Tests start in their package's folder, where a relative path would lead elsewhere.
         let absolute = |path: PathBuf| std::path::absolute(&path).unwrap_or(path);
-        let (nsys, ncu) = (nsys.map(absolute).map(Nsys::new), ncu.map(absolute).map(Ncu::new));
+        let (nsys, ncu) = (nsys.map(absolute).map(Nsys), ncu.map(absolute).map(Ncu));
         if let Some((ncu, set)) = ncu.as_ref().zip(args.set.as_ref()) {
             ncu.check_set(set)?;
         }
@@ -126,9 +125,9 @@ impl Run<'_> {
             ui::status("Tracing", format_args!("{} with nsys{again}", self.program.launch.label));
             timeline = self.trace(nsys, &trace)?;
         }
-        let goes_on = self.status == RunStatus::Finished && self.nothing.is_none() && !process::interrupted();
+        let should_replay = self.status == RunStatus::Finished && self.why_empty.is_none() && !process::interrupted();
         let mut replayed = None;
-        if let Some(ncu) = profilers.ncu.as_ref().filter(|_| goes_on) {
+        if let Some(ncu) = profilers.ncu.as_ref().filter(|_| should_replay) {
             replayed = self.replay(ncu, timeline.as_ref(), &report)?;
         }
         let readings = before.zip(read_gpus());
@@ -140,7 +139,7 @@ impl Run<'_> {
                 return Ok(Some(profile));
             }
             Ok(_) => {}
-            Err(no_match) => self.nothing = Some(no_match),
+            Err(no_match) => self.why_empty = Some(no_match),
         }
         Ok(None)
     }
@@ -165,7 +164,7 @@ impl Run<'_> {
         }
         let idle = launched_nothing().note(ui::plain(&trace.warnings.join("\n")));
         let timeline = assemble::timeline(trace, self.args).and_then(|timeline| timeline.ok_or(idle));
-        Ok(timeline.map_err(|nothing| self.nothing = Some(nothing)).ok())
+        Ok(timeline.map_err(|nothing| self.why_empty = Some(nothing)).ok())
     }
 
     fn replay<'r>(
@@ -203,7 +202,7 @@ impl Run<'_> {
             Some(failure) => self.failures.push(failure),
             None if !report.exists() && self.status == RunStatus::Finished => {
                 let failure = self.none_replayed(&collected.available);
-                if timeline.is_some() { self.failures.push(failure) } else { self.nothing = Some(failure) }
+                if timeline.is_some() { self.failures.push(failure) } else { self.why_empty = Some(failure) }
             }
             None => {}
         }
@@ -231,7 +230,7 @@ impl Run<'_> {
         if ran.is_empty() { failure } else { failure.note(assemble::kernels_listed(symbols)) }
     }
 
-    fn early_end(&self) -> Option<Failure> {
+    fn program_failure(&self) -> Option<Failure> {
         let label = &self.program.launch.label;
         let failure = match &self.status {
             RunStatus::Finished | RunStatus::Interrupted => return None,

@@ -4,6 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use crate::failure::Result;
+
 /// A call of the linker.
 #[derive(Debug, Default, Clone, PartialEq, Eq)]
 pub struct LinkLine {
@@ -57,7 +59,7 @@ impl LinkLine {
     }
 
     /// The arguments of the same link, but to `output`, and with the inputs that `inputs` replaces.
-    pub fn redirected<I: Inputs>(&self, output: &Path, inputs: &mut I) -> Result<Vec<OsString>, I::Error> {
+    pub fn redirected(&self, output: &Path, inputs: &mut dyn Inputs) -> Result<Vec<OsString>> {
         let mut walk = Walk { dirs: self.search_dirs(), only_static: false, inputs };
         let mut args = self.args.iter();
         let mut out = Vec::new();
@@ -111,26 +113,24 @@ impl LinkLine {
 
 /// The files behind a link line.
 pub trait Inputs {
-    type Error;
-
     fn exists(&self, path: &Path) -> bool;
 
     /// Where the linker finds a library that no `-L` folder has.
     fn system_library(&self, file_name: &str) -> Option<PathBuf>;
 
     /// A file to link in place of `path`, if there is one.
-    fn replace(&mut self, path: &Path) -> Result<Option<PathBuf>, Self::Error>;
+    fn replace(&mut self, path: &Path) -> Result<Option<PathBuf>>;
 }
 
 /// Follows the arguments as the linker does.
-struct Walk<'a, I> {
+struct Walk<'a> {
     dirs: Vec<PathBuf>,
     only_static: bool,
-    inputs: &'a mut I,
+    inputs: &'a mut dyn Inputs,
 }
 
-impl<I: Inputs> Walk<'_, I> {
-    fn argument(&mut self, arg: &OsStr) -> Result<Option<PathBuf>, I::Error> {
+impl Walk<'_> {
+    fn argument(&mut self, arg: &OsStr) -> Result<Option<PathBuf>> {
         let text = arg.to_string_lossy();
         let path = match &*text {
             "-Bstatic" | "-static" | "-static-pie" => {
@@ -213,8 +213,6 @@ mod tests {
     struct Files(&'static [&'static str]);
 
     impl Inputs for Files {
-        type Error = ();
-
         fn exists(&self, path: &Path) -> bool {
             self.0.iter().any(|file| Path::new(file) == path)
         }
@@ -223,7 +221,7 @@ mod tests {
             Some(Path::new("/usr/lib").join(file_name)).filter(|path| self.exists(path))
         }
 
-        fn replace(&mut self, path: &Path) -> Result<Option<PathBuf>, ()> {
+        fn replace(&mut self, path: &Path) -> Result<Option<PathBuf>> {
             let shrinks = path.extension().is_some_and(|extension| extension != "so");
             Ok(shrinks.then(|| format!("pruned:{}", path.display()).into()))
         }

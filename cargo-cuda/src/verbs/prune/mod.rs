@@ -8,17 +8,17 @@ mod render;
 
 use std::path::Path;
 
-use cargo_metadata::Metadata;
 use cuda_build_formats::programs::{self, Format, Image, Module};
 
 use self::policy::Policy;
 use self::relink::Relink;
 use crate::cargo::{self, Product, ProductKind};
 use crate::device_code::coverage::{Program, capability};
-use crate::device_code::gaps::gaps;
 use crate::device_code::gpus;
+use crate::device_code::uncovered::missing_modules;
 use crate::failure::{At, Exit, Failure, Result};
 use crate::files::binary::Binary;
+use crate::project::package_name;
 use crate::ui::words::count;
 use crate::{files, ui};
 
@@ -54,21 +54,20 @@ fn prune_file(args: &Args, policy: &Policy, path: &Path) -> Result<()> {
     }
     check_input(policy, &file)?;
     let pruned = shrink(policy, &file)?;
-    deliver(args, policy, &file, pruned.as_deref().unwrap_or(file.data()))
+    verify_and_write(args, policy, &file, pruned.as_deref().unwrap_or(file.data()))
 }
 
 fn prune_build(args: &Args, policy: &Policy) -> Result<()> {
-    let metadata = args.selection.metadata()?;
     let built = cargo::build(&args.selection)?;
     files::check_outputs(&args.outputs(), built.files())?;
-    let product = only_product(args.selection.products(&built, &metadata), &metadata)?;
+    let product = only_product(&built.products)?;
     if product.kind != ProductKind::Linked {
         return prune_file(args, policy, &product.path);
     }
     check_input(policy, &Binary::open(&product.path)?)?;
 
     ui::status("Relinking", format_args!("{} from pruned inputs", product.artifact.target.name));
-    let relink = Relink::capture(&args.selection, &metadata, product.artifact)?;
+    let relink = Relink::capture(&args.selection, &built, &product.artifact)?;
     let pruned = relink.run(&mut |input| {
         files::check_outputs(&args.outputs(), [input])?;
         // An input that cannot be pruned is linked unchanged; `warn_of_leftovers` reports its size.
@@ -77,30 +76,24 @@ fn prune_build(args: &Args, policy: &Policy) -> Result<()> {
             Ok(None)
         })
     })?;
-    deliver(args, policy, &Binary::open(&relink.original())?, Binary::open(&pruned)?.data())
+    verify_and_write(args, policy, &Binary::open(&relink.original())?, Binary::open(&pruned)?.data())
 }
 
-fn only_product<'a>(mut products: Vec<Product<'a>>, metadata: &Metadata) -> Result<Product<'a>> {
-    // A library that is both shared and static has one flag for the two.
-    products.sort_by_key(|product| product.kind != ProductKind::Linked);
-    let flag = |product: &Product<'_>| {
-        let target = &product.artifact.target;
-        let kind = target.kind.first().map(ToString::to_string).unwrap_or_default();
+fn only_product(products: &[Product]) -> Result<&Product> {
+    let flag = |Product { artifact, .. }: &Product| {
+        let kind = artifact.target.kind.first().map(ToString::to_string).unwrap_or_default();
         match kind.as_str() {
-            "bin" | "example" | "test" | "bench" => format!("--{kind} {}", target.name),
-            _ => {
-                let package = metadata.packages.iter().find(|package| package.id == product.artifact.package_id);
-                format!("-p {} --lib", package.map_or(&target.name, |package| &package.name))
-            }
+            "bin" | "example" | "test" | "bench" => format!("--{kind} {}", artifact.target.name),
+            _ => format!("-p {} --lib", package_name(&artifact.package_id)),
         }
     };
-    let is_unit_test = |product: &Product<'_>| {
-        let Product { artifact, .. } = product;
+    let is_unit_test = |Product { artifact, .. }: &Product| {
         artifact.profile.test && !artifact.target.is_test() && !artifact.target.is_bench()
     };
-    products.retain(|product| !is_unit_test(product));
-    let choices: std::collections::BTreeSet<_> = products.iter().map(flag).collect();
-    match products.into_iter().next() {
+    let products = products.iter().filter(|product| !is_unit_test(product));
+    let choices: std::collections::BTreeSet<_> = products.clone().map(flag).collect();
+    // A library that is both shared and static has one flag for the two.
+    match products.min_by_key(|product| product.kind != ProductKind::Linked) {
         Some(product) if choices.len() == 1 => Ok(product),
         _ => Err(Failure::bad_input(format!("prune writes one file, and {} are selected", choices.len()))
             .note(Vec::from_iter(choices).join("\n"))
@@ -115,7 +108,7 @@ fn shrink(policy: &Policy, file: &Binary) -> Result<Option<Vec<u8>>> {
 /// Fails if a GPU could run nothing, and warns if it lacks some modules.
 fn check_input(policy: &Policy, file: &Binary) -> Result<()> {
     let modules = file.modules()?;
-    let program = Program::new(&modules).map_err(|cause| file.malformed(cause))?;
+    let program = Program::new(file, &modules)?;
     if modules.is_empty() {
         return Err(Failure::unavailable(format!("{} has no device code", file.path.display())));
     }
@@ -128,27 +121,26 @@ fn check_input(policy: &Policy, file: &Binary) -> Result<()> {
             continue;
         }
         let coverage = program.coverage(gpu, None, &[]);
-        let gaps = gaps(&coverage.missing);
+        let missing = missing_modules(&coverage.missing);
         if coverage.images.is_empty() {
             let message = format!("a {} GPU could run nothing in {}", capability(gpu), file.path.display());
             return Err(Failure::new(Exit::Findings, message)
-                .note(gaps.join("\n"))
+                .note(missing.join("\n"))
                 .help(format!("build with {} among the architectures; nothing was written", gpu.number())));
         }
-        if !gaps.is_empty() {
+        if !missing.is_empty() {
             let lacking = count(coverage.missing.len(), "module");
             ui::warning(format_args!(
                 "{lacking} had no code for {} before pruning:\n  {}",
                 capability(gpu),
-                gaps.join("\n  ")
+                missing.join("\n  ")
             ));
         }
     }
     Ok(())
 }
 
-/// Checks `pruned` against `original`, and only then writes it.
-fn deliver(args: &Args, policy: &Policy, original: &Binary, pruned: &[u8]) -> Result<()> {
+fn verify_and_write(args: &Args, policy: &Policy, original: &Binary, pruned: &[u8]) -> Result<()> {
     let refuse = |cause: String| {
         Failure::new(Exit::Findings, format!("the pruned copy is wrong: {cause}"))
             .help("nothing was written; please report this, and ship the unpruned file")
@@ -172,21 +164,14 @@ fn deliver(args: &Args, policy: &Policy, original: &Binary, pruned: &[u8]) -> Re
 }
 
 fn warn_of_leftovers(policy: &Policy, modules: &[Module<'_>]) {
-    let unneeded_bytes = |embedded| -> u64 {
-        modules.iter().filter(|module| module.embedded == embedded).map(|module| policy.unneeded_bytes(module)).sum()
-    };
-    let reasons = [
-        (
-            unneeded_bytes(true),
-            "it is embedded with a fixed length, as by `include_bytes!`; `compile_fatbin` avoids that",
-        ),
-        (
-            unneeded_bytes(false),
-            "it comes from an input that cannot be rewritten, such as a thin archive or LLVM bitcode",
-        ),
-    ];
-    for (bytes, reason) in reasons.into_iter().filter(|&(bytes, _)| bytes > 0) {
-        ui::warning(format_args!("{} of unneeded device code stays: {reason}", ui::bytes(bytes)));
+    for (embedded, reason) in [
+        (true, "it is embedded with a fixed length, as by `include_bytes!`; `compile_fatbin` avoids that"),
+        (false, "it comes from an input that cannot be rewritten, such as a thin archive or LLVM bitcode"),
+    ] {
+        let modules = modules.iter().filter(|module| module.embedded == embedded);
+        if let bytes @ 1.. = modules.map(|module| policy.unneeded_bytes(module)).sum::<u64>() {
+            ui::warning(format_args!("{} of unneeded device code stays: {reason}", ui::bytes(bytes)));
+        }
     }
     let has_lines = |image: &&Image<'_>| image.contents().is_ok_and(|it| it.is_some_and(|contents| contents.line_info));
     let images = modules.iter().filter(|_| policy.strip_lines).flat_map(|module| &module.images);

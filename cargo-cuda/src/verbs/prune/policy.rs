@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use cuda_build::{Arch, Variant};
 use cuda_build_formats::Malformed;
 use cuda_build_formats::programs::{Edit, Image, Kind, Module, Target, rewrite};
-use serde::Serialize;
 
 use crate::device_code::coverage::{newest, pick};
 
@@ -29,7 +28,7 @@ impl Policy {
         }
         let mut kept: Vec<usize> = self.gpus.iter().filter_map(|&gpu| pick(images, gpu)).collect();
         // A device link that is still to come reads the LTO IR.
-        kept.extend(self.gpus.iter().filter_map(|&gpu| newest(images, Kind::Lto, |arch| arch.ptx_runs_on(gpu))));
+        kept.extend(self.gpus.iter().filter_map(|&gpu| newest(images, gpu, |image| image.kind == Kind::Lto)));
         if self.keep_ptx {
             kept.extend(self.forward_compatible_ptx(images));
         }
@@ -46,14 +45,11 @@ impl Policy {
     /// The PTX that serves the most GPUs from the newest named one on.
     pub fn forward_compatible_ptx(&self, images: &[Image<'_>]) -> Option<usize> {
         let newest_gpu = *self.gpus.iter().max()?;
-        let is_plain = |arch: Arch| arch.variant() == Variant::Plain;
-        let later =
-            (0..images.len()).filter(|&at| images[at].target.kind == Kind::Ptx && is_plain(images[at].target.arch));
-        newest(images, Kind::Ptx, |arch| is_plain(arch) && arch.ptx_runs_on(newest_gpu))
+        let is_ptx = |image: Target, variant| image.kind == Kind::Ptx && image.arch.variant() == variant;
+        let later = (0..images.len()).filter(|&at| is_ptx(images[at].target, Variant::Plain));
+        newest(images, newest_gpu, |image| is_ptx(image, Variant::Plain))
             .or_else(|| later.min_by_key(|&at| images[at].target.arch))
-            .or_else(|| {
-                newest(images, Kind::Ptx, |arch| arch.variant() == Variant::Family && arch.ptx_runs_on(newest_gpu))
-            })
+            .or_else(|| newest(images, newest_gpu, |image| is_ptx(image, Variant::Family)))
     }
 
     /// The bytes of the images in `module` that these GPUs do not need.
@@ -68,7 +64,7 @@ impl Policy {
             // An embedded module cannot change, but an rlib's copy of one is listed once it differs from the original.
             let modules = modules.iter().filter(|module| !module.embedded);
             let picked = modules.filter_map(|module| module.images.get(pick(&module.images, gpu)?));
-            let mut loads: Vec<_> = picked.map(|image| (image.target, self.lasting_size(image))).collect();
+            let mut loads: Vec<_> = picked.map(|image| (image.target, self.invariant_size(image))).collect();
             loads.sort();
             loads
         };
@@ -76,7 +72,7 @@ impl Policy {
     }
 
     /// A size that pruning leaves as it is. Stripping compares the rest of each cubin by itself.
-    fn lasting_size(&self, image: &Image<'_>) -> Option<u64> {
+    fn invariant_size(&self, image: &Image<'_>) -> Option<u64> {
         match self.strip_lines {
             true => image.contents().ok()?.map(|contents| contents.kernels.len() as u64),
             false => Some(image.unpacked_bytes()),
@@ -100,7 +96,7 @@ fn placeholder_image(images: &[Image<'_>]) -> Option<usize> {
 }
 
 /// The bytes that one architecture takes in the file.
-#[derive(Debug, Default, Clone, Copy, Serialize)]
+#[derive(Debug, Default, Clone, Copy)]
 pub struct Change {
     pub bytes_before: u64,
     pub bytes_after: u64,

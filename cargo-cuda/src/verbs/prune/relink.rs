@@ -8,11 +8,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cargo_metadata::Metadata;
 use tempfile::TempDir;
 
 use super::link_line::{Inputs, LinkLine};
-use crate::cargo::{self, Artifact, Selection};
+use crate::cargo::{self, Artifact, Built, Packages, Selection, Targets};
 use crate::failure::{At, Exit, Failure, Result};
 use crate::{files, process, ui};
 
@@ -26,12 +25,14 @@ pub struct Relink {
 
 impl Relink {
     /// Learns how `artifact`, which `selection` has just built, is linked.
-    pub fn capture(selection: &Selection, metadata: &Metadata, artifact: &Artifact) -> Result<Self> {
-        let scratch = files::scratch_in(metadata.target_directory.as_std_path())?;
+    pub fn capture(selection: &Selection, built: &Built, artifact: &Artifact) -> Result<Self> {
+        let scratch = files::scratch_in(&built.target_dir)?;
         let line_file = scratch.path().join("link-line");
         let mut print = OsString::from("--print=link-args=");
         print.push(&line_file);
-        let mut command = cargo::command("rustc", &only_this_target(selection, artifact))?;
+        // `cargo rustc` takes only one target.
+        let (packages, targets) = (Packages::of(artifact), Targets::of(&artifact.target));
+        let mut command = cargo::command("rustc", &Selection { packages, targets, ..selection.clone() })?;
         command.args(["--message-format=json-render-diagnostics", "--", "-Csave-temps", "-o"]);
         command.arg(scratch.path().join("program")).arg(print);
 
@@ -51,7 +52,7 @@ impl Relink {
             Failure::unavailable("the link command is not one that can be run again")
                 .help("programs can be pruned for Linux targets; for others, prune the libraries with `--file`")
         })?;
-        Ok(Self { line, cwd: metadata.workspace_root.clone().into(), scratch })
+        Ok(Self { line, cwd: built.root.clone(), scratch })
     }
 
     /// The program as rustc linked it.
@@ -93,29 +94,6 @@ fn restore_build(selection: &Selection, artifact: &Artifact) -> Result<()> {
     process::output(&mut cargo::command("build", selection)?).map(drop)
 }
 
-/// `selection`, narrowed to the one target that `cargo rustc` insists on.
-fn only_this_target(selection: &Selection, artifact: &Artifact) -> Selection {
-    let target = &artifact.target;
-    let named = |is_kind: bool| Vec::from_iter(is_kind.then(|| target.name.clone()));
-    let is_lib = !(target.is_bin() || target.is_example() || target.is_test() || target.is_bench());
-    Selection {
-        package: vec![artifact.package_id.repr.clone()],
-        workspace: false,
-        exclude: Vec::new(),
-        lib: is_lib,
-        bin: named(target.is_bin()),
-        example: named(target.is_example()),
-        test: named(target.is_test()),
-        bench: named(target.is_bench()),
-        bins: false,
-        examples: false,
-        tests: false,
-        benches: false,
-        all_targets: false,
-        ..selection.clone()
-    }
-}
-
 /// Cargo unifies features over the selected packages, so one package alone can have other dependencies.
 fn warn_of_rebuilds(messages: &[u8], artifact: &Artifact) {
     let is_rebuild = |message| match message {
@@ -138,8 +116,6 @@ struct Replacements<'a> {
 }
 
 impl Inputs for Replacements<'_> {
-    type Error = Failure;
-
     fn exists(&self, path: &Path) -> bool {
         self.relink.cwd.join(path).is_file()
     }

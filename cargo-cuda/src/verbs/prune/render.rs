@@ -31,7 +31,7 @@ pub fn human(output: &Path, sizes: &BTreeMap<Target, Change>, whole: Change) {
 }
 
 pub fn json(output: &Path, sizes: &BTreeMap<Target, Change>, whole: Change) {
-    let image = |(target, change): (&Target, &Change)| json!({ "kind": target.kind, "arch": target, "bytes_before": change.bytes_before, "bytes_after": change.bytes_after });
+    let image = |(target, Change { bytes_before, bytes_after }): (&Target, &Change)| json!({ "kind": target.kind, "arch": target, "bytes_before": bytes_before, "bytes_after": bytes_after });
     let fields = json!({
         "path": output.to_string_lossy(),
         "bytes_before": whole.bytes_before,

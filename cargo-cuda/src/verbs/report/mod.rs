@@ -36,8 +36,8 @@ pub fn run(args: &Args) -> Result<Exit> {
     let baseline = args.baseline.as_deref().map(|path| BASELINE.load::<Baseline>(path)).transpose()?;
     let found = args.input.find()?;
     files::check_outputs(&[("--save", args.save.as_deref())], found.inputs())?;
-    let inputs = [found.files, found.dependencies].concat();
-    let gathered = gather(&found.built, &inputs, &args.filter)?;
+    let (builds, inputs) = (found.built.builds_by_package(), [found.files, found.dependencies].concat());
+    let gathered = gather(&builds, &inputs, &args.filter)?;
     check_not_empty(&gathered, &args.filter)?;
     let Gathered { rows, failures, .. } = gathered;
 
@@ -46,7 +46,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     // A kernel that has lost the architecture of `--arch` must not be mistaken for one that was removed.
     let mut elsewhere = Vec::new();
     if baseline.is_some() && !args.filter.archs.is_empty() {
-        let everywhere = gather(&found.built, &inputs, &Filter { archs: Vec::new(), ..args.filter.clone() })?;
+        let everywhere = gather(&builds, &inputs, &Filter { archs: Vec::new(), ..args.filter.clone() })?;
         elsewhere.extend(everywhere.rows.into_iter().map(|row| row.usage));
     }
     let is_narrowed = !args.filter.kernels.is_empty() || !args.filter.archs.is_empty();
@@ -64,7 +64,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         Format::Markdown => render::markdown(&shown, &rows, args.launch, comparison.as_ref()),
         Format::Json => render::json(&shown, args.launch, comparison.as_ref()),
     }
-    spills::show(&shown, args, comparison.as_ref(), &mut Sources::of_workspace(Some(found.root)));
+    spills::show(&shown, args, comparison.as_ref(), &mut Sources::of_workspace(Some(found.built.root)));
     if let Some(failure) = incomplete(failures) {
         return Err(failure.note("the report is incomplete, so nothing was compared or saved"));
     }

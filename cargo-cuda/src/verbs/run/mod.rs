@@ -3,12 +3,11 @@
 use std::ffi::OsString;
 use std::process::Command;
 
-use cuda_build::progress::PROGRESS_VARIABLE;
+use cuda_build::progress::{LOG_VARIABLE, PROGRESS_VARIABLE};
 
 use crate::cargo::runner::{self, Benches};
-use crate::cargo::{self, CargoReports, Environment, Selection};
+use crate::cargo::{self, CargoFlags, Environment, Selection, Targets};
 use crate::failure::{Exit, Failure, Result};
-use crate::launcher::log::LOG_VARIABLE;
 use crate::{process, ui};
 
 /// Build and run a program, as `cargo run` does, with the toolkit set up for every crate
@@ -20,9 +19,7 @@ pub struct RunArgs {
     #[arg(trailing_var_arg = true)]
     args: Vec<OsString>,
     #[command(flatten)]
-    reports: CargoReports,
-    #[command(flatten)]
-    selection: Selection,
+    cargo: CargoFlags,
 }
 
 /// Build and run the tests, as `cargo test` does, with the toolkit set up for every crate
@@ -45,18 +42,16 @@ pub struct TestArgs {
     #[arg(long)]
     no_fail_fast: bool,
     #[command(flatten)]
-    reports: CargoReports,
-    #[command(flatten)]
-    selection: Selection,
+    cargo: CargoFlags,
 }
 
 pub fn run(args: &RunArgs) -> Result<Exit> {
-    let Selection { lib, tests, benches, all_targets, test, bench, .. } = &args.selection;
+    let selection = args.cargo.selection()?;
+    let Targets { lib, tests, benches, all_targets, test, bench, .. } = &selection.targets;
     if *lib || *tests || *benches || *all_targets || !test.is_empty() || !bench.is_empty() {
         return Err(Failure::bad_input("`run` starts a binary or an example").help("use `cargo cuda test` for tests"));
     }
-    args.selection.metadata()?;
-    let (launches, _) = runner::launches(&args.reports.add_to(&args.selection)?, Benches::AsTests, &[])?;
+    let (launches, _) = runner::launches(&selection, Benches::AsTests, &[])?;
     let [launch] = &launches[..] else {
         return Err(Failure::bad_input(format!("`run` starts one program, and {} are selected", launches.len()))
             .help("choose one with `--bin` or `--example`"));
@@ -64,28 +59,28 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     let line = launch.command_line();
     let mut command = launch.command_for(&line[0]);
     command.args(&line[1..]).args(&args.args);
-    hand_over(command, &args.selection)
+    exec(command, &selection)
 }
 
 pub fn test(args: &TestArgs) -> Result<Exit> {
-    args.selection.metadata()?;
+    let selection = args.cargo.selection()?;
     // The tests are built first, so that nothing stale or lacking an architecture is run.
-    let mut to_build = Selection { lib: args.selection.lib || args.doc, ..args.reports.add_to(&args.selection)? };
-    to_build.reporting = to_build.reporting.repeated(!args.no_run);
+    let mut to_build = selection.clone();
+    to_build.targets.lib |= args.doc;
+    to_build.reporting.is_repeated = !args.no_run;
     cargo::run_build("test", &to_build, |cargo| _ = cargo.arg("--no-run"))?;
     if args.no_run {
         return Ok(Exit::Clean);
     }
-    let mut command = cargo::command("test", &args.selection)?;
-    let switches = [(args.doc, "--doc"), (args.no_fail_fast, "--no-fail-fast")];
-    command.args(switches.into_iter().filter_map(|(is_on, flag)| is_on.then_some(flag)));
+    let mut command = cargo::command("test", &selection)?;
+    command.args(args.doc.then_some("--doc")).args(args.no_fail_fast.then_some("--no-fail-fast"));
     command.args(ui::common().color.map(|when| format!("--color={when}")));
     command.args(&args.name).arg("--").args(&args.args);
-    hand_over(command, &args.selection)
+    exec(command, &selection)
 }
 
 /// The program takes this process's place, so its input, output, signals and exit code are the caller's.
-fn hand_over(mut command: Command, selection: &Selection) -> Result<Exit> {
+fn exec(mut command: Command, selection: &Selection) -> Result<Exit> {
     Environment::of(selection)?.add_library_path(&mut command);
     command.env_remove(PROGRESS_VARIABLE).env_remove(LOG_VARIABLE);
     Err(process::exec(&mut command))

@@ -39,10 +39,6 @@ impl<'a> Checker<'a> {
         Self { args, sanitizer, options, own: plan.own_crates(), capture: plan.capture, logs, no_gpu }
     }
 
-    pub fn captures(&self) -> bool {
-        self.capture
-    }
-
     pub fn check(&self, unit: &Unit, tool: Tool, index: usize) -> Result<Run> {
         let file = |extension| self.logs.file(index, &format!("{} {tool}", unit.name()), extension);
         let reports = Reports { log: file("log"), xml: file("xml") };
@@ -82,7 +78,7 @@ impl<'a> Checker<'a> {
             report.outcome = Outcome::Unchecked(UncheckedReason::NoGpu(why.to_string()));
         }
         let (program, test) = (unit.launch.label.clone(), unit.test.clone());
-        let kernels = launches.map(|launches| launches.kernels()).transpose()?;
+        let kernels = launches.map(|launches| launches.kernels());
         Ok(Run { program, test, tool, report, time, log, xml, output, kernels })
     }
 }
@@ -143,10 +139,10 @@ fn read(log: Option<Input<'_>>, xml: Option<Input<'_>>, own: &OwnCrates) -> Resu
         aggregator = Aggregator::new(own.clone());
     }
     let has_findings = is_whole && aggregator.has_faults();
-    let take = |record: Record| match has_findings || (is_whole && matches!(record.fault, Fault::Notice { .. })) {
-        true => aggregator.enrich(record),
+    let add = |record: Record| match has_findings || (is_whole && matches!(record.fault, Fault::Notice { .. })) {
+        true => aggregator.merge_details(record),
         false => aggregator.add(record),
     };
-    let log = log.map(|(path, input)| log::read(input, take).at("read", path)).transpose()?;
+    let log = log.map(|(path, input)| log::read(input, add).at("read", path)).transpose()?;
     Ok(RunData { aggregator, xml, log, termination: None })
 }

@@ -22,11 +22,8 @@ impl Logs {
             (None, Some(target)) => remove_old(target.join("cuda/sanitize")),
             (None, None) => std::env::temp_dir(),
         };
-        let create = || {
-            fs::create_dir_all(&parent)?;
-            TempDir::with_prefix_in("sanitize-", std::path::absolute(&parent)?)
-        };
-        create().map(Self).at("write to", &parent)
+        fs::create_dir_all(&parent).at("write to", &parent)?;
+        TempDir::with_prefix_in("sanitize-", &parent).map(Self).at("write to", &parent)
     }
 
     /// Where the run with this index writes its file with this extension.

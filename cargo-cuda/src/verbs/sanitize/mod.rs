@@ -10,17 +10,18 @@ mod render;
 mod sanitizer;
 
 use std::path::Path;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
-use std::sync::mpsc;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use cuda_build_formats::names::kernel_matches;
+use cuda_build_toolkit::sync::lock;
+use rayon::prelude::*;
 
 use self::analysis::{Outcome, Run, Summary};
 use self::check::Checker;
 use self::logs::Logs;
-use self::plan::Plan;
-use self::render::junit;
-use self::render::status::show_status;
+use self::plan::{Plan, Unit};
+use self::render::{junit, show_status};
 use crate::failure::{At, Exit, Failure, Result};
 use crate::nvidia::tools::{self, Tool};
 use crate::source::Sources;
@@ -100,48 +101,33 @@ impl Session<'_> {
     fn run_all(&mut self, plan: &Plan, checker: &Checker<'_>) -> Result<usize> {
         let tools = self.args.tools();
         let work: Vec<_> = plan.units.iter().flat_map(|unit| tools.iter().map(move |&tool| (unit, tool))).collect();
-        let bar = checker.captures().then(|| ui::progress("Sanitizing", Some(work.len() as u64)));
-        let (next, stop, fail_fast) = (AtomicUsize::new(0), AtomicBool::new(false), self.args.fail_fast);
-        let (sender, receiver) = mpsc::channel();
-        std::thread::scope(|scope| {
-            for _ in 0..plan.threads.min(work.len()) {
-                let (sender, work, next, stop, bar) = (sender.clone(), &work, &next, &stop, &bar);
-                scope.spawn(move || {
-                    while !stop.load(Ordering::Relaxed) && !process::interrupted() {
-                        let number = next.fetch_add(1, Ordering::Relaxed);
-                        let Some(&(unit, tool)) = work.get(number) else { break };
-                        match bar {
-                            Some(bar) => bar.set_message(format!("{tool} {}", unit.name())),
-                            None => {
-                                ui::status("Sanitizing", format_args!("{} with {tool}", ui::one_line(&unit.name())))
-                            }
-                        }
-                        let run = checker.check(unit, tool, number);
-                        let is_last = match run.as_ref().map(|run| &run.report.outcome) {
-                            Ok(Outcome::Unchecked(reason)) if reason.affects_every_run() => true,
-                            Ok(outcome) => fail_fast && !outcome.passed(),
-                            Err(_) => true,
-                        };
-                        stop.fetch_or(is_last, Ordering::Relaxed);
-                        // Waiting until it is printed keeps the next program's output out of its report.
-                        let (printed, wait) = mpsc::channel::<()>();
-                        let _ = sender.send((run, printed));
-                        let _ = wait.recv();
-                    }
-                });
+        let bar = plan.capture.then(|| ui::progress("Sanitizing", Some(work.len() as u64)));
+        let (stop, fail_fast, session) = (AtomicBool::new(false), self.args.fail_fast, Mutex::new(self));
+        let check = |(number, &(unit, tool)): (usize, &(&Unit, sanitizer::Tool))| -> Result<()> {
+            match &bar {
+                Some(bar) => bar.set_message(format!("{tool} {}", unit.name())),
+                None => ui::status("Sanitizing", format_args!("{} with {tool}", ui::one_line(&unit.name()))),
             }
-            drop(sender);
-            for (run, _printed) in receiver {
-                bar.iter().for_each(|bar| bar.inc(1));
-                let run = run?;
-                show_status(&run, self.runs.len() + 1, work.len());
-                match &bar {
-                    Some(bar) => bar.suspend(|| self.add(run)),
-                    None => self.add(run),
-                }
+            let run = checker.check(unit, tool, number)?;
+            let is_last = match &run.report.outcome {
+                Outcome::Unchecked(reason) if reason.affects_every_run() => true,
+                outcome => fail_fast && !outcome.passed(),
+            };
+            stop.fetch_or(is_last, Ordering::Relaxed);
+            // Printing before this thread starts the next program keeps that one's output out of the report.
+            let mut session = lock(&session);
+            bar.iter().for_each(|bar| bar.inc(1));
+            show_status(&run, session.runs.len() + 1, work.len());
+            match &bar {
+                Some(bar) => bar.suspend(|| session.add(run)),
+                None => session.add(run),
             }
-            Ok(work.len())
-        })
+            Ok(())
+        };
+        let pending = work.iter().enumerate().take_while(|_| !stop.load(Ordering::Relaxed) && !process::interrupted());
+        // A bridge starts the runs in their order.
+        process::thread_pool(plan.threads.min(work.len()))?.install(|| pending.par_bridge().try_for_each(check))?;
+        Ok(work.len())
     }
 
     fn add(&mut self, run: Run) {

@@ -65,7 +65,7 @@ impl Plan {
 
     fn build(&mut self, args: &Args) -> Result<Vec<Launch>> {
         let mut selection = args.selection.clone();
-        selection.tests |= args.test_name.is_some() && selection.target_flags().is_empty();
+        selection.targets.tests |= args.test_name.is_some() && selection.targets.is_empty();
         self.workspace = Some(selection.metadata()?);
         let (launches, built) = runner::launches(&selection, Benches::AsTests, &[])?;
         self.symbols =
@@ -112,8 +112,7 @@ impl Plan {
             let binary = Binary::open(program)?;
             // A script has no device code to read.
             let modules = binary.modules().unwrap_or_default();
-            let inventory =
-                Inventory::take(&modules, &Filter::default(), true).map_err(|cause| binary.malformed(cause))?;
+            let inventory = Inventory::open(&binary, &modules, &Filter::default(), true)?;
             symbols.extend(inventory.kernels().into_keys().map(str::to_owned));
         }
         let filter = Filter { kernels: patterns.to_vec(), ..Filter::default() };

@@ -6,7 +6,7 @@
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::BufRead;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use cuda_build::Toolkit;
@@ -131,6 +131,6 @@ fn merge(from: &Path, to: &Path) -> Result<()> {
     if !to.exists() {
         return fs::rename(from, to).at("write", to);
     }
-    let children: Vec<PathBuf> = fs::read_dir(from).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let children = cuda_build_toolkit::files::children(from);
     children.iter().try_for_each(|child| merge(child, &to.join(child.file_name().unwrap_or_default())))
 }

@@ -1,5 +1,8 @@
 //! The `#include`s and line markers in the output of `-E -dI`.
 
+use std::collections::HashSet;
+use std::ops::Range;
+
 use cuda_build_formats::bytes::find;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -97,14 +100,38 @@ fn include(line: &str) -> Option<Directive> {
     }
 }
 
+/// The parts of a text of this `length` that are in the source itself, or in headers that are picked by their path and by
+/// whether they are the system's.
+pub(crate) fn ranges(directives: &[Directive], length: usize, picks: &dyn Fn(&str, bool) -> bool) -> Vec<Range<usize>> {
+    let (mut ranges, mut is_picked, mut from) = (Vec::new(), vec![true], 0);
+    for directive in directives {
+        let (Directive::Enter { offset, .. } | Directive::Leave { offset }) = directive else { continue };
+        ranges.extend((is_picked.last() != Some(&false)).then_some(from..*offset));
+        from = *offset;
+        match directive {
+            Directive::Enter { path, is_system, .. } => is_picked.push(picks(path, *is_system)),
+            _ => _ = is_picked.pop(),
+        }
+    }
+    ranges.push(from..length);
+    ranges
+}
+
 /// The content of each raw string literal. Text that only looks like one may be among them.
 pub(crate) fn raw_strings(text: &[u8]) -> Vec<&[u8]> {
-    let (mut strings, mut from) = (Vec::new(), 0);
+    // Each search for an end that never comes reads all the rest, so none is made twice.
+    let (mut strings, mut from, mut missing) = (Vec::new(), 0, HashSet::new());
     while let Some(found) = find(&text[from..], b"R\"") {
         from += found + 2;
-        if let Some(length) = find(&text[from..text.len().min(from + 17)], b"(") {
+        // Most are the ends of plain strings, such as "ERROR".
+        let prefix = text[..from - 2].rsplit(|byte| !byte.is_ascii_alphanumeric() && *byte != b'_').next();
+        let length = find(&text[from..text.len().min(from + 17)], b"(");
+        if let (Some(b"" | b"L" | b"u" | b"U" | b"u8"), Some(length)) = (prefix, length) {
             let (end, content) = ([b")", &text[from..from + length], b"\""].concat(), &text[from + length + 1..]);
-            strings.extend(find(content, &end).map(|length| &content[..length]));
+            match (!missing.contains(&end)).then(|| find(content, &end)).flatten() {
+                Some(length) => strings.push(&content[..length]),
+                None => _ = missing.insert(end),
+            }
         }
     }
     strings
@@ -133,6 +160,11 @@ mod tests {
         assert_eq!(take(&mut text), expected);
         let left = String::from_utf8(text).unwrap();
         assert!(!left.contains("include") && left.contains("#ident") && left.len() == lines.len());
+    }
+
+    #[test]
+    fn only_a_whole_prefix_starts_a_raw_string() {
+        assert_eq!(raw_strings(br#"f("ERROR"(a)"); u8R"x(b)x"; R"(c)"; R"y(d"#), [b"b", b"c"]);
     }
 
     #[test]

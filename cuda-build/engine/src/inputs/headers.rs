@@ -1,6 +1,6 @@
 //! Replaying one run of the preprocessor: each lookup that it printed, over the search path that it printed.
 //!
-//! The line markers say which file each lookup led to. Where the replay finds another, the account has a gap.
+//! The line markers say which file each lookup led to. Where the replay finds another, the call is uncacheable.
 
 use std::sync::Arc;
 
@@ -81,7 +81,10 @@ impl<'a> Replay<'a> {
                 }
             }
             for definition in flags::values(options, &["-D"]) {
-                self.take_in("a flag", &scan::scan(format!("#define {}", definition.replacen('=', " ", 1)).as_bytes()));
+                self.add_scan(
+                    "a flag",
+                    &scan::scan(format!("#define {}", definition.replacen('=', " ", 1)).as_bytes()),
+                );
             }
         }
         self.enter(run.source);
@@ -185,12 +188,12 @@ impl<'a> Replay<'a> {
             self.snapshot.scans.resize(file + 1, None);
         }
         let scan = self.snapshot.scans[file].clone().unwrap_or_else(|| Arc::new(scan::scan(&self.snapshot.read(file))));
-        self.take_in(path, &scan);
+        self.add_scan(path, &scan);
         self.snapshot.scans[file] = Some(scan);
         Some(file)
     }
 
-    fn take_in(&mut self, place: &str, scan: &Scan) {
+    fn add_scan(&mut self, place: &str, scan: &Scan) {
         if let Some(word) = scan.uncacheable {
             self.deps.set_uncacheable(format!("{place} uses {word}"));
         }

@@ -1,4 +1,4 @@
-//! Options of the host compiler that make it read files which its own account leaves out.
+//! Options of the host compiler that make it read files which its own list leaves out.
 
 use cuda_build_formats::flags::Known;
 use cuda_build_formats::shell;

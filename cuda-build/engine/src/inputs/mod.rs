@@ -1,10 +1,11 @@
 //! What a call depends on: the questions that its programs put to the machine, and the answers that they got.
 //!
 //! The same call gives the same output while every question has the same answer. The questions come from the tools'
-//! own accounts: the commands of `nvcc --dryrun`, and the search path and `#include`s that the preprocessor prints.
+//! own output: the commands of `nvcc --dryrun`, and the search path and `#include`s that the preprocessor prints.
 
 pub(crate) mod depfile;
 pub(crate) mod directives;
+pub(crate) mod generated;
 pub(crate) mod headers;
 pub(crate) mod host_flags;
 pub(crate) mod included;
@@ -234,7 +235,7 @@ impl Dependencies {
         }
     }
 
-    /// Notes that the account is not complete. The first reason is kept.
+    /// Notes that there may be others. The first reason is kept.
     pub(crate) fn set_uncacheable(&mut self, reason: String) {
         self.uncacheable.get_or_insert(reason);
     }

@@ -6,7 +6,7 @@ use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::files;
 
-use super::directives::Directive;
+use super::directives::{self, Directive};
 
 /// The preprocessed text of one device pass.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,17 +36,6 @@ pub(crate) fn own_digest(text: &[u8], directives: &[Directive], include_dirs: &[
         let top = if folder.ends_with("crt") { folder.parent().unwrap_or(&folder) } else { &folder };
         top.ends_with("include") && include_dirs.iter().any(|dir| dir == top)
     };
-    let (mut key, mut is_own, mut from) = (Key::new("own text"), vec![true], 0);
-    for directive in directives {
-        let (Directive::Enter { offset, .. } | Directive::Leave { offset }) = directive else { continue };
-        if is_own.last() != Some(&false) {
-            key.bytes(&text[from..*offset]);
-        }
-        from = *offset;
-        match directive {
-            Directive::Enter { path, .. } => is_own.push(!is_runtimes(path)),
-            _ => _ = is_own.pop(),
-        }
-    }
-    key.bytes(&text[from..]).finish()
+    let ranges = directives::ranges(directives, text.len(), &|path, _| !is_runtimes(path));
+    ranges.into_iter().fold(&mut Key::new("own text"), |key, range| key.bytes(&text[range])).finish()
 }

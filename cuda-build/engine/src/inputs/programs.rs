@@ -9,7 +9,7 @@ use super::verbose::Verbose;
 use super::wrapper::Wrapper;
 use super::{Answer, Dependencies, Query};
 use crate::nvcc::dry_run::Command;
-use crate::nvcc::{steps, variables};
+use crate::nvcc::{tools, variables};
 
 fn variable(snapshot: &mut Snapshot, deps: &mut Dependencies, name: &str) {
     deps.add(&[snapshot.ask(&Query::Variable(name.to_owned()))]);
@@ -105,7 +105,7 @@ pub(crate) fn nvcc_arguments(
 
 /// Adds the dependencies of the arguments of one of the toolkit's programs. Files below `scratch` are other commands' outputs.
 pub(crate) fn toolkit_command(snapshot: &mut Snapshot, deps: &mut Dependencies, command: &Command, scratch: &str) {
-    let Some(known) = steps::known_options(command) else {
+    let Some(known) = tools::known_options(command) else {
         return deps.set_uncacheable(format!("nvcc runs {}, whose inputs are not known", command.name()));
     };
     for word in known.others(&command.arguments).iter().filter(|word| !word.contains(scratch)) {

@@ -1,76 +1,109 @@
 //! Calling a program of the toolkit whole, directly or through a launcher such as sccache.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::SystemTime;
 
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Layout, files};
 
-use super::plan::{given_names, output_arguments};
-use super::{Result, Task};
-use crate::event::{Event, Message, Stop, Tool};
+use crate::event::{Event, Message, Result, Stop};
 use crate::inputs::depfile;
 use crate::nvcc::long_command::shortened;
+use crate::nvcc::tools::Tool;
+use crate::plan::action::Report;
 use crate::request::{Call, Mode, Request};
+use crate::run::site::Site;
 use crate::scheduler::Allowance;
+use crate::scheduler::tasks::{Next, Tasks};
 
 pub(super) fn ptxas(request: &Request) -> PathBuf {
     request.toolkit.tool("ptxas").unwrap_or_else(|| "ptxas".into())
 }
 
-impl Task<'_> {
-    pub(super) fn whole_call(self, allowance: &mut dyn Allowance) -> Result<()> {
-        let (request, failed) = (self.request, &self.job.context.wrapper_failed);
-        self.job.state().called_at = Some(std::time::SystemTime::now());
-        // nvlink appends to this file, which a try that was killed may have left.
-        let _ = std::fs::remove_file(self.in_scratch("output.reg.c"));
-        let message = match (&request.call, &request.mode) {
-            (Call::Assemble { .. }, _) => {
-                self.execute(Tool::Ptxas, None, &mut self.call(&ptxas(request), None, false)?)?
-            }
-            (Call::Link { .. }, _) => self.nvcc(Tool::DeviceLink, &self.linking_nvcc()?, allowance)?,
-            (Call::Compile { source }, Mode::Wrapper(wrapper)) if !failed.load(Ordering::Relaxed) => {
-                let mut command = self.call(wrapper, Some(request.toolkit.nvcc()), false)?;
-                // A server that the launcher starts outlives the scratch folder, so it must not keep its files there.
-                match self.execute(Tool::Wrapper, None, command.env("TMPDIR", std::env::temp_dir())) {
-                    Ok(message) if self.read_complete(&self.made_output()).is_ok() => message,
-                    Err(Stop::Cancelled) => return Err(Stop::Cancelled),
-                    _ => {
-                        let message = self.nvcc(Tool::Nvcc, request.toolkit.nvcc(), allowance)?;
-                        if !failed.swap(true, Ordering::Relaxed) {
-                            let (wrapper, source) =
-                                (wrapper.display(), source.file_name().unwrap_or_default().to_string_lossy());
-                            self.job.tell(Event::Notice(format!(
-                                "{wrapper} failed on {source}, which nvcc alone compiles; going on without it"
-                            )));
-                        }
-                        message
-                    }
-                }
-            }
-            (Call::Compile { .. }, _) if self.setup.is_portable => self.host_code()?,
-            (Call::Compile { .. } | Call::Pack { .. }, _) => {
-                self.nvcc(Tool::Nvcc, request.toolkit.nvcc(), allowance)?
-            }
-        };
+/// The arguments that say where files go. `place` is how the scratch folder is named.
+///
+/// With `--keep`, intermediate files get plain names, and not random ones that would end up in the output.
+pub(super) fn output_arguments(site: &Site, place: &str, keep: bool) -> Vec<String> {
+    let output = site.output().replace(&site.scratch, place);
+    ["-o", &output, "--keep", "--keep-dir", place].map(String::from)[..if keep { 5 } else { 2 }].to_vec()
+}
+
+/// The given files get short names: nvcc records them in a linked image, and cannot quote every path.
+pub(super) fn given_names(request: &Request, place: &str) -> Vec<String> {
+    let name = |(at, path): (usize, &PathBuf)| {
+        format!("{place}/{at}.{}", path.extension().unwrap_or_default().to_string_lossy())
+    };
+    request.call.given_files().iter().enumerate().map(name).collect()
+}
+
+/// Makes the call, and adds to the `earlier` report. `millis` is a guess at its time.
+pub(super) fn call(site: &Arc<Site>, in_folder: bool, millis: u64, earlier: Report) -> Next<Report> {
+    let (mut tasks, cost, site) = (Tasks::new(), site.cost(Tool::Nvcc, None, millis), Arc::clone(site));
+    let report = tasks.add(cost, &[], move |allowance| {
+        let mut report = Report { called_at: Some(SystemTime::now()), ..earlier.clone() };
+        report.messages.insert((0, 0), Whole { site: &site, request: &site.job.request, in_folder }.run(allowance)?);
         // A cut image is packed like any other, and no longer shows in the output.
-        let given = given_names(request, &self.setup.scratch);
-        for path in files::children(self.setup.scratch.as_ref()) {
+        let given = given_names(&site.job.request, &site.scratch);
+        for path in files::children(site.scratch.as_ref()) {
             let is_image = path.extension().is_some_and(|extension| extension == "cubin" || extension == "ptx");
             if is_image && !given.iter().any(|name| path == Path::new(name)) {
-                self.read_complete(&path)?;
+                site.read_complete(&path)?;
             }
         }
-        if cfg!(windows) {
-            self.take_in_depfile();
+        // On Windows only this says which files were read, so that the caller can watch them.
+        let rule = std::fs::read_to_string(site.file("inputs.d")).unwrap_or_default();
+        for path in depfile::prerequisites(&rule, &|path| Path::new(path).exists()) {
+            lock(&site.job.snapshot).file(&mut report.deps, &path);
         }
-        self.job.state().messages[0].push(message);
-        Ok(())
+        Ok(Next::Done(report))
+    });
+    Next::Then(tasks, report)
+}
+
+struct Whole<'a> {
+    site: &'a Site,
+    request: &'a Request,
+    in_folder: bool,
+}
+
+impl Whole<'_> {
+    fn run(&self, allowance: &mut dyn Allowance) -> Result<Message> {
+        let (site, request, failed) = (self.site, self.request, &self.site.job.batch.wrapper_failed);
+        // nvlink appends to this file, which a try that was killed may have left.
+        let _ = std::fs::remove_file(site.file("output.reg.c"));
+        match (&request.call, &request.mode) {
+            (Call::Assemble { .. }, _) => site.run(Tool::Ptxas, None, &mut self.command(&ptxas(request), None, false)?),
+            (Call::Link { .. }, _) => self.nvcc(Tool::DeviceLink, &self.linking_nvcc()?, allowance),
+            (Call::Compile { source }, Mode::Wrapper(wrapper)) if !failed.load(Ordering::Relaxed) => {
+                let mut command = self.command(wrapper, Some(request.toolkit.nvcc()), false)?;
+                // A server that the launcher starts outlives the scratch folder, so it must not keep its files there.
+                match site.run(Tool::Wrapper, None, command.env("TMPDIR", std::env::temp_dir())) {
+                    Ok(message) if site.read_complete(site.output().as_ref()).is_ok() => return Ok(message),
+                    Err(Stop::Cancelled) => return Err(Stop::Cancelled),
+                    _ => {}
+                }
+                let message = self.nvcc(Tool::Nvcc, request.toolkit.nvcc(), allowance)?;
+                if !failed.swap(true, Ordering::Relaxed) {
+                    let (wrapper, name) = (wrapper.display(), source.file_name().unwrap_or_default().to_string_lossy());
+                    let text = format!("{wrapper} failed on {name}, which nvcc alone compiles; going on without it");
+                    site.job.tell(Event::Notice(text));
+                }
+                Ok(message)
+            }
+            // nvcc's one command for a C or C++ source.
+            (Call::Compile { .. }, _) if site.is_portable => {
+                site.run(Tool::Nvcc, None, &mut site.command(&site.dry_run.commands[0], true))
+            }
+            (Call::Compile { .. } | Call::Pack { .. }, _) => self.nvcc(Tool::Nvcc, request.toolkit.nvcc(), allowance),
+        }
     }
 
     /// `program`, then `first` if it is a launcher, then the request's arguments.
-    fn call(self, program: &Path, first: Option<&Path>, keep: bool) -> Result<std::process::Command> {
-        let (folder, place) = self.place(self.job.state().in_folder);
+    fn command(&self, program: &Path, first: Option<&Path>, keep: bool) -> Result<Command> {
+        let (folder, place) = self.site.place(self.in_folder);
         let (request, file) = (self.request, format!("{place}/options.txt"));
         let mut arguments = request.arguments.clone();
         if self.hides_toolkit() {
@@ -78,45 +111,39 @@ impl Task<'_> {
             arguments.iter_mut().for_each(|argument| *argument = argument.replace(&root, &tree));
         }
         let (mut arguments, options) = shortened(&arguments, &given_names(request, place), &file);
-        arguments.extend(output_arguments(request, place, keep));
+        arguments.extend(output_arguments(self.site, place, keep));
         if cfg!(windows) && request.call.source().is_some() {
             arguments.extend(["-MD".to_owned(), "-MF".to_owned(), format!("{place}/inputs.d")]);
         }
         if let Some(options) = options {
-            files::write(self.in_scratch("options.txt").as_ref(), options.as_bytes())?;
+            files::write(self.site.file("options.txt").as_ref(), options.as_bytes())?;
         }
-        let mut command = self.job.command(program, folder, &self.setup.scratch);
+        let mut command = self.site.job.command(program, folder, &self.site.scratch);
         command.args(first).args(arguments);
         Ok(command)
     }
 
-    fn nvcc(self, tool: Tool, nvcc: &Path, allowance: &mut dyn Allowance) -> Result<Message> {
-        let mut command = self.call(nvcc, None, true)?;
+    fn nvcc(&self, tool: Tool, nvcc: &Path, allowance: &mut dyn Allowance) -> Result<Message> {
+        let mut command = self.command(nvcc, None, true)?;
         if !cfg!(windows) {
-            command.arg(format!("-Xcompiler=-fdebug-prefix-map={}=.", self.setup.scratch));
+            command.arg(format!("-Xcompiler=-fdebug-prefix-map={}=.", self.site.scratch));
         }
-        let commands = &self.setup.dry_run.commands;
+        let commands = &self.site.dry_run.commands;
         let count =
             allowance.threads(commands.iter().filter(|command| ["cicc", "nvlink"].contains(&command.name())).count());
-        self.execute(tool, None, command.args((count > 1).then(|| format!("--threads={count}"))))
-    }
-
-    /// nvcc's one command for a C or C++ source.
-    fn host_code(self) -> Result<Message> {
-        let mut command = self.step_command(&self.setup.dry_run.commands[0], true);
-        self.execute(Tool::Nvcc, None, &mut command)
+        self.site.run(tool, None, command.args((count > 1).then(|| format!("--threads={count}"))))
     }
 
     /// nvlink writes its `-L` folders into its output.
-    fn hides_toolkit(self) -> bool {
+    fn hides_toolkit(&self) -> bool {
         matches!(self.request.call, Call::Link { .. }) && !self.request.naming.hidden.is_empty()
     }
 
     /// For `-dlto` nvlink loads `nvvm/lib64/libnvvm.so`, which the wheels lack. A tree of links supplies it, and also
     /// gives the toolkit a relative path.
-    fn linking_nvcc(self) -> Result<PathBuf> {
+    fn linking_nvcc(&self) -> Result<PathBuf> {
         let toolkit = &self.request.toolkit;
-        let (root, tree) = (toolkit.root(), PathBuf::from(self.in_scratch("toolkit")));
+        let (root, tree) = (toolkit.root(), PathBuf::from(self.site.file("toolkit")));
         let needs_it = toolkit.layout() == Layout::Wheels
             && self.request.arguments.iter().any(|argument| argument == "-dlto")
             && !root.join("nvvm/lib64/libnvvm.so").exists();
@@ -135,15 +162,6 @@ impl Task<'_> {
                 }
             }
         }
-        Ok(Path::new(self.place(self.job.state().in_folder).1).join("toolkit/bin/nvcc"))
-    }
-
-    /// The files that were read, so that the caller can watch them.
-    fn take_in_depfile(self) {
-        let text = std::fs::read_to_string(self.in_scratch("inputs.d")).unwrap_or_default();
-        let mut state = self.job.state();
-        for path in depfile::prerequisites(&text, &|path| Path::new(path).exists()) {
-            lock(&self.job.snapshot).file(&mut state.deps, &path);
-        }
+        Ok(Path::new(self.site.place(self.in_folder).1).join("toolkit/bin/nvcc"))
     }
 }

@@ -3,10 +3,13 @@
 //! A step's input is parted into its code, which goes into the key, and its positions, which are stored with the
 //! result. Whatever is not fully understood gives `None`, and the step then runs.
 
-pub(crate) mod cubin;
-pub(crate) mod ptx;
+mod cubin;
+mod ptx;
+mod rewrite;
 mod table;
-pub(crate) mod text;
+mod text;
+
+pub(crate) use rewrite::rewrite;
 
 use std::collections::HashMap;
 
@@ -16,10 +19,10 @@ use cuda_build_toolkit::digest::Digest;
 const LAST_LINE: usize = 1 << 24;
 
 /// The input of a step, in two parts.
-pub(crate) struct CodeAndLines {
-    pub(crate) code: Digest,
+struct CodeAndLines {
+    code: Digest,
     /// The files and lines that the code is at.
-    pub(crate) positions: Vec<u8>,
+    positions: Vec<u8>,
 }
 
 /// How the positions in one PTX module changed.

@@ -1,9 +1,10 @@
 //! The code and the positions in a preprocessed text.
 
 use cuda_build_formats::bytes::find;
+use cuda_build_formats::ptx::lines;
 use cuda_build_toolkit::digest::Key;
 
-use super::{CodeAndLines, Moves, ptx};
+use super::{CodeAndLines, Moves};
 use crate::inputs::directives::raw_strings;
 use crate::paths::in_ptx;
 
@@ -16,7 +17,7 @@ fn is_fixed(name: &[u8], toolkit: &str) -> bool {
 }
 
 /// The positions are the files' names, a line each, and then the index of the file and the line for each line of code.
-pub(crate) fn part(text: &[u8], toolkit: &str) -> Option<CodeAndLines> {
+pub(super) fn part(text: &[u8], toolkit: &str) -> Option<CodeAndLines> {
     // An empty line in a raw string is part of the code.
     if READS_POSITION.iter().any(|word| find(text, word.as_bytes()).is_some())
         || raw_strings(text).iter().any(|string| find(string, b"\n").is_some())
@@ -61,7 +62,7 @@ pub(crate) fn part(text: &[u8], toolkit: &str) -> Option<CodeAndLines> {
 }
 
 /// The PTX that cicc would make of the code at `new` positions, from what it made at `old` ones when it ran in `folder`.
-pub(crate) fn move_ptx(ptx: &[u8], old: &[u8], new: &[u8], folder: &str, toolkit: &str) -> Option<Vec<u8>> {
+pub(super) fn move_ptx(ptx: &[u8], old: &[u8], new: &[u8], folder: &str, toolkit: &str) -> Option<Vec<u8>> {
     let (old_names, old) = std::str::from_utf8(old).ok()?.rsplit_once('\n')?;
     let (new_names, new) = std::str::from_utf8(new).ok()?.rsplit_once('\n')?;
     let recorded = |names: &str| -> Vec<String> {
@@ -79,17 +80,18 @@ pub(crate) fn move_ptx(ptx: &[u8], old: &[u8], new: &[u8], folder: &str, toolkit
 
     let ptx = std::str::from_utf8(ptx).ok()?;
     let mut own_files = vec![None];
-    for name in ptx::files(ptx)? {
+    for name in lines::files(ptx)? {
         let own = old_names.iter().position(|other| other == name);
         if own.is_none() && !is_fixed(name.as_bytes(), toolkit) {
             return None;
         }
         own_files.push(own);
     }
-    let moved =
-        ptx::with_lines(ptx, &|file, line| own_files.get(file)?.map_or(Some(line), |own| moves[own].get(line)))?;
+    let moved = lines::with_lines(ptx.as_bytes(), &|at| {
+        own_files.get(at.file)?.map_or(Some(at.line), |own| moves[own].get(at.line))
+    })?;
     let rename = |name: &str| old_names.iter().position(|other| other == name).map(|own| new_names[own].clone());
-    Some(ptx::with_files(moved.as_bytes(), &rename))
+    Some(lines::with_files(&moved, &rename))
 }
 
 #[cfg(test)]

@@ -14,10 +14,13 @@ impl Command {
         self.arguments.iter().any(|argument| argument == option)
     }
 
-    /// The argument after `option`.
+    /// The argument after `option`, or what follows it and `=`.
     pub(crate) fn value(&self, option: &str) -> Option<&str> {
-        let at = self.arguments.iter().rposition(|argument| argument == option)?;
-        self.arguments.get(at + 1).map(String::as_str)
+        let value = |(at, argument): (usize, &'_ String)| match argument.strip_prefix(option)? {
+            "" => self.arguments.get(at + 1).map(String::as_str),
+            rest => rest.starts_with('=').then(|| &self.arguments[at][option.len() + 1..]),
+        };
+        self.arguments.iter().enumerate().rev().find_map(value)
     }
 
     /// Replaces the argument after `option`.
@@ -28,9 +31,11 @@ impl Command {
         }
     }
 
-    /// Replaces each argument that is `old`.
-    pub(crate) fn replace(&mut self, old: &str, new: &str) {
-        self.arguments.iter_mut().filter(|argument| *argument == old).for_each(|argument| *argument = new.to_owned());
+    /// Takes out the first `option` that stands alone, with its value.
+    pub(crate) fn remove(&mut self, option: &str) {
+        if let Some(at) = self.arguments.iter().position(|argument| argument == option) {
+            self.arguments.drain(at..self.arguments.len().min(at + 2));
+        }
     }
 
     pub(crate) fn output(&self) -> &str {
@@ -90,7 +95,12 @@ impl DryRun {
         Ok(dry_run)
     }
 
-    pub(crate) fn variable(&self, name: &str) -> Option<&str> {
+    /// Where its programs are looked for.
+    pub(crate) fn path(&self) -> &str {
+        self.variable("PATH").unwrap_or_default()
+    }
+
+    fn variable(&self, name: &str) -> Option<&str> {
         self.variables.iter().rfind(|(other, _)| other == name).map(|(_, value)| value.as_str())
     }
 }

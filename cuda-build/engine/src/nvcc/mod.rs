@@ -3,5 +3,5 @@
 pub(crate) mod dry_run;
 pub(crate) mod long_command;
 pub(crate) mod ptx_lines;
-pub(crate) mod steps;
+pub(crate) mod tools;
 pub mod variables;

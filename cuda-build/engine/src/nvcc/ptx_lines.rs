@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use cuda_build_formats::ptx::lines::source_of;
+
 /// ptxas names a line of a temporary PTX file in `folder`. With line information, that leads back to the source.
 pub(crate) fn with_source_lines(log: String, folder: &Path) -> String {
     if !log.contains(".ptx, line ") {
@@ -14,19 +16,7 @@ pub(crate) fn with_source_lines(log: String, folder: &Path) -> String {
         if ptx.0 != file {
             ptx = (file.to_owned(), std::fs::read_to_string(folder.join(file)).ok()?);
         }
-        let place = ptx
-            .1
-            .lines()
-            .take(number.parse().ok()?)
-            .filter_map(|line| line.trim_start().strip_prefix(".loc"))
-            .last()?;
-        let mut fields = place.split_whitespace();
-        let (index, source_line) = (fields.next()?, fields.next()?);
-        let source = ptx
-            .1
-            .lines()
-            .filter_map(|line| line.trim_start().strip_prefix(".file"))
-            .find_map(|entry| entry.trim_start().strip_prefix(index)?.strip_prefix(" \"")?.split('"').next())?;
+        let (source, source_line) = source_of(&ptx.1, number.parse().ok()?)?;
         let (level, text) = message.split_once(':')?;
         Some(format!("{source}:{source_line}: {}:{text}", level.trim()))
     };

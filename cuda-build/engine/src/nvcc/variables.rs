@@ -12,10 +12,6 @@ const OF_NVCC: &str = "NVCC_PREPEND_FLAGS NVCC_APPEND_FLAGS NVCC_CCBIN compiler-
 const OF_STEPS: &str = "EDG_BASE EDG_MODULES_PATH USR_INCLUDE LLVM_OVERRIDE_PRODUCER NVVMCCWIZ NVVM_IR_VER_CHK \
                         NV_NVVM_VERSION LIBNVVM_NVVM_VERSION CAN_FINALIZE_DEBUG";
 
-/// Threads change a cubin's notes and symbol table. So they are opt-in, and what was made with them is never served to
-/// a build that did not ask.
-const PTXAS_THREADS: &str = "CUDA_BUILD_PTXAS_THREADS";
-
 /// With `on`, a large source is compiled as groups of kernels.
 pub const SPLIT: &str = "CUDA_BUILD_SPLIT";
 
@@ -27,18 +23,14 @@ const OF_HOST: &str = "LIBRARY_PATH LPATH GCC_ROOT G++_ROOT BINUTILS_ROOT GCC_CO
 /// [`Query`]: crate::Query
 pub fn all() -> Vec<&'static str> {
     let mut names = HOST_VARIABLES.to_vec();
-    for list in [OF_NVCC, OF_STEPS, OF_HOST, PTXAS_THREADS, SPLIT] {
+    for list in [OF_NVCC, OF_STEPS, OF_HOST, SPLIT] {
         names.extend(list.split_whitespace());
     }
     names
 }
 
 pub(crate) fn of_steps() -> Vec<&'static str> {
-    OF_STEPS.split_whitespace().chain([PTXAS_THREADS]).collect()
-}
-
-pub(crate) fn ptxas_may_use_threads(env: &Env) -> Result<bool> {
-    Ok(switch(env, PTXAS_THREADS)? == Some(true))
+    OF_STEPS.split_whitespace().collect()
 }
 
 pub(crate) fn splits_kernels(env: &Env) -> Result<bool> {

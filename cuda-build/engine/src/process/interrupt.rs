@@ -21,7 +21,7 @@ pub struct Deferred(());
 pub fn defer() -> Deferred {
     let mut holders = lock(&HOLDERS);
     if holders.0 == 0 {
-        holders.1 = take_over();
+        holders.1 = install_handlers();
     }
     holders.0 += 1;
     Deferred(())
@@ -32,14 +32,14 @@ impl Drop for Deferred {
         let mut holders = lock(&HOLDERS);
         holders.0 -= 1;
         if holders.0 == 0 {
-            give_back(&holders.1);
+            restore_handlers(&holders.1);
         }
     }
 }
 
 #[cfg(unix)]
-fn take_over() -> Vec<i32> {
-    extern "C" fn note(signal: libc::c_int) {
+fn install_handlers() -> Vec<i32> {
+    extern "C" fn record(signal: libc::c_int) {
         SIGNAL.store(signal, Ordering::Relaxed);
     }
     let mut taken = vec![libc::SIGINT, libc::SIGTERM, libc::SIGHUP];
@@ -48,13 +48,13 @@ fn take_over() -> Vec<i32> {
         let mut current: libc::sigaction = std::mem::zeroed();
         let is_default =
             libc::sigaction(signal, std::ptr::null(), &mut current) == 0 && current.sa_sigaction == libc::SIG_DFL;
-        is_default && libc::signal(signal, note as *const () as libc::sighandler_t) != libc::SIG_ERR
+        is_default && libc::signal(signal, record as *const () as libc::sighandler_t) != libc::SIG_ERR
     });
     taken
 }
 
 #[cfg(unix)]
-fn give_back(signals: &[i32]) {
+fn restore_handlers(signals: &[i32]) {
     // SAFETY: these restore the default action, and take it.
     unsafe {
         for &signal in signals {
@@ -67,9 +67,9 @@ fn give_back(signals: &[i32]) {
 }
 
 #[cfg(not(unix))]
-fn take_over() -> Vec<i32> {
+fn install_handlers() -> Vec<i32> {
     Vec::new()
 }
 
 #[cfg(not(unix))]
-fn give_back(_: &[i32]) {}
+fn restore_handlers(_: &[i32]) {}

@@ -17,8 +17,8 @@ fn available_in(root: &Path) -> Option<u64> {
     let read = |path: &Path| fs::read_to_string(path).unwrap_or_default();
     let mut least = field(&read(&root.join("proc/meminfo")), "MemAvailable:")? * 1024;
     for line in read(&root.join("proc/self/cgroup")).lines() {
-        let (mount, group, [limit, usage, cache]) = match line.split_once(':')?.1.split_once(":/")? {
-            ("", group) => ("sys/fs/cgroup", group, ["memory.max", "memory.current", "inactive_file "]),
+        let (mount, group, [limits, usage, cache]) = match line.split_once(':')?.1.split_once(":/")? {
+            ("", group) => ("sys/fs/cgroup", group, ["memory.max memory.high", "memory.current", "inactive_file "]),
             ("memory", group) => (
                 "sys/fs/cgroup/memory",
                 group,
@@ -29,7 +29,9 @@ fn available_in(root: &Path) -> Option<u64> {
         // A container may see its own group at the top, under a path that names the host's.
         for group in Path::new(group).ancestors() {
             let number = |file: &str, name| field(&read(&root.join(mount).join(group).join(file)), name);
-            if let (Some(limit), Some(usage)) = (number(limit, ""), number(usage, "")) {
+            // Above `memory.high` the kernel kills nothing, but holds the group almost still.
+            let limit = limits.split(' ').filter_map(|file| number(file, "")).min();
+            if let (Some(limit), Some(usage)) = (limit, number(usage, "")) {
                 // Files that are only cached count as used, but are dropped when room is needed.
                 let used = usage.saturating_sub(number("memory.stat", cache).unwrap_or(0));
                 least = least.min(limit.saturating_sub(used));
@@ -63,6 +65,7 @@ mod tests {
             ("sys/fs/cgroup/ci/memory.stat", "anon 1\ninactive_file 1000\n"),
         ];
         assert_eq!(available(&second), Some(3000));
+        assert_eq!(available(&[("sys/fs/cgroup/ci/job/memory.high", "2100\n")]), Some(2000));
         let first = [
             ("sys/fs/cgroup/memory/memory.limit_in_bytes", "900\n"),
             ("sys/fs/cgroup/memory/memory.usage_in_bytes", "100\n"),

@@ -1,25 +1,31 @@
 //! Running graphs under a job limit. The scheduler knows nothing of what a step does.
 //!
-//! Each running step has a thread and a token. The process owns one token, and gets the others from the jobserver.
-//! A step also waits until its memory is free, unless nothing else runs.
+//! Each running step has a thread, and [`admission`] says when there is room for one more.
 
+mod admission;
 pub(crate) mod memory;
 mod queue;
+pub(crate) mod tasks;
 #[cfg(test)]
 mod tests;
 
+pub use admission::Limits;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::{Duration, Instant};
 
 use cuda_build_toolkit::sync::lock;
-use jobserver::{Acquired, Client, HelperThread};
 use queue::Queue;
 
+use self::admission::{ALL_MEMORY, Admission};
 use crate::graph::{Cost, Graph};
 
 /// How long a step that could use further threads waits for the jobserver's answer.
 const PATIENCE: Duration = Duration::from_millis(30);
+
+/// Nothing tells when another process gives up its room, so a step that waits asks this often.
+const POLL: Duration = Duration::from_millis(15);
 
 /// Carries out the steps of one batch.
 pub(crate) trait Runner<A>: Send + Sync {
@@ -31,7 +37,7 @@ pub(crate) enum Ended<A> {
     /// With the further work that it found.
     Done(Graph<A>),
     /// It is run once more, alone.
-    OutOfMemory,
+    OutOfMemory(A),
     Failed,
 }
 
@@ -49,7 +55,6 @@ pub(crate) struct Scheduler<A>(Arc<Shared<A>>);
 
 struct Shared<A> {
     limit: usize,
-    free_memory: fn() -> Option<u64>,
     state: Mutex<State<A>>,
     changed: Condvar,
 }
@@ -64,46 +69,37 @@ struct State<A> {
     batches: Vec<Option<Batch<A>>>,
     /// Tokens in use.
     busy: usize,
-    /// The memory that was free when nothing ran, and how much of it the running steps are expected to take.
-    budget: Option<u64>,
-    reserved: u64,
+    admission: Admission,
     /// Whether a step runs that must have nothing beside it.
     is_exclusive: bool,
+    /// Whether a step is ready and has no room.
+    is_waiting: bool,
     /// Tokens that running steps would like on top of their own.
     spares_wanted: usize,
-    /// `None` if the limit alone decides.
-    jobserver: Option<HelperThread>,
-    held: Vec<Acquired>,
-    requested: usize,
 }
 
-impl<A: Copy + Send + 'static> Scheduler<A> {
-    pub(crate) fn new(limit: usize, jobserver: Option<Client>, free_memory: fn() -> Option<u64>) -> Self {
-        let state = State {
-            batches: Vec::new(),
-            busy: 0,
-            budget: None,
-            reserved: 0,
-            is_exclusive: false,
-            spares_wanted: 0,
-            jobserver: None,
-            held: Vec::new(),
-            requested: 0,
-        };
-        let shared =
-            Arc::new(Shared { limit: limit.max(1), free_memory, state: Mutex::new(state), changed: Condvar::new() });
-        let weak = Arc::downgrade(&shared);
-        let receive = move |token: std::io::Result<Acquired>| {
-            // After an error the request stays counted, so that it is not made again and again.
-            if let (Ok(token), Some(shared)) = (token, weak.upgrade()) {
-                let mut state = lock(&shared.state);
-                state.requested -= 1;
-                state.held.push(token);
-                shared.dispatch(&mut state);
-            }
-        };
-        lock(&shared.state).jobserver = jobserver.and_then(|client| client.into_helper_thread(receive).ok());
-        Self(shared)
+impl<A: Send + 'static> Scheduler<A> {
+    pub(crate) fn new(limits: Limits, free_memory: fn() -> Option<u64>) -> Self {
+        Self(Arc::new_cyclic(|weak: &Weak<Shared<A>>| {
+            let (limit, weak) = (limits.jobs.max(1), weak.clone());
+            let receive = move |token| {
+                if let Some(shared) = weak.upgrade() {
+                    let mut state = lock(&shared.state);
+                    state.admission.receive(token);
+                    shared.dispatch(&mut state);
+                }
+            };
+            let admission = Admission::new(limits, free_memory, receive);
+            let state = State {
+                batches: Vec::new(),
+                busy: 0,
+                admission,
+                is_exclusive: false,
+                is_waiting: false,
+                spares_wanted: 0,
+            };
+            Shared { limit, state: Mutex::new(state), changed: Condvar::new() }
+        }))
     }
 
     /// Runs `graph` beside the batches of other threads. Returns when it is done, or when a step has failed and
@@ -114,9 +110,15 @@ impl<A: Copy + Send + 'static> Scheduler<A> {
         state.batches.push(Some(Batch { queue: Queue::new(graph, usize::max(32, self.0.limit * 2 + 4)), runner }));
         self.0.dispatch(&mut state);
         while state.batches[batch].as_ref().is_some_and(|batch| !batch.queue.is_over()) {
-            state = self.0.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
+            let waited;
+            (state, waited) = self.0.changed.wait_timeout(state, POLL).unwrap_or_else(PoisonError::into_inner);
+            if waited.timed_out() && state.is_waiting {
+                self.0.dispatch(&mut state);
+            }
         }
-        state.batches[batch] = None;
+        // Its steps' files are removed with it, for which no other batch should wait.
+        let ended = state.batches[batch].take();
+        drop((state, ended));
     }
 
     /// Cancels every batch, and returns when no step runs.
@@ -133,65 +135,48 @@ impl<A: Copy + Send + 'static> Scheduler<A> {
 impl<A> Drop for Scheduler<A> {
     fn drop(&mut self) {
         // Dropping the helper waits for its thread, which may be waiting for the lock.
-        let helper = lock(&self.0.state).jobserver.take();
+        let helper = lock(&self.0.state).admission.helper.take();
         drop(helper);
     }
 }
 
-impl<A: Copy + Send + 'static> Shared<A> {
+impl<A: Send + 'static> Shared<A> {
     fn free_tokens(&self, state: &State<A>) -> usize {
-        let owned = if state.jobserver.is_some() { self.limit.min(1 + state.held.len()) } else { self.limit };
-        owned.saturating_sub(state.busy)
-    }
-
-    fn has_room(&self, state: &mut State<A>, batch: usize, step: usize) -> bool {
-        let Some(Batch { queue, .. }) = &state.batches[batch] else { return false };
-        let bytes = queue.cost(step).bytes;
-        if state.busy > 0 && (state.is_exclusive || queue.runs_alone(step)) {
-            return false;
-        }
-        // A step takes its memory bit by bit, so what is free now counts only the other processes for sure.
-        let free = if bytes > 0 { (self.free_memory)() } else { None };
-        if state.reserved == 0 {
-            state.budget = free;
-        }
-        let fits = |room: Option<u64>, needed| room.is_none_or(|room| needed <= room);
-        bytes == 0 || state.reserved == 0 || (fits(free, bytes) && fits(state.budget, state.reserved + bytes))
+        state.admission.tokens().saturating_sub(state.busy)
     }
 
     /// Starts what can start, asks for the tokens that are missing, and gives back those that nothing wants.
-    fn dispatch(self: &Arc<Self>, state: &mut MutexGuard<'_, State<A>>) {
+    fn dispatch(self: &Arc<Self>, state: &mut State<A>) {
+        let wanted = |state: &State<A>, steps: usize| self.limit.min(state.busy + state.spares_wanted + steps);
+        let startable = |state: &State<A>| state.batches.iter().flatten().map(|batch| batch.queue.startable()).sum();
         let mut is_held_back = false;
         loop {
-            let mut best = None;
-            for (batch, entry) in state.batches.iter().enumerate() {
-                match (entry.as_ref().and_then(|entry| entry.queue.next()), best) {
-                    (Some((priority, _)), Some((most, _, _))) if priority <= most => {}
-                    (Some((priority, step)), _) => best = Some((priority, batch, step)),
-                    (None, _) => {}
-                }
-            }
-            let Some((_, batch, step)) = best else { break };
+            let queues = state.batches.iter().enumerate().filter_map(|(at, batch)| Some((at, &batch.as_ref()?.queue)));
+            let best = queues.rev().filter_map(|(at, queue)| Some((queue.next()?, at, queue))).max_by_key(|it| it.0.0);
+            state.is_waiting = best.is_some();
+            let Some(((_, step), batch, queue)) = best else { break };
             // Nothing overtakes the most urgent step, or smaller ones could keep it waiting to the end.
-            is_held_back = !self.has_room(state, batch, step);
+            let (is_alone, bytes) = (queue.runs_alone(step), queue.cost(step).bytes);
+            is_held_back = state.busy > 0 && (state.is_exclusive || is_alone);
+            let bytes = if is_alone { ALL_MEMORY } else { bytes };
+            state.admission.hold(wanted(state, usize::from(!is_held_back)).max(state.admission.tokens()));
             if is_held_back || self.free_tokens(state) == 0 {
                 break;
             }
-            self.start(state, batch, step);
+            is_held_back = !state.admission.reserve(bytes);
+            if is_held_back {
+                break;
+            }
+            self.start(state, batch, step, bytes);
         }
-        let startable: usize = state.batches.iter().flatten().map(|batch| batch.queue.startable()).sum();
-        let wanted = self.limit.min(state.busy + state.spares_wanted + if is_held_back { 0 } else { startable });
-        while let Some(helper) = state.jobserver.as_ref().filter(|_| 1 + state.held.len() + state.requested < wanted) {
-            helper.request_token();
-            state.requested += 1;
-        }
-        state.held.truncate(wanted.saturating_sub(1));
+        let wanted = wanted(state, if is_held_back { 0 } else { startable(state) });
+        state.admission.hold(wanted);
         self.changed.notify_all();
     }
 
-    fn start(self: &Arc<Self>, state: &mut State<A>, batch: usize, step: usize) {
+    fn start(self: &Arc<Self>, state: &mut State<A>, batch: usize, step: usize, bytes: u64) {
         let Some(Batch { queue, runner }) = &mut state.batches[batch] else { return };
-        let (action, runner) = (queue.start(step), Arc::clone(runner));
+        let (Some(action), runner) = (queue.start(step), Arc::clone(runner)) else { return };
         let (cost, is_alone) = (queue.cost(step), queue.runs_alone(step));
         let mut slot = Slot { shared: Arc::clone(self), batch, step, tokens: 1, cost, is_alone };
         let work = move || {
@@ -200,7 +185,7 @@ impl<A: Copy + Send + 'static> Shared<A> {
             drop(runner);
             let mut state = lock(&slot.shared.state);
             state.busy -= slot.tokens;
-            state.reserved -= cost.bytes;
+            state.admission.release(bytes);
             state.is_exclusive = false;
             if let Some(batch) = &mut state.batches[batch] {
                 batch.queue.finish(step, result);
@@ -208,11 +193,11 @@ impl<A: Copy + Send + 'static> Shared<A> {
             slot.shared.dispatch(&mut state);
         };
         match std::thread::Builder::new().spawn(work) {
-            Ok(_) => {
-                (state.busy, state.reserved, state.is_exclusive) =
-                    (state.busy + 1, state.reserved + cost.bytes, is_alone)
+            Ok(_) => (state.busy, state.is_exclusive) = (state.busy + 1, is_alone),
+            Err(_) => {
+                queue.finish(step, Ended::Failed);
+                state.admission.release(bytes);
             }
-            Err(_) => queue.finish(step, Ended::Failed),
         }
     }
 }
@@ -226,7 +211,7 @@ struct Slot<A> {
     is_alone: bool,
 }
 
-impl<A: Copy + Send + 'static> Allowance for Slot<A> {
+impl<A: Send + 'static> Allowance for Slot<A> {
     fn is_last_try(&self) -> bool {
         self.is_alone
     }

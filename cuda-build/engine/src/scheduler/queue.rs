@@ -15,7 +15,8 @@ enum State {
 }
 
 struct Node<A> {
-    action: A,
+    /// `None` once it has started, so that what it holds is freed when it ends.
+    action: Option<A>,
     cost: Cost,
     /// Milliseconds of the longest chain that waits for it.
     chain_after: u64,
@@ -39,7 +40,7 @@ pub(super) struct Queue<A> {
     is_cancelled: bool,
 }
 
-impl<A: Copy> Queue<A> {
+impl<A> Queue<A> {
     pub(super) fn new(graph: Graph<A>, most_open: usize) -> Self {
         let mut queue =
             Self { nodes: Vec::new(), ready: Vec::new(), running: 0, open: 0, most_open, is_cancelled: false };
@@ -50,7 +51,7 @@ impl<A: Copy> Queue<A> {
     fn insert(&mut self, graph: Graph<A>, parent: Option<usize>) {
         let (first, chains) = (self.nodes.len(), graph.longest_chains_after());
         let after_parent = parent.map_or(0, |parent| self.nodes[parent].chain_after);
-        for (at, step) in graph.steps.iter().enumerate() {
+        for (at, step) in graph.steps.into_iter().enumerate() {
             for &earlier in &step.after {
                 self.nodes[first + earlier].dependents.push(first + at);
             }
@@ -59,7 +60,7 @@ impl<A: Copy> Queue<A> {
                 self.ready.push(first + at);
             }
             let chain_after = chains[at] + after_parent;
-            let (action, cost) = (step.action, step.cost);
+            let (action, cost) = (Some(step.action), step.cost);
             self.nodes.push(Node {
                 action,
                 cost,
@@ -113,22 +114,23 @@ impl<A: Copy> Queue<A> {
         running.fold(0, |sum, node| sum + node.cost.millis + node.chain_after)
     }
 
-    pub(super) fn start(&mut self, id: usize) -> A {
+    pub(super) fn start(&mut self, id: usize) -> Option<A> {
         self.ready.retain(|&other| other != id);
         self.running += 1;
         self.open += usize::from(self.nodes[id].parent.is_none() && !self.nodes[id].runs_alone);
         self.nodes[id].state = State::Running;
-        self.nodes[id].action
+        self.nodes[id].action.take()
     }
 
     pub(super) fn finish(&mut self, id: usize, result: Ended<A>) {
         self.running -= 1;
         match result {
-            Ended::OutOfMemory if !self.nodes[id].runs_alone => {
+            Ended::OutOfMemory(action) if !self.nodes[id].runs_alone => {
+                self.nodes[id].action = Some(action);
                 (self.nodes[id].runs_alone, self.nodes[id].state) = (true, State::Ready);
                 self.ready.push(id);
             }
-            Ended::Failed | Ended::OutOfMemory => self.cancel(),
+            Ended::Failed | Ended::OutOfMemory(_) => self.cancel(),
             Ended::Done(graph) if graph.steps.is_empty() => self.complete(id),
             Ended::Done(graph) => {
                 self.nodes[id].state = State::Expanded(graph.steps.len());

@@ -3,6 +3,7 @@
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
+use jobserver::Client;
 use proptest::prelude::*;
 
 use super::*;
@@ -18,7 +19,7 @@ impl<F: Fn(usize, &mut dyn Allowance) -> Ended<usize> + Send + Sync> Runner<usiz
 /// Each step is its action, its cost and the indices of those that it waits for.
 fn graph(steps: &[(usize, Cost, &[usize])]) -> Graph<usize> {
     let mut graph = Graph::new();
-    steps.iter().for_each(|&(action, cost, after)| _ = graph.add(action, cost, after));
+    steps.iter().for_each(|&(action, cost, after)| _ = graph.push(action, cost, after));
     graph
 }
 
@@ -28,6 +29,10 @@ fn independent(count: usize) -> Graph<usize> {
 
 fn long(millis: u64) -> Cost {
     Cost::long(millis, 0)
+}
+
+fn with_jobserver(jobs: usize, client: Client) -> Limits {
+    Limits { jobserver: Some(client), ..Limits::jobs(jobs) }
 }
 
 fn done() -> Ended<usize> {
@@ -55,7 +60,7 @@ fn order(
 fn short_steps_go_first_and_then_the_longest_chain() {
     let steps =
         graph(&[(0, long(5), &[]), (1, long(1), &[]), (2, long(9), &[1]), (3, Cost::short(0), &[]), (4, long(7), &[])]);
-    assert_eq!(order(&Scheduler::new(1, None, || None), steps, |_, _| done()), [3, 1, 2, 4, 0]);
+    assert_eq!(order(&Scheduler::new(Limits::jobs(1), || None), steps, |_, _| done()), [3, 1, 2, 4, 0]);
 }
 
 #[test]
@@ -66,13 +71,13 @@ fn a_step_is_done_when_the_graph_that_it_gave_is() {
         11 => Ended::Done(graph(&[(20, long(1), &[])])),
         _ => done(),
     };
-    assert_eq!(order(&Scheduler::new(1, None, || None), steps, expand), [0, 10, 11, 20, 1, 2]);
+    assert_eq!(order(&Scheduler::new(Limits::jobs(1), || None), steps, expand), [0, 10, 11, 20, 1, 2]);
 }
 
 #[test]
 fn a_failure_cancels_its_dependents_and_waits_for_what_runs() {
     let steps = graph(&[(0, long(9), &[]), (1, long(9), &[]), (2, long(1), &[0]), (3, long(1), &[2])]);
-    let (scheduler, both_run) = (Scheduler::new(2, None, || None), Barrier::new(2));
+    let (scheduler, both_run) = (Scheduler::new(Limits::jobs(2), || None), Barrier::new(2));
     let step = move |action, _: &mut dyn Allowance| {
         both_run.wait();
         std::thread::sleep(Duration::from_millis(50 * action as u64));
@@ -88,12 +93,13 @@ fn a_failure_cancels_its_dependents_and_waits_for_what_runs() {
 fn a_panic_is_a_failure() {
     let steps = graph(&[(0, long(1), &[]), (1, long(1), &[0])]);
     let step = |action, _: &mut dyn Allowance| if action == 0 { panic!("on purpose") } else { done() };
-    assert_eq!(order(&Scheduler::new(2, None, || None), steps, step), [0; 0]);
+    assert_eq!(order(&Scheduler::new(Limits::jobs(2), || None), steps, step), [0; 0]);
 }
 
 #[test]
 fn the_batches_of_two_threads_overlap_and_fail_apart() {
-    let (scheduler, both_run) = (Scheduler::new(2, Some(Client::new(1).unwrap()), || None), Arc::new(Barrier::new(2)));
+    let (scheduler, both_run) =
+        (Scheduler::new(with_jobserver(2, Client::new(1).unwrap()), || None), Arc::new(Barrier::new(2)));
     let batch = |fails: bool| {
         let both_run = Arc::clone(&both_run);
         order(&scheduler, graph(&[(0, long(1), &[]), (1, long(1), &[0])]), move |action, _| {
@@ -113,7 +119,7 @@ fn the_batches_of_two_threads_overlap_and_fail_apart() {
 fn the_jobserver_and_the_limit_both_hold_and_every_token_goes_back() {
     for (limit, tokens, expected) in [(8, 2, 3), (2, 5, 2), (4, 0, 1)] {
         let client = Client::new(tokens).unwrap();
-        let scheduler = Scheduler::new(limit, Some(client.clone()), || None);
+        let scheduler = Scheduler::new(with_jobserver(limit, client.clone()), || None);
         let (running, most, full) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)), Barrier::new(expected));
         let seen = Arc::clone(&most);
         order(&scheduler, independent(12), move |_, _| {
@@ -123,7 +129,7 @@ fn the_jobserver_and_the_limit_both_hold_and_every_token_goes_back() {
             running.fetch_sub(1, SeqCst);
             done()
         });
-        assert_eq!((most.load(SeqCst), lock(&scheduler.0.state).held.len()), (expected, 0));
+        assert_eq!((most.load(SeqCst), lock(&scheduler.0.state).admission.tokens()), (expected, 0));
         drop(scheduler);
         assert_eq!(client.available().unwrap(), tokens);
     }
@@ -132,7 +138,7 @@ fn the_jobserver_and_the_limit_both_hold_and_every_token_goes_back() {
 #[test]
 fn a_steps_threads_are_the_jobservers_tokens_and_go_back() {
     let (client, got) = (Client::new(2).unwrap(), Arc::new(AtomicUsize::new(0)));
-    let (scheduler, seen) = (Scheduler::new(8, Some(client.clone()), || None), Arc::clone(&got));
+    let (scheduler, seen) = (Scheduler::new(with_jobserver(8, client.clone()), || None), Arc::clone(&got));
     order(&scheduler, independent(1), move |_, allowance| {
         // On a busy machine a token can come later than one call waits.
         seen.store((0..200).map(|_| allowance.threads(16)).find(|&threads| threads >= 3).unwrap_or(0), SeqCst);
@@ -149,7 +155,7 @@ fn a_step_gets_only_the_threads_that_no_step_wants() {
         let (seen, started) = (Arc::clone(&got), AtomicUsize::new(0));
         let mut steps = independent(1 + others);
         steps.steps[0].cost = long(1000);
-        order(&Scheduler::new(4, None, || None), steps, move |action, threads| {
+        order(&Scheduler::new(Limits::jobs(4), || None), steps, move |action, threads| {
             if action == 0 {
                 seen.store(threads.threads(16), SeqCst);
             }
@@ -168,7 +174,7 @@ fn threads_are_left_for_a_longer_step_that_is_yet_to_come() {
     let steps = graph(&[(0, long(1000), &[]), (1, long(1), &[]), (2, long(5999), &[1])]);
     let (got, both_run) = (Arc::new(AtomicUsize::new(0)), Barrier::new(2));
     let seen = Arc::clone(&got);
-    order(&Scheduler::new(16, None, || None), steps, move |action, allowance| {
+    order(&Scheduler::new(Limits::jobs(16), || None), steps, move |action, allowance| {
         if action == 0 {
             seen.store(allowance.threads(16), SeqCst);
         }
@@ -184,7 +190,7 @@ fn threads_are_left_for_a_longer_step_that_is_yet_to_come() {
 fn crowds(graph: Graph<usize>, result: fn(usize, bool) -> Ended<usize>) -> Vec<(usize, usize)> {
     let (running, seen) = (AtomicUsize::new(0), Arc::new(Mutex::new(Vec::new())));
     let log = Arc::clone(&seen);
-    order(&Scheduler::new(4, None, || Some(1000)), graph, move |action, allowance| {
+    order(&Scheduler::new(Limits::jobs(4), || Some(1000)), graph, move |action, allowance| {
         let before = running.fetch_add(1, SeqCst) + 1;
         std::thread::sleep(Duration::from_millis(10));
         lock(&log).push((action, before.max(running.fetch_sub(1, SeqCst))));
@@ -202,10 +208,33 @@ fn steps_wait_for_memory_and_one_that_can_never_fit_runs_alone() {
 }
 
 #[test]
+#[cfg(unix)]
+fn the_processes_of_a_script_share_its_token_its_limit_and_its_memory() {
+    for (jobs, tokens, bytes, expected) in [(8, 1, 0, 2), (3, 8, 0, 3), (8, 8, 400, 2), (8, 8, 5000, 1)] {
+        let (folder, client) = (tempfile::tempdir().unwrap(), Client::new(tokens).unwrap());
+        let counts = Arc::new((AtomicUsize::new(0), AtomicUsize::new(0), Barrier::new(expected)));
+        let process = || {
+            let folder = Some(folder.path().to_owned());
+            let limits = Limits { has_token: false, folder, ..with_jobserver(jobs, client.clone()) };
+            let counts = Arc::clone(&counts);
+            order(&Scheduler::new(limits, || Some(1000)), graph(&[(0, Cost::long(1, bytes), &[])]), move |_, _| {
+                counts.1.fetch_max(counts.0.fetch_add(1, SeqCst) + 1, SeqCst);
+                counts.2.wait();
+                std::thread::sleep(Duration::from_millis(40));
+                counts.0.fetch_sub(1, SeqCst);
+                done()
+            })
+        };
+        std::thread::scope(|scope| (0..6).for_each(|_| _ = scope.spawn(process)));
+        assert_eq!((counts.1.load(SeqCst), client.available().unwrap()), (expected, tokens));
+    }
+}
+
+#[test]
 fn a_step_that_ran_out_of_memory_gets_one_more_try_alone() {
     let tries = |result| crowds(independent(12), result).into_iter().filter(|run| run.0 == 0).collect::<Vec<_>>();
-    let once = tries(|action, is_last| if action == 0 && !is_last { Ended::OutOfMemory } else { done() });
-    let always = tries(|action, _| if action == 0 { Ended::OutOfMemory } else { done() });
+    let once = tries(|action, is_last| if action == 0 && !is_last { Ended::OutOfMemory(action) } else { done() });
+    let always = tries(|action, _| if action == 0 { Ended::OutOfMemory(action) } else { done() });
     assert_eq!((&once[1..], &always[1..]), (&[(0, 1)][..], &[(0, 1)][..]));
 }
 
@@ -215,7 +244,7 @@ fn only_so_many_top_level_steps_are_open() {
         Queue::new(graph(&[(0, Cost::short(0), &[]), (1, Cost::short(0), &[]), (2, Cost::short(0), &[])]), 2);
     let mut started = Vec::new();
     while let Some((_, id)) = queue.next() {
-        let action = queue.start(id);
+        let action = queue.start(id).unwrap();
         started.push(action);
         queue.finish(id, if action < 10 { Ended::Done(graph(&[(action + 10, long(1), &[])])) } else { done() });
     }
@@ -232,9 +261,9 @@ proptest! {
     ) {
         let mut graph = Graph::new();
         for (at, (cost, after)) in steps.iter().enumerate() {
-            graph.add(at, long(*cost), &after.iter().filter_map(|pick| pick.checked_rem(at)).collect::<Vec<_>>());
+            graph.push(at, long(*cost), &after.iter().filter_map(|pick| pick.checked_rem(at)).collect::<Vec<_>>());
         }
-        let ended = order(&Scheduler::new(limit, None, || None), graph.clone(), |_, _| done());
+        let ended = order(&Scheduler::new(Limits::jobs(limit), || None), graph.clone(), |_, _| done());
         let place = |action| ended.iter().position(|&other| other == action).unwrap();
         prop_assert_eq!(ended.len(), steps.len());
         for step in &graph.steps {

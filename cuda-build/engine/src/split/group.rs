@@ -4,6 +4,7 @@
 //! So when one of them is edited, the group's own code has at most moved.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::contents::Contents;
 use super::source::{Definition, Source};
@@ -17,7 +18,7 @@ const HASH: &str = "constexpr __attribute__((host)) __attribute__((device)) unsi
 /// Kernels are dealt out in the order of the source, since neighbours tend to cost alike. An edit inside one keeps them
 /// all in their groups.
 pub(crate) struct Grouping {
-    source: Source,
+    source: Arc<Source>,
     pub(crate) contents: Contents,
     pub(crate) count: usize,
 }
@@ -36,7 +37,7 @@ enum Share {
 }
 
 impl Grouping {
-    pub(crate) fn new(source: Source, contents: Contents) -> OrWhole<Self> {
+    pub(crate) fn new(source: Arc<Source>, contents: Contents) -> OrWhole<Self> {
         let mut grouping = Self { count: contents.groups(source.text.len())?, source, contents };
         let dealt = grouping.source.definitions.iter().map(|definition| grouping.spread(definition)).sum();
         grouping.count = grouping.count.min(dealt);
@@ -146,7 +147,7 @@ void host() { launched<<<1, 1>>>(0); }
     fn groups(text: &str) -> Vec<String> {
         let text = text.replace("DEVICE", "__attribute__((device))").replace("KERNEL", "__attribute__((global))");
         let Ok(source) = Source::scan(text.into(), "/cuda") else { return Vec::new() };
-        let grouping = Grouping { source, contents: Contents::read(b"", b"").unwrap(), count: 2 };
+        let grouping = Grouping { source: source.into(), contents: Contents::read(b"", b"").unwrap(), count: 2 };
         (0..2).map(|group| String::from_utf8(grouping.text(group)).unwrap()).collect()
     }
 

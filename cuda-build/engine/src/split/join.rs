@@ -6,10 +6,11 @@
 use std::collections::BTreeMap;
 
 use cuda_build_formats::bytes::find;
+use cuda_build_formats::ptx::{lines, mentions};
 
 use super::contents::Contents;
-use super::ptx::{Item, Kind, Module, number};
-use super::{MOST_GROUPS, OrWhole, mentions};
+use super::ptx::{Item, Kind, Module};
+use super::{MOST_GROUPS, OrWhole};
 
 /// The part that holds the variables. ptxas takes none from outside, so it also has every kernel that uses one. The other
 /// parts are numbered as the groups are.
@@ -19,20 +20,6 @@ pub(crate) struct Joined {
     modules: Vec<Module>,
     /// The numbers of the parts that have anything.
     pub(crate) parts: Vec<usize>,
-}
-
-/// `text` with the new number of each file that follows `directive`.
-fn renumbered(text: &[u8], directive: &[u8], numbers: &[String]) -> Vec<u8> {
-    let (mut output, mut copied) = (Vec::with_capacity(text.len()), 0);
-    while let Some(found) = find(&text[copied..], directive) {
-        let start = copied + found + directive.len();
-        let (file, end) = number(text, start);
-        output.extend_from_slice(&text[copied..start]);
-        output.extend_from_slice(if file < numbers.len() { numbers[file].as_bytes() } else { &text[start..end] });
-        copied = end;
-    }
-    output.extend_from_slice(&text[copied..]);
-    output
 }
 
 impl Joined {
@@ -72,7 +59,7 @@ impl Joined {
     /// The PTX of one part, or of the whole module.
     pub(crate) fn ptx(&self, part: Option<usize>) -> Vec<u8> {
         let (mut output, mut strings) = (self.modules[0].header.clone(), Vec::new());
-        let (mut files, mut written) = (Vec::<&[u8]>::new(), Vec::<&str>::new());
+        let (mut files, mut written) = (Vec::<&str>::new(), Vec::<&str>::new());
         let is_wanted = |item: &Item| match item.part {
             Some(_) => part.is_none() || part == item.part,
             None => item.kind == Kind::DynamicShared,
@@ -95,7 +82,7 @@ impl Joined {
                     continue;
                 }
                 let mut text = match is_renumbered {
-                    true => renumbered(&renumbered(&item.text, b"\t.loc\t", &numbers), b", inlined_at ", &numbers),
+                    true => lines::with_file_numbers(&item.text, &numbers),
                     false => item.text.clone(),
                 };
                 for named in item.uses.iter().chain([&index]).map(|&named| &module.items[named]) {
@@ -108,9 +95,7 @@ impl Joined {
             }
             written.extend(wanted.iter().map(|&index| &module.items[index].name[..]));
         }
-        for (index, path) in files.iter().enumerate() {
-            output.extend_from_slice(&[format!("\t.file\t{}", index + 1).as_bytes(), path, b"\n"].concat());
-        }
+        output.extend_from_slice(lines::file_lines(&files).as_bytes());
         if !strings.is_empty() {
             output.extend_from_slice(&[b"\t.section\t.debug_str\n\t{\n", &strings[..], b"}\n"].concat());
         }
@@ -121,7 +106,7 @@ impl Joined {
 /// `text` with the group's number after each mention of `name`.
 fn with_suffix(text: &[u8], name: &str, group: usize) -> Vec<u8> {
     let (mut output, mut copied) = (Vec::with_capacity(text.len()), 0);
-    for end in mentions(text, name.as_bytes()) {
+    for end in mentions(text, name) {
         output.extend_from_slice(&text[copied..end]);
         output.extend_from_slice(format!("$group{group}").as_bytes());
         copied = end;

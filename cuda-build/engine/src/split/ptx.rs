@@ -1,9 +1,10 @@
 //! The PTX of one group, as a list of kernels, functions and variables.
 
 use cuda_build_formats::bytes::{find, replaced};
+use cuda_build_formats::ptx::{self, Ptx, Statement, lines, mentions};
 
 use super::contents::Contents;
-use super::{ELSEWHERE, OrWhole, has, line_end, mentions};
+use super::{ELSEWHERE, OrWhole, has, line_end};
 
 const STRANGE: &str = "its PTX is not understood";
 
@@ -24,6 +25,7 @@ pub(super) enum Kind {
     External,
 }
 
+#[derive(Clone)]
 pub(super) struct Item {
     pub(super) kind: Kind,
     pub(super) name: String,
@@ -34,69 +36,33 @@ pub(super) struct Item {
     pub(super) part: Option<usize>,
 }
 
-#[derive(Default)]
+#[derive(Clone)]
 pub(crate) struct Module {
     pub(super) group: usize,
     pub(super) header: Vec<u8>,
     pub(super) items: Vec<Item>,
-    /// What follows the number of each `.file`. They are numbered from 1.
-    pub(super) files: Vec<Vec<u8>>,
+    /// The name of each `.file`. They are numbered from 1.
+    pub(super) files: Vec<String>,
     /// The content of `.debug_str`.
     pub(super) strings: Vec<u8>,
 }
 
-/// The decimal number at `at`, and where it ends.
-pub(super) fn number(text: &[u8], mut at: usize) -> (usize, usize) {
-    let mut value = 0usize;
-    while at < text.len() && text[at].is_ascii_digit() {
-        value = value.wrapping_mul(10).wrapping_add((text[at] - b'0') as usize);
-        at += 1;
-    }
-    (value, at)
-}
-
-/// Where the item that starts at `at` ends. Inline assembly may hold any brace.
-fn item_end(text: &[u8], mut at: usize) -> Option<usize> {
-    loop {
-        at += find(&text[at..], b"\n")? + 1;
-        match text[at - 2] {
-            b';' => return Some(at),
-            b'{' => break,
-            _ => {}
-        }
-    }
-    let mut end = 0;
-    loop {
-        if end < at {
-            end = at + find(&text[at - 1..], b"\n}\n")? + 2;
-        }
-        match find(&text[at..end], b"// begin inline asm") {
-            Some(start) => at += start + find(&text[at + start..], b"// end inline asm")?,
-            None => return Some(end),
-        }
-    }
-}
-
 impl Item {
-    fn parse(text: &[u8], contents: &Contents) -> Option<Self> {
-        let line = &text[..line_end(text, 0)];
-        let head = String::from_utf8_lossy(&line[..find(line, b" = ").unwrap_or(line.len())]);
-        let head = head.trim_end_matches([' ', '(', ')', ';']);
-        let name = head.rsplit([' ', '\t']).next()?.split('[').next()?;
-        let kind = match head.starts_with(".extern") {
-            true if head.contains(".func ") => Kind::External,
-            true if head.contains(".shared ") => Kind::DynamicShared,
-            true => return None,
-            _ if head.contains(".entry ") && has(text, ELSEWHERE) => Kind::Elsewhere,
-            _ if head.contains(".entry ") => Kind::Kernel,
-            _ if head.contains(".func ") => Kind::Function,
-            _ if head.contains(".shared ") => Kind::Private,
-            _ if !head.contains(".global ") && !head.contains(".const ") => return None,
-            _ if contents.variables.iter().any(|variable| variable == name) => Kind::Variable,
-            _ if head.contains(".global ") && (name.contains('$') || name.starts_with("__")) => Kind::Private,
+    fn new(statement: &Statement, text: &[u8], contents: &Contents) -> Option<Self> {
+        let name = &statement.symbol;
+        let kind = match (statement.kind, statement.is_extern) {
+            (ptx::Kind::Function, true) => Kind::External,
+            (ptx::Kind::Shared, true) => Kind::DynamicShared,
+            (_, true) => return None,
+            (ptx::Kind::Kernel, _) if has(text, ELSEWHERE) => Kind::Elsewhere,
+            (ptx::Kind::Kernel, _) => Kind::Kernel,
+            (ptx::Kind::Function, _) => Kind::Function,
+            (ptx::Kind::Shared, _) => Kind::Private,
+            _ if statement.is_variable() && contents.variables.contains(name) => Kind::Variable,
+            (ptx::Kind::Global, _) if name.contains('$') || name.starts_with("__") => Kind::Private,
             _ => return None,
         };
-        Some(Self { kind, name: name.into(), text: text.to_vec(), uses: Vec::new(), part: None })
+        Some(Self { kind, name: name.clone(), text: [text, b"\n"].concat(), uses: Vec::new(), part: None })
     }
 
     pub(super) fn is_private(&self) -> bool {
@@ -106,29 +72,15 @@ impl Item {
 
 impl Module {
     pub(crate) fn parse(group: usize, ptx: &[u8], contents: &Contents) -> OrWhole<Self> {
-        let mut ptx = replaced(ptx, b"$L__info_string", format!("$L__info_string{group}_").as_bytes());
-        ptx.push(b'\n');
-        let mut at = line_end(&ptx, find(&ptx, b".address_size").ok_or(STRANGE)?) + 1;
-        let mut module = Self { group, header: ptx[..at].to_vec(), ..Self::default() };
-        while at < ptx.len() {
-            let mut end = line_end(&ptx, at) + 1;
-            match ptx[at..end].trim_ascii() {
-                [] | [b'/', b'/', ..] => {}
-                line if line.starts_with(b".file\t") && number(line, 6).0 == module.files.len() + 1 => {
-                    module.files.push(line[number(line, 6).1..].to_vec());
-                }
-                b".section\t.debug_str" => {
-                    let start = at + find(&ptx[at..], b"{\n").ok_or(STRANGE)? + 2;
-                    end = start + find(&ptx[start..], b"}").ok_or(STRANGE)? + 1;
-                    module.strings = ptx[start..end - 1].to_vec();
-                }
-                _ => {
-                    end = item_end(&ptx, at).ok_or(STRANGE)?;
-                    module.items.push(Item::parse(&ptx[at..end], contents).ok_or(STRANGE)?);
-                }
-            }
-            at = end;
-        }
+        let text = replaced(ptx, b"$L__info_string", format!("$L__info_string{group}_").as_bytes());
+        let ptx = Ptx::parse(&text).map_err(|_| STRANGE)?;
+        let files = std::str::from_utf8(&text).ok().and_then(lines::files).ok_or(STRANGE)?;
+        let header = text[..=line_end(&text, find(&text, b".address_size").ok_or(STRANGE)?)].to_vec();
+        let strings = ptx.section(".debug_str").strip_prefix(b"\n").unwrap_or_default().to_vec();
+        let statements = ptx.statements.iter().filter(|statement| statement.symbol != ".debug_str");
+        let items = statements.map(|it| Item::new(it, &text[it.span.clone()], contents)).collect::<Option<_>>();
+        let files = files.into_iter().map(str::to_owned).collect();
+        let mut module = Self { group, header, items: items.ok_or(STRANGE)?, files, strings };
         module.find_uses()?;
         Ok(module)
     }
@@ -140,7 +92,7 @@ impl Module {
                 continue;
             }
             for (index, used) in self.items.iter().enumerate().filter(|(_, used)| used.name != *name) {
-                let ends = mentions(text, used.name.as_bytes());
+                let ends = mentions(text, &used.name);
                 // A call names its function before a comma. An address means nothing outside its own run of ptxas.
                 let is_code = matches!(kind, Kind::Kernel | Kind::Function);
                 let is_called = |&end: &usize| is_code && text[end] == b',';

@@ -3,6 +3,7 @@
 //! This is no parser of C++. What it does not recognise stays in every group, and a group that it cuts wrongly does not
 //! compile, or lacks a kernel that the front end found.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use cuda_build_formats::bytes::find;
@@ -169,12 +170,11 @@ impl Source {
     /// Any word counts that is a definition's name, also in a string, since that may be assembly.
     fn find_uses(&mut self) {
         let (text, definitions) = (&self.text[..], &mut self.definitions);
-        // A hash map is too slow for every word of the headers, in an unoptimised script.
-        let bucket =
-            |start: usize, end: usize| (text[start] as usize * 61 + text[end - 1] as usize * 7 + end - start) % 4096;
-        let mut buckets = vec![Vec::new(); 4096];
-        for (index, definition) in definitions.iter().enumerate().filter(|(_, it)| it.is_removable) {
-            buckets[bucket(definition.name.start, definition.name.end)].push(index);
+        // Hashing every word of the headers is too slow in an unoptimised script, and few have a name's first letter and length.
+        let (mut named, mut lengths) = (HashMap::<&[u8], Vec<usize>>::new(), [0_u64; 256]);
+        for (index, Definition { name, .. }) in definitions.iter().enumerate().filter(|(_, it)| it.is_removable) {
+            named.entry(&text[name.clone()]).or_default().push(index);
+            lengths[text[name.start] as usize] |= 1 << (name.len() % 64);
         }
         let (mut at, mut user) = (0, 0);
         while at < text.len() {
@@ -182,14 +182,11 @@ impl Source {
             while at < text.len() && is_name_part(text[at]) {
                 at += 1;
             }
-            if at == start {
-                at += 1;
+            if at == start || lengths[text[start] as usize] >> ((at - start) % 64) & 1 == 0 {
+                at += usize::from(at == start);
                 continue;
             }
-            for &used in &buckets[bucket(start, at)] {
-                if text[definitions[used].name.clone()] != text[start..at] {
-                    continue;
-                }
+            for &used in named.get(&text[start..at]).into_iter().flatten() {
                 while definitions.get(user).is_some_and(|definition| definition.body.end < start) {
                     user += 1;
                 }

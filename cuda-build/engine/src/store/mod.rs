@@ -43,6 +43,8 @@ keywords! {
         Fatbinary = "fatbinary",
         /// The object that the host compiler made of the other steps' results.
         Host = "host-compiler",
+        /// The result of any other program.
+        Step = "step",
         /// The time and memory that a source's steps took.
         History = "history",
     }

@@ -128,7 +128,7 @@ impl Store {
         }
         let share = (u128::from(self.limit) * seen as u128 / shards.len().max(1) as u128) as u64;
         if total > share {
-            items.sort_by(|one, other| other.used.cmp(&one.used));
+            items.sort_by_key(|item| std::cmp::Reverse(item.used));
         }
         while let Some(oldest) = items.pop().filter(|_| total > share) {
             let _ = fs::remove_file(&oldest.path);

@@ -14,9 +14,9 @@ use crate::cubin::Cubin;
 use crate::recorded_path;
 
 /// NVIDIA's own instruction: the rows that follow are inlined at the row of this number, or at none for 0.
-pub(super) const INLINED_CALL: DwLne = DwLne(0x90);
+pub const INLINED_CALL: DwLne = DwLne(0x90);
 
-pub(super) type Bytes<'a> = EndianSlice<'a, LittleEndian>;
+type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 
 /// A line of a source.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -105,7 +105,7 @@ impl Cubin<'_> {
 }
 
 /// The line table at `offset` of a section.
-pub(super) fn program_at(section: &[u8], offset: usize) -> gimli::Result<gimli::IncompleteLineProgram<Bytes<'_>>> {
+pub fn program_at(section: &[u8], offset: usize) -> gimli::Result<gimli::IncompleteLineProgram<Bytes<'_>>> {
     DebugLine::new(section, LittleEndian).program(DebugLineOffset(offset), 8, None, None)
 }
 

@@ -10,7 +10,7 @@ use std::ops::Range;
 use object::LittleEndian as LE;
 use object::elf::{STT_FUNC, STT_OBJECT, SymbolType};
 
-pub use self::line_table::{Origin, Place};
+pub use self::line_table::{INLINED_CALL, Origin, Place, program_at};
 pub use self::resources::{Resources, Spills};
 pub use self::spill_lines::SpillLine;
 use crate::arch::{Arch, Variant};

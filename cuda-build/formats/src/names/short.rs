@@ -121,7 +121,7 @@ impl<'a> Name<'a> {
             token => 1 + token.depth,
         };
         let mut words: Vec<usize> = (0..kept.len()).filter(|&at| self.0[at].kind == Kind::Word).collect();
-        words.sort_by(|one, other| rank(one).cmp(&rank(other)));
+        words.sort_by_key(rank);
 
         let mut text = self.text(&kept);
         for (step, at) in words.into_iter().enumerate() {

@@ -42,9 +42,12 @@ impl<'a> Loc<'a> {
         })
     }
 
-    /// Each of `ptx`, or `None` for one that is not understood.
-    pub fn all(ptx: &'a str) -> impl Iterator<Item = Option<Self>> {
-        ptx.split(LOC).skip(1).map(|text| Self::parse(text.split('\n').next()?))
+    /// What follows each of `ptx`'s.
+    pub fn texts(mut ptx: &str) -> impl Iterator<Item = &str> {
+        std::iter::from_fn(move || {
+            ptx = &ptx[find(ptx.as_bytes(), LOC.as_bytes())? + LOC.len()..];
+            Some(&ptx[..find(ptx.as_bytes(), b"\n").unwrap_or(ptx.len())])
+        })
     }
 }
 

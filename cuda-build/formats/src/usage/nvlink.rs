@@ -79,7 +79,7 @@ fn call_graph(log: &str) -> Vec<Node> {
             graph.push(node);
         }
     }
-    graph.sort_by(|one, other| one.id.cmp(&other.id));
+    graph.sort_by_key(|node| node.id);
     graph
 }
 

@@ -159,7 +159,7 @@ impl<'a> Types<'a> {
             let is_union = entry.tag() == gimli::DW_TAG_union_type;
             let mut aggregate = Aggregate { is_union, size: entry.size, align, ..Aggregate::default() };
             self.gather(id, 0, &name, &mut aggregate);
-            aggregate.members.sort_by(|(one, _), (other, _)| one.offset.cmp(&other.offset));
+            aggregate.members.sort_by_key(|(member, _)| member.offset);
             self.add(&name, aggregate)
         } else {
             self.enumeration(id, &name)

@@ -8,7 +8,7 @@ use cuda_build_engine::Done;
 use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::{Memo, Result, files};
 
-use super::Pipeline;
+use super::{Pipeline, Reply};
 use crate::bindings::copy::{HOW_TO_UPDATE, Saved};
 use crate::bindings::merge::{self, Source};
 use crate::bindings::read::exported_functions;
@@ -46,7 +46,8 @@ impl Compiled<'_> {
 impl Pipeline<'_> {
     /// The Rust text of the bindings. `done` starts with the result of each unit, as do the record's sources.
     pub(super) fn bindings(
-        &mut self,
+        &self,
+        reply: &mut Reply,
         tools: &Tools,
         plan: &Plan,
         done: &[Done],
@@ -59,7 +60,7 @@ impl Pipeline<'_> {
         let compiled = plan.units.iter().zip(done).zip(calls).filter(|((unit, _), _)| !unit.language.is_image());
         let compiled =
             Vec::from_iter(compiled.filter_map(|((unit, done), call)| Some(Compiled { unit, done, call: call? })));
-        let (store, copy) = (engine::get(self.env)?.store(), self.copy_to_keep()?);
+        let (store, copy) = (engine::get(self.env)?.store(), self.copy_to_keep(reply)?);
         let mut keys = Vec::from_iter(compiled.iter().map(|own| own.key(tools)));
         let images = Vec::from_iter(plan.modules.iter().map(|module| module.item.as_str()));
         // It covers the copy, so a hit means that this copy was verified or written for these sources.
@@ -76,7 +77,7 @@ impl Pipeline<'_> {
         let [text, warnings] = match recalled {
             Some(parts) => parts.map(|part| String::from_utf8_lossy(&part).into_owned()),
             None => {
-                let interfaces = self.interfaces(tools, plan, &compiled, &mut keys)?;
+                let interfaces = self.interfaces(reply, tools, plan, &compiled, &mut keys)?;
                 let place = |(own, interface): (&Compiled<'_>, _)| self.placed(plan, own.unit, interface, record);
                 let interface = merge::sources(&Vec::from_iter(compiled.iter().zip(interfaces).map(place)), &images);
                 let parts = [render(&interface), interface.warnings.join("\n")];
@@ -92,18 +93,18 @@ impl Pipeline<'_> {
                 parts
             }
         };
-        self.warnings.extend(warnings.lines().map(|line| format!("{}: {line}", self.name)));
+        reply.warnings.extend(warnings.lines().map(|line| format!("{}: {line}", self.name)));
         Ok(text)
     }
 
     /// For a build that has no toolkit.
-    pub(super) fn bindings_from_copy(&mut self) -> Result<String> {
-        match self.copy_path() {
+    pub(super) fn bindings_from_copy(&self, reply: &mut Reply) -> Result<String> {
+        match self.copy_path(reply) {
             _ if !self.settings.bindings => Ok(String::new()),
             Some(path) => Ok(render(&Saved::read(&path)?.bindings)),
             None => {
                 let name = self.name;
-                self.warnings.push(format!(
+                reply.warnings.push(format!(
                     "{name}: its bindings are empty without a toolkit; add bindings_copy(\"{name}.bindings.json\"), {HOW_TO_UPDATE}"
                 ));
                 Ok(render(&Interface::default()))
@@ -111,22 +112,23 @@ impl Pipeline<'_> {
         }
     }
 
-    fn copy_path(&mut self) -> Option<PathBuf> {
+    fn copy_path(&self, reply: &mut Reply) -> Option<PathBuf> {
         let path = self.absolute(self.settings.bindings_copy.as_ref()?);
-        self.watch.path(&path);
+        reply.watch.path(&path);
         Some(path)
     }
 
-    fn copy_to_keep(&mut self) -> Result<Option<(PathBuf, CopyMode)>> {
+    fn copy_to_keep(&self, reply: &mut Reply) -> Result<Option<(PathBuf, CopyMode)>> {
         // Cargo adds this file to a package that it publishes. Its users cannot mend the copy, and do not need it.
         let is_published = self.package_dir.join("Cargo.toml.orig").exists();
-        let Some(path) = self.copy_path().filter(|_| !is_published) else { return Ok(None) };
+        let Some(path) = self.copy_path(reply).filter(|_| !is_published) else { return Ok(None) };
         Ok(Some((path, self.env.parsed("CUDA_BUILD_BINDINGS")?.unwrap_or(CopyMode::Verify))))
     }
 
     /// One for each source. A source that changed meanwhile loses its key.
     fn interfaces(
-        &mut self,
+        &self,
+        reply: &mut Reply,
         tools: &Tools,
         plan: &Plan,
         compiled: &[Compiled<'_>],
@@ -140,7 +142,7 @@ impl Pipeline<'_> {
         for (at, interface) in missing.into_iter().zip(probed) {
             if compiled[at].done.inputs.changed(&self.package_dir).is_some() {
                 keys[at] = None;
-                self.watch.always();
+                reply.watch.always();
             }
             if let (Some(key), Ok(json)) = (keys[at], serde_json::to_vec(&interface)) {
                 store.remember(key, &[&json]);

@@ -28,7 +28,7 @@ pub use memo::{Memo, NoMemo};
 pub use spread::is_cuda_library;
 pub use target::{Platform, TargetFolders};
 
-/// Beside the stand-in that `cargo cuda` makes for nvcc, a link of this name leads to the real one.
+/// Beside the launcher that `cargo cuda` makes for nvcc, a link of this name leads to the real one.
 pub const REAL_NVCC: &str = "real-nvcc";
 
 const OLDEST_RELEASE: (u64, u64) = (11, 8);

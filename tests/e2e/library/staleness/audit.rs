@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 
-use cuda_build_engine::{Call, Engine, Inputs, Mode, Query, Request, Store, variables};
+use cuda_build_engine::{Call, Engine, Inputs, Limits, Mode, Query, Request, Store, variables};
 use cuda_build_toolkit::{Env, Toolkit};
 use cuda_tests::{Cuda, Headers, Script};
 
@@ -128,7 +128,8 @@ impl Audit {
             record: None,
             after: Vec::new(),
         };
-        let inputs = Engine::new(store, 2, None).run(vec![request], Arc::new(|_, _| {})).remove(0).unwrap().inputs;
+        let inputs =
+            Engine::new(store, Limits::jobs(2)).run(vec![request], Arc::new(|_, _| {})).remove(0).unwrap().inputs;
         assert_eq!(inputs.uncacheable, None, "{:?}", self.arguments);
         inputs
     }

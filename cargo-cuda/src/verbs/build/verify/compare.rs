@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use cuda_build_formats::names::demangle;
 use cuda_build_formats::programs::{Fingerprint, Part, PartKind};
 
-use super::shipped::Copy;
+use super::shipped::OutputCopy;
 use super::verdict::Difference;
 
-pub fn changed(copies: &[Copy], plain: &Fingerprint) -> BTreeSet<Part> {
+pub fn changed(copies: &[OutputCopy], plain: &Fingerprint) -> BTreeSet<Part> {
     let mut changed = BTreeSet::new();
-    for Copy { fingerprint, has_renamed_symbols } in copies {
+    for OutputCopy { fingerprint, has_renamed_symbols } in copies {
         let parts = fingerprint.keys().chain(plain.keys()).filter(|part| part.image.is_some() || !has_renamed_symbols);
         changed.extend(parts.filter(|part| fingerprint.get(part) != plain.get(part)).cloned());
     }

@@ -6,22 +6,20 @@ mod render;
 mod shipped;
 mod verdict;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cuda_build::manifest::{BuildRecord, PlainCall};
 use cuda_build_engine::variables;
-use cuda_build_formats::programs::{Fingerprint, PartKind, fingerprint};
+use cuda_build_formats::programs::PartKind;
+use rayon::prelude::*;
 
-use self::plain::{Plain, Substitutes};
+use self::plain::Substitutes;
 use self::verdict::{Status, Verdict};
 use crate::cargo::{Built, Script};
 use crate::failure::{Exit, Failure, Result};
-use crate::process::{self, parallel};
+use crate::process;
 use crate::ui::words::count;
 use crate::ui::{self, Format};
-
-/// What plain nvcc made, or the verdict on a call that gave nothing to compare with.
-type Remade = std::result::Result<(Fingerprint, Vec<u8>), (Status, String)>;
 
 /// One nvcc call to repeat.
 struct Job<'a> {
@@ -32,19 +30,20 @@ struct Job<'a> {
     call: &'a PlainCall,
 }
 
-pub fn run(built: &Built, job_count: usize, format: Format, workspace: &Path) -> Result<Exit> {
+pub fn run(built: &Built, job_count: usize, format: Format) -> Result<Exit> {
     let (mut jobs, mut verdicts) = (Vec::new(), Vec::new());
     for (script, build) in built.builds().filter(|(script, _)| !script.is_foreign) {
         let Some(toolkit) = &build.toolkit else { continue };
-        if let Some(obstacle) = obstacle(script, build) {
+        if !build.files.iter().all(|file| is_below(file, &script.out_dir)) {
             let file = build.files.first().unwrap_or(&script.out_dir);
-            verdicts.push(Verdict::new(script, build, file, Status::Unverified, Some(obstacle.to_owned())));
+            let cause = "it was built in another target folder; run `cargo clean -p` on it";
+            verdicts.push(Verdict::new(script, build, file, Status::Unverified, Some(cause.to_owned())));
             continue;
         }
         let calls = build.sources.iter().filter_map(|source| Some((&source.path, source.call.as_ref()?)));
         jobs.extend(calls.map(|(source, call)| Job { script, build, source, nvcc: &toolkit.nvcc, call }));
-        let strays = shipped::strays(build).into_iter();
-        verdicts.extend(strays.map(|(file, status, why)| Verdict::new(script, build, file, status, Some(why))));
+        let unrecorded = shipped::unrecorded(build).into_iter();
+        verdicts.extend(unrecorded.map(|(file, status, why)| Verdict::new(script, build, file, status, Some(why))));
     }
 
     if !jobs.is_empty() {
@@ -52,7 +51,7 @@ pub fn run(built: &Built, job_count: usize, format: Format, workspace: &Path) ->
     }
     verdicts.splice(..0, check_all(&jobs, job_count)?);
     match format {
-        Format::Human => render::human(&verdicts, workspace),
+        Format::Human => render::human(&verdicts, &built.root),
         Format::Json => verdicts.iter().for_each(|verdict| ui::json("verify", verdict)),
     }
     conclude(&verdicts)
@@ -62,12 +61,13 @@ pub fn run(built: &Built, job_count: usize, format: Format, workspace: &Path) ->
 /// plain nvcc's IR: if that gives the machine code of the build, the sources are right too.
 fn check_all<'a>(jobs: &[Job<'a>], job_count: usize) -> Result<Vec<Verdict<'a>>> {
     let bar = ui::progress("Verifying", Some(jobs.len() as u64));
+    let pool = process::thread_pool(job_count.min(jobs.len()))?;
     let check_each = |jobs: &[&Job<'a>], substitutes: &Substitutes<'_>| {
         let check = |job: &&Job<'a>| {
             process::stop_if_interrupted()?;
             job.check(substitutes).inspect(|_| bar.inc(1))
         };
-        parallel::map_on(job_count, jobs, check).into_iter().collect::<Result<Vec<_>>>()
+        pool.install(|| jobs.par_iter().with_max_len(1).map(check).collect::<Result<Vec<_>>>())
     };
     let (sources, links): (Vec<_>, Vec<_>) = jobs.iter().partition(|job| job.call.inputs.is_empty());
     let (mut verdicts, objects): (Vec<_>, Vec<_>) = check_each(&sources, &Substitutes::new())?.into_iter().unzip();
@@ -86,16 +86,9 @@ fn check_all<'a>(jobs: &[Job<'a>], job_count: usize) -> Result<Vec<Verdict<'a>>>
     Ok(verdicts)
 }
 
-/// Why none of a build's calls can be repeated.
-fn obstacle(script: &Script, build: &BuildRecord) -> Option<&'static str> {
+fn is_below(file: &Path, folder: &Path) -> bool {
     let real = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.to_owned());
-    let is_here = |file: &PathBuf| file.starts_with(&script.out_dir) || real(file).starts_with(real(&script.out_dir));
-    if build.sources.iter().any(|source| source.call.is_none()) {
-        return Some(
-            "its release of cuda-build does not record nvcc's calls; update that with `cargo update cuda-build`",
-        );
-    }
-    (!build.files.iter().all(is_here)).then_some("it was built in another target folder; run `cargo clean -p` on it")
+    file.starts_with(folder) || real(file).starts_with(real(folder))
 }
 
 fn conclude(verdicts: &[Verdict<'_>]) -> Result<Exit> {
@@ -123,7 +116,7 @@ impl<'a> Job<'a> {
             Ok(copies) => copies,
             Err(cause) => return ended(Status::Differs, cause),
         };
-        let (plain, object) = match self.plain(substitutes)? {
+        let (plain, object) = match plain::run(self.nvcc, self.call, substitutes)? {
             Ok(plain) => plain,
             Err((status, cause)) => return ended(status, cause),
         };
@@ -143,7 +136,7 @@ impl<'a> Job<'a> {
             return ended(Status::Unverified, cause.into());
         }
         // What nvcc makes differently each time, such as `__TIME__`, is no evidence against the build.
-        let again = match self.plain(substitutes)? {
+        let again = match plain::run(self.nvcc, self.call, substitutes)? {
             Ok((again, _)) => again,
             Err((status, cause)) => return ended(status, cause),
         };
@@ -153,15 +146,5 @@ impl<'a> Job<'a> {
             return ended(Status::Unverified, "nvcc gives another result each time".into());
         }
         Ok((Verdict { differences, ..verdict(Status::Differs, None) }, None))
-    }
-
-    fn plain(&self, substitutes: &Substitutes<'_>) -> Result<Remade> {
-        Ok(match plain::run(self.nvcc, self.call, substitutes)? {
-            Plain::Made(data) => fingerprint(&data)
-                .map(|fingerprint| (fingerprint, data))
-                .map_err(|cause| (Status::Unverified, format!("what plain nvcc made cannot be read: {cause}"))),
-            Plain::Rejected(message) => Err((Status::Differs, format!("plain nvcc does not compile it: {message}"))),
-            Plain::Failed(message) => Err((Status::Unverified, format!("plain nvcc failed: {message}"))),
-        })
     }
 }

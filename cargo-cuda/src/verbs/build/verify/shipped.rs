@@ -6,7 +6,6 @@ use cuda_build::manifest::{BuildRecord, PlainCall, Product};
 use cuda_build_formats::programs::{Fingerprint, fingerprint, members};
 
 use super::verdict::Status;
-use crate::failure::Failure;
 use crate::files::binary::Binary;
 use crate::ui::words::count;
 
@@ -16,7 +15,7 @@ const PRIVATE_PREFIX: &str = "private-";
 const CUFFT_LINK: &str = "cufft-link.o";
 
 /// One copy of a call's output.
-pub struct Copy {
+pub struct OutputCopy {
     pub fingerprint: Fingerprint,
     /// A device link's host symbols are renamed to match the private copies beside it.
     pub has_renamed_symbols: bool,
@@ -31,15 +30,15 @@ fn library(build: &BuildRecord) -> Option<&Path> {
 }
 
 fn open(path: &Path) -> Result<Binary, String> {
-    Binary::open(path).map_err(|failure: Failure| failure.message)
+    Binary::open(path).map_err(|failure| failure.message)
 }
 
 /// The output of `call`, and its member of the library if that has other bytes. The error says what is amiss.
-pub fn copies(build: &BuildRecord, call: &PlainCall) -> Result<Vec<Copy>, String> {
+pub fn copies(build: &BuildRecord, call: &PlainCall) -> Result<Vec<OutputCopy>, String> {
     let damaged = |path: &Path, cause| format!("{} is damaged: {cause}", path.display());
     let output = open(&call.output)?;
     let own = fingerprint(output.data()).map_err(|cause| damaged(&call.output, cause))?;
-    let mut copies = vec![Copy { fingerprint: own, has_renamed_symbols: false }];
+    let mut copies = vec![OutputCopy { fingerprint: own, has_renamed_symbols: false }];
     let Some(library) = library(build) else { return Ok(copies) };
 
     let name = member_name(call);
@@ -56,7 +55,7 @@ pub fn copies(build: &BuildRecord, call: &PlainCall) -> Result<Vec<Copy>, String
     }
     for member in named.into_iter().filter(|member| member.data != output.data()) {
         let fingerprint = fingerprint(member.data).map_err(|cause| damaged(&path, cause))?;
-        copies.push(Copy { fingerprint, has_renamed_symbols });
+        copies.push(OutputCopy { fingerprint, has_renamed_symbols });
     }
     Ok(copies)
 }
@@ -67,11 +66,11 @@ fn base_name(member: &str) -> &str {
 }
 
 /// What the build ships and none of its calls made. A library that cannot be read is reported by [`copies`].
-pub fn strays(build: &BuildRecord) -> Vec<(&Path, Status, String)> {
+pub fn unrecorded(build: &BuildRecord) -> Vec<(&Path, Status, String)> {
     let calls: Vec<_> = build.sources.iter().filter_map(|source| source.call.as_ref()).collect();
-    let Some(path) = library(build) else {
-        let strays = build.files.iter().filter(|file| calls.iter().all(|call| call.output != **file));
-        return strays.map(|file| (&**file, Status::Unverified, "no recorded call made it".to_owned())).collect();
+    let Some(path) = library(build).filter(|_| calls.len() == build.sources.len()) else {
+        let found = build.files.iter().filter(|file| calls.iter().all(|call| call.output != **file));
+        return found.map(|file| (&**file, Status::Unverified, "no recorded call made it".to_owned())).collect();
     };
     let Ok(library) = open(path) else { return Vec::new() };
     let made: Vec<String> = calls.iter().map(|call| member_name(call)).collect();
@@ -79,13 +78,13 @@ pub fn strays(build: &BuildRecord) -> Vec<(&Path, Status, String)> {
     let others = members.iter().map(|member| base_name(&member.name)).filter(|name| !made.iter().any(|it| it == name));
     let (private, unknown): (Vec<_>, Vec<_>) = others.partition(|name| build.rdc && name.starts_with(PRIVATE_PREFIX));
 
-    let mut strays = Vec::new();
+    let mut found = Vec::new();
     if !unknown.is_empty() {
-        strays.push((path, Status::Differs, format!("it holds {}, which the build did not make", unknown.join(", "))));
+        found.push((path, Status::Differs, format!("it holds {}, which the build did not make", unknown.join(", "))));
     }
     if !private.is_empty() {
         let objects = count(private.len(), "object");
-        strays.push((path, Status::Foreign, format!("{objects} copied from the device runtime or from other crates")));
+        found.push((path, Status::Foreign, format!("{objects} copied from the device runtime or from other crates")));
     }
-    strays
+    found
 }

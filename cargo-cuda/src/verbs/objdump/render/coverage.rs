@@ -6,7 +6,7 @@ use cuda_build_formats::programs::Kind;
 
 use crate::device_code::coverage::{Coverage, Verdict, capability};
 use crate::device_code::driver_level::DriverLevel;
-use crate::device_code::gaps::{gaps, missing_kernels, too_new};
+use crate::device_code::uncovered::{missing_kernels, missing_modules, too_new};
 use crate::ui::columns::joined;
 use crate::ui::words::count;
 use crate::ui::{self, BAD, BOLD, GOOD, WARN};
@@ -44,7 +44,8 @@ pub fn human(coverage: &Coverage, driver: Option<DriverLevel>) {
     let parts = [Some(verdict), need.filter(|_| coverage.verdict != Verdict::NoCode), excused];
     outln!("  {BOLD}{:>4}{BOLD:#}  {}", capability(coverage.gpu), joined(parts.into_iter().flatten(), "; "));
     for line in
-        [gaps(&coverage.missing), too_new(&coverage.too_new), missing_kernels(&coverage.missing_kernels)].concat()
+        [missing_modules(&coverage.missing), too_new(&coverage.too_new), missing_kernels(&coverage.missing_kernels)]
+            .concat()
     {
         outln!("          {line}");
     }

@@ -1,9 +1,9 @@
 //! Machine code and PTX, with the source lines that they came from.
 
 use std::fmt::Write;
-use std::path::Path;
 
 use anstyle::{AnsiColor, Style};
+use cuda_build_formats::cubin::Place;
 use cuda_build_formats::ptx::Ptx;
 use cuda_build_formats::ptx::lines::Loc;
 
@@ -11,7 +11,7 @@ use crate::source::Sources;
 use crate::ui::columns::joined;
 use crate::ui::{self, BOLD, DIM, WARN};
 use crate::verbs::objdump::instruction_mix::{InstructionMix, Widths};
-use crate::verbs::objdump::nvdisasm::{Instruction, Line, Place};
+use crate::verbs::objdump::nvdisasm::{Instruction, Line};
 
 const SOURCE: Style = AnsiColor::Green.on_default();
 const LABEL: Style = AnsiColor::Yellow.on_default();
@@ -34,9 +34,8 @@ impl Interleaver<'_> {
         let unchanged = self.last.iter().zip(&places).take_while(|(old, new)| old == new).count();
         let first = if places == self.last { places.len() } else { unchanged.min(places.len().saturating_sub(1)) };
         for (depth, place) in places.iter().enumerate().skip(first) {
-            let path = Path::new(&place.file);
-            let name = ui::plain(&path.file_name().unwrap_or_default().to_string_lossy());
-            let code = self.sources.line(path, place.line).unwrap_or_default().trim();
+            let name = ui::plain(&place.file.file_name().unwrap_or_default().to_string_lossy());
+            let code = self.sources.line(&place.file, place.line).unwrap_or_default().trim();
             let line = format!("// {}{name}:{}  {code}", "  ".repeat(depth), place.line);
             let _ = writeln!(self.text, "{SOURCE}{}{SOURCE:#}", line.trim_end());
         }
@@ -83,7 +82,7 @@ pub fn ptx(module: &Ptx<'_>, span: std::ops::Range<usize>, sources: &mut Sources
                 if let Some((file, line)) =
                     place.and_then(|it| Some((module.files.get(&(it.file as u32))?, it.line as u32)))
                 {
-                    out.move_to(vec![Place { file: file.clone(), line }]);
+                    out.move_to(vec![Place { file: file.into(), line }]);
                 }
                 Ok(())
             }

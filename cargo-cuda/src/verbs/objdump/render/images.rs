@@ -9,7 +9,6 @@ use serde_json::json;
 
 use crate::device_code::coverage::{describe, source_name};
 use crate::device_code::inventory::{Inventory, Item};
-use crate::files::binary::Binary;
 use crate::ui::columns::{Columns, joined};
 use crate::ui::words::{count, short_names};
 use crate::ui::{self, BOLD, NOTE};
@@ -18,7 +17,7 @@ fn device_bytes(modules: &[Module<'_>]) -> u64 {
     modules.iter().map(|module| module.bytes as u64).sum()
 }
 
-pub fn human(file: &Binary, modules: &[Module<'_>], inventory: &Inventory<'_>) {
+pub fn human(inventory @ Inventory { file, modules, .. }: &Inventory<'_>) {
     let path = ui::plain(&file.path.display().to_string());
     if modules.is_empty() {
         return outln!("{BOLD}{path}{BOLD:#} has no device code");
@@ -34,7 +33,7 @@ pub fn human(file: &Binary, modules: &[Module<'_>], inventory: &Inventory<'_>) {
     );
 
     let mut table = Columns::new(&[">Module", "Kind", "Arch", ">Size", ">Unpacked", "Compression", "Lines", "Source"]);
-    for Item { number, module, image, contents } in &inventory.items {
+    for Item { number, module, image, contents, .. } in &inventory.items {
         let lines = contents.as_ref().map_or("?", |contents| if contents.line_info { "yes" } else { "no" });
         let cells = vec![
             number.to_string(),
@@ -83,9 +82,9 @@ fn kernels(inventory: &Inventory<'_>) {
     }
 }
 
-pub fn json(file: &Binary, modules: &[Module<'_>], inventory: &Inventory<'_>) {
+pub fn json(inventory @ Inventory { file, modules, .. }: &Inventory<'_>) {
     let path = file.path.to_string_lossy();
-    for Item { number, module, image, contents } in &inventory.items {
+    for Item { number, module, image, contents, .. } in &inventory.items {
         let kernel = |symbol: &String| json!({ "name": demangle(symbol), "symbol": symbol });
         let (major, minor) = image.version;
         let fields = json!({

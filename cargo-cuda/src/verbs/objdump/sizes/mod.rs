@@ -7,31 +7,32 @@ mod totals;
 use std::collections::HashSet;
 
 use cuda_build_formats::programs::Linkage;
+use rayon::prelude::*;
 
 use self::owners::Owners;
 use self::totals::Totals;
 use super::args::Args;
-use super::listing::Listed;
+use super::listing::items;
 use crate::cargo::Built;
 use crate::device_code::coverage::source_name;
-use crate::device_code::inventory::Item;
+use crate::device_code::inventory::{Inventory, Item};
 use crate::failure::Result;
-use crate::process::{self, parallel};
+use crate::process;
 use crate::ui::{self, Format};
 
-pub fn show(args: &Args, listed: &[Listed<'_>], built: &Built) -> Result<()> {
-    let items = listed.iter().flat_map(|listed| listed.inventory.items.iter().map(move |item| (listed.file, item)));
-    let items: Vec<_> = items.collect();
+pub fn show(args: &Args, listed: &[Inventory<'_>], built: &Built) -> Result<()> {
+    let items: Vec<_> = items(listed).collect();
     let bar = ui::progress("Measuring", Some(items.len() as u64));
-    let sizes = parallel::map(&items, |(file, item)| {
+    let sizes = items.par_iter().map(|item| {
         bar.inc(1);
         process::stop_if_interrupted()?;
-        item.image.size().map_err(|cause| file.malformed(cause))
+        item.image.size().map_err(|cause| item.file.malformed(cause))
     });
+    let sizes: Vec<_> = sizes.collect();
     drop(bar);
 
-    let (owners, mut totals) = (Owners::find(built, items.iter().map(|(_, item)| item.image)), Totals::default());
-    for ((_, Item { module, image, contents, .. }), size) in items.into_iter().zip(sizes) {
+    let (owners, mut totals) = (Owners::find(built, items.iter().map(|item| item.image)), Totals::default());
+    for (Item { module, image, contents, .. }, size) in items.into_iter().zip(sizes) {
         let mut size = size?;
         if !args.filter.kernels.is_empty() {
             let wanted: HashSet<_> = contents.iter().flat_map(|contents| &contents.kernels).collect();

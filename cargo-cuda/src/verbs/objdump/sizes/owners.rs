@@ -23,8 +23,8 @@ pub struct Owners(HashMap<Key, Option<Owner>>);
 impl Owners {
     /// Looks in what the build scripts made, then in the rlibs, which also hold what a script built by other means.
     pub fn find<'i>(built: &Built, images: impl Iterator<Item = &'i Image<'i>>) -> Self {
-        let made =
-            built.builds().flat_map(|(script, build)| build.files.iter().map(|path| (script.package(), path.clone())));
+        let builds = built.builds_by_package().into_iter();
+        let made = builds.flat_map(|(package, build)| build.files.iter().map(move |path| (package, path.clone())));
         let rlibs = built.artifacts.iter().flat_map(|artifact| {
             let rlibs = artifact.filenames.iter().filter(|path| path.extension() == Some("rlib"));
             rlibs.map(|path| (package_name(&artifact.package_id), PathBuf::from(path)))

@@ -64,8 +64,8 @@ pub struct Contrast<'a> {
 
 /// Each kernel that is set beside the reference: those shown in detail, or all if none is.
 pub fn contrasts(profile: &Profile) -> impl Iterator<Item = Contrast<'_>> {
-    let has_details = profile.kernels.iter().any(|kernel| kernel.explained().is_some());
-    let shown = profile.kernels.iter().filter(move |kernel| !has_details || kernel.explained().is_some());
+    let has_details = profile.kernels.iter().any(|kernel| kernel.detailed_counters().is_some());
+    let shown = profile.kernels.iter().filter(move |kernel| !has_details || kernel.detailed_counters().is_some());
     let pairs = shown.filter_map(|kernel| Some(Contrast { kernel, reference: profile.reference.as_ref()? }));
     pairs.filter(|pair| pair.kernel.symbol != pair.reference.symbol)
 }

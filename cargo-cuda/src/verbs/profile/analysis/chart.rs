@@ -4,8 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
 use super::timing::total;
-use super::transfer::Transfer;
-use crate::verbs::profile::tools::nsys::{NameId, Phase, Span, Task, Thread, Trace};
+use crate::verbs::profile::tools::nsys::{NameId, Phase, Span, Task, Thread, Trace, Transfer};
 
 /// A lane with more events than this draws close neighbours as one mark.
 const MARKS_PER_LANE: u64 = 600;
@@ -26,7 +25,7 @@ pub struct Lane {
     pub marks: Vec<Mark>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum LaneKind {
     Stream { device: u32, process: u32, stream: u32 },
     Ranges { thread: Thread, depth: usize },
@@ -35,13 +34,13 @@ pub enum LaneKind {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Activity<Name = String> {
+pub enum Activity {
     /// By its symbol.
-    Kernel(Name),
+    Kernel(NameId),
     Graph,
     Transfer(Transfer),
-    Range(Name),
-    Call(Name),
+    Range(NameId),
+    Call(NameId),
     StartUp(Phase),
 }
 
@@ -51,11 +50,13 @@ pub struct Mark {
     pub span: Span,
     /// Of several, the one that took the most time.
     pub activity: Activity,
+    /// The text of the activity's name, if it has one.
+    pub name: String,
     pub events: u64,
     pub busy_ns: u64,
 }
 
-type Event = (LaneKind, Span, Activity<NameId>);
+type Event = (LaneKind, Span, Activity);
 
 impl Chart {
     pub fn of(trace: &Trace, span: Span) -> Self {
@@ -65,10 +66,7 @@ impl Chart {
                 let activity = match work.task {
                     Task::Kernel { symbol, .. } => Activity::Kernel(symbol),
                     Task::Graph => Activity::Graph,
-                    Task::Copy { direction, pageable, .. } => {
-                        Activity::Transfer(Transfer::Copy { direction, pageable })
-                    }
-                    Task::Memset { .. } => Activity::Transfer(Transfer::Memset),
+                    Task::Transfer { kind, .. } => Activity::Transfer(kind),
                 };
                 let lane = LaneKind::Stream { device: work.device, process: work.origin.process, stream: work.stream };
                 (lane, work.span, activity)
@@ -134,11 +132,11 @@ struct Merger {
     marks: Vec<Mark>,
     span: Span,
     events: u64,
-    time: BTreeMap<Activity<NameId>, u64>,
+    time: BTreeMap<Activity, u64>,
 }
 
 impl Merger {
-    fn push(&mut self, trace: &Trace, span: Span, activity: Activity<NameId>) {
+    fn push(&mut self, trace: &Trace, span: Span, activity: Activity) {
         let near = span.start - self.span.start < self.resolution_ns;
         // Long events that overlap one another could otherwise each claim a mark.
         let alike = span.ns() < self.resolution_ns || span.start < self.span.end;
@@ -156,15 +154,10 @@ impl Merger {
         let (time, events) = (std::mem::take(&mut self.time), std::mem::take(&mut self.events));
         let busy_ns = total(time.values().copied());
         let Some((activity, _)) = time.into_iter().max_by_key(|&(_, ns)| ns) else { return };
-        let text = |name| trace.name(name).to_owned();
-        let activity = match activity {
-            Activity::Kernel(name) => Activity::Kernel(text(name)),
-            Activity::Range(name) => Activity::Range(text(name)),
-            Activity::Call(name) => Activity::Call(text(name)),
-            Activity::Graph => Activity::Graph,
-            Activity::StartUp(phase) => Activity::StartUp(phase),
-            Activity::Transfer(kind) => Activity::Transfer(kind),
+        let name = match activity {
+            Activity::Kernel(name) | Activity::Range(name) | Activity::Call(name) => trace.name(name).to_owned(),
+            Activity::Graph | Activity::Transfer(_) | Activity::StartUp(_) => String::new(),
         };
-        self.marks.push(Mark { span: self.span, activity, events, busy_ns });
+        self.marks.push(Mark { span: self.span, activity, name, events, busy_ns });
     }
 }

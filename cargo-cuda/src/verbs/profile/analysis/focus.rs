@@ -31,7 +31,7 @@ pub fn narrow(trace: &mut Trace, name: &str) -> Spans {
         instances.into_iter().map(|(scope, spans)| (scope, spans.into_iter().collect())).collect();
     let instance = |thread: Thread, moment| {
         let mut scopes = [Some(thread.id), None].into_iter().map(|id| (thread.process, id));
-        scopes.find_map(|scope| Some((scope, instances.get(&scope)?.holding(moment)?)))
+        scopes.find_map(|scope| Some((scope, instances.get(&scope)?.index_at(moment)?)))
     };
 
     trace.calls.retain(|call| instance(call.thread, call.span.start).is_some());

@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use super::spans::Spans;
 use super::startup;
 use super::timing::{median, percent, total};
-use crate::verbs::profile::tools::nsys::{NameId, Origin, Phase, SLOW_LOAD_NS, Span, Task, Trace, Work};
+use crate::verbs::profile::tools::nsys::{NameId, Origin, Phase, SLOW_LOAD_NS, Span, Task, Trace, Transfer, Work};
 
 /// A kernel this short takes about as long to launch as to run.
 pub const TINY_KERNEL_NS: u64 = 10_000;
@@ -91,11 +91,11 @@ pub fn find(trace: &Trace, device: u32, work: &[&Work], busy: &Spans, windows: &
     let mut phases = startup::phases(events, &overhead);
     if let Some(loads) = phases.get_mut(&Phase::ModuleLoading).filter(|_| !trace.has_driver_events) {
         let slow: Spans = loads.iter().filter(|load| load.ns() >= SLOW_LOAD_NS).collect();
-        *loads = loads.without(&slow);
+        *loads = loads.difference(&slow);
         phases.insert(Phase::PtxCompilation, slow);
     }
-    let explained = phases.values().fold(overhead, |all, phase| all.with(phase));
-    let view = View { trace, work, busy, windows, phases, explained };
+    let explained = phases.values().fold(overhead, |all, phase| all.union(phase));
+    let view = DeviceTrace { trace, work, busy, windows, phases, explained };
     let found = [
         (view.idle_during(Phase::ContextCreation).map(|ns| (Cause::ContextCreation, ns)), NOTICEABLE_GAPS_PERCENT),
         (view.idle_during(Phase::ModuleLoading).map(|ns| (Cause::ModuleLoading, ns)), NOTICEABLE_GAPS_PERCENT),
@@ -113,7 +113,7 @@ pub fn find(trace: &Trace, device: u32, work: &[&Work], busy: &Spans, windows: &
     found.into_iter().filter_map(noticeable).collect()
 }
 
-struct View<'a> {
+struct DeviceTrace<'a> {
     trace: &'a Trace,
     work: &'a [&'a Work],
     busy: &'a Spans,
@@ -124,7 +124,7 @@ struct View<'a> {
     explained: Spans,
 }
 
-impl View<'_> {
+impl DeviceTrace<'_> {
     /// The part of a gap that is neither start-up nor the profiler's own overhead.
     fn idle_ns(&self, gap: Span) -> u64 {
         self.windows.overlap(gap).saturating_sub(self.explained.overlap(gap))
@@ -146,7 +146,7 @@ impl View<'_> {
     }
 
     fn idle_during(&self, phase: Phase) -> Option<u64> {
-        let idle = self.phases.get(&phase)?.without(self.busy);
+        let idle = self.phases.get(&phase)?.difference(self.busy);
         Some(total(idle.iter().map(|span| self.windows.overlap(span)))).filter(|&ns| ns >= LONG_GAP_NS)
     }
 
@@ -164,7 +164,7 @@ impl View<'_> {
     }
 
     fn explain(&self, span: Span) -> Gap {
-        let rest = Spans::from_iter([span]).without(&self.explained);
+        let rest = Spans::from_iter([span]).difference(&self.explained);
         let mut in_call: BTreeMap<NameId, u64> = BTreeMap::new();
         for call in self.trace.calls.iter().filter(|call| rest.overlap(call.span) > 0) {
             let ns = in_call.entry(call.name).or_default();
@@ -245,7 +245,9 @@ impl View<'_> {
     fn pageable_copies(&self) -> Option<(Cause, u64)> {
         // Pinning memory for a small copy costs more than it saves.
         let large = self.work.iter().filter(|work| work.crosses_bus()).filter_map(|work| match work.task {
-            Task::Copy { bytes, pageable: true, .. } if bytes >= LARGE_COPY_BYTES => Some((bytes, work)),
+            Task::Transfer { kind: Transfer::Copy { pageable: true, .. }, bytes } if bytes >= LARGE_COPY_BYTES => {
+                Some((bytes, work))
+            }
             _ => None,
         });
         let (copies, bytes) = (large.clone().count(), total(large.clone().map(|(bytes, _)| bytes)));

@@ -13,7 +13,6 @@ mod spans;
 mod startup;
 pub mod timeline;
 pub mod timing;
-pub mod transfer;
 mod vendor;
 pub mod verdict;
 
@@ -33,7 +32,7 @@ use super::tools::launch::{Gpu, PciAddress, Shape};
 use super::tools::ncu::{Launch, Metric};
 
 /// All that was learnt about one program.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Profile {
     pub program: String,
     pub gpus: Vec<Gpu>,
@@ -106,18 +105,7 @@ impl Profile {
             kernel.share_percent = percent(kernel.timing().total_ns, all);
         }
         kernels.sort_by_key(|kernel| Reverse(kernel.timing().total_ns));
-        let gpus = gpus.into_iter().collect();
-        Self {
-            program,
-            gpus,
-            addresses,
-            timeline,
-            kernels,
-            reference: None,
-            interference: None,
-            nsys_report: None,
-            ncu_report: None,
-        }
+        Self { program, gpus: gpus.into_iter().collect(), addresses, timeline, kernels, ..Self::default() }
     }
 }
 
@@ -152,7 +140,7 @@ impl Kernel {
     }
 
     /// The counters, if this is one of the few kernels that are shown in detail.
-    pub fn explained(&self) -> Option<&Counters> {
+    pub fn detailed_counters(&self) -> Option<&Counters> {
         self.counters.as_ref().filter(|counters| !matches!(counters.hot_lines, HotLines::NotRead))
     }
 

@@ -35,7 +35,7 @@ impl Spans {
     }
 
     /// The index of the span that holds this moment.
-    pub fn holding(&self, moment: u64) -> Option<usize> {
+    pub fn index_at(&self, moment: u64) -> Option<usize> {
         let at = self.0.partition_point(|span| span.end < moment);
         self.0.get(at).filter(|span| span.start <= moment).map(|_| at)
     }
@@ -48,14 +48,14 @@ impl Spans {
     }
 
     /// The time that is in either.
-    pub fn with(&self, other: &Self) -> Self {
+    pub fn union(&self, other: &Self) -> Self {
         let mut both = [&self.0[..], &other.0].concat();
         both.sort_unstable();
         both.into_iter().collect()
     }
 
     /// The time that is not in `other`.
-    pub fn without(&self, other: &Self) -> Self {
+    pub fn difference(&self, other: &Self) -> Self {
         let mut left = Vec::new();
         for Span { mut start, end } in self.iter() {
             let from = other.0.partition_point(|hole| hole.end <= start);
@@ -101,8 +101,8 @@ mod tests {
             let probe = Span { start, end: start + length };
             prop_assert_eq!(spans.overlap(probe), (start..probe.end).filter(covered).count() as u64);
             let probes = Spans(vec![probe]);
-            prop_assert_eq!(probes.without(&spans).ns(), probe.ns() - spans.overlap(probe));
-            prop_assert_eq!(probes.with(&spans).ns(), probe.ns() + spans.without(&probes).ns());
+            prop_assert_eq!(probes.difference(&spans).ns(), probe.ns() - spans.overlap(probe));
+            prop_assert_eq!(probes.union(&spans).ns(), probe.ns() + spans.difference(&probes).ns());
             let idle: u64 = spans.gaps().map(Span::ns).sum();
             prop_assert_eq!(idle + spans.ns(), spans.extent().unwrap().ns());
         }

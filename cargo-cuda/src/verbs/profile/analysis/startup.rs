@@ -11,8 +11,8 @@ pub fn phases<'a>(events: impl Iterator<Item = &'a StartUp> + Clone, overhead: &
     let (mut phases, mut taken) = (BTreeMap::new(), overhead.clone());
     for phase in [Phase::PtxCompilation, Phase::PtxCacheLoad, Phase::ModuleLoading, Phase::ContextCreation] {
         let all: Spans = events.clone().filter(|event| event.phase == phase).map(|event| event.span).collect();
-        let own = all.without(&taken);
-        taken = taken.with(&own);
+        let own = all.difference(&taken);
+        taken = taken.union(&own);
         phases.extend((own.ns() > 0).then_some((phase, own)));
     }
     phases

@@ -8,9 +8,8 @@ use super::lost_time::{self, LostTime};
 use super::spans::Spans;
 use super::startup;
 use super::timing::{self, Durations, Timing, total};
-use super::transfer::Transfer;
 use crate::verbs::profile::tools::launch::Shape;
-use crate::verbs::profile::tools::nsys::{NameId, Phase, Span, Task, Trace, TracedGpu, Work};
+use crate::verbs::profile::tools::nsys::{NameId, Phase, Span, Task, Trace, TracedGpu, Transfer, Work};
 
 #[derive(Debug)]
 pub struct Timeline {
@@ -64,10 +63,11 @@ impl Transfers {
 }
 
 /// All API calls, or all ranges, of one name.
-#[derive(Debug)]
+#[derive(Debug, serde::Serialize)]
 pub struct Tally {
     pub name: String,
     pub count: u64,
+    #[serde(rename = "time_ns")]
     pub total_ns: u64,
     pub median_ns: f64,
 }
@@ -134,11 +134,7 @@ fn kernels(trace: &Trace) -> Vec<TracedKernel> {
 fn transfers(all: &[Work]) -> Vec<Transfers> {
     let mut kinds = BTreeMap::new();
     for work in all {
-        let (kind, bytes) = match work.task {
-            Task::Copy { bytes, direction, pageable } => (Transfer::Copy { direction, pageable }, bytes),
-            Task::Memset { bytes } => (Transfer::Memset, bytes),
-            Task::Kernel { .. } | Task::Graph => continue,
-        };
+        let Task::Transfer { kind, bytes } = work.task else { continue };
         let sum = kinds.entry(kind).or_insert(Transfers { kind, count: 0, bytes: 0, total_ns: 0 });
         sum.count += 1;
         sum.bytes = sum.bytes.saturating_add(bytes);

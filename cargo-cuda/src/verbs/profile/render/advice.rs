@@ -11,35 +11,21 @@ use crate::verbs::profile::tools::ncu::Metric;
 #[derive(Debug)]
 pub struct Advice {
     /// A fixed word, for programs and for looking up in the manual.
-    pub code: &'static str,
+    pub code: String,
     pub seen: String,
     pub details: Vec<String>,
     pub next: String,
 }
 
 impl Advice {
-    pub fn new(code: &'static str, seen: String, next: impl Into<String>) -> Self {
-        Self { code, seen, details: Vec::new(), next: next.into() }
+    pub fn new(code: impl Into<String>, seen: String, next: impl Into<String>) -> Self {
+        Self { code: code.into(), seen, details: Vec::new(), next: next.into() }
     }
 }
 
-pub fn bound_word(bound: Bound) -> &'static str {
-    match bound {
-        Bound::Compute => "compute",
-        Bound::Memory => "memory",
-        Bound::Latency => "latency",
-        Bound::Launch => "launch",
-    }
-}
-
-pub fn problem_word(problem: Problem) -> &'static str {
-    match problem {
-        Problem::Uncoalesced => "uncoalesced",
-        Problem::BankConflicts => "bank-conflicts",
-        Problem::Spills => "spills",
-        Problem::LowOccupancy => "low-occupancy",
-        Problem::SmallGrid => "small-grid",
-    }
+/// The word for a [`Bound`] or a [`Problem`], which is the one that JSON and saved profiles have.
+pub fn word(value: impl serde::Serialize) -> String {
+    serde_json::json!(value).as_str().unwrap_or_default().to_owned()
 }
 
 pub fn limiter_words(limiter: Limiter) -> &'static str {
@@ -206,7 +192,7 @@ pub fn for_bound(counters: &Counters) -> Advice {
         Bound::Compute | Bound::Memory => {
             // Needless traffic can saturate a unit too, so only a healthy kernel is said to be at the roof.
             let place = if verdict.at_roof() && verdict.is_healthy() { ", at the roof" } else { "" };
-            (format!("{}-bound{place}: {part} at {used} of peak", bound_word(bound)), remedy)
+            (format!("{}-bound{place}: {part} at {used} of peak", word(bound)), remedy)
         }
     };
     let next = match next {
@@ -216,7 +202,7 @@ pub fn for_bound(counters: &Counters) -> Advice {
         _ if !verdict.problems.is_empty() => "",
         next => next,
     };
-    Advice::new(bound_word(bound), seen, next)
+    Advice::new(word(bound), seen, next)
 }
 
 fn latency_advice(commonest_stall: Option<&str>) -> &'static str {
@@ -286,5 +272,5 @@ pub fn for_problem(problem: Problem, counters: &Counters) -> Advice {
             "launch several blocks for each SM, each with less work, or run other kernels beside it",
         ),
     };
-    Advice::new(problem_word(problem), seen, if counters.is_vendors() { "" } else { next })
+    Advice::new(word(problem), seen, if counters.is_vendors() { "" } else { next })
 }

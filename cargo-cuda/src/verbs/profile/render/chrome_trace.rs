@@ -10,10 +10,10 @@ use serde_json::json;
 use super::names::Names;
 use super::tables;
 use crate::verbs::profile::analysis::Profile;
-use crate::verbs::profile::analysis::transfer::Transfer;
+use crate::verbs::profile::analysis::chart::LaneKind;
 use crate::verbs::profile::tools::nsys::{NameId, Origin, Span, Task, Thread, Trace, Work};
 
-/// Events that overlap on all of a track's rows go to the last one, so that a damaged trace takes bounded time.
+/// Events that overlap on all of a lane's rows go to the last one, so that a damaged trace takes bounded time.
 const MAX_ROWS: usize = 256;
 
 /// What the viewer shows as a process.
@@ -21,15 +21,6 @@ const MAX_ROWS: usize = 256;
 enum Group {
     Host { process: u32 },
     Gpu { process: u32, device: u32 },
-}
-
-/// What it shows as a thread, or as several where events overlap.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-enum Track {
-    Ranges(Thread),
-    Calls(Thread),
-    StartUp(Thread),
-    Stream { process: u32, device: u32, stream: u32 },
 }
 
 #[derive(Clone, Copy)]
@@ -67,7 +58,8 @@ struct Part<'a, W> {
     program: &'a str,
     trace: &'a Trace,
     groups: HashMap<Group, u32>,
-    tracks: HashMap<Track, Vec<Row>>,
+    /// The viewer shows a lane as a thread, or as several where events overlap. It nests ranges by itself.
+    lanes: HashMap<LaneKind, Vec<Row>>,
 }
 
 pub fn write(profiles: &[Profile], mut out: impl Write) -> io::Result<()> {
@@ -76,7 +68,7 @@ pub fn write(profiles: &[Profile], mut out: impl Write) -> io::Result<()> {
     for profile in profiles {
         if let Some(trace) = profile.timeline.as_ref().and_then(|timeline| timeline.events.as_ref()) {
             let (document, program) = (&mut document, &profile.program);
-            Part { document, program, trace, groups: HashMap::new(), tracks: HashMap::new() }
+            Part { document, program, trace, groups: HashMap::new(), lanes: HashMap::new() }
                 .write(&Names::of(profile))?;
         }
     }
@@ -120,16 +112,16 @@ impl<W: Write> Part<'_, W> {
         let texts: Vec<String> = trace.names.iter().map(|name| quoted(name)).collect();
         let text = |name: NameId| &texts[name.0 as usize];
         for range in &trace.ranges {
-            self.slice(Track::Ranges(range.thread), range.span, "nvtx", text(range.name), "")?;
+            self.slice(LaneKind::Ranges { thread: range.thread, depth: 0 }, range.span, "nvtx", text(range.name), "")?;
         }
         let mut calls: HashMap<Origin, (Place, u64)> = HashMap::new();
         for call in &trace.calls {
-            let place = self.slice(Track::Calls(call.thread), call.span, "api", text(call.name), "")?;
+            let place = self.slice(LaneKind::Calls { thread: call.thread }, call.span, "api", text(call.name), "")?;
             calls.insert(call.origin(), (place, call.span.start));
         }
         for event in &trace.startup {
             let name = quoted(tables::phase(event.phase));
-            self.slice(Track::StartUp(event.thread), event.span, "start-up", &name, "")?;
+            self.slice(LaneKind::StartUp { thread: event.thread }, event.span, "start-up", &name, "")?;
         }
         let mut kernels = HashMap::new();
         for work in &trace.work {
@@ -143,7 +135,6 @@ impl<W: Write> Part<'_, W> {
 
     /// `kernels` remembers each one's short and whole name, quoted.
     fn work(&mut self, work: &Work, names: &Names, kernels: &mut HashMap<NameId, [String; 2]>) -> io::Result<Place> {
-        let transfer = |kind, bytes| ("memory", quoted(&tables::transfer(kind)), format!(r#""bytes":{bytes}"#));
         let (category, name, args) = match work.task {
             Task::Kernel { symbol: id, shape, .. } => {
                 let symbol = self.trace.name(id);
@@ -153,16 +144,17 @@ impl<W: Write> Part<'_, W> {
                 ("kernel", short.clone(), format!(r#""blocks":{},"threads":{}{whole}"#, shape.blocks, shape.threads))
             }
             Task::Graph => ("graph", quoted("CUDA graph"), String::new()),
-            Task::Copy { bytes, direction, pageable } => transfer(Transfer::Copy { direction, pageable }, bytes),
-            Task::Memset { bytes } => transfer(Transfer::Memset, bytes),
+            Task::Transfer { kind, bytes } => {
+                ("memory", quoted(&tables::transfer(kind)), format!(r#""bytes":{bytes}"#))
+            }
         };
-        let track = Track::Stream { process: work.origin.process, device: work.device, stream: work.stream };
-        self.slice(track, work.span, category, &name, &args)
+        let lane = LaneKind::Stream { process: work.origin.process, device: work.device, stream: work.stream };
+        self.slice(lane, work.span, category, &name, &args)
     }
 
     /// `name` is a JSON string, and `args` the inside of an object.
-    fn slice(&mut self, track: Track, span: Span, category: &str, name: &str, args: &str) -> io::Result<Place> {
-        let place = self.place(track, span)?;
+    fn slice(&mut self, lane: LaneKind, span: Span, category: &str, name: &str, args: &str) -> io::Result<Place> {
+        let place = self.place(lane, span)?;
         let (start, length) = (Micros(span.start), Micros(span.ns()));
         let fields =
             format_args!(r#""ph":"X","cat":"{category}","name":{name},"ts":{start},"dur":{length},"args":{{{args}}}"#);
@@ -171,9 +163,9 @@ impl<W: Write> Part<'_, W> {
 
     /// A viewer drops an event that overlaps another of its thread without lying inside it. Such a one gets a further
     /// row, as does any overlap on a stream, where nothing is part of anything else.
-    fn place(&mut self, track: Track, span: Span) -> io::Result<Place> {
-        let may_nest = !matches!(track, Track::Stream { .. });
-        let rows = self.tracks.entry(track).or_default();
+    fn place(&mut self, lane: LaneKind, span: Span) -> io::Result<Place> {
+        let may_nest = !matches!(lane, LaneKind::Stream { .. });
+        let rows = self.lanes.entry(lane).or_default();
         let is_full = rows.len() == MAX_ROWS;
         for row in rows.iter_mut() {
             row.open.truncate(row.open.partition_point(|&end| end > span.start));
@@ -187,14 +179,16 @@ impl<W: Write> Part<'_, W> {
         }
         let host =
             |thread: Thread, what| (Group::Host { process: thread.process }, format!("thread {}: {what}", thread.id));
-        let (group, name) = match track {
-            Track::Ranges(thread) => host(thread, "NVTX"),
-            Track::Calls(thread) => host(thread, "CUDA API"),
-            Track::StartUp(thread) => host(thread, "start-up"),
-            Track::Stream { process, device, stream } => (Group::Gpu { process, device }, format!("stream {stream}")),
+        let (group, name) = match lane {
+            LaneKind::Ranges { thread, .. } => host(thread, "NVTX"),
+            LaneKind::Calls { thread } => host(thread, "CUDA API"),
+            LaneKind::StartUp { thread } => host(thread, "start-up"),
+            LaneKind::Stream { process, device, stream } => {
+                (Group::Gpu { process, device }, format!("stream {stream}"))
+            }
         };
         let place = Place { pid: self.pid(group)?, tid: self.document.new_id() };
-        self.tracks.entry(track).or_default().push(Row { place, open: vec![span.end] });
+        self.lanes.entry(lane).or_default().push(Row { place, open: vec![span.end] });
         self.document.name(place, "thread_name", &name).map(|()| place)
     }
 

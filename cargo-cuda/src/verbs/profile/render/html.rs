@@ -31,7 +31,7 @@ fn program(number: usize, profile: &Profile) -> Markup {
     let names = &Names::of(profile);
     let name = |kernel: &Kernel| html! { span.name title=(kernel.name) { (names.get(&kernel.symbol)) } };
     let anchor = |at: usize| format!("kernel-{number}-{at}");
-    let explained = |at: usize| profile.kernels[at].explained();
+    let explained = |at: usize| profile.kernels[at].detailed_counters();
     let swatch = |at: usize| html! { span class={ "swatch " (timeline_chart::colour(at)) } { (at + 1) } };
     let is_narrow = profile.kernels.iter().all(|kernel| names.get(&kernel.symbol).len() <= NARROW_NAME);
     let kernel_cell = |at: usize| {

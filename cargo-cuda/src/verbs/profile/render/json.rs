@@ -105,14 +105,8 @@ fn of_timeline(timeline: &Timeline, names: &Names, emit: impl Fn(&str, Value)) {
         let fields = json!({ "kind": kind, "count": sum.count, "bytes": sum.bytes, "time_ns": sum.total_ns, "bytes_per_second": rate });
         emit("copies", fields);
     }
-    for (reason, tallies) in [("api-calls", &timeline.calls), ("nvtx-range", &timeline.ranges)] {
-        for sum in tallies {
-            emit(
-                reason,
-                json!({ "name": sum.name, "count": sum.count, "time_ns": sum.total_ns, "median_ns": sum.median_ns }),
-            );
-        }
-    }
+    timeline.calls.iter().for_each(|tally| emit("api-calls", json!(tally)));
+    timeline.ranges.iter().for_each(|tally| emit("nvtx-range", json!(tally)));
     for (phase, ns) in &timeline.startup {
         emit("start-up", json!({ "phase": phase, "time_ns": ns }));
     }

@@ -1,18 +1,18 @@
 //! The tables and metrics that the terminal and the page both show, as text.
 
-use super::advice::{bound_word, limiter_words, problem_word, stall_meaning};
+use super::advice::{limiter_words, stall_meaning, word};
 use super::names::Names;
 use super::units::{self, count, percent, time, whole_time};
+use crate::ui::columns::joined;
 use crate::verbs::profile::analysis::baseline::{Change, Comparison, Outcome};
 use crate::verbs::profile::analysis::hot_lines::HotLine;
 use crate::verbs::profile::analysis::roofline::{Memory, Pipe, Precision, Roofline};
 use crate::verbs::profile::analysis::timeline::{Device, Tally, Timeline};
-use crate::verbs::profile::analysis::transfer::Transfer;
 use crate::verbs::profile::analysis::verdict::{self, Bound, Problem, Traffic};
 use crate::verbs::profile::analysis::{Counters, Kernel, Profile, timing};
 use crate::verbs::profile::tools::launch::Gpu;
 use crate::verbs::profile::tools::ncu::Metric;
-use crate::verbs::profile::tools::nsys::{Direction, Phase};
+use crate::verbs::profile::tools::nsys::{Direction, Phase, Transfer};
 
 const STALLS_SHOWN: usize = 3;
 pub const UNKNOWN: &str = "unknown";
@@ -132,8 +132,7 @@ fn changed_kernel(change: &Change, names: &Names) -> String {
 }
 
 fn verdict_summary(bound: Option<Bound>, problems: &[Problem]) -> String {
-    let words = [bound.map_or(UNKNOWN, bound_word)].into_iter();
-    words.chain(problems.iter().map(|&problem| problem_word(problem))).collect::<Vec<_>>().join(", ")
+    joined([bound.map_or(UNKNOWN.into(), word)].into_iter().chain(problems.iter().map(word)), ", ")
 }
 
 pub fn transfer(kind: Transfer) -> String {
@@ -149,8 +148,7 @@ pub fn transfer(kind: Transfer) -> String {
 }
 
 pub fn gpus(gpus: &[Gpu]) -> String {
-    let names: Vec<_> = gpus.iter().map(Gpu::to_string).collect();
-    if names.is_empty() { "an unknown GPU".into() } else { names.join(" and ") }
+    if gpus.is_empty() { "an unknown GPU".into() } else { joined(gpus, " and ") }
 }
 
 pub fn phase(phase: Phase) -> &'static str {
@@ -179,8 +177,7 @@ pub fn metrics(kernel: &Kernel, counters: &Counters) -> Vec<(&'static str, Strin
     let launch = &counters.launch;
     let shown = |metric, show: fn(f64) -> String| launch.get(metric).map_or(UNKNOWN.into(), show);
     let shares = |parts: &[(&str, Metric)]| {
-        let parts = parts.iter().map(|&(part, metric)| format!("{part} {}", shown(metric, percent)));
-        parts.collect::<Vec<_>>().join(", ")
+        joined(parts.iter().map(|&(part, metric)| format!("{part} {}", shown(metric, percent))), ", ")
     };
     let duration = format!(
         "{} for {} of {} threads (ID {} in the report, of {} replayed)",
@@ -230,7 +227,7 @@ pub fn metrics(kernel: &Kernel, counters: &Counters) -> Vec<(&'static str, Strin
         ("stalls", stalls(counters)),
         ("roofline", counters.roofline.as_ref().map_or(UNKNOWN.into(), roofline)),
     ];
-    let unchecked: Vec<_> = counters.verdict.unchecked.iter().map(|&problem| problem_word(problem)).collect();
+    let unchecked: Vec<_> = counters.verdict.unchecked.iter().map(word).collect();
     if !unchecked.is_empty() {
         metrics.push(("not checked", format!("{} (the report lacks their counters)", unchecked.join(", "))));
     }

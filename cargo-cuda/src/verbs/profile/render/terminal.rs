@@ -40,7 +40,7 @@ fn profile(profile: &Profile) {
         timeline.lost_time.iter().for_each(|lost| problem(&advice::for_lost_time(lost, timeline, names)));
     }
     for kernel in &profile.kernels {
-        kernel.explained().into_iter().for_each(|counters| details(kernel, counters, names));
+        kernel.detailed_counters().into_iter().for_each(|counters| details(kernel, counters, names));
     }
     table(&against::table(profile, names));
     contrasts(profile).for_each(|contrast| problem(&against::advice(&contrast, names)));

@@ -58,14 +58,12 @@ pub fn chart(chart: &Chart, kernels: &[Kernel], names: &Names) -> Markup {
 
 fn mark(chart: &Chart, mark: &Mark, names: &Names, ranks: &HashMap<&str, usize>) -> Markup {
     let (class, name) = match &mark.activity {
-        Activity::Kernel(symbol) => {
-            (colour(ranks.get(symbol.as_str()).copied().unwrap_or(COLOURS)), names.get(symbol).to_owned())
-        }
+        Activity::Kernel(_) => (colour(*ranks.get(&*mark.name).unwrap_or(&COLOURS)), names.get(&mark.name).to_owned()),
         Activity::StartUp(phase) => ("idle".into(), tables::phase(*phase).to_owned()),
         Activity::Graph => ("other".into(), "CUDA graph".into()),
         Activity::Transfer(kind) => ("copy".into(), tables::transfer(*kind)),
-        Activity::Range(name) => ("range".into(), name.clone()),
-        Activity::Call(name) => ("call".into(), name.clone()),
+        Activity::Range(_) => ("range".into(), mark.name.clone()),
+        Activity::Call(_) => ("call".into(), mark.name.clone()),
     };
     let name: String = name.chars().take(LABEL_CHARS).collect();
     let start = mark.span.start.saturating_sub(chart.span.start);

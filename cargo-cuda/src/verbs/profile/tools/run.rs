@@ -4,13 +4,13 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::{BufRead, BufReader, IsTerminal, Read};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use crate::cargo::runner::Launch;
 use crate::failure::{At, Failure, Result};
-use crate::process::supervisor::{Child, Ended, StopPolicy, Supervisor};
+use crate::process::supervisor::{Ended, StopPolicy, Supervisor};
 use crate::process::tree::{self, Signal};
 use crate::ui;
 
@@ -37,13 +37,8 @@ pub enum RunStatus {
     Interrupted,
 }
 
-/// How a profiler is told to stop early.
-pub enum Stop<'a> {
-    /// It takes SIGINT, and ends the program itself.
-    Interrupt,
-    /// This ends the collection, and the program is left to us.
-    With(&'a dyn Fn()),
-}
+/// Tells a profiler to stop early.
+type Stop<'a> = &'a dyn Fn(&mut Child);
 
 impl Program<'_> {
     /// `profiler`, the flags that `flags` adds, and then the program.
@@ -79,6 +74,7 @@ pub fn run(
     command.stdout(writer.try_clone().at("run", &program.launch.program)?).stderr(writer);
     // A background process group would be stopped for reading the terminal.
     command.stdin(if std::io::stdin().is_terminal() { Stdio::null() } else { Stdio::inherit() });
+    #[cfg(unix)]
     let _rewind = Rewind::here();
     let mut supervisor = Supervisor::spawn(command, KeepReport { stop, programs: HashMap::new() })?;
     // The pipe ends only once our own copies of its writing end are closed.
@@ -134,10 +130,7 @@ impl StopPolicy for KeepReport<'_> {
         ui::status("Stopping", "the program, and writing the report");
         // Once the profiler has exited, its descendants can no longer be found.
         self.find_programs(profiler);
-        match self.stop {
-            Stop::Interrupt => profiler.interrupt(),
-            Stop::With(stop) => stop(),
-        }
+        (self.stop)(profiler);
         REPORT_GRACE
     }
 
@@ -170,25 +163,20 @@ fn describe_exit_code(code: i32) -> String {
 }
 
 /// Puts a standard input that is a file back where it was, so that the next run reads it too.
-struct Rewind(Option<(std::fs::File, u64)>);
+#[cfg(unix)]
+struct Rewind(std::fs::File, u64);
 
+#[cfg(unix)]
 impl Rewind {
-    #[cfg(unix)]
-    fn here() -> Self {
-        let input = std::os::fd::AsFd::as_fd(&std::io::stdin()).try_clone_to_owned().map(std::fs::File::from);
-        Self(input.and_then(|mut file| std::io::Seek::stream_position(&mut file).map(|at| (file, at))).ok())
-    }
-
-    #[cfg(not(unix))]
-    fn here() -> Self {
-        Self(None)
+    fn here() -> std::io::Result<Self> {
+        let mut input = std::fs::File::from(std::os::fd::AsFd::as_fd(&std::io::stdin()).try_clone_to_owned()?);
+        std::io::Seek::stream_position(&mut input).map(|at| Self(input, at))
     }
 }
 
+#[cfg(unix)]
 impl Drop for Rewind {
     fn drop(&mut self) {
-        if let Some((file, at)) = &mut self.0 {
-            let _ = std::io::Seek::seek(file, std::io::SeekFrom::Start(*at));
-        }
+        let _ = std::io::Seek::seek(&mut self.0, std::io::SeekFrom::Start(self.1));
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::hash::BuildHasher;
 
 use super::explain::{Finding, explain};
-use super::frames::{OwnCrates, bare_name, site};
+use super::frames::{OwnCrates, bare_name, fault_frame};
 use super::group::{Group, address, thread_of, threads};
 use crate::source::location::Location;
 use crate::verbs::sanitize::sanitizer::{Access, ApiError, Fault, Frame, Impact, Problem, Record, Tool};
@@ -58,7 +58,7 @@ impl Aggregator {
         Self { own, ..Self::default() }
     }
 
-    /// Takes in the next record of a report.
+    /// Adds the next record of a report.
     pub fn add(&mut self, mut record: Record) {
         shorten(&mut record.device);
         shorten(&mut record.host);
@@ -70,7 +70,7 @@ impl Aggregator {
             (Fault::ApiDetail(_), _) if self.details.len() < MAX_NOTES => self.details.push(record),
             (Fault::Api(error), _) => self.add_api_error(error.clone(), record),
             (Fault::Leak { .. }, Some(cause)) => self.groups[cause].later_leaks += 1,
-            _ => drop(self.join(record)),
+            _ => drop(self.add_to_group(record)),
         }
     }
 
@@ -80,7 +80,7 @@ impl Aggregator {
     }
 
     /// Takes from a record of the text log what the XML report lacks.
-    pub fn enrich(&mut self, mut record: Record) {
+    pub fn merge_details(&mut self, mut record: Record) {
         self.add_notice(&record);
         let Some(&group) = self.index.get(&self.key(&record)) else { return };
         let first = &mut self.groups[group].first;
@@ -92,7 +92,9 @@ impl Aggregator {
 
     /// One finding for each group. `tool` is for faults that any tool can report.
     pub(super) fn findings(&mut self, tool: Tool) -> Vec<Finding> {
-        self.flush_details();
+        for detail in std::mem::take(&mut self.details) {
+            self.add_to_group(detail);
+        }
         // After the tool has failed, every CUDA call fails too, so those errors are not the program's.
         let tool_failed = self.no_gpu.is_some() || self.notices.iter().any(|&(_, impact)| impact == Impact::Fatal);
         let is_api = |group: &Group| matches!(group.first.fault, Fault::Api(_) | Fault::ApiDetail(_));
@@ -121,7 +123,7 @@ impl Aggregator {
                 None => later[MAX_NOTES - 1].1 += 1,
             }
         } else {
-            self.last_api = self.join(record);
+            self.last_api = self.add_to_group(record);
             if let Some(group) = self.last_api.map(|group| &mut self.groups[group])
                 && group.details.is_empty()
             {
@@ -147,13 +149,7 @@ impl Aggregator {
         self.last_api.filter(|_| earlier.code == error.code && repeats)
     }
 
-    fn flush_details(&mut self) {
-        for detail in std::mem::take(&mut self.details) {
-            self.join(detail);
-        }
-    }
-
-    fn join(&mut self, record: Record) -> Option<usize> {
+    fn add_to_group(&mut self, record: Record) -> Option<usize> {
         let key = self.key(&record);
         let index = match self.index.get(&key) {
             Some(&index) => index,
@@ -215,7 +211,7 @@ impl Aggregator {
 
 /// The faulting line, and the kernel that reached it.
 fn device_place(record: &Record) -> Vec<Place> {
-    let line = record.device.get(site(&record.device).unwrap_or(0)).map(place);
+    let line = record.device.get(fault_frame(&record.device).unwrap_or(0)).map(place);
     let kernel = record.device.last().map(|kernel| Place::Function(bare_name(&kernel.function).into()));
     line.into_iter().chain(kernel).collect()
 }

@@ -2,7 +2,7 @@
 
 use cuda_build_formats::names::demangle;
 
-use super::frames::{HostFrame, OwnCrates, bare_name, plain_name, site};
+use super::frames::{Caller, OwnCrates, bare_name, fault_frame, plain_name};
 use super::group::{Group, address, thread_of};
 use crate::nvidia::runtime::Thread;
 use crate::source::location::{Location, Span};
@@ -43,14 +43,6 @@ pub struct Finding {
     pub hints: Vec<String>,
 }
 
-/// A host function on the way to the launch, allocation or call.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Caller {
-    pub function: String,
-    pub location: Option<Location>,
-    pub is_rust: bool,
-}
-
 impl Finding {
     /// The innermost Rust frame, or in a program that has none, the innermost frame.
     pub fn caller(&self) -> Option<&Caller> {
@@ -59,7 +51,7 @@ impl Finding {
 
     /// The device line, or for a fault on the host, the caller's.
     pub fn location(&self) -> Option<&Location> {
-        self.spans.first().map(|span| &span.location).or_else(|| self.caller()?.location.as_ref())
+        self.spans.first().map(|span| &span.location).or_else(|| self.caller()?.frame.location.as_ref())
     }
 }
 
@@ -69,12 +61,8 @@ pub(super) fn explain(group: &Group, tool: Tool, own: &OwnCrates) -> Finding {
     let kernel = kernel(record);
     // nvcc makes a host function of the kernel's name, which launches it.
     let is_stub =
-        |host: &HostFrame| !host.is_rust && kernel.as_deref().map(bare_name) == Some(bare_name(&host.frame.function));
-    let callers = own.callers(&record.host).into_iter().filter(|host| !is_stub(host)).map(|host| Caller {
-        function: host.frame.function,
-        location: host.frame.location,
-        is_rust: host.is_rust,
-    });
+        |host: &Caller| !host.is_rust && kernel.as_deref().map(bare_name) == Some(bare_name(&host.frame.function));
+    let callers = own.callers(&record.host).into_iter().filter(|host| !is_stub(host));
     let later_errors: u64 = group.later_errors.iter().map(|(_, times)| times).sum();
     let mut finding = Finding {
         tool: record.fault.tool().unwrap_or(tool),
@@ -103,7 +91,7 @@ pub(super) fn explain(group: &Group, tool: Tool, own: &OwnCrates) -> Finding {
         finding.notes.push(format!("this happened {}", count(finding.count, "time")));
     }
     finding.note_what_followed(group, later_errors);
-    if finding.caller().is_some_and(|caller| caller.is_rust && caller.location.is_none()) {
+    if finding.caller().is_some_and(|caller| caller.is_rust && caller.frame.location.is_none()) {
         finding.hints.push("for Rust lines, set `debug = \"line-tables-only\"` in this Cargo profile".into());
     }
     finding
@@ -115,8 +103,7 @@ impl Finding {
             self.nearest = nearest;
         }
         let distance = self.address.zip(self.nearest).map(|(at, nearest)| distance(at, nearest));
-        let site = site(&record.device);
-        let mut frames = record.device.iter().skip(site.unwrap_or(0));
+        let mut frames = record.device.iter().skip(fault_frame(&record.device).unwrap_or(0));
         match frames.next() {
             Some(Frame { location: Some(location), .. }) => {
                 self.spans.push(Span { location: location.clone(), label: distance.unwrap_or_default() });

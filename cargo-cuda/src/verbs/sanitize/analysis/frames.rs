@@ -14,32 +14,32 @@ const GENERATED_LAUNCH: &str = "::cuda_bindings_cudarc::";
 #[derive(Clone, Debug, Default)]
 pub struct OwnCrates(pub Vec<String>);
 
-/// A host frame, demangled.
+/// A host function on the way to the launch, allocation or call, demangled.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct HostFrame {
+pub struct Caller {
     pub frame: Frame,
     pub is_rust: bool,
 }
 
 impl OwnCrates {
     /// Innermost first, without the frames of CUDA, of Rust's runtime and of dependencies.
-    pub(super) fn callers(&self, stack: &[Frame]) -> Vec<HostFrame> {
-        let mut frames: Vec<HostFrame> = stack.iter().map(demangle).collect();
+    pub(super) fn callers(&self, stack: &[Frame]) -> Vec<Caller> {
+        let mut frames: Vec<Caller> = stack.iter().map(demangle).collect();
         // The C library and the `main` that rustc generates lie outside the last Rust frame.
         frames.truncate(frames.iter().rposition(|f| f.is_rust).map_or(frames.len(), |last| last + 1));
         frames.retain(|frame| !is_runtime(frame));
-        if frames.iter().any(|frame| frame.is_rust && self.wrote(&frame.frame)) {
-            frames.retain(|frame| !frame.is_rust || self.wrote(&frame.frame));
+        if frames.iter().any(|frame| frame.is_rust && self.is_own(&frame.frame)) {
+            frames.retain(|frame| !frame.is_rust || self.is_own(&frame.frame));
         } else if !self.0.is_empty() {
             // A dependency's relative path would be mistaken for a file of the workspace.
-            for HostFrame { frame, .. } in frames.iter_mut().filter(|frame| frame.is_rust) {
+            for Caller { frame, .. } in frames.iter_mut().filter(|frame| frame.is_rust) {
                 frame.location.take_if(|location| location.path.is_relative());
             }
         }
         frames
     }
 
-    fn wrote(&self, frame: &Frame) -> bool {
+    fn is_own(&self, frame: &Frame) -> bool {
         if self.0.is_empty() {
             !path_has(frame, &["/registry/src/", "/git/checkouts/"])
         } else {
@@ -54,7 +54,7 @@ fn crates(function: &str) -> impl Iterator<Item = &str> {
     parts.filter_map(|part| part.split_once("::")?.0.rsplit(['<', '&', ' ', '[', '(']).next())
 }
 
-fn is_runtime(HostFrame { frame, is_rust }: &HostFrame) -> bool {
+fn is_runtime(Caller { frame, is_rust }: &Caller) -> bool {
     let name = frame.function.as_str();
     if *is_rust {
         let in_library = frame.location.as_ref().is_some_and(|at| at.path.starts_with("/rustc"));
@@ -71,11 +71,11 @@ fn is_runtime(HostFrame { frame, is_rust }: &HostFrame) -> bool {
         || in_toolkit(frame)
 }
 
-fn demangle(frame: &Frame) -> HostFrame {
+fn demangle(frame: &Frame) -> Caller {
     let rust = rust_name(&frame.function);
     let is_rust = rust.is_some();
     let function = rust.unwrap_or_else(|| plain_name(&frame.function).to_owned());
-    HostFrame { frame: Frame { function, location: frame.location.clone() }, is_rust }
+    Caller { frame: Frame { function, location: frame.location.clone() }, is_rust }
 }
 
 /// The tool takes Rust's older mangling for C++, and leaves `a::_$LT$b$GT$::h0123456789abcdef`.
@@ -93,7 +93,7 @@ fn rust_name(name: &str) -> Option<String> {
 }
 
 /// The index of the device frame to point at: the innermost with a line outside CUDA's headers.
-pub(super) fn site(device: &[Frame]) -> Option<usize> {
+pub(super) fn fault_frame(device: &[Frame]) -> Option<usize> {
     let located = |frame: &Frame| frame.location.is_some();
     let own = device.iter().position(|frame| located(frame) && !in_toolkit(frame));
     own.or_else(|| device.iter().position(located))

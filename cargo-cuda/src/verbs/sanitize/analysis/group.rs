@@ -1,7 +1,7 @@
 //! The records of one fault, added up.
 
 use crate::nvidia::runtime::Thread;
-use crate::verbs::sanitize::sanitizer::{ApiError, Fault, Record};
+use crate::verbs::sanitize::sanitizer::{ApiError, Fault, Race, Record};
 
 /// The records of one fault.
 #[derive(Debug)]
@@ -28,8 +28,8 @@ impl Group {
 
     pub fn add(&mut self, record: Record) {
         match &record.fault {
-            Fault::Race(race) if race.hazards.is_some() => {
-                self.hazards = self.hazards.saturating_add(race.hazards.unwrap_or(0));
+            Fault::Race(Race { hazards: Some(hazards), .. }) => {
+                self.hazards = self.hazards.saturating_add(*hazards);
                 return;
             }
             Fault::Leak { bytes, .. } => self.leaked_bytes = self.leaked_bytes.saturating_add(*bytes),

@@ -7,6 +7,6 @@ mod group;
 mod outcome;
 
 pub use aggregator::Aggregator;
-pub use explain::{Caller, Finding};
-pub use frames::OwnCrates;
+pub use explain::Finding;
+pub use frames::{Caller, OwnCrates};
 pub use outcome::{Outcome, Run, RunData, Summary, UncheckedReason};

@@ -103,21 +103,22 @@ pub struct Summary {
 impl RunData {
     pub fn evaluate(mut self, tool: Tool) -> Report {
         let findings = self.aggregator.findings(tool);
-        let otherwise = self.outcome_without_findings();
+        let without_findings = self.outcome_without_findings();
         let unrecorded = self.log.map_or(0, |log| log.unrecorded).saturating_add(self.aggregator.omitted);
-        let is_the_outcome =
-            |text: &str| findings.is_empty() && otherwise == Outcome::Unchecked(UncheckedReason::Partial(text.into()));
+        let is_the_outcome = |text: &str| {
+            findings.is_empty() && without_findings == Outcome::Unchecked(UncheckedReason::Partial(text.into()))
+        };
         let warnings =
             self.aggregator.notices.iter().filter(|(text, impact)| *impact != Impact::Fatal && !is_the_outcome(text));
         let mut caveats: Vec<String> = warnings.map(|(text, _)| format!("compute-sanitizer says: {text}")).collect();
         if findings.is_empty() {
-            return Report { outcome: otherwise, findings, caveats, unrecorded };
+            return Report { outcome: without_findings, findings, caveats, unrecorded };
         }
         if unrecorded > 0 {
             let more = count(unrecorded, "further error");
             caveats.push(format!("{more} went unrecorded, so counts are at least as shown (see `--record-limit`)"));
         }
-        match otherwise {
+        match without_findings {
             // A program is expected to fail after a fault, so that needs no caveat.
             Outcome::Unchecked(UncheckedReason::Unlisted(_) | UncheckedReason::Partial(_))
             | Outcome::Failed(Termination::Exited(_) | Termination::Failed)
@@ -146,7 +147,7 @@ impl RunData {
 
     fn unchecked_reason(&self) -> Option<UncheckedReason> {
         let first = |wanted: Impact| self.aggregator.notices.iter().find(|(_, impact)| *impact == wanted);
-        let (refusal, gap) = (first(Impact::Fatal), first(Impact::Partial));
+        let (refusal, partial) = (first(Impact::Fatal), first(Impact::Partial));
         // The tool counts its own warnings as errors.
         let unlisted = self.log.map_or(0, |log| {
             log.errors
@@ -166,12 +167,12 @@ impl RunData {
             (Some(Termination::NotStarted), ..) => UncheckedReason::NotStarted,
             (Some(Termination::TimedOut(_)), ..) => return None,
             (Some(Termination::Lost), ..) => UncheckedReason::ToolDied,
-            _ if self.made_no_cuda_call() => UncheckedReason::Partial(gap?.0.clone()),
+            _ if self.made_no_cuda_call() => UncheckedReason::Partial(partial?.0.clone()),
             (_, _, Some(Err(ReadError::Damaged(why))), _) => UncheckedReason::Damaged(why.clone()),
             (_, _, Some(Err(_)), _) | (Some(_), _, None, _) => UncheckedReason::CutOff,
             (.., Some(Totals { errors: None, .. } | Totals { unfinished: 1.., .. })) => UncheckedReason::CutOff,
             _ if unlisted > 0 => UncheckedReason::Unlisted(unlisted),
-            _ => UncheckedReason::Partial(gap?.0.clone()),
+            _ => UncheckedReason::Partial(partial?.0.clone()),
         })
     }
 }

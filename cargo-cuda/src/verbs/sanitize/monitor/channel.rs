@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use tempfile::TempDir;
 
 use crate::failure::{At, Result};
+use crate::files;
 use crate::process::termination::Termination;
 
 /// The program and its arguments.
@@ -29,16 +30,10 @@ pub(super) struct Channel {
 
 impl Channel {
     pub(super) fn open(command: &[OsString]) -> Result<Self> {
-        let temporary = std::env::temp_dir();
-        let open = || {
-            let folder = TempDir::with_prefix_in("cargo-cuda-", std::path::absolute(&temporary)?)?;
-            write(&folder.path().join(COMMAND), &command)?;
-            write(&folder.path().join(RESULT), &Termination::NotStarted)?;
-            let run_lock = File::create(folder.path().join(RUN_LOCK))?;
-            run_lock.lock()?;
-            Ok(Self { folder, run_lock })
-        };
-        open().at("write to", &temporary)
+        let folder = files::temp_dir()?;
+        write(folder.path(), COMMAND, &command)?;
+        write(folder.path(), RESULT, &Termination::NotStarted)?;
+        Ok(Self { run_lock: lock(folder.path(), RUN_LOCK)?, folder })
     }
 
     pub(super) fn folder(&self) -> &Path {
@@ -51,17 +46,23 @@ impl Channel {
 
     /// What the wrapper had recorded when the sanitizer exited. A wrapper that is still running is stopped.
     pub(super) fn close(self) -> Termination {
-        let recorded = read(&self.folder().join(RESULT)).unwrap_or(Termination::Lost);
+        let recorded = read(self.folder(), RESULT).unwrap_or(Termination::Lost);
         self.request_stop();
         let _ = File::open(self.folder().join(WRAPPER_LOCK)).and_then(|file| file.lock());
         recorded
     }
 }
 
-pub(super) fn write(path: &Path, value: &impl Serialize) -> io::Result<()> {
-    fs::write(path, serde_json::to_vec(value)?)
+/// Holds the lock of this name until the file is dropped.
+pub(super) fn lock(folder: &Path, name: &str) -> Result<File> {
+    File::create(folder.join(name)).and_then(|file| file.lock().map(|()| file)).at("write to", folder)
 }
 
-pub(super) fn read<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
-    Ok(serde_json::from_slice(&fs::read(path)?)?)
+pub(super) fn write(folder: &Path, name: &str, value: &impl Serialize) -> Result<()> {
+    let json = serde_json::to_vec(value).map_err(io::Error::from);
+    json.and_then(|json| fs::write(folder.join(name), json)).at("write to", folder)
+}
+
+pub(super) fn read<T: DeserializeOwned>(folder: &Path, name: &str) -> Result<T> {
+    fs::read(folder.join(name)).and_then(|json| Ok(serde_json::from_slice(&json)?)).at("read", folder)
 }

@@ -10,12 +10,12 @@ pub mod wrapper;
 
 use std::ffi::OsString;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command};
 use std::time::Duration;
 
 use self::channel::Channel;
 use crate::failure::{At, Result};
-use crate::process::supervisor::{Child, Ended, StopPolicy, Supervisor};
+use crate::process::supervisor::{Ended, StopPolicy, Supervisor};
 use crate::process::termination::Termination;
 use crate::process::{self, tree};
 
@@ -27,6 +27,7 @@ pub fn run(mut sanitizer: Command, program: &[OsString], timeout: Option<Duratio
     let channel = Channel::open(program)?;
     let ourselves = std::env::current_exe().at("find", Path::new("cargo-cuda"))?;
     sanitizer.arg(ourselves).arg(wrapper::VERB).arg(channel.folder());
+    #[cfg(target_os = "linux")]
     tree::shield_from_interrupts(&mut sanitizer);
 
     let mut supervisor = Supervisor::spawn(&mut sanitizer, StopWrapper(&channel))?;

@@ -3,12 +3,12 @@
 use std::ffi::OsString;
 use std::fs::File;
 use std::path::Path;
-use std::process::Command;
+use std::process::{Child, Command};
 use std::time::Duration;
 
-use super::channel::{COMMAND, RESULT, RUN_LOCK, WRAPPER_LOCK, read, write};
+use super::channel::{COMMAND, RESULT, RUN_LOCK, WRAPPER_LOCK, lock, read, write};
 use crate::failure::{At, Exit, Failure, Result};
-use crate::process::supervisor::{Child, StopPolicy, Supervisor};
+use crate::process::supervisor::{StopPolicy, Supervisor};
 use crate::process::termination::Termination;
 use crate::process::{self, tree};
 
@@ -19,10 +19,9 @@ const GRACE: Duration = Duration::from_secs(1);
 
 /// Runs the program that `folder` names, and records there how it ended.
 pub fn run(folder: &Path) -> Result<Exit> {
-    let command: Vec<OsString> = read(&folder.join(COMMAND)).at("read", folder)?;
+    let command: Vec<OsString> = read(folder, COMMAND)?;
     let policy = WholeTree { run_lock: File::open(folder.join(RUN_LOCK)).at("read", folder)? };
-    let locked = File::create(folder.join(WRAPPER_LOCK)).and_then(|file| file.lock().map(|()| file));
-    let _lock = locked.at("write to", folder)?;
+    let _lock = lock(folder, WRAPPER_LOCK)?;
     let Some((program, args)) = command.split_first() else { return Err(Failure::bad_input("no program")) };
 
     let mut termination = Termination::Interrupted;
@@ -30,11 +29,11 @@ pub fn run(folder: &Path) -> Result<Exit> {
     if !policy.is_cancelled() {
         tree::adopt_orphans();
         let mut supervisor = Supervisor::spawn(Command::new(program).args(args), policy)?;
-        write(&folder.join(RESULT), &Termination::Lost).at("write to", folder)?;
+        write(folder, RESULT, &Termination::Lost)?;
         supervisor.wait(None)?;
         termination = supervisor.status().map_or(termination, Into::into);
     }
-    write(&folder.join(RESULT), &termination).at("write to", folder)?;
+    write(folder, RESULT, &termination)?;
     // The sanitizer notes a failed exit in its log, which is how `--from` learns of it.
     Ok(if termination == Termination::Exited(0) { Exit::Clean } else { Exit::ProgramFailed })
 }

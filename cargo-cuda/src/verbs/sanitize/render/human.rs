@@ -1,5 +1,6 @@
 //! Findings as rustc would print them, and the summary.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
 use std::path::Path;
@@ -9,6 +10,7 @@ use annotate_snippets::{Group, Level};
 use crate::source::Sources;
 use crate::source::diagnostic::{excerpts, render};
 use crate::source::location::Span;
+use crate::ui::columns::joined;
 use crate::ui::words::count;
 use crate::ui::{BAD, BOLD, GOOD, WARN, one_line};
 use crate::verbs::sanitize::analysis::{Caller, Finding, Outcome, Run, Summary};
@@ -52,11 +54,12 @@ pub fn finding(finding: &Finding, run: &Run, sources: &mut Sources) -> String {
         let inner = inner.iter().map(|inner| ("through", inner));
         let others = inner.chain(outer.iter().skip(1).take(OUTER_CALLERS).map(|outer| ("called from", outer)));
         let others: Vec<_> = others.map(|(how, other)| note(format!("{how} {}", frame(other, sources)))).collect();
-        let what = one_line(&format!("{} from `{}`", finding.host_action, caller.function));
-        let mut excerpt =
-            |label| excerpts(caller.location.clone().map(|location| Span { location, label }).as_slice(), 1, sources);
+        let what = one_line(&format!("{} from `{}`", finding.host_action, caller.frame.function));
+        let mut excerpt = |label| {
+            excerpts(caller.frame.location.clone().map(|location| Span { location, label }).as_slice(), 1, sources)
+        };
         // With no device line, the host's line is the one to look at.
-        if finding.spans.is_empty() && caller.location.is_some() {
+        if finding.spans.is_empty() && caller.frame.location.is_some() {
             main = main.elements(excerpt(what));
             notes.extend(others);
         } else {
@@ -69,8 +72,9 @@ pub fn finding(finding: &Finding, run: &Run, sources: &mut Sources) -> String {
 }
 
 fn frame(caller: &Caller, sources: &mut Sources) -> String {
-    let at = caller.location.as_ref().map(|at| format!(" at {}:{}", sources.shown_path(&at.path).display(), at.line));
-    format!("`{}`{}", caller.function, at.unwrap_or_default())
+    let at =
+        caller.frame.location.as_ref().map(|at| format!(" at {}:{}", sources.shown_path(&at.path).display(), at.line));
+    format!("`{}`{}", caller.frame.function, at.unwrap_or_default())
 }
 
 /// One line on a run that failed or was not checked.
@@ -126,10 +130,7 @@ pub fn summary(runs: &[Run], summary: &Summary, passed: bool, logs: Option<&Path
         (summary.ignored, "ignored"),
     ];
     let parts: Vec<_> = parts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{n} {what}")).collect();
-    let mut tools: Vec<Tool> = runs.iter().map(|run| run.tool).collect();
-    tools.sort();
-    tools.dedup();
-    let tools = tools.iter().map(|tool| tool.name()).collect::<Vec<_>>().join(", ");
+    let tools = joined(BTreeSet::from_iter(runs.iter().map(|run| run.tool)), ", ");
     let verdict = match (passed, summary.findings + summary.failed) {
         (true, _) => format!("{GOOD}ok{GOOD:#}"),
         (false, 0) => format!("{BAD}NOT CHECKED{BAD:#}"),

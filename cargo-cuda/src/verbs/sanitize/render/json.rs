@@ -20,7 +20,8 @@ pub fn run(run: &Run, sources: &mut Sources) {
         };
         let spans = finding.spans.iter().map(|span| at(Some(&span.location), json!({ "label": span.label })));
         let spans: Vec<_> = spans.collect();
-        let mut frame = |caller: &Caller| at(caller.location.as_ref(), json!({ "function": caller.function }));
+        let mut frame =
+            |caller: &Caller| at(caller.frame.location.as_ref(), json!({ "function": caller.frame.function }));
         let (caller, stack) = (finding.caller().map(&mut frame), Vec::from_iter(finding.callers.iter().map(frame)));
         let allocation = finding.nearest.map(|block| {
             let offset = finding.address.map(|address| address.wrapping_sub(block.address) as i64);

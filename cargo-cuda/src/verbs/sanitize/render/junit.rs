@@ -1,6 +1,6 @@
 //! `--junit`: a suite for each program, and a case for each test and tool.
 
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 
 use quick_junit::{NonSuccessKind, Report, TestCase, TestCaseStatus, TestSuite};
@@ -13,10 +13,7 @@ const NAME: &str = "cargo cuda sanitize";
 
 /// Whether the file at `path` starts as a JUnit report does.
 pub fn is_report(path: &Path) -> bool {
-    let mut start = Vec::new();
-    path.is_file()
-        && std::fs::File::open(path).and_then(|file| file.take(256).read_to_end(&mut start)).is_ok()
-        && memchr::memmem::find(&start, b"<testsuite").is_some()
+    path.is_file() && crate::files::head(path, 256).is_ok_and(|head| head.contains("<testsuite"))
 }
 
 /// `problem` is a failure of the whole that no single run shows. It becomes a case of its own, so that

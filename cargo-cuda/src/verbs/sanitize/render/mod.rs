@@ -4,12 +4,12 @@ mod github;
 mod human;
 mod json;
 pub mod junit;
-pub mod status;
 
 use std::path::Path;
 
-use super::analysis::{Run, Summary};
+use super::analysis::{Outcome, Run, Summary};
 use crate::source::Sources;
+use crate::ui;
 
 /// `--message-format`
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -46,6 +46,22 @@ impl Format {
     fn print(self, text: &str) {
         // GitHub's older form of command, `##[error]`, counts anywhere in a line.
         let text = if self == Self::Github { &text.replace("##[", "## [") } else { text };
-        crate::ui::out(format_args!("{text}"));
+        ui::out(format_args!("{text}"));
+    }
+}
+
+/// The line of progress for a finished run.
+pub fn show_status(run: &Run, number: usize, of: usize) {
+    let (style, word) = match run.report.outcome {
+        Outcome::Clean => (ui::GOOD, "Clean"),
+        Outcome::NoCudaCall => (ui::DIM, "No CUDA"),
+        Outcome::Findings => (ui::BAD, "Findings"),
+        Outcome::Failed(_) => (ui::BAD, "Failed"),
+        Outcome::Unchecked(_) => (ui::BAD, "Unchecked"),
+        Outcome::Interrupted => (ui::WARN, "Interrupted"),
+    };
+    if !ui::common().quiet {
+        let (name, seconds) = (ui::one_line(&run.name()), run.time.as_secs_f64());
+        ui::err(format_args!("{style}{word:>12}{style:#} [{number}/{of}] {} {name} ({seconds:.1} s)", run.tool));
     }
 }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::BufReader;
-use std::path::PathBuf;
 use std::process::Command;
 
 use tempfile::TempDir;
@@ -18,7 +17,7 @@ impl LaunchLog {
     /// Has `sanitizer` write one.
     pub fn request(sanitizer: &mut Command) -> Result<Self> {
         let log = Self(files::temp_dir()?);
-        let (path, config) = (log.file("log")?, log.file("config")?);
+        let (path, config) = (log.0.path().join("log"), log.0.path().join("config"));
         // The format is that of the `nvlog.config` of NVIDIA's tools. It asks for information up to level 50.
         let lines =
             [b"+ 50i sanitizer_collection\nForceFlush\nFormat $tid|$text\n$ ", path.as_os_str().as_encoded_bytes()];
@@ -28,13 +27,9 @@ impl LaunchLog {
     }
 
     /// The symbols of the kernels that were launched and passed the filters.
-    pub fn kernels(&self) -> Result<BTreeSet<String>> {
-        let Ok(file) = File::open(self.file("log")?) else { return Ok(BTreeSet::new()) };
-        Ok(checked(process::lines(&mut BufReader::new(file))))
-    }
-
-    fn file(&self, name: &str) -> Result<PathBuf> {
-        std::path::absolute(self.0.path().join(name)).at("write to", self.0.path())
+    pub fn kernels(&self) -> BTreeSet<String> {
+        let Ok(file) = File::open(self.0.path().join("log")) else { return BTreeSet::new() };
+        checked(process::lines(&mut BufReader::new(file)))
     }
 }
 

@@ -59,7 +59,7 @@ pub fn read(input: impl BufRead, mut sink: impl FnMut(Record)) -> io::Result<Tot
         let text = own_text(line);
         if line.is_empty() || text.is_some_and(|text| !text.starts_with("   ")) {
             if let Some((head, body)) = block.split_first()
-                && !totals.take(head, body)
+                && !totals.read_line(head, body)
             {
                 records(head, body).into_iter().for_each(&mut sink);
             }
@@ -86,8 +86,8 @@ pub fn own_text(line: &str) -> Option<&str> {
 }
 
 impl Totals {
-    /// Takes in `line` if it is about the run, and not a record.
-    fn take(&mut self, line: &str, body: &[String]) -> bool {
+    /// Counts `line` if it is about the run, and says whether it was. Any other line starts a record.
+    fn read_line(&mut self, line: &str, body: &[String]) -> bool {
         let mut numbers = line.split([' ', '(']).filter_map(number);
         if line.starts_with("Error: process didn't terminate successfully") {
             self.program_failed = true;

@@ -5,10 +5,7 @@ use std::collections::BTreeMap;
 
 use cuda_build_engine::Tool;
 
-use super::steps::{File, Step};
-
-/// More than ptxas needs for a file without kernels.
-const PTXAS_START_MS: u64 = 200;
+use super::steps::File;
 
 #[derive(Debug, Default, PartialEq)]
 pub struct ToolCost<'a> {
@@ -53,7 +50,7 @@ pub fn kernels<'a>(files: &[File<'a>]) -> Vec<KernelCost<'a>> {
     let mut kernels = Vec::new();
     for &file in files {
         let is_whole_call = file.steps().any(|step| matches!(step.tool, Some(Tool::Nvcc | Tool::DeviceLink)));
-        let timed = file.steps().filter(|step| step.tool == Some(Tool::Ptxas) && !has_partial_times(step));
+        let timed = file.steps().filter(|step| step.tool == Some(Tool::Ptxas));
         let archs: Vec<_> = timed.filter_map(|step| step.record.arch).collect();
         let mut own = BTreeMap::<&str, (usize, u64)>::new();
         for time in file.source.kernel_times.iter().flatten().filter(|it| is_whole_call || archs.contains(&it.arch)) {
@@ -65,12 +62,4 @@ pub fn kernels<'a>(files: &[File<'a>]) -> Vec<KernelCost<'a>> {
     }
     kernels.sort_by_key(|cost| Reverse(cost.ms));
     kernels
-}
-
-/// On several threads ptxas prints only the serial part of each kernel's time, which does not even rank the kernels.
-/// The manifest does not say when it had threads, but the shortfall against its CPU time does.
-pub fn has_partial_times(step: &Step<'_>) -> bool {
-    let times = step.file.source.kernel_times.iter().flatten().filter(|time| Some(time.arch) == step.record.arch);
-    let printed_micros: u64 = times.map(|time| time.micros).sum();
-    step.tool == Some(Tool::Ptxas) && printed_micros > 0 && step.cpu_ms() > 3 * printed_micros / 1_000 + PTXAS_START_MS
 }

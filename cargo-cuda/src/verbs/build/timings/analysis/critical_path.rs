@@ -23,28 +23,24 @@ pub fn of_scripts<'a>(scripts: &[ScriptRun<'a>]) -> Chain<'a> {
 
 /// A build waits for those that the script had finished, and not for those on other threads.
 fn of_script<'a>(script: &ScriptRun<'a>) -> Chain<'a> {
-    let mut builds: Vec<(Option<u64>, Chain<'a>)> = Vec::new();
+    // For each build, when it ended, and the longest chain that ends with it.
+    let mut builds: Vec<(u64, Chain<'a>)> = Vec::new();
     for build in script.builds {
         let files: Vec<_> = script.files_of(build).collect();
         let steps = || files.iter().flat_map(|file| file.steps());
-        let start = steps().filter_map(|step| step.record.started_ms).min();
-        let earlier = builds.iter().filter(|(end, _)| is_before(*end, start)).map(|(_, chain)| chain.clone());
+        let Some(start) = steps().map(|step| step.start_ms).min() else { continue };
+        let earlier = builds.iter().filter(|(end, _)| *end <= start).map(|(_, chain)| chain.clone());
         let chain = [longest(earlier), of_build(&files)].concat();
-        builds.extend(steps().next().map(|_| (steps().filter_map(|step| step.end_ms()).max(), chain)));
+        builds.push((steps().map(|step| step.end_ms()).fold(start, u64::max), chain));
     }
     longest(builds.into_iter().map(|(_, chain)| chain))
-}
-
-/// Without times, the order of the records holds.
-fn is_before(end: Option<u64>, start: Option<u64>) -> bool {
-    end.zip(start).is_none_or(|(end, start)| end <= start)
 }
 
 fn of_build<'a>(files: &[File<'a>]) -> Chain<'a> {
     let is_link = |chain: &Chain<'_>| chain.iter().any(|step| step.tool == Some(Tool::DeviceLink));
     let (links, sources): (Vec<_>, Vec<_>) = files.iter().map(|file| of_file(*file)).partition(is_link);
     let linked = links.into_iter().map(|link| {
-        let is_input = |chain: &&Chain<'_>| is_before(chain.last().and_then(Step::end_ms), link[0].record.started_ms);
+        let is_input = |chain: &&Chain<'_>| chain.iter().all(|step| step.end_ms() <= link[0].start_ms);
         [longest(sources.iter().filter(is_input).cloned()), link].concat()
     });
     longest(linked.chain(sources.iter().cloned()))
@@ -69,7 +65,7 @@ fn of_file(file: File<'_>) -> Chain<'_> {
     let needs = |step: &Step<'_>, earlier: &Step<'_>| {
         let is_other_pass = (earlier.tool, step.tool) == (Some(Tool::Cicc), Some(Tool::Ptxas))
             && earlier.record.arch != step.record.arch;
-        stage(earlier) < stage(step) && !is_other_pass && is_before(earlier.end_ms(), step.record.started_ms)
+        stage(earlier) < stage(step) && !is_other_pass && earlier.end_ms() <= step.start_ms
     };
     // For each step, the longest chain that ends with it.
     let mut chains: Vec<Chain<'_>> = Vec::new();

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use cuda_build::manifest::SourceRecord;
 use cuda_build_engine::Tool;
 
 use super::costs::KernelCost;
 use super::steps::File;
 use super::timings::Timings;
+use crate::verbs::build::reasons::by_reason;
 
 /// A build that costs less than this is not worth changing for speed.
 const WORTH_CHANGING_MS: u64 = 2_000;
@@ -80,10 +80,10 @@ pub fn findings<'a>(timings: &'a Timings<'a>) -> Vec<Finding<'a>> {
 
     // Host code has no steps to lose, and whoever set a wrapper asked for whole calls.
     let lost_steps = timings.files.iter().filter(|file| file.source.archs.is_some() && file.cpu_ms_of(Tool::Nvcc) > 0);
-    let whole_calls = by_reason(lost_steps, |source| source.whole_call.as_deref());
-    found.extend(whole_calls.map(|(reason, files)| Finding::WholeCalls { reason, files }));
-    let not_cached = by_reason(timings.files.iter(), |source| source.not_cached.as_deref());
-    found.extend(not_cached.map(|(reason, files)| Finding::NotCached { reason, files }));
+    let whole_calls = by_reason(lost_steps.copied(), |file| file.source.whole_call.as_deref()).into_iter();
+    found.extend(whole_calls.take(MOST_REASONS).map(|(reason, files)| Finding::WholeCalls { reason, files }));
+    let not_cached = by_reason(timings.files.iter().copied(), |file| file.source.not_cached.as_deref()).into_iter();
+    found.extend(not_cached.take(MOST_REASONS).map(|(reason, files)| Finding::NotCached { reason, files }));
     found
 }
 
@@ -126,18 +126,4 @@ fn costly_kernel<'a>(kernels: &'a [KernelCost<'a>], ptxas_ms: u64) -> Option<Fin
     let shares_file = others.iter().any(|other| std::ptr::eq(other.file.source, kernel.file.source));
     (shares_file && kernel.ms >= (of_ms / 4).max(WORTH_CHANGING_MS / 2))
         .then_some(Finding::CostlyKernel { kernel, of_ms })
-}
-
-/// The commonest reasons, each with its files.
-fn by_reason<'a>(
-    files: impl Iterator<Item = &'a File<'a>>,
-    reason: fn(&SourceRecord) -> Option<&str>,
-) -> impl Iterator<Item = (&'a str, Vec<File<'a>>)> {
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for (reason, file) in files.filter_map(|file| Some((reason(file.source)?, *file))) {
-        groups.entry(reason).or_default().push(file);
-    }
-    let mut groups = Vec::from_iter(groups);
-    groups.sort_by_key(|(_, files)| std::cmp::Reverse(files.len()));
-    groups.into_iter().take(MOST_REASONS)
 }

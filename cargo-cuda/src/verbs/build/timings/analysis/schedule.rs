@@ -2,7 +2,7 @@
 
 use super::steps::Step;
 
-/// The steps whose start is known. Times count from the first of them.
+/// Times count from the start of the first step.
 #[derive(Debug)]
 pub struct Schedule<'a> {
     pub origin_ms: u64,
@@ -24,32 +24,30 @@ pub struct Load {
 }
 
 impl<'a> Schedule<'a> {
-    pub fn of(steps: &[Step<'a>]) -> Option<Self> {
-        let timed = |step: &Step<'a>| Some((step.record.started_ms?, step.end_ms()?, *step));
-        let mut steps: Vec<_> = steps.iter().filter_map(timed).collect();
-        steps.sort_by_key(|(start, ..)| *start);
-        let origin_ms = steps.first()?.0;
+    pub fn of(mut steps: Vec<Step<'a>>) -> Option<Self> {
+        steps.sort_by_key(|step| step.start_ms);
+        let origin_ms = steps.first()?.start_ms;
 
         let mut lanes: Vec<Vec<Step<'a>>> = Vec::new();
-        for &(start, _, step) in &steps {
-            match lanes.iter_mut().find(|lane| lane.last().and_then(Step::end_ms) <= Some(start)) {
+        for &step in &steps {
+            match lanes.iter_mut().find(|lane| lane.last().map(Step::end_ms) <= Some(step.start_ms)) {
                 Some(lane) => lane.push(step),
                 None => lanes.push(vec![step]),
             }
         }
 
-        let mut moments: Vec<u64> = steps.iter().flat_map(|&(start, end, _)| [start, end]).collect();
+        let mut moments: Vec<u64> = steps.iter().flat_map(|step| [step.start_ms, step.end_ms()]).collect();
         moments.sort_unstable();
         moments.dedup();
-        let (mut waiting, mut running, mut loads) = (steps.iter().peekable(), Vec::new(), Vec::new());
+        let (mut waiting, mut running, mut loads) = (steps.iter().peekable(), Vec::<&Step<'_>>::new(), Vec::new());
         for pair in moments.windows(2) {
-            running.extend(std::iter::from_fn(|| waiting.next_if(|(start, ..)| *start <= pair[0])));
-            running.retain(|(_, end, _)| *end > pair[0]);
+            running.extend(std::iter::from_fn(|| waiting.next_if(|step| step.start_ms <= pair[0])));
+            running.retain(|step| step.end_ms() > pair[0]);
             loads.push(Load {
                 start_ms: pair[0] - origin_ms,
                 end_ms: pair[1] - origin_ms,
-                cores: running.iter().map(|(.., step)| step.cores()).sum(),
-                bytes: running.iter().filter_map(|(.., step)| step.peak_bytes()).sum(),
+                cores: running.iter().map(|step| step.cores()).sum(),
+                bytes: running.iter().filter_map(|step| step.peak_bytes()).sum(),
             });
         }
         Some(Self { origin_ms, length_ms: moments.last()? - origin_ms, lanes, loads })

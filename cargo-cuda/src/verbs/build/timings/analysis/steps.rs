@@ -22,6 +22,8 @@ pub struct File<'a> {
 pub struct Step<'a> {
     pub file: File<'a>,
     pub record: &'a StepRecord,
+    /// In milliseconds since 1970.
+    pub start_ms: u64,
     /// `None` for a tool that only a later release knows.
     pub tool: Option<Tool>,
 }
@@ -37,10 +39,11 @@ impl<'a> ScriptRun<'a> {
 }
 
 impl<'a> File<'a> {
-    /// The steps that ran.
+    /// The steps that ran. Those that the cache served have no start.
     pub fn steps(self) -> impl Iterator<Item = Step<'a>> {
-        let ran = self.source.steps.iter().filter(|record| record.ran);
-        ran.map(move |record| Step { file: self, record, tool: record.tool.parse().ok() })
+        self.source.steps.iter().filter_map(move |record| {
+            Some(Step { file: self, record, start_ms: record.started_ms?, tool: record.tool.parse().ok() })
+        })
     }
 
     pub fn cpu_ms(self) -> u64 {
@@ -57,7 +60,7 @@ impl<'a> File<'a> {
 }
 
 impl Step<'_> {
-    /// A launcher's own figures say nothing of the compiler, which its server runs.
+    /// A wrapper's own figures say nothing of the compiler, which its server runs.
     fn measured(&self, figure: Option<u64>) -> Option<u64> {
         figure.filter(|_| self.tool != Some(Tool::Wrapper))
     }
@@ -76,7 +79,7 @@ impl Step<'_> {
         self.cpu_ms() as f64 / self.record.ms.max(1) as f64
     }
 
-    pub fn end_ms(&self) -> Option<u64> {
-        Some(self.record.started_ms?.saturating_add(self.record.ms))
+    pub fn end_ms(&self) -> u64 {
+        self.start_ms.saturating_add(self.record.ms)
     }
 }

@@ -68,7 +68,7 @@ fn builds_add_up_unless_they_overlap() {
 
 #[test]
 fn threads_count_as_cores_and_memory_adds_up_only_while_steps_overlap() {
-    let threaded = with(step("ptxas", None, 200, 100), "cpu_ms", 300);
+    let threaded = with(step("nvcc", None, 200, 100), "cpu_ms", 300);
     let builds = [build(&[source("a.cu", &[step("cicc", None, 0, 100), threaded, step("cicc", None, 50, 50)])])];
     let schedule = on(4, &builds).schedule.unwrap();
     let loads: Vec<_> = schedule.loads.iter().map(|load| (load.end_ms, load.cores, load.bytes / MIB)).collect();
@@ -77,20 +77,10 @@ fn threads_count_as_cores_and_memory_adds_up_only_while_steps_overlap() {
 }
 
 #[test]
-fn a_launchers_own_figures_are_not_taken_for_the_compilers() {
+fn a_wrappers_own_figures_are_not_taken_for_the_compilers() {
     let builds = [build(&[source("a.cu", &[with(step("wrapper", None, 0, 900), "cpu_ms", 3)])])];
     let timings = on(2, &builds);
     assert_eq!((timings.cpu_ms(), timings.schedule.unwrap().peak_bytes()), (900, None));
-}
-
-#[test]
-fn steps_without_times_have_costs_and_a_path_but_no_schedule() {
-    let untimed = |step| ["started_ms", "cpu_ms", "peak_bytes"].iter().fold(step, |step, it| with(step, it, ()));
-    let builds = [build(&[source("a.cu", &two_passes().into_iter().map(untimed).collect::<Vec<_>>())])];
-    let timings = on(2, &builds);
-    assert!(timings.schedule.is_none());
-    assert_eq!((timings.cpu_ms(), path(&timings)), (1_335, vec![20, 300, 400, 5]));
-    assert_eq!(timings.untimed_packages, ["demo"]);
 }
 
 #[test]
@@ -142,15 +132,4 @@ fn only_a_whole_call_that_was_not_asked_for_is_a_finding() {
 fn idle_cores_are_not_called_the_limit() {
     let one_by_one: Vec<_> = (0..8).map(|at| source("a.cu", &[step("cicc", None, at * 1_000, 1_000)])).collect();
     assert_eq!(kinds(&on(4, &[build(&one_by_one)])), ["Waiting"]);
-}
-
-#[test]
-fn the_partial_times_of_a_threaded_ptxas_are_left_out() {
-    let time = |arch, micros| json!({ "symbol": "k", "arch": arch, "micros": micros });
-    let steps = [step("ptxas", Some("sm_80"), 0, 2_000), with(step("ptxas", Some("sm_90"), 0, 700), "cpu_ms", 2_100)];
-    let times = vec![time("sm_80", 1_900_000), time("sm_90", 20_000)];
-    let builds = [build(&[with(source("a.cu", &steps), "kernel_times", times)])];
-    let timings = on(4, &builds);
-    assert_eq!((timings.kernels[0].archs, timings.kernels[0].ms), (1, 1_900));
-    assert_eq!(timings.steps_without_kernel_times().iter().map(Step::cpu_ms).collect::<Vec<_>>(), [2_100]);
 }

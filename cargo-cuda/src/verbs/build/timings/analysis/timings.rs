@@ -7,7 +7,7 @@ use cuda_build::manifest::Outcome;
 use super::costs::{self, KernelCost, ToolCost};
 use super::critical_path::{self, Chain};
 use super::schedule::Schedule;
-use super::steps::{File, ScriptRun, Step};
+use super::steps::{File, ScriptRun};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Machine {
@@ -30,27 +30,21 @@ pub struct Timings<'a> {
     pub tools: Vec<ToolCost<'a>>,
     pub kernels: Vec<KernelCost<'a>>,
     pub critical_path: Chain<'a>,
-    /// `None` if no step has a start time.
+    /// `None` if no step ran.
     pub schedule: Option<Schedule<'a>>,
-    /// The packages whose steps have no start time, as in a manifest of cuda-build 0.1.0.
-    pub untimed_packages: Vec<&'a str>,
 }
 
 impl<'a> Timings<'a> {
     pub fn of(scripts: &[ScriptRun<'a>], machine: Machine) -> Self {
         let mut files: Vec<_> = scripts.iter().flat_map(ScriptRun::files).collect();
         let steps: Vec<_> = files.iter().flat_map(|file| file.steps()).collect();
-        let untimed = steps.iter().filter(|step| step.record.started_ms.is_none());
-        let mut untimed_packages: Vec<_> = untimed.map(|step| step.file.package).collect();
-        untimed_packages.dedup();
         files.sort_by_cached_key(|file| Reverse(file.cpu_ms()));
         Self {
             machine,
             tools: costs::tools(&files),
             kernels: costs::kernels(&files),
             critical_path: critical_path::of_scripts(scripts),
-            schedule: Schedule::of(&steps),
-            untimed_packages,
+            schedule: Schedule::of(steps),
             files,
         }
     }
@@ -71,11 +65,6 @@ impl<'a> Timings<'a> {
     /// The least time in which any schedule could run these steps on these cores.
     pub fn floor_ms(&self) -> u64 {
         self.critical_path_ms().max(self.cpu_ms_per_core())
-    }
-
-    /// The runs of ptxas whose time is in no kernel's cost, those of the costliest file first.
-    pub fn steps_without_kernel_times(&self) -> Vec<Step<'a>> {
-        self.files.iter().flat_map(|file| file.steps()).filter(costs::has_partial_times).collect()
     }
 
     pub fn files_that_were(&self, outcome: Outcome) -> usize {

@@ -62,8 +62,7 @@ pub fn chart(timings: &Timings<'_>, schedule: &Schedule<'_>, workspace: &Path) -
 }
 
 fn mark(step: &Step<'_>, schedule: &Schedule<'_>, workspace: &Path) -> Markup {
-    let Some(started) = step.record.started_ms else { return html! {} };
-    let (start, ms) = (started - schedule.origin_ms, step.record.ms);
+    let (start, ms) = (step.start_ms - schedule.origin_ms, step.record.ms);
     let mut title =
         format!("{}\n{}: {}, at {}", file_name(step.file, workspace), step_name(step), time(ms), time(start));
     title.extend((step.cores() >= THREADED_CORES).then(|| format!("\nseveral threads: {:.1} cores", step.cores())));

@@ -36,13 +36,6 @@ fn report(timings: &Timings<'_>, workspace: &Path) -> Markup {
     let found = findings(timings);
     html! {
         div.figures { @for (figure, label) in figures(timings) { div { b { (figure) } span.dim { (label) } } } }
-        @if !timings.untimed_packages.is_empty() {
-            p.problem {
-                "The cuda-build of " (timings.untimed_packages.join(", ")) " records no start times, CPU time or "
-                "memory. Its steps are in no timeline, and their durations count as CPU time. Update it with "
-                code { "cargo update cuda-build" } "."
-            }
-        }
         @if let Some(schedule) = &timings.schedule { (chart::chart(timings, schedule, workspace)) }
         @if !found.is_empty() {
             section {

@@ -9,7 +9,7 @@ use maud::{Markup, html};
 
 use super::words::{file_name, percent, step_name, time};
 use crate::ui;
-use crate::ui::words::{count, grouped, short_names};
+use crate::ui::words::{grouped, short_names};
 use crate::verbs::build::timings::analysis::{File, Step, Timings};
 
 const ROWS: usize = 20;
@@ -88,19 +88,9 @@ pub fn kernels(timings: &Timings<'_>, workspace: &Path) -> Markup {
         let name = names.get(&demangle(kernel.symbol)).to_owned();
         [time(kernel.ms), kernel.archs.to_string(), file_name(kernel.file, workspace), name]
     });
-    let left_out = timings.steps_without_kernel_times();
-    let note = match left_out.first() {
-        Some(first) => format!(
-            "Left out: {} of ptxas with {} of CPU time, as for {}. On several threads ptxas does not time its kernels. \
-             To time them all, compile anew with CUDA_BUILD_PTXAS_THREADS=off and CUDA_BUILD_CACHE=off.",
-            count(left_out.len(), "run"),
-            time(left_out.iter().map(Step::cpu_ms).sum()),
-            file_name(first.file, workspace),
-        ),
-        None if timings.kernels.is_empty() => {
-            "No kernel has a time: ptxas did not run, ran behind a wrapper, or its times were not recorded.".into()
-        }
-        None => "ptxas's own times, summed over the architectures that it ran for. cicc gives none by kernel.".into(),
+    let note = match timings.kernels.is_empty() {
+        true => "No kernel has a time: ptxas did not run, ran behind a wrapper, or its times were not recorded.",
+        false => "ptxas's own times, summed over the architectures that it ran for. cicc gives none by kernel.",
     };
-    table("Kernels", [">ptxas", ">Architectures", "File", "Kernel"], rows, &note)
+    table("Kernels", [">ptxas", ">Architectures", "File", "Kernel"], rows, note)
 }

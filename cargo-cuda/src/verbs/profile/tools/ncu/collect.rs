@@ -8,14 +8,13 @@ use super::log::{self, NcuError};
 use super::request::Request;
 use crate::failure::{At, Failure, Result};
 use crate::nvidia::tools::Tool;
-use crate::process::{self, parallel};
+use crate::process::supervisor::interrupt_group;
 use crate::verbs::profile::tools::flags;
-use crate::verbs::profile::tools::run::{self, Program, RunStatus, Stop};
-use crate::{files, ui};
+use crate::verbs::profile::tools::run::{self, Program, RunStatus};
+use crate::{files, process, ui};
 
-pub struct Ncu {
-    path: PathBuf,
-}
+/// The path of the program.
+pub struct Ncu(pub PathBuf);
 
 /// How a run under ncu went.
 pub struct Collected {
@@ -29,13 +28,9 @@ pub struct Collected {
 }
 
 impl Ncu {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path }
-    }
-
     /// ncu writes numbers as the locale does. The program under it keeps the user's locale.
     pub(super) fn query(&self) -> Command {
-        let mut command = Command::new(&self.path);
+        let mut command = Command::new(&self.0);
         command.env("LC_ALL", "C").env_remove("LANGUAGE").arg("--config-file=off");
         command
     }
@@ -54,8 +49,10 @@ impl Ncu {
 
     /// The counters of the GPUs here, and the metrics that ncu works out from the code. Older releases cannot list those.
     fn catalog(&self) -> Catalog {
-        let list = |flag: &&str| process::stdout_of(self.query().arg(flag)).unwrap_or_default();
-        Catalog::parse(&parallel::map(&["--query-metrics", "--query-metrics-collection=source"], list))
+        let list = |flag: &str| process::stdout_of(self.query().arg(flag)).unwrap_or_default();
+        let (counters, from_code) =
+            rayon::join(|| list("--query-metrics"), || list("--query-metrics-collection=source"));
+        Catalog::parse(&[counters, from_code])
     }
 
     /// Runs `program`, and writes `report` if any launch was profiled.
@@ -63,7 +60,7 @@ impl Ncu {
         let log_path = report.with_extension("log");
         let catalog = self.catalog();
         let no_sections = request.needs_no_sections().then(folder_without_sections).transpose()?;
-        let mut command = program.under(&self.path, |command| {
+        let mut command = program.under(&self.0, |command| {
             command.arg(flags::output("--export", report)).arg(format!("--log-file={}", log_path.display()));
             command.args(no_sections.iter().map(|folder| format!("--section-folder={}", folder.path().display())));
             command.args(request.arguments(&catalog));
@@ -71,8 +68,9 @@ impl Ncu {
                 start_in(workspace, command);
             }
         });
+        // ncu takes SIGINT, and ends the program itself.
         let (status, messages) =
-            run::run(&mut command, program, |line| line.starts_with("==ERROR=="), Stop::Interrupt)?;
+            run::run(&mut command, program, |line| line.starts_with("==ERROR=="), &interrupt_group)?;
         // Mistakes on the command line are printed before the log is opened.
         let written = if log_path.exists() { std::fs::read(&log_path).at("read", &log_path)? } else { Vec::new() };
         let log = log::parse(&format!("{messages}\n{}", String::from_utf8_lossy(&written)));

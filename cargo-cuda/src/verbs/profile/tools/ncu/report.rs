@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use rayon::prelude::*;
+
 use super::collect::Ncu;
 use super::lines::{self, Line};
 use super::metrics::{self, Metric};
 use super::raw::{self, Launch};
 use super::request;
 use crate::failure::{At, Failure, Result};
-use crate::process::{self, parallel};
 use crate::source::decode_text;
-use crate::{files, ui};
+use crate::{files, process, ui};
 
 /// Each ncu that runs takes some hundred megabytes.
 const MAX_READ_AHEAD: usize = 16;
@@ -32,13 +33,9 @@ impl<'a> Report<'a> {
     /// `expected` to hold fewer launches than there are cores, the lines of all are read meanwhile.
     pub fn read(ncu: &'a Ncu, path: &'a Path, range: Option<&str>, expected: usize) -> Result<(Self, Vec<Launch>)> {
         let report = Self { path, ncu, read_ahead: Vec::new() };
-        let spare_cores = std::thread::available_parallelism().map_or(0, |cores| cores.get() - 1);
-        let ids = Vec::from_iter(0..if expected <= spare_cores.min(MAX_READ_AHEAD) { expected } else { 0 });
-        let (read_ahead, launches) = std::thread::scope(|scope| {
-            let ahead = scope.spawn(|| parallel::map(&ids, |&id| report.lines(id).ok()));
-            let launches = report.launches(range);
-            (ahead.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)), launches)
-        });
+        let ids = 0..if expected < process::cores() && expected <= MAX_READ_AHEAD { expected } else { 0 };
+        let read_ahead = || ids.into_par_iter().map(|id| report.lines(id).ok()).collect();
+        let (launches, read_ahead) = rayon::join(|| report.launches(range), read_ahead);
         Ok((Self { read_ahead, ..report }, launches?))
     }
 

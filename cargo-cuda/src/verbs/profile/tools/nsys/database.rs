@@ -10,7 +10,7 @@ use rusqlite::types::ValueRef;
 use rusqlite::{Connection, OpenFlags, Result, Row};
 
 use super::startup::{self, CONTEXT_MARK};
-use super::trace::{Call, Direction, NameId, Origin, Range, Span, Task, Thread, Trace, TracedGpu, Work};
+use super::trace::{Call, Direction, NameId, Origin, Range, Span, Task, Thread, Trace, TracedGpu, Transfer, Work};
 use crate::verbs::profile::tools::launch::{Gpu, PciAddress, Shape};
 
 /// More events than this are refused, rather than filling the memory.
@@ -73,8 +73,8 @@ impl Database {
         trace.overhead.sort_unstable();
         self.each("DIAGNOSTIC_EVENT", &["severity", "text"], |row| {
             let warns = matches!(number(row, 0), 2 | 3);
-            let news = text(row, 1).filter(|text| warns && !trace.warnings.contains(text));
-            trace.warnings.extend(news);
+            let new_warning = text(row, 1).filter(|text| warns && !trace.warnings.contains(text));
+            trace.warnings.extend(new_warning);
         })?;
         trace.names = names.texts;
         trace.startup = startup::in_calls(&trace, &new_contexts);
@@ -99,8 +99,8 @@ impl Database {
         })?;
         let by_number: BTreeMap<u32, u32> = ids.iter().map(|(&(_, number), &id)| (number, id)).collect();
         let by_id: BTreeMap<u32, u32> = ids.iter().map(|(&(_, number), &id)| (id, number)).collect();
-        let agree = ids.iter().all(|(&(_, number), &id)| by_number[&number] == id && by_id[&id] == number);
-        if agree && !ids.is_empty() {
+        let numbers_match = ids.iter().all(|(&(_, number), &id)| by_number[&number] == id && by_id[&id] == number);
+        if numbers_match && !ids.is_empty() {
             return Ok(by_number.into_iter().filter_map(|(number, id)| Some((number, gpus.remove(&id)?))).collect());
         }
         for work in work {
@@ -133,18 +133,18 @@ impl Database {
             }
         })?;
         read(GRAPHS, &[], &mut |_| Task::Graph)?;
-        read(COPIES, &["bytes", "copyKind", "srcKind", "dstKind"], &mut |row| Task::Copy {
-            bytes: number(row, 6),
-            direction: match number(row, 7) {
+        read(COPIES, &["bytes", "copyKind", "srcKind", "dstKind"], &mut |row| {
+            let direction = match number(row, 7) {
                 1 | 3 | 11 => Direction::ToDevice,
                 2 | 4 | 12 => Direction::ToHost,
                 5..=8 => Direction::WithinDevice,
                 10 | 13 => Direction::BetweenDevices,
                 _ => Direction::Other,
-            },
-            pageable: [8, 9].iter().any(|&at| optional(row, at) == Some(PAGEABLE)),
+            };
+            let pageable = [8, 9].iter().any(|&at| optional(row, at) == Some(PAGEABLE));
+            Task::Transfer { kind: Transfer::Copy { direction, pageable }, bytes: number(row, 6) }
         })?;
-        read(MEMSETS, &["bytes"], &mut |row| Task::Memset { bytes: number(row, 6) })?;
+        read(MEMSETS, &["bytes"], &mut |row| Task::Transfer { kind: Transfer::Memset, bytes: number(row, 6) })?;
         all.sort_unstable_by_key(|work| work.span);
         Ok(all)
     }

@@ -7,16 +7,18 @@ mod trace;
 use std::fs::File;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Child, Command};
 
 use self::database::{Database, MAX_EVENTS};
 use super::flags;
-use super::run::{self, Program, RunStatus, Stop};
+use super::run::{self, Program, RunStatus};
 use crate::failure::{At, Failure, Result};
 use crate::nvidia::tools::Tool;
 use crate::{files, process, ui};
 
-pub use trace::{Direction, NameId, Origin, Phase, Range, Span, StartUp, Task, Thread, Trace, TracedGpu, Work};
+pub use trace::{
+    Direction, NameId, Origin, Phase, Range, Span, StartUp, Task, Thread, Trace, TracedGpu, Transfer, Work,
+};
 
 /// Flags that would send the report elsewhere, or keep us from stopping the trace.
 pub const RESERVED: [&str; 3] = ["-o", "--output", "--session-new"];
@@ -35,19 +37,14 @@ pub const SLOW_LOAD_NS: u64 = 50_000_000;
 /// The JSON export of more calls than this takes seconds, and is made only to explain a slow load.
 const FEW_CALLS: usize = 100_000;
 
-pub struct Nsys {
-    path: PathBuf,
-}
+/// The path of the program.
+pub struct Nsys(pub PathBuf);
 
 impl Nsys {
-    pub fn new(path: PathBuf) -> Self {
-        Self { path }
-    }
-
     /// Runs `program`, and writes `report` unless it is stopped before tracing begins.
     pub fn record(&self, program: &Program, extra: &[String], report: &Path) -> Result<RunStatus> {
         let session = format!("cargo-cuda-{}", std::process::id());
-        let mut command = program.under(&self.path, |command| {
+        let mut command = program.under(&self.0, |command| {
             command.arg("profile").arg(flags::output("--output", report)).arg(format!("--session-new={session}"));
             for (long, short, value) in DEFAULTS {
                 if ![Some(long), short].into_iter().flatten().any(|flag| flags::has(extra, flag)) {
@@ -57,8 +54,9 @@ impl Nsys {
             command.args(extra);
         });
         // Killing the program loses its buffered events, so the trace is stopped first.
-        let stop = || drop(process::output(Command::new(&self.path).arg("stop").arg(format!("--session={session}"))));
-        let (status, messages) = run::run(&mut command, program, is_nsys_output, Stop::With(&stop))?;
+        let stop =
+            |_: &mut Child| _ = process::output(Command::new(&self.0).args(["stop", &format!("--session={session}")]));
+        let (status, messages) = run::run(&mut command, program, is_nsys_output, &stop)?;
 
         let stream = report.with_extension("qdstrm");
         match status {
@@ -92,7 +90,7 @@ impl Nsys {
 
     fn export(&self, report: &Path, kind: &str, folder: &Path) -> Result<PathBuf> {
         let export = folder.join("trace").with_extension(kind);
-        let mut command = Command::new(&self.path);
+        let mut command = Command::new(&self.0);
         command.env("LC_ALL", "C").args(["export", &format!("--type={kind}"), "--quiet=true", "--output"]);
         let output = process::output(command.arg(&export).arg(std::path::absolute(report).at("read", report)?))?;
         if !output.status.success() {
@@ -108,7 +106,7 @@ impl Nsys {
     /// nsys makes its report with a second program, and says little when that cannot start.
     fn import_failure(&self, stream: &Path) -> Failure {
         let failure = stream_failure(stream);
-        let nsys = self.path.canonicalize().unwrap_or_else(|_| self.path.clone());
+        let nsys = self.0.canonicalize().unwrap_or_else(|_| self.0.clone());
         let beside = nsys.ancestors().nth(2).and_then(|folder| folder.read_dir().ok()).into_iter().flatten().flatten();
         let importer = beside.map(|folder| folder.path().join("QdstrmImporter")).find(|path| path.is_file());
         match importer.and_then(|importer| process::stdout_of(Command::new(importer).arg("--version")).err()) {

@@ -61,6 +61,12 @@ pub enum Direction {
     Other,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Transfer {
+    Copy { direction: Direction, pageable: bool },
+    Memset,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Task {
     Kernel {
@@ -70,12 +76,8 @@ pub enum Task {
     },
     /// A CUDA graph that was traced as a whole, without its kernels.
     Graph,
-    Copy {
-        bytes: u64,
-        direction: Direction,
-        pageable: bool,
-    },
-    Memset {
+    Transfer {
+        kind: Transfer,
         bytes: u64,
     },
 }
@@ -97,7 +99,8 @@ impl Work {
 
     /// Whether this is a copy between the host and a GPU.
     pub fn crosses_bus(&self) -> bool {
-        matches!(self.task, Task::Copy { direction: Direction::ToDevice | Direction::ToHost, .. })
+        let Task::Transfer { kind: Transfer::Copy { direction, .. }, .. } = self.task else { return false };
+        matches!(direction, Direction::ToDevice | Direction::ToHost)
     }
 }
 

@@ -1,0 +1,98 @@
+//! The one place where an action is keyed, looked up, run, checked and stored.
+
+use cuda_build_formats::bytes::replaced;
+use cuda_build_formats::ptx::lines::with_files;
+use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::files;
+use cuda_build_toolkit::sync::lock;
+
+use super::action::{Action, Keyed, Report, Stored};
+use crate::event::{Event, Message, Result};
+use crate::inputs::{Dependencies, generated};
+use crate::nvcc::tools::Tool;
+use crate::nvcc::variables;
+use crate::run::site::Site;
+use crate::store::Kind;
+use crate::store::entry::text;
+
+/// Stands for a stub's own name in the store, since that name depends on the list of architectures.
+const OWN_NAME: &[u8] = b"\0own name\0";
+
+/// Puts the action's outputs in the scratch folder, from the store or by running it.
+pub(crate) fn execute(site: &Site, action: &Action) -> Result<Report> {
+    let (tool, arch, job, mut deps) = (action.tool, action.arch, &site.job, action.deps.clone());
+    let (mut key, rest) = key(site, action, &mut deps)?;
+    site.add_program(&mut deps, &action.command.program);
+    let inputs = lock(&job.snapshot).inputs(&deps);
+    let (key, kind) = (key.digest(inputs.fingerprint()).finish(), tool.to_string().parse().unwrap_or(Kind::Step));
+
+    let mut parts = job.store().get(kind, key).filter(|_| inputs.uncacheable.is_none()).unwrap_or_default();
+    if let (Some(old), Some(stderr), Some(stdout)) = (parts.pop(), parts.pop(), parts.pop()) {
+        let message = Message { tool, arch, stdout: text(&stdout), stderr: text(&stderr) };
+        let mut stored = Stored { message, files: parts };
+        let shortcut = action.shortcut.as_ref().filter(|_| old != rest);
+        if shortcut.map_or(Ok(true), |shortcut| shortcut.adapt(site, action, &old, &rest, &mut stored))? {
+            job.tell(Event::StepFinished { tool, arch, run: None });
+            return deliver(site, action, stored, deps);
+        }
+    }
+
+    let message = site.run(tool, arch, &mut site.command(&action.command, action.in_folder))?;
+    let files = action.outputs.iter().map(|name| read_output(site, action, name)).collect::<Result<Vec<_>>>()?;
+    let is_sound = inputs.uncacheable.is_none() && inputs.changed(&job.request.folder).is_none();
+    if is_sound && !files::is_nearly_full(site.scratch.as_ref()) {
+        let said = [message.stdout.as_bytes(), message.stderr.as_bytes(), &rest];
+        job.store().put(kind, key, &Vec::from_iter(files.iter().map(Vec::as_slice).chain(said)));
+    }
+    deliver(site, action, Stored { message, files }, deps)
+}
+
+/// All of the key but `deps`, to which it may add, and what a shortcut has left out of it.
+fn key(site: &Site, action: &Action, deps: &mut Dependencies) -> Result<(Key, Vec<u8>)> {
+    let (request, is_host) = (&site.job.request, action.command.is_host_compiler());
+    let (mut key, mut command, mut rest) = (Key::new("step"), action.command.clone(), Vec::new());
+    let variables = if is_host { variables::all() } else { variables::of_steps() };
+    key.digest(request.toolkit.identity()).digest(variables::digest(&request.env, &variables));
+    for (at, name) in action.inputs.iter().enumerate() {
+        let content = files::read(name.as_ref())?;
+        if is_host {
+            generated::check(deps, &content);
+        }
+        match action.shortcut.as_ref().filter(|_| at == 0).and_then(|it| it.keyed(site, action, &content)) {
+            Some(keyed) => {
+                key.text("in part").digest(keyed.input);
+                Keyed { command, rest, .. } = keyed;
+            }
+            None => _ = key.digest(Digest::of(&content)),
+        }
+    }
+    for argument in &command.arguments {
+        let before_file = |file: &String| argument.strip_suffix(file).filter(|it| it.is_empty() || it.ends_with('='));
+        key.text(&action.unkeyed.iter().find_map(before_file).unwrap_or(argument).replace(&site.scratch, "."));
+    }
+    match is_host && site.is_portable {
+        true => request.naming.add_to(&mut key),
+        false => _ = key.path(site.recorded_folder(action.in_folder)),
+    }
+    key.text(&format!("{} {}", action.tool, action.outputs.len()));
+    Ok((key, rest))
+}
+
+/// An output that the action has just written, as it is stored.
+pub(crate) fn read_output(site: &Site, action: &Action, name: &str) -> Result<Vec<u8>> {
+    let content = site.read_complete(name.as_ref())?;
+    let as_named = name.replace(&site.scratch, site.place(action.in_folder).1);
+    Ok(if name.ends_with(".stub.c") { replaced(&content, as_named.as_bytes(), OWN_NAME) } else { content })
+}
+
+fn deliver(site: &Site, action: &Action, stored: Stored, deps: Dependencies) -> Result<Report> {
+    for (name, mut content) in action.outputs.iter().zip(stored.files) {
+        if name.ends_with(".stub.c") {
+            content = replaced(&content, OWN_NAME, name.replace(&site.scratch, ".").as_bytes());
+        } else if site.is_portable && action.tool == Tool::Cicc && name == action.command.output() {
+            content = with_files(&content, &|path| site.job.request.naming.shown(path));
+        }
+        files::write(name.as_ref(), &content)?;
+    }
+    Ok(Report::of(action.order, stored.message, deps))
+}
