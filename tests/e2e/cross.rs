@@ -11,8 +11,10 @@ const TARGET: &str = "aarch64-unknown-linux-gnu";
 fn cargo_and_the_matrix_build_a_program_that_starts_on_aarch64() {
     // A target's standard library serves only its own release of rustc.
     let rust = conda_package("rust-aarch64", &["rust=1.94", &format!("rust-std-{TARGET}=1.94")]).join("bin");
-    let (linker, qemu) = (program(&["aarch64-linux-gnu-gcc"]), program(&["qemu-aarch64"]));
-    let project = Project::new("").with_headers(Headers::Few);
+    let (linker, qemu) = (program("aarch64-linux-gnu-gcc"), program("qemu-aarch64"));
+    let project = Project::new("").with_headers(Headers::Few).with_programs(&["aarch64-linux-gnu-g++"]);
+    let libc = project.command(&linker).arg("-print-file-name=libc.so.6").ok().stdout;
+    let sysroot = Path::new(libc.trim()).ancestors().nth(2).unwrap();
     let entry = format!("[[workspace.metadata.cuda.matrix]]\nname = 'orin'\narchs = '87-real'\ntarget = '{TARGET}'");
     project.package("", "demo", &entry, r#"Build::new().dir("cuda").rdc(true).compile("k")"#);
     project.write(".cargo/config.toml", format!("[target.{TARGET}]\nlinker = {linker:?}"));
@@ -37,7 +39,7 @@ fn cargo_and_the_matrix_build_a_program_that_starts_on_aarch64() {
     let check = |built: &Path, image: &str| {
         assert!(project.cuda.images(built).iter().all(|found| found == image));
         assert_eq!(project.cuda.kernels(built), ["_Z1kPi".to_owned()].into());
-        project.command(&qemu).args(["-L", "/usr/aarch64-linux-gnu"]).arg(built).ok().says("42 on aarch64");
+        project.command(&qemu).arg("-L").arg(sysroot).arg(built).ok().says("42 on aarch64");
     };
     let mut cargo = project.command(rust.join("cargo"));
     cargo.args(["build", "--target", TARGET]).envs(variables.clone()).env("CUDA_ARCHS", "90-real").ok();

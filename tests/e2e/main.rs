@@ -9,7 +9,6 @@ mod freshness;
 mod launcher;
 mod library;
 mod manifests;
-mod manual;
 mod matrix;
 mod new;
 mod objdump;

@@ -236,7 +236,7 @@ fn the_control_flow_graph_is_dot_or_svg() {
     assert!(dot.starts_with("digraph") && dot.contains("->"), "{dot}");
 
     let mut draw = on_file("objdump --cfg --kernel spill -o graph.svg", &file);
-    draw.current_dir(&folder).ok();
+    draw.current_dir(&folder).env("PATH", cuda_tests::path_with(&["dot"])).ok();
     assert!(fs::read_to_string(folder.path().join("graph.svg")).unwrap().contains("<svg"));
     draw.env("PATH", folder.path()).exits(3).says("graphviz");
 }

@@ -1,7 +1,7 @@
 //! `cargo cuda setup` and `doctor`.
 
 use std::os::unix::process::CommandExt;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use cuda_tests::{Cuda, Project, Run, cargo_cuda, shell_script, wait_until};
 
@@ -29,7 +29,7 @@ fn setup_survives_being_killed_and_run_twice_at_once() {
 
     let mut interrupted = in_home("setup").process_group(0).stderr(Stdio::null()).spawn().unwrap();
     wait_until("files arrive", || std::fs::read_dir(home.join("toolkits")).is_ok_and(|entries| entries.count() > 1));
-    Command::new("kill").arg(interrupted.id().to_string()).ok();
+    assert!(cuda_tests::signal("TERM", interrupted.id()));
     assert!(!interrupted.wait().unwrap().success());
     in_home("doctor").exits(3).says("no CUDA toolkit was found");
 

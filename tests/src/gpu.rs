@@ -38,3 +38,9 @@ pub fn passes_on_gpu(name: &str, program: &Path) {
     let ran = Command::new(program).run();
     assert_eq!(ran.code, Some(0), "{name}\n{}", ran.all());
 }
+
+/// Puts a `libcuda.so.1` in `folder` that says that there is a GPU.
+pub fn stand_in_driver(folder: &Path) {
+    std::fs::write(folder.join("driver.c"), "int cuInit(unsigned flags) { return flags; }\n").unwrap();
+    Command::new("cc").current_dir(folder).args(["-shared", "-fPIC", "driver.c", "-o", "libcuda.so.1"]).ok();
+}

@@ -44,6 +44,11 @@ pub fn processes_of(project: &Project) -> Vec<(PathBuf, String)> {
     seen.into_iter().filter(|(process, _)| process.join("cwd").read_link().is_ok()).collect()
 }
 
+/// Sends a signal such as `KILL` to a process, or to a group if `target` is negative. Returns whether there was one.
+pub fn signal(name: &str, target: impl std::fmt::Display) -> bool {
+    std::process::Command::new("sh").arg("-c").arg(format!("kill -s {name} -- {target}")).run().code == Some(0)
+}
+
 /// Waits for `condition`, for as long as a very busy machine could need.
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {

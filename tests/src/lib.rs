@@ -5,7 +5,11 @@ pub mod faults;
 mod gpu;
 mod headers;
 mod inspect;
+mod limits;
+mod locale;
+mod programs;
 mod project;
+pub mod recordings;
 mod run;
 mod sccache;
 pub mod script;
@@ -18,15 +22,18 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 pub use browser::in_browser;
-pub use gpu::{GpuStep, export_for_gpu, local_gpu, passes_on_gpu, require_gpu};
+pub use gpu::{GpuStep, export_for_gpu, local_gpu, passes_on_gpu, require_gpu, stand_in_driver};
 pub use headers::Headers;
-pub use inspect::{processes_of, ptx_entries, ran, shell_script, wait_until, with_outcome};
+pub use inspect::{processes_of, ptx_entries, ran, shell_script, signal, wait_until, with_outcome};
+pub use limits::require_space;
+pub use locale::german_locale;
+pub use programs::{conda_package, install, libdw_path, path_with, program};
 pub use project::Project;
 pub use run::{Ran, Run};
 pub use sccache::Sccache;
 pub use script::{Answer, Call, FileOption, Limit, Script, Spec};
 pub use seed::seed_target_folder;
-pub use toolkits::{Cuda, aarch64_runtime, conda_package, toolkits_home};
+pub use toolkits::{Cuda, aarch64_runtime, toolkits_home};
 pub use workflow::actionlint;
 
 /// The root of the repository.
@@ -43,7 +50,7 @@ fn profile_dir() -> PathBuf {
 
 /// A folder for the tests that lasts from one run to the next.
 pub fn lasting_dir(name: &str) -> PathBuf {
-    let folder = profile_dir().join("e2e").join(name);
+    let folder = limits::lasting_root().join(name);
     std::fs::create_dir_all(&folder).unwrap();
     folder
 }
@@ -69,6 +76,8 @@ pub fn clean_command(program: impl AsRef<std::ffi::OsStr>) -> Command {
         }
     }
     command.env("CARGO_CUDA_HOME", lasting_dir("no-toolkits")).env("CUDA_BUILD_CACHE", lasting_dir("cache"));
+    // For the tests of `setup`, which install one toolkit on every run.
+    command.env("CONDA_PKGS_DIRS", toolkits_home().join("downloads/kept"));
     command
 }
 
@@ -77,13 +86,4 @@ pub fn cargo_cuda() -> Command {
     let mut command = clean_command(cargo_cuda_path());
     command.arg("cuda");
     command
-}
-
-/// The first of these programs that is on `PATH`. A test that lacks its tool fails.
-#[track_caller]
-pub fn program(names: &[&str]) -> PathBuf {
-    let found = names.iter().find_map(|name| which::which(name).ok());
-    found.unwrap_or_else(|| {
-        panic!("this test needs {}; .ci/run and CONTRIBUTING.md list what to install", names.join(" or "))
-    })
 }

@@ -7,7 +7,10 @@ use std::process::Command;
 use cuda_build::manifest::BuildRecord;
 use tempfile::TempDir;
 
-use crate::{Cuda, Headers, Run, cargo_cuda_path, clean_command, lasting_dir, repository, seed_target_folder};
+use crate::limits::{lasting_root, remove_link_folders, scratch_dir, wait_for_turn};
+use crate::{
+    Cuda, Headers, Run, cargo_cuda_path, clean_command, lasting_dir, path_with, repository, seed_target_folder,
+};
 
 /// A workspace, and a target folder that nobody else uses while it lives.
 ///
@@ -21,10 +24,14 @@ pub struct Project {
     pub cuda: Cuda,
     /// The kernel cache: new and empty for a scratch crate.
     pub cache: PathBuf,
+    /// The `PATH` that commands get.
+    pub search_path: String,
     headers: Headers,
     /// Whether its script uses cuda-build though its manifest does not say so.
     pub(crate) hides_cuda_build: bool,
     scratch: TempDir,
+    /// The `TMPDIR` of commands, in which a killed one leaves its files.
+    temporary: TempDir,
     /// The lock on a target folder that is handed on.
     claim: Option<File>,
 }
@@ -51,6 +58,7 @@ impl Project {
     }
 
     fn claim(pool: &str, folders: impl FnOnce(&Path) -> (PathBuf, PathBuf)) -> Self {
+        let mut project = Self::empty();
         let free = |slot| {
             let target = lasting_dir(&format!("{pool}-{slot}"));
             let claim = File::create(target.join("claim")).unwrap();
@@ -60,35 +68,40 @@ impl Project {
         };
         let (target, claim) = (0..).find_map(free).unwrap();
         seed_target_folder(&target);
-        let scratch = TempDir::with_prefix("cuda-test-").unwrap();
-        let (root, cache) = folders(scratch.path());
-        Self {
-            root,
-            target,
-            cuda: Cuda::standard(),
-            cache,
-            headers: Headers::All,
-            hides_cuda_build: false,
-            scratch,
-            claim: Some(claim),
-        }
+        (project.root, project.cache) = folders(project.scratch.path());
+        (project.target, project.claim) = (target, Some(claim));
+        project
     }
 
     /// Empty folders, for a [`Script`](crate::Script).
     pub(crate) fn without_cargo() -> Self {
-        let scratch = TempDir::with_prefix("cuda-test-").unwrap();
+        let project = Self::empty();
+        fs::create_dir(&project.root).unwrap();
+        project
+    }
+
+    fn empty() -> Self {
+        wait_for_turn();
+        let scratch = scratch_dir();
         let [root, target, cache] = ["demo", "target", "cache"].map(|name| scratch.path().join(name));
-        fs::create_dir(&root).unwrap();
         Self {
             root,
             target,
             cuda: Cuda::standard(),
             cache,
+            search_path: path_with(&[]),
             headers: Headers::All,
             hides_cuda_build: false,
             scratch,
+            temporary: scratch_dir(),
             claim: None,
         }
+    }
+
+    /// Lets commands find these programs by name. They are fetched if need be.
+    pub fn with_programs(mut self, programs: &[&str]) -> Self {
+        self.search_path = path_with(programs);
+        self
     }
 
     /// See [`Headers`].
@@ -142,7 +155,7 @@ impl Project {
         let mut command = clean_command(program);
         command.current_dir(&self.root).env("CUDA_PATH", &self.cuda.root).envs(self.headers.variable());
         command.env("CARGO_TARGET_DIR", &self.target).env("CUDA_BUILD_CACHE", &self.cache);
-        command.envs(crate::seed::PROFILE);
+        command.envs(crate::seed::PROFILE).env("PATH", &self.search_path).env("TMPDIR", self.temporary.path());
         // Such a package would be taken for one that calls nvcc itself.
         command.envs(self.hides_cuda_build.then_some(("CUDA_BUILD_LAUNCHER", "off")));
         command
@@ -215,6 +228,9 @@ impl Drop for Project {
                 let _ = self.cargo("clean --workspace --offline").env("CARGO_TARGET_DIR", target).output();
             }
         }
+        remove_link_folders(lasting_root(), |out_dir| {
+            out_dir.starts_with(self.scratch.path()) || (out_dir.starts_with(&self.target) && !out_dir.exists())
+        });
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::Mutex;
 
 use cuda_build_toolkit::{Env, Managed};
 
-use crate::{Run, cargo_cuda, clean_command};
+use crate::{Run, cargo_cuda, clean_command, install};
 
 /// An installed toolkit.
 #[derive(Clone, Debug)]
@@ -21,16 +21,8 @@ pub fn toolkits_home() -> PathBuf {
     Managed::from_env(&Env::current()).expect("a data folder").folder().with_file_name("tests")
 }
 
-/// conda would make hard links into its cache. Another test that installs or removes the same package would then change
-/// the files' ctime, which a running build takes for a change of its toolkit.
-const COPIES: [(&str, &str); 2] = [("CONDA_ALWAYS_COPY", "true"), ("MAMBA_ALWAYS_COPY", "true")];
-
 /// The standard release always has the parts that any but a slow test needs, so that it does not grow under a build.
 const STANDARD: (&str, &[&str]) = ("13.2", &["nvrtc"]);
-
-fn conda() -> PathBuf {
-    crate::program(&["micromamba", "mamba", "conda"])
-}
 
 impl Cuda {
     /// CUDA 13.2, from conda-forge or else the wheels. On a machine without either, `CUDA_TESTS_TOOLKIT` names one.
@@ -61,20 +53,17 @@ impl Cuda {
         let always = if version == STANDARD.0 { STANDARD.1 } else { &[] };
         let with = always.iter().chain(parts).flat_map(|part| ["--with", part]);
         let arguments = Vec::from_iter(flags.iter().copied().chain(["--version", version]).chain(with));
-        let install = || {
-            let ran = cargo_cuda()
-                .env("CARGO_CUDA_HOME", toolkits_home())
-                .envs(COPIES)
-                .args(["setup", "--message-format=json"])
-                .args(&arguments)
-                .ok();
+        let set_up = || {
+            let mut setup = cargo_cuda();
+            setup.env("CARGO_CUDA_HOME", toolkits_home()).args(["setup", "--message-format=json"]);
+            let ran = install("toolkits", setup.args(&arguments));
             Self { root: ran.messages("toolkit")[0]["root"].as_str().unwrap().into() }
         };
         KNOWN
             .lock()
             .unwrap_or_else(|poisoned| poisoned.into_inner())
             .entry(arguments.join(" "))
-            .or_insert_with(install)
+            .or_insert_with(set_up)
             .clone()
     }
 
@@ -104,29 +93,14 @@ impl Cuda {
     }
 }
 
-/// The prefix of a conda-forge environment called `name` that holds `packages`.
-pub fn conda_package(name: &str, packages: &[&str]) -> PathBuf {
-    let (program, prefix) = (conda(), toolkits_home().join("programs").join(name));
-    std::fs::create_dir_all(toolkits_home().join("programs")).unwrap();
-    let lock = std::fs::File::create(toolkits_home().join("programs").join(format!("{name}.lock"))).unwrap();
-    lock.lock().unwrap();
-    let (done, wanted) = (prefix.join("installed"), packages.join(" "));
-    if std::fs::read_to_string(&done).ok().as_ref() != Some(&wanted) {
-        let _ = std::fs::remove_dir_all(&prefix);
-        let flags = ["create", "--yes", "--override-channels", "--channel", "conda-forge", "--prefix"];
-        Command::new(program).envs(COPIES).args(flags).arg(&prefix).args(packages).ok();
-        std::fs::write(done, wanted).unwrap();
-    }
-    prefix
-}
-
 /// The root of NVIDIA's wheel of the 13.2 runtime for aarch64.
 pub fn aarch64_runtime() -> PathBuf {
     let folder = crate::lasting_dir("aarch64-runtime");
     let (root, lock) = (folder.join("nvidia/cu13"), std::fs::File::create(folder.with_extension("lock")).unwrap());
     lock.lock().unwrap();
     if !root.join("lib/libcudart_static.a").exists() {
-        let flags = "-m pip install --upgrade --only-binary=:all: --platform manylinux2014_aarch64 --target";
+        let flags =
+            "-m pip install --no-cache-dir --upgrade --only-binary=:all: --platform manylinux2014_aarch64 --target";
         Command::new("python3").args(flags.split(' ')).arg(&folder).arg("nvidia-cuda-runtime==13.2.*").ok();
     }
     root

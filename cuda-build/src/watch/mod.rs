@@ -3,6 +3,8 @@
 //! Cargo compares modification times, walks a watched folder whole, and treats a missing path as always changed.
 
 mod links;
+#[cfg(all(test, unix))]
+mod tests;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};

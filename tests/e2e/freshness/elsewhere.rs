@@ -105,7 +105,8 @@ fn profiles_and_plain_cargo_share_what_make_keeps_in_the_package() {
         r#"println!("cargo:rerun-if-changed=v.h");
            assert!(std::process::Command::new("make").status().unwrap().success()); if false { nvcc("") }
            std::fs::copy("k.ptx", std::env::var("OUT_DIR").unwrap() + "/k.ptx").unwrap()"#,
-    );
+    )
+    .with_programs(&["make"]);
     project.write("Makefile", "k.ptx: k.cu v.h\n\tnvcc -ptx k.cu -o k.ptx\n");
     for value in [1001, 1002] {
         project.write("v.h", format!("#define V {value}"));
@@ -114,7 +115,7 @@ fn profiles_and_plain_cargo_share_what_make_keeps_in_the_package() {
     project.cargo("clean -p demo").ok();
     gives(&project, "--release", 1002).never_says("Stale");
 
-    let path = format!("{}/bin:{}", project.cuda.root.display(), std::env::var("PATH").unwrap());
+    let path = format!("{}/bin:{}", project.cuda.root.display(), project.search_path);
     project.write("v.h", "#define V 1003").cargo("check --release").env("PATH", path).ok();
     gives(&project, "--release", 1003);
     gives(project.write("v.h", "#define V 1004"), "--release", 1004);

@@ -61,7 +61,7 @@ fn path_with_gpu(project: &Project, capability: &str) -> String {
         "case \"$*\" in *=compute_cap\\ *noheader*) ;; *=compute_cap\\ *) echo compute_cap;; *) exit 1;; esac; echo {capability}"
     );
     let program = shell_script(&project.outside("gpu/nvidia-smi"), &body);
-    format!("{}:{}", program.parent().unwrap().display(), std::env::var("PATH").unwrap())
+    format!("{}:{}", program.parent().unwrap().display(), project.search_path)
 }
 
 /// Runs the program, which must have `value`, and then finds nothing to do. Returns what the first run printed.

@@ -36,7 +36,12 @@ fn a_header_that_a_cudaforge_script_generates() {
 #[test]
 fn a_cmake_file_that_the_script_does_not_watch() {
     let script = r#"cmake::Config::new("native").profile("Release").build()"#;
-    let project = with_helper(by_hand("").with_headers(Headers::Few), "cmake", r#"cmake = "0.1""#, script);
+    let project = with_helper(
+        by_hand("").with_headers(Headers::Few).with_programs(&["cmake", "make"]),
+        "cmake",
+        r#"cmake = "0.1""#,
+        script,
+    );
     let lists = "cmake_minimum_required(VERSION 3.24)\nproject(k CUDA)\ninclude(../../shared/flags.cmake)\nadd_library(k OBJECT ../k.cu)\n\
                  set_property(TARGET k PROPERTY CUDA_PTX_COMPILATION ON)\ninstall(FILES $<TARGET_OBJECTS:k> DESTINATION .)\n";
     project.write("native/CMakeLists.txt", lists).write("v.h", "#define V N");

@@ -143,7 +143,8 @@ fn instructions(ptx: &str) -> Vec<String> {
 impl Walk {
     fn new(builder: Builder, seed: u64) -> Self {
         let headers = if builder.is_library { Headers::Few } else { Headers::None };
-        let mut project = Project::prebuilt(&[]).with_headers(headers);
+        let programs: &[&str] = if builder.file.is_some() { &[builder.name, "make"] } else { &[] };
+        let mut project = Project::prebuilt(&[]).with_headers(headers).with_programs(programs);
         fs::remove_file(project.path("src/lib.rs")).unwrap();
         if builder.script.is_empty() {
             let spec = Spec::new().dir("cuda").includes(["first", "last"]).flag("-DSCRIPT=0");
@@ -241,7 +242,7 @@ impl Walk {
             Change::Kill => {
                 let mut verb = self.run().process_group(0).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
                 std::thread::sleep(Duration::from_millis(self.random.below(1500) as u64));
-                Command::new("kill").args(["-KILL", "--", &format!("-{}", verb.id())]).run();
+                cuda_tests::signal("KILL", format!("-{}", verb.id()));
                 verb.wait().unwrap();
                 wait_until("the build has ended", || processes_of(&self.project).is_empty());
             }

@@ -50,7 +50,7 @@ fn instructions(path: &Path) -> Vec<String> {
 
 #[test]
 fn each_gets_the_code_that_it_gets_without_us_and_then_follows_a_list_and_a_header() {
-    let mut project = Project::new("").with_headers(Headers::Few);
+    let mut project = Project::new("").with_headers(Headers::Few).with_programs(&["cmake", "make"]);
     // The callers' own dependencies are compiled once.
     project.target = lasting_dir("callers");
     project.write("Cargo.toml", format!("[workspace]\nresolver = \"2\"\nmembers = {:?}\n", CALLERS.map(|it| it.0)));
@@ -64,7 +64,7 @@ fn each_gets_the_code_that_it_gets_without_us_and_then_follows_a_list_and_a_head
     project.cargo("clean --workspace").ok();
 
     // Without the launcher, the callers need nvcc on PATH and the headers where NVIDIA's installer puts them.
-    let path = format!("{}/bin:{}", project.cuda.root.display(), std::env::var("PATH").unwrap());
+    let path = format!("{}/bin:{}", project.cuda.root.display(), project.search_path);
     let headers = std::fs::read_dir(project.cuda.root.join("targets")).unwrap().next().unwrap().unwrap().path();
     let mut plain = project.cargo("build --message-format=json-render-diagnostics");
     let folders = out_dirs(&plain.env("PATH", path).env("CUDA_ROOT", headers).env("CUDA_COMPUTE_CAP", "86").ok());

@@ -64,7 +64,7 @@ fn an_output_that_has_not_changed_still_gets_a_new_time() {
 
 #[test]
 fn cmake_outside_cargo_finds_the_wheels_and_follows_the_list() {
-    let mut project = foreign("").with_headers(Headers::Few);
+    let mut project = foreign("").with_headers(Headers::Few).with_programs(&["cmake", "make"]);
     project.cuda = Cuda::wheels("13.2", &[]);
     let lists = "cmake_minimum_required(VERSION 3.24)\nproject(k CUDA)\nfind_package(CUDAToolkit REQUIRED)\n\
                  add_library(k SHARED k.cu)\ntarget_link_libraries(k CUDA::cudart)\n";

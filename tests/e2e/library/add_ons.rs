@@ -29,7 +29,7 @@ fn an_add_on_is_found_by_its_variable_and_a_missing_one_says_how_to_get_it() {
 fn set_up(source: &str, version: &str, parts: &str) -> Cuda {
     let mut setup = cargo_cuda();
     setup.env("CARGO_CUDA_HOME", toolkits_home().join("add-ons")).args(["setup", "--message-format=json"]);
-    let ran = setup.args(["--from", source, "--version", version, "--with", parts]).ok();
+    let ran = cuda_tests::install("add-ons", setup.args(["--from", source, "--version", version, "--with", parts]));
     Cuda { root: ran.messages("toolkit")[0]["root"].as_str().unwrap().into() }
 }
 

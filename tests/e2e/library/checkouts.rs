@@ -71,7 +71,7 @@ fn a_second_checkout_runs_no_compiler_and_names_no_other_folder() {
 /// compute-sanitizer shows a host frame's file without the folder that the debug information gives for it.
 #[test]
 fn host_code_names_its_files_from_the_root_or_absolutely() {
-    let script = Script::new([]).with_headers(Headers::Few);
+    let script = Script::new([]).with_headers(Headers::Few).with_programs(&["clang++"]);
     let root = check_out(&script, "checkout");
     for (compiler, debug) in [("g++", "lines"), ("clang++", "lines"), ("g++", "full"), ("clang++", "full")] {
         let builds = build_in(&script, &root, &[("NVCC_CCBIN", compiler), ("CUDA_BUILD_DEBUG", debug)]);

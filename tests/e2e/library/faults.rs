@@ -18,7 +18,7 @@ fn files_below(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn signal(name: &str, group: &Child) {
-    Command::new("kill").args(["-s", name, "--", &format!("-{}", group.id())]).run();
+    cuda_tests::signal(name, format!("-{}", group.id()));
 }
 
 /// A kernel that stores the value in `value.h`.
@@ -123,7 +123,7 @@ fn a_compiler_killed_for_memory_runs_again_and_then_comes_with_help() {
         wait_until("cicc is killed", || {
             let is_new = |(process, name): &(PathBuf, String)| name == "cicc" && !killed.contains(process);
             if let Some((process, _)) = processes_of(&script).into_iter().find(is_new) {
-                Command::new("kill").arg("-9").arg(process.file_name().unwrap()).run();
+                cuda_tests::signal("KILL", process.file_name().unwrap().display());
                 killed.push(process);
             }
             killed.len() == kills

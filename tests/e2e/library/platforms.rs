@@ -6,8 +6,9 @@ use super::{ONE, kernel};
 
 #[test]
 fn cross_compiling_makes_aarch64_objects_that_link() {
-    let (linker, wheels) = (program(&["aarch64-linux-gnu-g++"]), Cuda::wheels("13.2", &[]));
-    let mut script = Script::new([Spec::new().dir("cuda").rdc(true).compile("k")]);
+    let (linker, wheels) = (program("aarch64-linux-gnu-g++"), Cuda::wheels("13.2", &[]));
+    let mut script =
+        Script::new([Spec::new().dir("cuda").rdc(true).compile("k")]).with_programs(&["aarch64-linux-gnu-g++"]);
     script.triple = "aarch64-unknown-linux-gnu".into();
     let source = "__global__ void child() {}\n__global__ void parent() { child<<<1, 1>>>(); }\nint main() { parent<<<1, 1>>>(); }";
     script.write("cuda/k.cu", source);
@@ -35,7 +36,7 @@ fn cross_compiling_makes_aarch64_objects_that_link() {
 
 #[test]
 fn clang_and_crt_static_get_their_flags() {
-    let clang = program(&["clang++"]);
+    let clang = program("clang++");
     let project =
         Project::new("").with_prebuilt_script(&[Spec::new().dir("cuda").host_flag("-DFROM_SCRIPT=2").compile("k")]);
     let value = "#include <string>\nextern \"C\" int value() { return std::stoi(\"100\") * __clang__ + FROM_VARIABLE + FROM_SCRIPT; }\n";
@@ -57,7 +58,7 @@ fn clang_and_crt_static_get_their_flags() {
 
 #[test]
 fn clangd_understands_the_gathered_commands() {
-    let clangd = program(&["clangd-19", "clangd"]);
+    let clangd = program("clangd");
     let mut project =
         Project::new(r#"Build::new().dir("cuda").include("my include").define("TEXT", "\"a, b\"").compile("k")"#);
     let source = r#"#include <cuda_fp16.h>

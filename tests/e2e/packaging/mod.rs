@@ -100,7 +100,7 @@ fn the_manuals_prebuilt_fatbins_need_no_toolkit() {
     project.write("src/main.rs", "fn main() { std::fs::write(\"embedded.fatbin\", demo::SAXPY).unwrap() }");
 
     cuda_build_toolkit::files::link(&cargo_cuda_path(), &project.outside("bin/cargo-cuda")).unwrap();
-    let path = format!("{}:{}", project.outside("bin").display(), std::env::var("PATH").unwrap());
+    let path = format!("{}:{}", project.outside("bin").display(), cuda_tests::path_with(&["jq"]));
     project.command("sh").args(["-ec", blocks[2]]).env("PATH", path).ok();
     project.cargo("run").env("CUDA_PATH", "/nowhere").ok();
     assert_eq!(project.cuda.images(&project.path("embedded.fatbin")), ["compute_90", "sm_80", "sm_90"]);

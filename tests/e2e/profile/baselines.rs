@@ -44,23 +44,6 @@ fn nsight_computes_fix_shows_as_faster_and_its_undoing_as_slower() {
 }
 
 #[test]
-fn comparing_nothing_is_no_all_clear() {
-    let bench = Bench::new();
-    bench.read(&["shapes.sqlite"], "--save saved.json").ok();
-    bench.read(&["ailments.sqlite"], "--baseline saved.json").exits(3).says("no kernel could be compared");
-
-    let saved = fs::read_to_string(bench.path("saved.json")).unwrap();
-    for (text, message) in [
-        (saved.replace("\"version\": 1", "\"version\": 2"), "has format version 2"),
-        (saved.replace("cargo-cuda-profile", "other"), "its format is `other`"),
-        (saved[..saved.len() / 2].to_owned(), "is not a complete file from `cargo cuda profile --save`"),
-    ] {
-        fs::write(bench.path("saved.json"), text).unwrap();
-        bench.profile("--from shapes.sqlite --baseline saved.json").exits(2).says(message);
-    }
-}
-
-#[test]
 fn the_released_saved_profile_opens_whole() {
     let (bench, saved) = (Bench::new(), released::stored("saved-profile-1.json"));
     for (recording, timing) in [("ailments.sqlite", "traced"), ("ailments.ncu-rep", "replayed")] {

@@ -134,7 +134,7 @@ fn an_excerpt_is_the_same_however_its_file_was_saved() {
 #[test]
 fn the_locale_changes_no_number() {
     let bench = Bench::new();
-    Command::new("localedef").args(["-i", "de_DE", "-f", "ISO-8859-1"]).arg(bench.path("de_DE")).ok();
+    cuda_tests::german_locale(bench.scratch.path());
     let german = [("LOCPATH", bench.scratch.path()), ("LC_ALL", "de_DE".as_ref())];
     let sample = bench.sample("sharedBankConflicts/transposeCoalesced");
     let flags = ["--csv", "--page=raw", "--print-units=base", "--metrics=gpu__time_duration.sum", "--import"];

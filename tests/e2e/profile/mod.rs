@@ -44,9 +44,7 @@ impl Bench {
     /// Unpacks a recording into the scratch folder, under its own name.
     fn recording(&self, name: &str) -> PathBuf {
         let tool = if name.ends_with(".ncu-rep") { "ncu" } else { "nsys" };
-        let packed = repository().join(format!("tests/recordings/{tool}/{name}.xz"));
-        Command::new("xz").arg("-dc").arg(packed).stdout(fs::File::create(self.path(name)).unwrap()).ok();
-        self.path(name)
+        cuda_tests::recordings::unpack(&format!("{tool}/{name}"), self.scratch.path())
     }
 
     /// The ailments' report, with another text for the line that `strided_read` is blamed for.
@@ -80,7 +78,7 @@ impl Bench {
     fn profile(&self, arguments: &str) -> Command {
         let mut command = cargo_cuda();
         command.current_dir(self.scratch.path()).env("CARGO_CUDA_NCU", self.nsight.join("ncu"));
-        command.arg("profile").args(arguments.split_whitespace());
+        command.envs(cuda_tests::libdw_path()).arg("profile").args(arguments.split_whitespace());
         command
     }
 

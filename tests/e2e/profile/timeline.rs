@@ -61,23 +61,6 @@ fn lost_time_is_found_where_it_is_and_only_there() {
 }
 
 #[test]
-fn a_range_holds_the_work_that_was_launched_in_it() {
-    let bench = Bench::new();
-    // Each kernel runs after its range has closed.
-    for (range, name, launches) in [
-        ("</script><img src=x onerror=alert(\"range\")>", "ops::scale<float, 2>", 4),
-        ("a/b,c@d [é]", "ops::scale<float, 3>", 4),
-        ("across threads", "add_one", 4),
-        ("solver@step", "in_graph", 6),
-    ] {
-        let found = bench.read(&["shapes.sqlite"], JSON).args(["--nvtx", range]).ok().messages("kernel-profile");
-        assert_eq!(json!([found.len(), found[0]["name"], found[0]["launches"]]), json!([1, name, launches]));
-    }
-    bench.read(&["shapes.sqlite"], "--nvtx step").exits(3).says("the ranges that ran:").says("solver@step");
-    bench.read(&["shapes.sqlite"], "--kernel gemm").exits(3).says("the kernels that ran:").says("add_one");
-}
-
-#[test]
 fn processes_that_each_call_their_own_gpu_0_are_kept_apart() {
     let bench = Bench::new();
     let devices = |ran: &Ran| Value::from_iter(ran.messages("gpu-time").iter().map(|time| time["device"].clone()));

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
-use cuda_tests::{Project, Run};
+use cuda_tests::{Project, stand_in_driver};
 
 const SANITIZER: &str = r#"#!/bin/sh
 here=$(dirname "$0")
@@ -87,7 +87,7 @@ impl Replay {
         executable(&tools.join("compute-sanitizer"), SANITIZER);
         let clean = ["clean-memcheck", "clean-racecheck", "clean-initcheck", "clean-synccheck"];
         for name in clean.into_iter().chain(["no-cuda-call", "linked-leak", "linked-barrier", "odd-api"]) {
-            super::unpack(name, &tools);
+            cuda_tests::recordings::sanitizer_run(name, &tools);
         }
         stand_in_driver(&tools);
         Self { project }
@@ -134,10 +134,4 @@ impl Replay {
 pub fn executable(path: &Path, script: &str) {
     fs::write(path, script).unwrap();
     fs::set_permissions(path, fs::Permissions::from_mode(0o755)).unwrap();
-}
-
-/// Puts a `libcuda.so.1` in `folder` that says that there is a GPU.
-pub fn stand_in_driver(folder: &Path) {
-    fs::write(folder.join("driver.c"), "int cuInit(unsigned flags) { return flags; }\n").unwrap();
-    Command::new("cc").current_dir(folder).args(["-shared", "-fPIC", "driver.c", "-o", "libcuda.so.1"]).ok();
 }

@@ -182,8 +182,8 @@ fn nothing_outlives_a_timeout_an_interrupt_or_the_tool() {
 
 #[test]
 fn it_serves_as_the_runner_of_nextest() {
-    cuda_tests::program(&["cargo-nextest"]);
-    let replay = Replay::new();
+    let mut replay = Replay::new();
+    replay.project.search_path = cuda_tests::path_with(&["cargo-nextest"]);
     let runner = format!("[{:?}, 'sanitize', '--tool', 'all', '--runner']", cargo_cuda_path());
     replay.project.write(".cargo/config.toml", format!("[target.'cfg(unix)']\nrunner = {runner}\n"));
     let nextest =

@@ -50,6 +50,11 @@ impl Script {
         Self { jobserver: jobserver::Client::new(jobs - 1).unwrap(), jobs, ..self }
     }
 
+    /// See [`Project::with_programs`].
+    pub fn with_programs(self, programs: &[&str]) -> Self {
+        Self { project: self.project.with_programs(programs), ..self }
+    }
+
     /// See [`Headers`].
     pub fn with_headers(self, headers: Headers) -> Self {
         Self { project: self.project.with_headers(headers), ..self }
@@ -78,7 +83,7 @@ impl Script {
     pub fn invoke_under(&self, launcher: &[&str]) -> Command {
         let program = program();
         let words: Vec<&str> = launcher.iter().copied().chain(program.to_str()).collect();
-        let mut command = self.command(words[0]);
+        let mut command = self.command(crate::program(words[0]));
         command.args(&words[1..]).arg(serde_json::to_string(&self.calls).unwrap());
 
         std::fs::create_dir_all(&self.out_dir).unwrap();

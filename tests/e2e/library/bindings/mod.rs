@@ -65,7 +65,7 @@ fn every_kind_of_declaration_is_bound() {
 #[test]
 #[ignore = "slow: further toolkits"]
 fn other_toolkits_and_clang_give_the_same_bindings() {
-    use_the_zoo(Cuda::conda("12.9", &[]), "clang++", export_for_gpu);
+    use_the_zoo(Cuda::conda("12.9", &[]), cuda_tests::program("clang++").to_str().unwrap(), export_for_gpu);
     use_the_zoo(Cuda::wheels("13.5", &[]), "g++", |_, _| {});
 }
 

@@ -20,7 +20,7 @@ fn an_installed_compiler_that_fits_is_picked() {
     assert!(refused.stderr.starts_with(&format!("error: {cause}: install g++-14, or")), "{}", refused.stderr);
     doctor.env("PATH", &bin).exits(3).says("install g++-14, or");
 
-    symlink(program(&["g++"]), bin.join("g++-13")).unwrap();
+    symlink(program("g++"), bin.join("g++-13")).unwrap();
     build.ok().says(&format!("using {}/g++-13, because {cause}", bin.display()));
     doctor.ok().says(&format!("/g++-13, because {cause}"));
     build.env("CXX", "g++").exits(1).says("install g++-14 and set NVCC_CCBIN=g++-14");

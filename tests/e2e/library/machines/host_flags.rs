@@ -36,7 +36,7 @@ fn a_distributions_flags_give_a_program() {
 }
 
 fn only_the_users_warnings_show(headers: Headers, compiler: &str, flags: &str) {
-    let script = script(Spec::new().dir("cuda").compile("k"), headers, "1");
+    let script = script(Spec::new().dir("cuda").compile("k"), headers, "1").with_programs(&[compiler]);
     let build = |flags: &str| script.invoke().envs(ONE).envs([("CXX", compiler), ("CXXFLAGS", flags)]).ok();
     let clean = build(&format!("{flags} -Werror"));
     assert_eq!(clean.stdout.matches("cargo:warning=").count(), 2, "only the report:\n{}", clean.stdout);

@@ -3,7 +3,7 @@
 use std::fs;
 
 use cuda_build::manifest::Outcome;
-use cuda_tests::{Headers, Run, Script, Spec, shell_script};
+use cuda_tests::{Headers, Run, Script, Spec, german_locale, program, shell_script};
 
 use super::super::{ONE, kernel, read};
 use super::{Case, link, move_old_file, swap};
@@ -114,7 +114,8 @@ fn a_directive_in_a_raw_string_reaches_the_output() {
 
 #[test]
 fn clang_follows_a_newer_gcc() {
-    let case = Case::new(Spec::new().host_flag("--gcc-toolchain=../gcc")).set("CXX", "clang++");
+    let case =
+        Case::new(Spec::new().host_flag("--gcc-toolchain=../gcc")).set("CXX", program("clang++").to_str().unwrap());
     for (major, value) in [(12, 1001), (13, 1002)] {
         case.project.write(format!("../gcc/lib/gcc/{}-linux-gnu/{major}/crtbegin.o", std::env::consts::ARCH), "");
         case.header(format!("../gcc/include/c++/{major}/n.h"), value).gives(value);
@@ -124,11 +125,7 @@ fn clang_follows_a_newer_gcc() {
 #[test]
 fn a_gcc_that_speaks_another_language_is_understood() {
     let script = Script::new([Spec::new().file("k.cu").compile_ptx("k")]).with_headers(Headers::None);
-    script
-        .write("k.cu", kernel("k", "1"))
-        .command("localedef")
-        .args(["-i", "de_DE", "-f", "ISO-8859-1", "../de_DE"])
-        .ok();
+    german_locale(&script.write("k.cu", kernel("k", "1")).outside(""));
     // A catalogue of one message, in gettext's format. Distributions differ in whether its name has gcc's version.
     let (english, german) = ("End of search list.\n", "Ende der Suchliste.\n");
     let table = [0x9504_12de, 0, 1, 28, 36, 0, 0, english.len(), 44, german.len(), 45 + english.len()];

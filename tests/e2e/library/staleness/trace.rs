@@ -38,7 +38,7 @@ impl Trace {
                 .args([&logger, &source])
                 .ok();
         }
-        let (mut strace, folder) = (Command::new(program(&["strace"])), command.get_current_dir().unwrap());
+        let (mut strace, folder) = (Command::new(program("strace")), command.get_current_dir().unwrap());
         strace.env_clear().envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
         strace
             .args(["-ff", "-qq", "-xx", "-s4096", "--seccomp-bpf", "-e", "trace=%file", "-o"])

@@ -62,7 +62,9 @@ fn a_file_that_the_assembler_reads() {
 fn a_precompiled_header() {
     for (compiler, made) in [("g++", "n.h.gch"), ("clang++", "n.h.pch")] {
         let spec = Spec::new().file("host.cpp").opt_level(0).debug_info(cuda_build::DebugInfo::None);
-        let case = Case::with(spec.flag("-include=include/n.h").compile("k"), Headers::All, "").set("CXX", compiler);
+        let mut case =
+            Case::with(spec.flag("-include=include/n.h").compile("k"), Headers::All, "").set("CXX", compiler);
+        case.project.search_path = cuda_tests::path_with(&[compiler]);
         case.project.write("host.cpp", "const char* text = TEXT;").write("include/n.h", "#define TEXT \"plain text\"");
         assert_holds(&case.build(), "plain text");
         for (name, text) in [("../first.h", "first text"), ("../second.h", "second text")] {

@@ -1,14 +1,17 @@
-//! `--from`, on what the real sanitizer wrote on a real GPU.
+//! What is found in each report, and in reports that are damaged, mixed or large.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use cuda_tests::faults::{PLANTED, place};
+use cuda_tests::recordings::{self, sanitizer_run};
 use cuda_tests::{Ran, Run, cargo_cuda, repository};
 use serde_json::Value;
 
-use super::{recording, unpack};
+fn recording(file: &str) -> Option<String> {
+    recordings::read(&format!("compute-sanitizer/{file}")).map(|text| String::from_utf8(text).unwrap())
+}
 
 fn workspace() -> PathBuf {
     repository().join("example-workspace")
@@ -22,7 +25,7 @@ fn from(report: &Path) -> Command {
 
 /// The result for a recorded run with both of its reports.
 fn replayed(name: &str) -> Ran {
-    from(&unpack(name, tempfile::tempdir().unwrap().path())).run()
+    from(&sanitizer_run(name, tempfile::tempdir().unwrap().path())).run()
 }
 
 /// The result for one file with this content.
@@ -46,7 +49,8 @@ fn every_planted_fault_is_found_at_its_line() {
     Command::new("tar").arg("-xzf").arg(archive).current_dir(&sources).ok();
     for loader in ["linked", "embedded"] {
         for fault in &PLANTED {
-            let ran = from(&unpack(&format!("{loader}-{}", fault.name), sources.path())).current_dir(&sources).run();
+            let ran =
+                from(&sanitizer_run(&format!("{loader}-{}", fault.name), sources.path())).current_dir(&sources).run();
             fault.check(&ran.messages("finding"), loader, sources.path());
             assert_eq!(ran.code, Some(1));
             if fault.name == "global-out-of-bounds" {
@@ -190,7 +194,7 @@ fn a_run_is_clean_only_if_every_line_is_known_to_be_harmless() {
 #[test]
 fn reports_that_powershell_saved_read_the_same() {
     let folder = tempfile::tempdir().unwrap();
-    let report = unpack("odd-atomic", folder.path());
+    let report = sanitizer_run("odd-atomic", folder.path());
     let expected = only_finding(&from(&report).run());
     for path in [report.with_extension("log"), report.clone()] {
         let text = format!("\u{feff}{}", std::fs::read_to_string(&path).unwrap().replace('\n', "\r\n"));
@@ -227,7 +231,7 @@ fn a_tool_that_cannot_follow_dynamic_parallelism_gives_no_all_clear() {
 #[test]
 fn junit_never_replaces_a_report_that_is_read() {
     let folder = tempfile::tempdir().unwrap();
-    let (report, at) = (unpack("odd-api", folder.path()), |name: &str| folder.path().join(name));
+    let (report, at) = (sanitizer_run("odd-api", folder.path()), |name: &str| folder.path().join(name));
     std::os::unix::fs::symlink(&report, at("soft")).unwrap();
     std::fs::hard_link(&report, at("hard")).unwrap();
     for name in ["odd-api.xml", "odd-api.log", "soft", "hard", "new/../odd-api.xml"] {
@@ -241,7 +245,8 @@ fn junit_never_replaces_a_report_that_is_read() {
 #[test]
 fn an_excerpt_is_the_same_however_the_source_was_saved() {
     let folder = tempfile::tempdir().unwrap();
-    let (report, file) = (unpack("linked-barrier", folder.path()), folder.path().join("é/faults/cuda/kernels.cu"));
+    let (report, file) =
+        (sanitizer_run("linked-barrier", folder.path()), folder.path().join("é/faults/cuda/kernels.cu"));
     std::fs::create_dir_all(file.parent().unwrap()).unwrap();
     let source =
         std::fs::read_to_string(workspace().join("faults/cuda/kernels.cu")).unwrap().replace("planted", "planté");
