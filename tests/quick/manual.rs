@@ -79,7 +79,9 @@ fn the_variables_in_the_manual_are_those_in_the_code() {
     let in_files = |files: &[(PathBuf, String)]| {
         words(&files.iter().map(|(_, text)| text.as_str()).collect::<Vec<_>>().join("\n"), ours)
     };
-    assert_eq!(in_files(&pages()), in_files(&[files("cuda-build", "rs"), files("cargo-cuda/src", "rs")].concat()));
+    // The changelog also names those that are gone.
+    let manual = Vec::from_iter(pages().into_iter().filter(|(path, _)| !path.ends_with("CHANGELOG.md")));
+    assert_eq!(in_files(&manual), in_files(&[files("cuda-build", "rs"), files("cargo-cuda/src", "rs")].concat()));
 
     let page = std::fs::read_to_string(repository().join("docs/cargo-cuda.md")).unwrap();
     for variable in words(&page, |word| word.starts_with("CARGO_CUDA_") && word != "CARGO_CUDA_HOME") {

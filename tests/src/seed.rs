@@ -12,11 +12,17 @@ use crate::{Run, clean_command, lasting_dir, repository};
 pub(crate) const PROFILE: [(&str, &str); 2] =
     [("CARGO_INCREMENTAL", "0"), ("CARGO_PROFILE_DEV_BUILD_OVERRIDE_DEBUG", "false")];
 
+/// Another process of tests may be compiling the seed, or copying it.
+fn lock() -> File {
+    let lock = File::create(lasting_dir("seed").join("lock")).unwrap();
+    lock.lock().unwrap();
+    lock
+}
+
 /// Brings the seed up to date. Returns its target folder, and a text that changes whenever it is compiled.
 fn compile() -> (PathBuf, String) {
     let folder = lasting_dir("seed");
-    let lock = File::create(folder.join("lock")).unwrap();
-    lock.lock().unwrap();
+    let _lock = lock();
     let manifest = format!(
         "[package]\nname = \"seed\"\nedition = \"2021\"\n[lib]\npath = \"lib.rs\"\n[workspace]\n\
          [build-dependencies]\ncuda-build.path = {:?}\n",
@@ -41,6 +47,7 @@ pub fn seed_target_folder(target: &Path) {
     static SEED: OnceLock<(PathBuf, String)> = OnceLock::new();
     let ((seed, version), stamp) = (SEED.get_or_init(compile), target.join("seed"));
     if fs::read_to_string(&stamp).ok().as_ref() != Some(version) {
+        let _lock = lock();
         // With the files' times kept, Cargo finds the copy fresh.
         Command::new("cp").arg("-a").arg(seed.join("debug")).arg(target).ok();
         fs::write(stamp, version).unwrap();

@@ -199,7 +199,7 @@ mod tests {
             (Role::Plain, "--compiler-options", "-c"),
             (Role::Arch, "--gpu-architecture", "sm_80"),
             (Role::Threads, "--threads", "0"),
-            (Role::Other, "--lib", ""),
+            (Role::Link, "--lib", ""),
             (Role::Plain, "--generate-line-info", ""),
             (Role::Plain, "--library", "m"),
             (Role::Other, "", ""),

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use cuda_tests::{Project, Run, cargo_cuda_path, shell_script};
+use cuda_tests::{Project, Run, cargo_cuda_path, program, shell_script};
 
 use super::{foreign, kernel};
 
@@ -36,7 +36,7 @@ fn a_make_that_starts_cargo_does_not_lift_the_limit() {
     let under_make = |project: &Project| {
         let mut make = project
             .write("Makefile", format!("all:\n\t+'{}' build -j8\n", cargo_cuda_path().display()))
-            .command("make");
+            .command(program("make"));
         make.arg("-j2").env_remove("CARGO_MAKEFLAGS");
         make
     };

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use cuda_build::manifest::Manifest;
+use cuda_build::manifest::{ANNOUNCEMENT, Manifest};
 use cuda_tests::{Cuda, Project, Run};
 use serde_json::{Value, json};
 
@@ -13,7 +13,8 @@ use crate::device_code::{on_file, zoo};
 fn the_build_manifest_opens_whole() {
     let (file, released) = (fixture("formats/build-manifest-1.json"), stored("build-manifest-1.json"));
     let project = Project::new(&format!(
-        r#"std::fs::copy({file:?}, std::env::var("OUT_DIR").unwrap() + "/cuda-build.json").unwrap()"#
+        r#"std::fs::copy({file:?}, std::env::var("OUT_DIR").unwrap() + "/cuda-build.json").unwrap();
+           println!("cargo:rustc-env={ANNOUNCEMENT}=1")"#
     ));
     let shown = project.cargo_cuda("build -v").ok();
     shown.says("demo/library: ").says("demo/ptx: ").says("demo/fatbins: ").says("`-src-in-ptx` is not understood");

@@ -17,6 +17,9 @@ use std::sync::Arc;
 use cuda_build_toolkit::files;
 use cuda_build_toolkit::sync::lock;
 
+use self::dry_run::Prepared;
+use self::preprocess::Preprocessed;
+use self::reuse::Identity;
 use crate::event::{Done, Event, Result};
 use crate::graph::Cost;
 use crate::inputs::Query;
@@ -25,11 +28,6 @@ use crate::plan::action::{Report, Step, read_by};
 use crate::plan::schedule::schedule;
 use crate::run::job::Job;
 use crate::scheduler::tasks::{Next, Tasks};
-use self::dry_run::Prepared;
-use self::preprocess::Preprocessed;
-use self::reuse::Identity;
-
-
 
 pub(crate) fn begin(job: &Arc<Job>) -> Result<Next<Done>> {
     let identity = Arc::new(Identity::of(job)?);

@@ -5,16 +5,16 @@ use cuda_build_formats::flags::Known;
 use super::dry_run::Command;
 
 keywords! {
-    /// A program that the engine runs.
+    /// A program that the engine runs, in the order of nvcc's stages.
     pub enum Tool {
         /// The host compiler, as a preprocessor.
         Preprocess = "preprocess",
         /// cudafe++, which separates the host code.
         Cudafe = "cudafe",
-        /// cicc, which makes PTX.
-        Cicc = "cicc",
         /// cicc's front end alone, for the messages and host stubs of code that has only moved, or is split.
         FrontEnd = "front-end",
+        /// cicc, which makes PTX.
+        Cicc = "cicc",
         /// ptxas, which makes machine code.
         Ptxas = "ptxas",
         /// nvlink, which joins the machine code of a split source.
@@ -37,7 +37,8 @@ pub(crate) struct Row {
     pub(crate) tool: Tool,
     /// Its file's name.
     program: &'static str,
-    /// All options that it may be given. With any other, which might name a file to read, nvcc is called whole.
+    /// All options that it may be given, those below too, with `=` after one that takes a value.
+    /// With any other, which might name a file to read, nvcc is called whole.
     pub(crate) options: Known,
     /// Those that name a file which it writes, and which is stored.
     pub(crate) outputs: &'static [&'static str],

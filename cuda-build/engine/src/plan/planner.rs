@@ -49,6 +49,10 @@ pub(crate) fn plan(goal: &Goal<'_>, commands: &[Command]) -> Result<Vec<Step>, S
             },
         }
         for step in &steps[first..] {
+            // An option without its value has taken the operand.
+            if step.reads().is_empty() {
+                return Err(format!("the inputs of {} are not understood", command.name()));
+            }
             if let Some(file) = step.reads().into_iter().find(|file| !made.contains(file)) {
                 return Err(format!("the inputs of {} are not understood: {file}", command.name()));
             }

@@ -78,6 +78,7 @@ fn anything_new_is_refused_by_name() {
     for (old, new, reason) in [
         ("-ftz=0 -prec_div=1 -prec_sqrt=1 -fmad=1 --i", "--read-profile=x --i", "`--read-profile=x` of cicc"),
         ("sm_80 -m64", "sm_80 extra.ptx", "the inputs of ptxas"),
+        ("sm_80 -m64  --generate-line-info", "sm_80 -m64 --maxrregcount", "the inputs of ptxas"),
         ("file=/scratch/k.compute_80.cubin", "file=/elsewhere/k.cubin", "the inputs of fatbinary"),
         ("#$ fatbinary", "#$ unheard-of a\n#$ fatbinary", "`unheard-of`"),
         ("compute_80.cubin\" \n", "compute_80.cubin\" > log\n", "is not understood"),

@@ -79,9 +79,10 @@ struct State<A> {
 }
 
 impl<A: Send + 'static> Scheduler<A> {
-    pub(crate) fn new(limits: Limits, free_memory: fn() -> Option<u64>) -> Self {
+    pub(crate) fn new(mut limits: Limits, free_memory: fn() -> Option<u64>) -> Self {
+        limits.jobs = limits.jobs.max(1);
         Self(Arc::new_cyclic(|weak: &Weak<Shared<A>>| {
-            let (limit, weak) = (limits.jobs.max(1), weak.clone());
+            let (limit, weak) = (limits.jobs, weak.clone());
             let receive = move |token| {
                 if let Some(shared) = weak.upgrade() {
                     let mut state = lock(&shared.state);

@@ -90,6 +90,11 @@ fn a_failure_cancels_its_dependents_and_waits_for_what_runs() {
 }
 
 #[test]
+fn a_limit_of_no_jobs_runs_one() {
+    assert_eq!(order(&Scheduler::new(Limits::jobs(0), || None), independent(1), |_, _| done()), [0]);
+}
+
+#[test]
 fn a_panic_is_a_failure() {
     let steps = graph(&[(0, long(1), &[]), (1, long(1), &[0])]);
     let step = |action, _: &mut dyn Allowance| if action == 0 { panic!("on purpose") } else { done() };

@@ -11,7 +11,7 @@ const ANONYMOUS: &str = "(anonymous namespace)::";
 /// Names that are shown together. Different names stay different.
 ///
 /// ```
-/// use crate::names::ShortNames;
+/// use cuda_build_formats::names::ShortNames;
 ///
 /// let name = |tile| format!("gemm::Kernel<gemm::Mainloop<gemm::Stages<4>, gemm::Layout<gemm::RowMajor, gemm::ColumnMajor>, \
 ///                            gemm::Epilogue<gemm::Sum<float>>, gemm::Tile<{tile}, 64>>>");

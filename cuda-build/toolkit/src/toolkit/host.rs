@@ -57,12 +57,14 @@ impl Answer for Host {
 }
 
 /// Variables that change what a host compiler reads or makes.
-pub const HOST_VARIABLES: [&str; 9] = [
+pub const HOST_VARIABLES: [&str; 11] = [
     "CPATH",
     "CPLUS_INCLUDE_PATH",
     "C_INCLUDE_PATH",
     "COMPILER_PATH",
     "GCC_EXEC_PREFIX",
+    "CONDA_BUILD_SYSROOT",
+    "CLANG_NO_DEFAULT_CONFIG",
     "SOURCE_DATE_EPOCH",
     "INCLUDE",
     "CL",

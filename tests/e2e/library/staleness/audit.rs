@@ -64,9 +64,6 @@ const HARMLESS_VARIABLES: [&str; 6] = [
     "bar LLVM_IGNORED_ENV_VAR",
 ];
 
-/// conda-forge's clang 19 reads these, and they can change an output, but no record holds them yet.
-const KNOWN_OMISSIONS: [&str; 2] = ["CLANG_NO_DEFAULT_CONFIG", "CONDA_BUILD_SYSROOT"];
-
 /// A package whose headers can be reached in many ways, and one call in it.
 struct Audit {
     package: Script,
@@ -175,7 +172,6 @@ fn unkeyed<'a>(trace: &'a Trace, inputs: &Inputs) -> Vec<&'a String> {
     let known: BTreeSet<&str> = variables::all()
         .into_iter()
         .chain(HARMLESS_VARIABLES.iter().flat_map(|names| names.split_whitespace()))
-        .chain(KNOWN_OMISSIONS)
         .collect();
     let is_asked = |name: &String| inputs.states.iter().any(|state| state.query == Query::Variable(name.clone()));
     trace.variables.iter().filter(|name| !known.contains(name.as_str()) && !is_asked(name)).collect()

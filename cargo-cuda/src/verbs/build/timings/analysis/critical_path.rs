@@ -47,16 +47,7 @@ fn of_build<'a>(files: &[File<'a>]) -> Chain<'a> {
 }
 
 fn stage(step: &Step<'_>) -> u8 {
-    match step.tool {
-        Some(Tool::Preprocess) => 0,
-        Some(Tool::Cudafe) => 1,
-        Some(Tool::FrontEnd) => 2,
-        Some(Tool::Cicc) => 3,
-        Some(Tool::Ptxas) => 4,
-        Some(Tool::Nvlink) => 5,
-        Some(Tool::Fatbinary) => 6,
-        _ => 7,
-    }
+    step.tool.map_or(u8::MAX, |tool| tool as u8)
 }
 
 fn of_file(file: File<'_>) -> Chain<'_> {
