@@ -2,16 +2,18 @@
 
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::time::SystemTime;
 
 use cargo_metadata::{BuildScript, Message, TargetKind};
 use cuda_build_toolkit::TOO_MUCH_CODE;
+use cuda_build_toolkit::sync::lock;
 
 use super::built::Built;
 use super::environment::Environment;
 use super::foreign::{Foreign, warn_once};
 use super::messages::Messages;
+use super::missing::Missing;
 use super::mixed_link;
 use super::progress::ProgressWatcher;
 use super::script::Script;
@@ -49,8 +51,13 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
     adjust(&mut command);
     let mut rounds = Rounds::new(&environment, &mut command);
     let messages = Messages::new(&selection.reporting, metadata.workspace_root.as_ref());
-    let Attempt { succeeded, mut built, scripts, mut held, link_error } = loop {
+    let Attempt { succeeded, mut built, scripts, mut held, link_error, missing } = loop {
         let attempt = run_once(&mut command, &messages, rounds.started)?;
+        let installer = selection.installer.filter(|_| !attempt.succeeded);
+        if installer.map_or(Ok(false), |installer| attempt.missing.install(&environment, installer))? {
+            rounds = Rounds::new(&environment, &mut command);
+            continue;
+        }
         // Stale code can be what made a build fail, so a failed one is examined too. What is held back is then
         // dropped, since the next run repeats all of it that still holds.
         if !rounds.needs_another(&attempt.scripts, &attempt.built.scripts)? {
@@ -80,7 +87,7 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
         (false, None, Some(LinkError::TooLarge)) => {
             Err(failed(": the program is too large to link").help(TOO_MUCH_CODE))
         }
-        (false, None, None) => Err(failed("")),
+        (false, None, None) => Err(Failure { helps: Vec::from_iter(missing.help(&environment)), ..failed("") }),
         (false, Some(Failure { message, notes, helps, .. }), _) => {
             Err(Failure { notes, helps, ..failed(&format!(", and {message}")) })
         }
@@ -101,6 +108,7 @@ struct Attempt {
     scripts: Scripts,
     held: Held,
     link_error: Option<LinkError>,
+    missing: Missing,
 }
 
 /// The linker's errors that device code can be the cause of.
@@ -127,9 +135,12 @@ impl LinkError {
 
 fn run_once(command: &mut Command, messages: &Messages<'_>, started: SystemTime) -> Result<Attempt> {
     let (progress, log) = (ProgressWatcher::start(command), Log::start(command)?);
-    let link_error = OnceLock::new();
+    let (link_error, missing) = (OnceLock::new(), Mutex::new(Missing::default()));
     // rustc's messages are on stdout if they are JSON.
-    let look = |line: &String| _ = LinkError::in_line(line).map(|error| link_error.set(error));
+    let look = |line: &String| {
+        _ = LinkError::in_line(line).map(|error| link_error.set(error));
+        lock(&missing).read(line);
+    };
     let (status, from_cargo, held) = process::with_readers(
         command,
         |stdout| process::lines(stdout).inspect(look).filter_map(|line| messages.read_line(line)).collect::<Vec<_>>(),
@@ -145,7 +156,8 @@ fn run_once(command: &mut Command, messages: &Messages<'_>, started: SystemTime)
     let failed = if succeeded { Vec::new() } else { failed_scripts(&from_cargo, &log) };
     let collected = collect(from_cargo, started);
     let (built, scripts) = if succeeded { collected? } else { collected.unwrap_or_default() };
-    Ok(Attempt { succeeded, built, scripts: Scripts { failed, ..scripts }, held, link_error: link_error.into_inner() })
+    let (link_error, missing) = (link_error.into_inner(), std::mem::take(&mut *lock(&missing)));
+    Ok(Attempt { succeeded, built, scripts: Scripts { failed, ..scripts }, held, link_error, missing })
 }
 
 /// The messages that Cargo would have sent for the scripts that called nvcc and did not end well.

@@ -10,6 +10,7 @@ pub mod input;
 pub mod libtest;
 mod message_format;
 mod messages;
+mod missing;
 mod mixed_link;
 mod products;
 mod progress;

@@ -8,6 +8,7 @@ use cargo_metadata::Metadata;
 
 use super::flags::{Compilation, Features, Lock, Packages, Targets, forward};
 use super::message_format::{MessageFormat, Reporting};
+use super::missing::Installer;
 use crate::failure::Result;
 use crate::project::config::host_triple;
 use crate::project::{Workspace, executable};
@@ -29,6 +30,9 @@ pub struct Selection {
     /// For an entry of the matrix, the files and kernels that may lack code.
     #[arg(skip)]
     pub matrix_except: Option<Vec<String>>,
+    /// For `--setup`, what installs the parts of CUDA that the build turns out to lack.
+    #[arg(skip)]
+    pub installer: Option<Installer>,
     /// For the verbs that have such flags, what the build reports.
     #[arg(skip)]
     pub reporting: Reporting,

@@ -10,12 +10,11 @@ use cargo_metadata::{DependencyKind, Metadata, Node, Package, PackageId};
 
 use crate::files::package::files;
 
-/// Crates that call nvcc on behalf of a build script.
-const COMPILING_HELPERS: [&str; 3] = ["cudaforge", "bindgen_cuda", "sppark"];
 /// Text in a script that calls nvcc itself, or through `cc`.
 const CALLS_NVCC: [&str; 4] = ["\"nvcc", "nvcc\"", "\"NVCC\"", ".cuda(true)"];
 const NAMES_CUDA_SOURCES: [&str; 3] = [".cu\"", "CUDAARCHS", "CMAKE_CUDA"];
-const LOOKS_FOR_TOOLKIT: [&str; 5] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "cudart", "find_cuda_helper"];
+const LOOKS_FOR_TOOLKIT: [&str; 7] =
+    ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_LIBRARY_PATH", "CUDA_TOOLKIT", "/usr/local/cuda", "cudart"];
 /// Without these, cudarc loads CUDA when the program runs, and its script does not use the toolkit.
 const CUDARC_FEATURES: [&str; 3] = ["dynamic-linking", "static-linking", "cuda-version-from-build-system"];
 
@@ -43,32 +42,44 @@ pub fn need(metadata: &Metadata) -> Need {
 }
 
 impl<'a> Graph<'a> {
-    /// `None` if it has no build script.
     fn need_of(&self, node: &'a Node) -> Option<Need> {
         let package = self.packages.get(&node.id)?;
-        let script = package.targets.iter().find(|target| target.is_custom_build())?.src_path.as_std_path();
+        // Such a crate may only name NVIDIA's library, in its script or in an attribute.
+        let is_sys = package.name.ends_with("-sys") && self.is_about_cuda(package);
+        let Some(script) = package.targets.iter().find(|target| target.is_custom_build()) else {
+            return is_sys.then_some(Need::Toolkit);
+        };
         if package.name == "cudarc" {
             let links = node.features.iter().any(|feature| CUDARC_FEATURES.contains(&feature.as_str()));
             return links.then_some(Need::Toolkit);
         }
         let (root, helpers) = (package.manifest_path.parent()?.as_std_path(), self.build_dependencies(node));
         let uses = |name: &str| helpers.iter().any(|helper| helper.name == name);
-        let mut text = text_of(script, root);
-        // A workspace often keeps the code that its scripts share in a crate of its own.
-        for helper in helpers.iter().filter(|helper| helper.source.is_none() && !is_ours(helper)) {
+        let mut text = text_of(script.src_path.as_std_path(), root);
+        // A workspace often keeps the code that its scripts share in a crate of its own. Of other crates, `cc` and
+        // its like name nvcc whatever they are used for.
+        let speaks_for_script = |helper: &&&Package| helper.source.is_none() || self.is_about_cuda(helper);
+        for helper in helpers.iter().filter(|helper| !is_ours(helper)).filter(speaks_for_script) {
             let libraries = helper.targets.iter().filter(|target| target.is_lib());
             text.extend(libraries.map(|target| text_of(target.src_path.as_std_path(), root)));
         }
         let says = |marks: &[&str]| marks.iter().any(|mark| text.contains(mark));
         let has_sources = || says(&NAMES_CUDA_SOURCES) || files(root, &["cu"]).next().is_some();
         Some(match uses("cuda-build") {
-            _ if says(&CALLS_NVCC) || COMPILING_HELPERS.into_iter().any(uses) => Need::Compiler,
+            _ if says(&CALLS_NVCC) => Need::Compiler,
             true if uses("cmake") => Need::Compiler,
             true => Need::Nothing,
             false if has_sources() => Need::Compiler,
-            false if says(&LOOKS_FOR_TOOLKIT) => Need::Toolkit,
+            false if is_sys || says(&LOOKS_FOR_TOOLKIT) => Need::Toolkit,
             false => Need::Nothing,
         })
+    }
+
+    /// Whether its name, its description, a keyword or a feature that is on says so.
+    fn is_about_cuda(&self, package: &Package) -> bool {
+        let features = self.nodes.get(&package.id).into_iter().flat_map(|node| &node.features).map(|it| it.as_str());
+        let texts = package.description.iter().chain(&package.keywords).map(String::as_str);
+        texts.chain(features).chain([package.name.as_str()]).any(|text| text.to_lowercase().contains("cuda"))
     }
 
     /// The crates that are linked into the package's build script.

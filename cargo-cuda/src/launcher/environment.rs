@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use cuda_build::{ArchList, Archs};
 use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::{CACHES, Env, REAL_NVCC, Toolkit};
+use cuda_build_toolkit::{CACHES, Env, REAL_NVCC, ROOT_VARIABLES, Toolkit};
 
 use super::fronts::{self, CACHE_VARIABLE, SMI};
 use super::record::Lasting;
@@ -17,7 +17,6 @@ use crate::project;
 pub const ROOT_VARIABLE: &str = "CUDA_BUILD_ROOT";
 
 const CMAKE_LAUNCHER: &str = "CMAKE_CUDA_COMPILER_LAUNCHER";
-const TOOLKIT_VARIABLES: [&str; 4] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
 
 /// What happens to one variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,7 +75,9 @@ impl Launcher {
 
     pub fn changes(&self, env: &Env) -> Vec<(&'static str, Change)> {
         let (root, nvcc, libraries) = (self.tree.root(), self.tree.nvcc(), self.tree.libraries());
-        let mut changes = Vec::from(TOOLKIT_VARIABLES.map(|name| (name, Change::Set(root.into()))));
+        let mut changes = Vec::from(ROOT_VARIABLES.map(|name| (name, Change::Set(root.into()))));
+        // Scripts look for `lib64` below each of its folders.
+        changes.push(("CUDA_LIBRARY_PATH", Change::Prepend(vec![root.into()])));
         changes.push(("NVCC", Change::Set(nvcc.clone().into())));
         if env.path("CUDACXX").is_none_or(|chosen| self.is_nvcc(&chosen)) {
             changes.push(("CUDACXX", Change::Set(nvcc.into())));
@@ -138,6 +139,11 @@ impl Launcher {
         ("LD_LIBRARY_PATH", Change::Prepend(vec![self.tree.libraries()]))
     }
 
+    /// Links the libraries that were installed since this was made.
+    pub fn refresh(&self) -> Result<()> {
+        self.tree.fill(&self.toolkit)
+    }
+
     /// What scripts take for the toolkit's root.
     pub fn root_for_scripts(&self) -> &Path {
         self.tree.root()
@@ -165,11 +171,13 @@ fn lists_for_scripts(archs: &Archs) -> [(&'static str, String); 3] {
     let (mut cmake, mut torch) = (Vec::new(), Vec::new());
     for target in archs.targets() {
         let (arch, name) = (target.arch, target.arch.short_name());
-        cmake.push(match (target.machine_code, target.ptx) {
-            (true, true) => name.clone(),
-            (true, false) => format!("{name}-real"),
-            (false, _) => format!("{name}-virtual"),
-        });
+        let kind = match (target.machine_code, target.ptx) {
+            (true, true) => "",
+            (true, false) => "-real",
+            (false, _) => "-virtual",
+        };
+        // Older CMake refuses `100f`. Its calls get the family all the same, with the list.
+        cmake.push(format!("{}{kind}", name.trim_end_matches('f')));
         let (suffix, ptx) = (name.trim_start_matches(char::is_numeric), if target.ptx { "+PTX" } else { "" });
         torch.push(format!("{}.{}{suffix}{ptx}", arch.major(), arch.minor()));
     }

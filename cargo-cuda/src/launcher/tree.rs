@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::{CACHES, Env, Layout, Managed, REAL_NVCC, Toolkit, files};
+use cuda_build_toolkit::{CACHES, Env, Layout, Managed, REAL_NVCC, Toolkit, files, make_driver_stub};
 
 use super::fronts::{DEVICE_QUERY, SMI};
 use crate::failure::{At, Failure, Result};
@@ -55,7 +56,7 @@ impl Tree {
         self.0.join("lib64")
     }
 
-    fn fill(&self, toolkit: &Toolkit) -> Result<()> {
+    pub(super) fn fill(&self, toolkit: &Toolkit) -> Result<()> {
         files::create_dir(&self.0)?;
         let _lock = crate::files::lock(&self.0.join("lock"), || {})?.ok();
         let link = |target: &Path, name: &Path| match self.0.join(name) {
@@ -80,6 +81,20 @@ impl Tree {
         link("lib64".as_ref(), "lib".as_ref())?;
         for (name, path) in libraries(toolkit) {
             link(&path, &Path::new("lib64").join(name))?;
+        }
+        // Scripts link this out of habit, and from CUDA 13 on only NVIDIA's installer has it.
+        let culibos = self.libraries().join("libculibos.a");
+        if culibos.symlink_metadata().is_err() {
+            files::write(&culibos, b"!<arch>\n")?;
+        }
+        let stubs = self.libraries().join("stubs");
+        if toolkit.layout() == Layout::Wheels && !stubs.join("libcuda.so").exists() {
+            let partial = stubs.join("partial");
+            files::create_dir(&stubs)?;
+            // Without a C compiler nothing is linked either.
+            if make_driver_stub(&mut Command::new("cc"), toolkit.include_dirs(), &partial).is_ok() {
+                fs::rename(&partial, stubs.join("libcuda.so")).at("write to", &stubs)?;
+            }
         }
         self.install_launcher()
     }

@@ -87,6 +87,16 @@ impl fmt::Display for Part {
 }
 
 impl Part {
+    /// The part that has the library or header of this name, such as `cublasLt_static` or `curand_kernel.h`.
+    pub fn with_file(name: &str) -> Option<Self> {
+        let has = |part: &Self| {
+            let text = part.to_string();
+            let stem = text.trim_end_matches("-static");
+            name.starts_with(stem) && (stem == text || name.ends_with("_static"))
+        };
+        Self::value_variants().iter().copied().filter(|part| ![Self::Nsight, Self::Gdb].contains(part)).rfind(has)
+    }
+
     /// Whether it also serves toolkits other than the one that it was installed with.
     pub fn is_add_on(self) -> bool {
         matches!(self, Self::Cudnn | Self::Nccl | Self::Cutlass)

@@ -7,7 +7,7 @@ use std::sync::Once;
 use cargo_metadata::Metadata;
 use clap::ValueEnum;
 use cuda_build::{ArchList, Toolkit};
-use cuda_build_toolkit::{Env, Managed, files};
+use cuda_build_toolkit::{Env, Managed, ROOT_VARIABLES, files};
 use serde_json::Value;
 
 use super::parts::{Part, Release, with_parts};
@@ -20,7 +20,6 @@ use crate::ui::suggestions::near_names;
 pub const INSTALL_RECORD: &str = "cargo-cuda-install.json";
 
 const KEYS: [&str; 4] = ["toolkit", "with", "archs", "matrix"];
-const TOOLKIT_VARIABLES: [&str; 5] = ["NVCC", "CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
 /// Those that outrank a script's own list. Containers set `TORCH_CUDA_ARCH_LIST` for other ends.
 const ARCH_VARIABLES: [&str; 4] = ["CUDA_ARCHS", "CUDAARCHS", "CUDA_COMPUTE_CAP", "CUDA_ARCH"];
 
@@ -172,7 +171,7 @@ impl Pins {
 }
 
 fn toolkit_override(env: &Env) -> Option<&'static str> {
-    TOOLKIT_VARIABLES.into_iter().find(|name| env.os(name).is_some())
+    ["NVCC"].into_iter().chain(ROOT_VARIABLES).find(|name| env.os(name).is_some())
 }
 
 fn part(name: &str) -> Result<Part> {

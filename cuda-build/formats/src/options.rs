@@ -21,6 +21,8 @@ pub enum Role {
     OptionsFile,
     /// Lets nvcc run several commands at once.
     Threads,
+    /// Has nvcc print its commands as it runs them.
+    Verbose,
     /// Its whole effect is in the commands that `nvcc --dryrun` prints.
     Plain,
     /// It has a further effect, but writes nothing besides the output.
@@ -39,7 +41,7 @@ impl Role {
 }
 
 /// Each entry is the long name, `|` and the short one, with `=` at the end if it takes a value.
-const TABLE: [(Role, &str); 11] = [
+const TABLE: [(Role, &str); 12] = [
     (Role::Phase, "--compile|-c --device-c|-dc --device-w|-dw --ptx|-ptx --fatbin|-fatbin --cubin|-cubin"),
     (Role::Arch, "--generate-code|-gencode= --gpu-architecture|-arch= --gpu-code|-code="),
     (Role::Output, "--output-file|-o= --output-directory|-odir="),
@@ -50,6 +52,7 @@ const TABLE: [(Role, &str); 11] = [
     ),
     (Role::OptionsFile, "--options-file|-optf="),
     (Role::Threads, "--threads|-t="),
+    (Role::Verbose, "--verbose|-v"),
     (
         Role::Plain,
         "--define-macro|-D= --undefine-macro|-U= --include-path|-I= --system-include|-isystem= \

@@ -268,30 +268,9 @@ impl<'a> Libraries<'a> {
             search.extend(stub.parent().map(Path::to_owned));
             return Ok("cuda".to_owned());
         }
-        // The wheels have no stub. One needs only the names of the functions, which cuda.h has.
-        let header = folders.include_dirs.iter().find_map(|folder| std::fs::read_to_string(folder.join("cuda.h")).ok());
-        let header = header.ok_or_else(|| {
-            Error::toolchain("the toolkit has no driver stub and no cuda.h").help("run `cargo cuda setup`")
-        })?;
-        let is_function = |word: &&str| {
-            word.strip_prefix("cu").is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_uppercase()))
-        };
-        let words = header.split(|c: char| !c.is_ascii_alphanumeric() && c != '_');
-        let define = |name| ["", "_ptds", "_ptsz"].map(|suffix| format!("int {name}{suffix}(void) {{ return 34; }}\n"));
-        let definitions = Vec::from_iter(BTreeSet::from_iter(words.filter(is_function).flat_map(define)));
-        let source = links.join("stub.c");
-        files::write(&source, definitions.concat().as_bytes())?;
-        let mut command = Command::new(&host.path);
-        command.current_dir(links).args(host.flags.iter().filter(|flag| *flag != "-static"));
-        process::checked(command.args([
-            "-xc",
-            "-shared",
-            "-nostdlib",
-            "-Wl,-soname,libcuda.so.1",
-            "stub.c",
-            "-o",
-            "libcuda_stub.so",
-        ]))?;
+        let mut compiler = Command::new(&host.path);
+        compiler.args(host.flags.iter().filter(|flag| *flag != "-static"));
+        cuda_build_toolkit::make_driver_stub(&mut compiler, &folders.include_dirs, &links.join("libcuda_stub.so"))?;
         Ok("cuda_stub".to_owned())
     }
 }

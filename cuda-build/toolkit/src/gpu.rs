@@ -70,11 +70,15 @@ impl Driver {
             false if (toolkit.major, ptx_minor) > (major, minor) => Shortfall::Ptx,
             false => return None,
         };
-        let older = match (major, minor) >= (12, 1) {
-            true => format!(", or use `cargo cuda setup --version {major}.{minor}`"),
-            false => String::new(),
-        };
-        Some((shortfall, format!("update the driver{older}")))
+        let older =
+            self.release().map(|(major, minor)| format!(", or use `cargo cuda setup --version {major}.{minor}`"));
+        Some((shortfall, format!("update the driver{}", older.unwrap_or_default())))
+    }
+
+    /// The newest release of the toolkit whose PTX it can read, if `cargo cuda setup` has one that old.
+    pub fn release(&self) -> Option<(u64, u64)> {
+        // 12.7 was a driver alone.
+        self.cuda.filter(|cuda| *cuda >= (12, 1)).map(|cuda| if cuda == (12, 7) { (12, 6) } else { cuda })
     }
 
     /// Why it would refuse modules that a toolkit of this release built for these lists, and what to do.

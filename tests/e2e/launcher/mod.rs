@@ -2,7 +2,9 @@
 
 mod archs;
 mod callers;
+mod corpus;
 mod freshness;
+mod habits;
 mod jobs;
 mod published;
 mod split;

@@ -48,7 +48,8 @@ pub fn replace(call: &Call, given: &[Argument], list: &Archs, compute_cap: Optio
     }
 
     let mut archs = list.iter();
-    let flags = match call.phase() {
+    let is_ptx_like = call.has("--optix-ir") || call.has("--ltoir");
+    let flags = match if is_ptx_like { Some(Phase::Ptx) } else { call.phase() } {
         // These hold one architecture. PTX runs on later GPUs, and a script may ask for a cubin of each.
         Some(Phase::Ptx) => archs.next().map(|lowest| format!("-arch={}", lowest.virtual_name())),
         Some(Phase::Cubin) => {
@@ -71,13 +72,15 @@ pub fn replace(call: &Call, given: &[Argument], list: &Archs, compute_cap: Optio
             .any(|pin| pin == target.arch || (pin.number() == target.arch.number() && !is_pin(&target.arch)))
     };
     let gives_lto = |argument: &Argument| names(argument).any(|name| name.starts_with("lto_"));
-    let is_lto = call.phase().is_some() && (call.has("--dlink-time-opt") || given.iter().any(gives_lto));
+    let is_lto = !call.sources().is_empty() && (call.has("--dlink-time-opt") || given.iter().any(gives_lto));
+    // nvcc cannot compile and optimise at link time for a list in one call, so one that links gets machine code too.
+    let kinds = [("lto", is_lto), ("sm", !is_lto || call.phase().is_none())];
     let mut flags: Vec<String> = pinned.iter().flat_map(|argument| argument.words.clone()).collect();
     for target in list.targets().iter().filter(|target| !is_served(target)) {
         let (name, source) = (target.arch.short_name(), target.arch.virtual_name());
-        let code = format!("{}_{name}", if is_lto { "lto" } else { "sm" });
-        let codes = [target.machine_code.then_some(&code), target.ptx.then_some(&source)];
-        flags.extend(codes.into_iter().flatten().map(|code| format!("-gencode=arch={source},code={code}")));
+        let wanted = kinds.iter().filter(|(_, is_wanted)| *is_wanted && target.machine_code);
+        let codes = wanted.map(|(kind, _)| format!("{kind}_{name}")).chain(target.ptx.then(|| source.clone()));
+        flags.extend(codes.map(|code| format!("-gencode=arch={source},code={code}")));
     }
     Replacement { flags: Some(flags), pins }
 }

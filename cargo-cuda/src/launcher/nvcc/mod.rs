@@ -8,6 +8,7 @@ mod depfile;
 mod direct;
 mod jobs;
 mod macros;
+mod native;
 mod rewrite;
 mod served;
 
@@ -106,6 +107,9 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
     let mut nvcc = Command::new(real);
     nvcc.args(&entry.run).envs(rewritten.variables.iter().cloned());
     if purpose == Purpose::CompilerTest {
+        if let (Some(list), Some(_)) = (&targets.list, &caller.script) {
+            nvcc.args(native::arguments(&rewritten.call, list, &caller.folder)?);
+        }
         entry.how = "passed to nvcc, as a test of the compiler".to_owned();
         entry.append(&env);
         return Err(exec(&mut nvcc));

@@ -1,11 +1,12 @@
-//! The changes that the launcher makes to a call: its architectures, its debug information and its threads.
+//! The changes that the launcher makes to a call: its architectures, its debug information, `-fPIC` and its threads.
 
 use cuda_build::{Arch, Archs, DebugInfo};
 use cuda_build_formats::options::{self, Argument, Role};
 use cuda_build_toolkit::Env;
 
-use super::call::{Call, Purpose};
+use super::call::{Call, Phase, Purpose};
 use super::{archs, macros};
+use crate::launcher::record;
 
 const DEVICE_DEBUG: &str = "--device-debug";
 const LINE_INFO: &str = "--generate-line-info";
@@ -84,6 +85,16 @@ impl Rewritten {
             DebugInfo::Full => (&[(DEVICE_DEBUG, "-G"), ("--debug", "-g")], &[LINE_INFO]),
         };
         added.extend(wanted.iter().filter(|(name, _)| !whole.has(name)).map(|(_, flag)| (*flag).to_owned()));
+
+        // What a script builds may end up in a shared library.
+        let has_host_code = matches!(purpose, Purpose::Compile | Purpose::Link)
+            && (whole.phase() == Some(Phase::Object)
+                || (whole.phase().is_none() && whole.has("--device-link"))
+                || whole.has("--lib"));
+        let is_pic = whole.words().iter().any(|word| word.to_lowercase().contains("-fpic"));
+        if has_host_code && !is_pic && cfg!(unix) && record::out_dir(env).is_some() {
+            added.push("-Xcompiler=-fPIC".to_owned());
+        }
 
         // nvcc's own threads know nothing of Cargo's job limit.
         let drops_threads = whole.unknown_option().is_none() && env.os("NUM_JOBS").is_some();

@@ -2,6 +2,7 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use cuda_build::manifest::SourceRecord;
@@ -35,7 +36,10 @@ impl<'a> Plan<'a> {
             return Err(format!("the host compiler's flag `{option}` may write further files"));
         }
         let is_shaping = |argument: &Argument| {
-            matches!(argument.role, Role::Phase | Role::Output | Role::Depfile | Role::Input | Role::Link)
+            matches!(
+                argument.role,
+                Role::Phase | Role::Output | Role::Depfile | Role::Input | Role::Link | Role::Verbose
+            )
         };
         if let Some(argument) = in_variables.arguments.iter().find(|argument| is_shaping(argument)) {
             return Err(format!("`{}` is in nvcc's variables", argument.words[0]));
@@ -107,6 +111,13 @@ pub fn compile(context: &Context<'_>, engine: &Engine) -> Result<std::result::Re
     if finished.len() < results.len() {
         return Err(Failure::interrupted());
     }
+    let Rewritten { call, variables, .. } = context.rewritten;
+    if call.with_role(Role::Verbose).next().is_some() {
+        // A dry run prints the same commands.
+        let mut nvcc = Command::new(context.toolkit.nvcc());
+        nvcc.arg("--dryrun").args(call.words()).envs(variables.iter().cloned());
+        nvcc.status().at("run", context.toolkit.nvcc())?;
+    }
     let sources = std::mem::take(&mut *lock(&sources));
     let units = plan.units.iter().zip(requests).zip(finished).zip(sources);
     let made = units.map(|(((unit, request), done), source)| deliver(context, &plan, unit, request, done, source));
@@ -122,7 +133,7 @@ fn requests(context: &Context<'_>, plan: &Plan<'_>, scratch: &Path) -> Result<Ve
     let (root, trimmed) = (env.path(ROOT_VARIABLE), cuda_build::trimmed_folders(&env));
     let request = |(index, (source, output)): (usize, &(&str, PathBuf))| {
         let is_kept = |argument: &&Argument| match argument.role {
-            Role::Output | Role::Depfile | Role::Threads => false,
+            Role::Output | Role::Depfile | Role::Threads | Role::Verbose => false,
             Role::Input => argument.value == *source,
             _ => true,
         };

@@ -20,7 +20,7 @@ use crate::verbs::setup;
 #[command(after_help = "Examples:\n  cargo cuda build --setup\n  cargo cuda build --release --archs 80,90a\n  \
                         cargo cuda build -v    # why each file was rebuilt, and where the time went")]
 pub struct Args {
-    /// Install a toolkit first, if none is found or the pinned one is missing
+    /// Install what is missing: a toolkit, the pinned parts, and the libraries that the build needs
     #[arg(long)]
     setup: bool,
     /// Compile each file again with plain nvcc and no cache; exits 1 if any code differs
@@ -45,7 +45,8 @@ pub fn run(args: &Args) -> Result<Exit> {
     let mut reporting = Reporting::new(&args.message_format, false)?;
     reporting.has_readable_log = true;
     let format = if reporting.is_json() { Format::Json } else { Format::Human };
-    let built = cargo::build(&Selection { reporting, ..args.selection.clone() })?;
+    let installer = args.setup.then_some(setup::add as _);
+    let built = cargo::build(&Selection { reporting, installer, ..args.selection.clone() })?;
     match format {
         Format::Human => render::human(&built),
         Format::Json => render::json(&built),

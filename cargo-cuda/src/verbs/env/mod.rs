@@ -1,11 +1,15 @@
 //! `cargo cuda env`
 
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
 use cuda_build_engine::Store;
 use cuda_build_formats::shell;
 use cuda_build_toolkit::{Env, Toolkit};
 
 use crate::cargo::{Environment, Selection, scripts_env};
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{At, Exit, Failure, Result};
 use crate::launcher::{Change, Launcher, Switch};
 use crate::{project, ui};
 
@@ -55,7 +59,22 @@ pub fn run(args: &Args) -> Result<Exit> {
     refuse_forced(&changes, &env)?;
     let lines = changes.iter().map(|(name, change)| args.shell.line(name, change, &env));
     outln!("{}", lines.collect::<Result<Vec<_>>>()?.join("\n"));
+    if let (Shell::Github, Some(file)) = (args.shell, env.path("GITHUB_PATH")) {
+        add_to_github_path(&file, &changes)?;
+    }
     Ok(Exit::Clean)
+}
+
+/// The runner puts the folders of this file before `PATH`, the last first. An earlier step may have named a toolkit's there.
+fn add_to_github_path(file: &Path, changes: &[(&str, Change)]) -> Result<()> {
+    let Some((_, Change::Prepend(folders))) = changes.iter().find(|(name, _)| *name == "PATH") else { return Ok(()) };
+    let text: String = folders.iter().rev().map(|folder| format!("{}\n", folder.display())).collect();
+    File::options()
+        .append(true)
+        .create(true)
+        .open(file)
+        .and_then(|mut it| it.write_all(text.as_bytes()))
+        .at("write", file)
 }
 
 /// No variable outranks a forced entry of `[env]`, which could lead a script past the launcher, and so past the list.

@@ -6,6 +6,9 @@ mod release;
 
 use std::path::PathBuf;
 
+use cuda_build::Toolkit;
+use cuda_build_toolkit::Managed;
+
 use self::install::{Request, install};
 use self::packages::Source;
 use crate::failure::{Exit, Result};
@@ -17,7 +20,7 @@ use crate::ui::{self, Format};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Examples:\n  cargo cuda setup\n  cargo cuda setup --version 12.9 --with nsight,cublas")]
 pub struct Args {
-    /// The CUDA release [default: the pinned one; else the one set up before; else 13.2, or 12.9 for older GPUs and drivers]
+    /// The CUDA release [default: the pinned one; else the one set up before; else 13.2, or an older one that the GPU or driver needs]
     #[arg(long, value_name = "V")]
     version: Option<Release>,
     /// Further parts, separated by commas [default: the pinned ones]
@@ -44,6 +47,17 @@ pub fn if_needed(arch_lists: &[String]) -> Result<()> {
         install(&Request { pinned, parts, ..Request::default() }, &env)?;
     }
     Ok(())
+}
+
+/// For `--setup`: adds the `parts` that a build lacked. Returns false if `toolkit` is not one that they can be added to.
+pub fn add(parts: &[Part], toolkit: &Toolkit) -> Result<bool> {
+    let env = project::variables();
+    let current = Managed::from_env(&env).and_then(|managed| managed.current());
+    let is_ours = current.is_some_and(|root| same_file::is_same_file(root, toolkit.root()).unwrap_or(false));
+    if is_ours {
+        install(&Request { parts: parts.to_vec(), ..Request::default() }, &env)?;
+    }
+    Ok(is_ours)
 }
 
 pub fn run(args: &Args) -> Result<Exit> {

@@ -135,6 +135,8 @@ fn pip_commands(release: Release, is_new: bool, parts: &[Part], folder: &Path) -
         let mut command = Command::new(&python);
         command.args(["-m", "pip", "install", "--no-input", "--only-binary=:all:", "--progress-bar=off", "--target"]);
         command.arg(folder).args(arguments);
+        // pip refuses these settings beside `--target`. A variable outranks its files of configuration.
+        command.envs([("PIP_USER", "no"), ("PIP_REQUIRE_VIRTUALENV", "no")]).env_remove("PIP_PREFIX");
         command
     };
     // This package pins the parts of a release, whose own version numbers differ.

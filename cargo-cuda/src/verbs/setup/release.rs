@@ -9,7 +9,7 @@ use crate::project::{self, Release};
 use crate::ui;
 
 const NEWEST: Release = Release(13, 2);
-/// The last release for Maxwell, Pascal and Volta, and for the drivers of CUDA 12.
+/// The last release for Maxwell, Pascal and Volta.
 const LAST_OF_12: Release = Release(12, 9);
 /// The lowest compute capability that CUDA 13 builds for.
 const LOWEST_OF_13: u32 = 75;
@@ -18,14 +18,15 @@ const LOWEST_OF_13: u32 = 75;
 pub fn default(env: &Env) -> Release {
     let pinned = project::pins().ok().and_then(|pins| pins.archs.as_ref()?.parse().ok());
     let list = ListRequest::choose(env, pinned.as_ref(), &Vec::new).ok();
-    let driver = Driver::find().and_then(|driver| driver.cuda);
-    let Some(reason) = why_not_newest(driver, &local_gpus(None), list.as_ref()) else { return NEWEST };
-    ui::status("Choosing", format_args!("CUDA {LAST_OF_12}, because {reason}"));
-    LAST_OF_12
+    let driver = Driver::find().filter(|driver| driver.cuda.is_some());
+    let driver = driver.map(|driver| driver.release().map_or(Release::OLDEST, |(major, minor)| Release(major, minor)));
+    let Some((release, reason)) = older(driver, &local_gpus(None), list.as_ref()) else { return NEWEST };
+    ui::status("Choosing", format_args!("CUDA {release}, because {reason}"));
+    release
 }
 
-/// `driver` is the driver's CUDA version. Machine code runs on any driver of its major version.
-fn why_not_newest(driver: Option<(u64, u64)>, gpus: &[Arch], list: Option<&ListRequest>) -> Option<String> {
+/// A release before the newest, and the reason for it. `driver` is the newest whose PTX the driver can read.
+fn older(driver: Option<Release>, gpus: &[Arch], list: Option<&ListRequest>) -> Option<(Release, String)> {
     let is_dropped = |arch: &Arch| arch.number() < LOWEST_OF_13;
     // An entry such as `70?` may be left out.
     let required = list.and_then(|list| {
@@ -33,12 +34,17 @@ fn why_not_newest(driver: Option<(u64, u64)>, gpus: &[Arch], list: Option<&ListR
         let support = Support { toolkit: String::new(), archs: &kept.collect::<Vec<_>>(), gpus: &Vec::new };
         list.named().find(is_dropped).filter(|_| list.resolve(&support, 0).is_err())
     });
-    match (gpus.iter().copied().find(is_dropped), required, driver) {
-        (Some(gpu), ..) => Some(format!("CUDA 13 cannot build for this machine's {gpu} GPU")),
-        (_, Some(arch), _) => Some(format!("CUDA 13 cannot build {arch}")),
-        (.., Some((major @ ..=12, minor))) => Some(format!("the driver is for CUDA {major}.{minor}")),
-        _ => None,
-    }
+    let for_archs = match (gpus.iter().copied().find(is_dropped), required) {
+        (Some(gpu), _) => Some(format!("CUDA 13 cannot build for this machine's {gpu} GPU")),
+        (_, arch) => arch.map(|arch| format!("CUDA 13 cannot build {arch}")),
+    };
+    // A list with Blackwell is for other machines too, and machine code runs on any driver of its major version.
+    let has_blackwell = list.is_some_and(|list| list.named().any(|arch| arch.number() >= 100));
+    let for_driver = driver.filter(|release| *release < NEWEST).map(|release| match has_blackwell {
+        true if release < LAST_OF_12 => (LAST_OF_12, format!("the driver is for CUDA {}", release.0)),
+        _ => (release, "that suits the driver".to_owned()),
+    });
+    for_archs.map(|reason| (LAST_OF_12, reason)).into_iter().chain(for_driver).min_by_key(|(release, _)| *release)
 }
 
 /// A release that was named, or set up before, may not build for this machine.
@@ -57,15 +63,18 @@ mod tests {
 
     #[test]
     fn the_newest_release_is_passed_over_for_what_it_cannot_serve() {
-        let reason = |driver, gpus: &[u32], list: &str| {
-            let list = ListRequest::new(list.parse().unwrap(), "a test");
-            why_not_newest(driver, &gpus.iter().copied().map(Arch::new).collect::<Vec<_>>(), Some(&list))
-        };
-        assert!(reason(Some((13, 0)), &[70, 90], "90").unwrap().contains("sm_70 GPU"));
-        assert!(reason(Some((12, 4)), &[90], "90").unwrap().contains("CUDA 12.4"));
-        assert!(reason(None, &[], "pascal,90").unwrap().contains("sm_60"));
-        for (driver, list) in [(None, "all-major"), (Some((13, 0)), "70?,90"), (Some((14, 0)), "native")] {
-            assert_eq!(reason(driver, &[75], list), None, "{list}");
+        for (driver, gpu, list, expected) in [
+            (Some(Release(13, 0)), 70, "90", Some(LAST_OF_12)),
+            (Some(Release(13, 0)), 90, "70?,90", Some(Release(13, 0))),
+            (Some(Release(12, 4)), 70, "90", Some(Release(12, 4))),
+            (Some(Release(12, 4)), 90, "90,120", Some(LAST_OF_12)),
+            (None, 75, "pascal,90", Some(LAST_OF_12)),
+            (None, 75, "all-major", None),
+            (Some(Release(14, 0)), 75, "native", None),
+        ] {
+            let request = ListRequest::new(list.parse().unwrap(), "a test");
+            let chosen = older(driver, &[Arch::new(gpu)], Some(&request));
+            assert_eq!(chosen.map(|(release, _)| release), expected, "{driver:?} {list}");
         }
     }
 }

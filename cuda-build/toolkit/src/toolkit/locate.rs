@@ -8,7 +8,9 @@ use super::{Managed, executable};
 use crate::base::env::Env;
 use crate::base::files;
 
-const ROOT_VARIABLES: [&str; 4] = ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR"];
+/// The variables that name a toolkit's root. The first that is set counts.
+pub const ROOT_VARIABLES: [&str; 5] =
+    ["CUDA_PATH", "CUDA_HOME", "CUDA_ROOT", "CUDA_TOOLKIT_ROOT_DIR", "CUDA_TOOLKIT_PATH"];
 /// Compiler caches, which pose as nvcc through a link and call the next one on `PATH`. The engine has its own cache,
 /// and must know the toolkit.
 pub const CACHES: [&str; 7] = ["ccache", "sccache", "buildcache", "cachepot", "kache", "distcc", "icecc"];

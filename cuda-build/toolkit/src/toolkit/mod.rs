@@ -1,6 +1,7 @@
 //! The CUDA toolkit: finding one, and what it can do.
 
 mod add_on;
+mod driver_stub;
 mod fit;
 mod host;
 mod locate;
@@ -21,8 +22,9 @@ use crate::base::digest::Digest;
 use crate::base::env::Env;
 
 pub use add_on::{AddOn, AddOnFolders};
+pub use driver_stub::make_driver_stub;
 pub use host::{Family, HOST_VARIABLES, Host, named_host_compiler};
-pub use locate::{CACHES, is_a_cache};
+pub use locate::{CACHES, ROOT_VARIABLES, is_a_cache};
 pub use managed::Managed;
 pub use memo::{Memo, NoMemo};
 pub use spread::is_cuda_library;
