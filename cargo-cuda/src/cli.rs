@@ -1,18 +1,24 @@
 //! The command line: which verb runs.
 
+use std::ffi::OsString;
+
+use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cargo::runner;
 use crate::failure::{Exit, Result};
 use crate::verbs::sanitize::monitor::wrapper;
 use crate::verbs::{
-    build, cache, check, debug, doctor, env, matrix, new, objdump, profile, prune, report, run, sanitize, setup,
+    build, cache, check, debug, doctor, env, exec, matrix, new, objdump, profile, prune, report, run, sanitize, setup,
 };
 use crate::{project, ui};
 
 /// Build, sanitize, profile, inspect and prune the CUDA code in Rust programs
 #[derive(Parser)]
 #[command(name = "cargo-cuda", bin_name = "cargo cuda", version)]
+#[command(
+    after_help = "Any other verb of Cargo's or of an extension, such as `bench`, `clippy` or `nextest`, runs as `test` does."
+)]
 struct Cli {
     #[command(subcommand)]
     verb: Verb,
@@ -27,6 +33,7 @@ enum Verb {
     Check(check::Args),
     Run(run::RunArgs),
     Test(run::TestArgs),
+    Exec(exec::Args),
     Sanitize(sanitize::Args),
     Debug(debug::Args),
     Profile(profile::Args),
@@ -45,10 +52,12 @@ enum Verb {
     Completions {
         shell: clap_complete::Shell,
     },
+    #[command(name = exec::checked::VERB, hide = true)]
+    Checked(exec::checked::Args),
     #[command(name = runner::VERB, hide = true)]
     Runner {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
-        command: Vec<std::ffi::OsString>,
+        command: Vec<OsString>,
     },
     #[command(name = doctor::trial::VERB, hide = true)]
     TrialScript {
@@ -61,10 +70,29 @@ enum Verb {
     },
 }
 
-pub fn run() -> Result<Exit> {
+fn matches() -> Result<clap::ArgMatches> {
+    exec::front::leave()?;
     // Cargo passes the subcommand's name on; a user on a machine without Cargo need not.
-    let arguments = std::env::args_os().enumerate().filter(|(index, argument)| *index != 1 || argument != "cuda");
-    let matches = Cli::command().get_matches_from(arguments.map(|(_, argument)| argument));
+    let mut words = Vec::from_iter(std::env::args_os().skip(1));
+    words.drain(..usize::from(words.first().is_some_and(|word| word == "cuda")));
+    let parse = |words: &[OsString]| Cli::command().no_binary_name(true).try_get_matches_from(words);
+    let is_cargos = |error: &clap::Error| {
+        error.get(ContextKind::InvalidSubcommand).is_some_and(|name| exec::route::is_cargos(&name.to_string()))
+    };
+    let matches = match parse(&words) {
+        _ if words.first().is_some_and(|word| word == exec::front::VERB) => {
+            parse(&exec::route::route(words.split_off(1))?)
+        }
+        Err(error) if error.kind() == ErrorKind::InvalidSubcommand && is_cargos(&error) => {
+            parse(&exec::route::route(words)?)
+        }
+        ours => ours,
+    };
+    Ok(matches.unwrap_or_else(|error| error.exit()))
+}
+
+pub fn run() -> Result<Exit> {
+    let matches = matches()?;
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let flags = matches.subcommand().map_or(&matches, |(_, flags)| flags);
     project::init(flags);
@@ -77,6 +105,8 @@ pub fn run() -> Result<Exit> {
         Verb::Check(args) => check::run(&args),
         Verb::Run(args) => run::run(&args),
         Verb::Test(args) => run::test(&args),
+        Verb::Exec(args) => exec::run(&args),
+        Verb::Checked(args) => exec::checked::run(&args),
         Verb::Sanitize(args) => sanitize::run(&args),
         Verb::Debug(args) => debug::run(&args),
         Verb::Profile(args) => profile::run(&args),

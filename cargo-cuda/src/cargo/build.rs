@@ -6,6 +6,7 @@ use std::sync::{Mutex, OnceLock};
 use std::time::SystemTime;
 
 use cargo_metadata::{BuildScript, Message, TargetKind};
+use cuda_build::progress::{LOG_VARIABLE, PROGRESS_VARIABLE};
 use cuda_build_toolkit::TOO_MUCH_CODE;
 use cuda_build_toolkit::sync::lock;
 
@@ -37,6 +38,13 @@ pub fn command(subcommand: &str, selection: &Selection) -> Result<Command> {
     let mut command = selection.command(subcommand)?;
     Environment::of(selection)?.apply(&mut command);
     Ok(command)
+}
+
+/// The program takes this process's place, so its input, output, signals and exit code are the caller's.
+pub fn exec(mut command: Command, selection: &Selection) -> Result<Exit> {
+    Environment::of(selection)?.add_library_path(&mut command);
+    command.env_remove(PROGRESS_VARIABLE).env_remove(LOG_VARIABLE);
+    Err(process::exec(&mut command))
 }
 
 /// Selects, builds and checks, with a subcommand that starts nothing, such as `test --no-run`. Every verb builds

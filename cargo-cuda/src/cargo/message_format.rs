@@ -69,6 +69,13 @@ impl Reporting {
         self.has(Format::JsonDiagnosticRenderedAnsi)
     }
 
+    /// The flags for a run of Cargo whose output we do not read.
+    pub fn as_given(&self) -> Vec<String> {
+        let formats = self.formats.iter().filter_map(Format::to_possible_value);
+        let flags = formats.map(|format| format!("--message-format={}", format.get_name()));
+        flags.chain(self.timings.then(|| "--timings".to_owned())).collect()
+    }
+
     /// Cargo always prints JSON, since that is how we learn what it made.
     pub(super) fn cargo_flags(&self) -> impl Iterator<Item = &'static str> {
         let is_rendered_by_cargo = !self.has_json_diagnostics() && !self.holds_rustcs_warnings();

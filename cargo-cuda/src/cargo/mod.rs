@@ -21,7 +21,7 @@ mod selection;
 mod stale;
 mod stderr;
 
-pub use build::{build, command, run_build};
+pub use build::{build, command, exec, run_build};
 pub use built::{Artifact, Built};
 pub use environment::{Environment, scripts_env};
 pub use flags::{Packages, Targets};

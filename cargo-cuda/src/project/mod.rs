@@ -35,6 +35,14 @@ pub fn config() -> &'static Config {
     CONFIG.get_or_init(|| Config::load(&folder(), &FLAGS.get_or_init(Workspace::default).config))
 }
 
+/// The words of one of Cargo's aliases. It is asked for before the verb, and so its `--config`, is known.
+pub fn alias(name: &str) -> Option<Vec<String>> {
+    match Config::load(&std::env::current_dir().unwrap_or_default(), &[]).get(&["alias", name])?.value {
+        toml::Value::String(line) => Some(line.split_whitespace().map(str::to_owned).collect()),
+        words => words.try_into().ok(),
+    }
+}
+
 /// Outside a workspace, or without Cargo, nothing is pinned.
 pub fn pins() -> Result<&'static Pins> {
     static PINS: OnceLock<Result<Pins>> = OnceLock::new();

@@ -6,6 +6,7 @@ pub mod check;
 pub mod debug;
 pub mod doctor;
 pub mod env;
+pub mod exec;
 pub mod matrix;
 pub mod new;
 pub mod objdump;

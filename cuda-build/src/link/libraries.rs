@@ -7,7 +7,6 @@ use std::process::Command;
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::{
     AddOn, AddOnFolders, Env, Error, ErrorKind, Family, Platform, Result, TargetFolders, files, is_cuda_library,
-    process,
 };
 
 use super::{exact, loader};

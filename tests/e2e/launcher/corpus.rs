@@ -4,7 +4,7 @@ use cuda_tests::third_party::user_of;
 use cuda_tests::{Run, toolkits_home};
 
 /// A crate, the rest of its line in `Cargo.toml`, and the program's `main`.
-const CORPUS: [(&str, &str, &str); 8] = [
+const CORPUS: [(&str, &str, &str); 12] = [
     ("cust_raw", r#""=0.11.3""#, "unsafe { cust_raw::cuInit(0) };"),
     ("cust", r#""=0.3.2""#, "let _ = cust::quick_init();"),
     ("cuda-sys", r#""=0.2.0""#, "unsafe { cuda_sys::cuda::cuInit(0) };"),
@@ -16,6 +16,10 @@ const CORPUS: [(&str, &str, &str); 8] = [
         r#"{ version = "=0.19.10", default-features = false, features = ["std", "driver", "nvrtc", "cublas", "dynamic-linking", "cuda-version-from-build-system"] }"#,
         "let _ = cudarc::driver::CudaContext::new(0);",
     ),
+    ("rcublas-sys", r#""=0.5.0""#, "unsafe { rcublas_sys::cublasCreate_v2(std::ptr::null_mut()) };"),
+    ("cublas-sys", r#""=0.1.0""#, "use cublas_sys as _;"),
+    ("cuda-oxide", r#""=0.4.0""#, "let _ = cuda_oxide::Cuda::init();"),
+    ("era_cudart_sys", r#""=0.156.2""#, "unsafe { era_cudart_sys::cudaDeviceSynchronize() };"),
     ("pasta-msm", r#""=0.1.5""#, "use pasta_msm as _;"),
 ];
 

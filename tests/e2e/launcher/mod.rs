@@ -2,6 +2,7 @@
 
 mod archs;
 mod callers;
+mod cargos_verbs;
 mod corpus;
 mod freshness;
 mod habits;

@@ -1,14 +1,11 @@
 //! `cargo cuda run` and `cargo cuda test`
 
 use std::ffi::OsString;
-use std::process::Command;
-
-use cuda_build::progress::{LOG_VARIABLE, PROGRESS_VARIABLE};
 
 use crate::cargo::runner::{self, Benches};
-use crate::cargo::{self, CargoFlags, Environment, Selection, Targets};
+use crate::cargo::{self, CargoFlags, Targets};
 use crate::failure::{Exit, Failure, Result};
-use crate::{process, ui};
+use crate::ui;
 
 /// Build and run a program, as `cargo run` does, with the toolkit set up for every crate
 #[derive(Debug, clap::Args)]
@@ -59,7 +56,7 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     let line = launch.command_line();
     let mut command = launch.command_for(&line[0]);
     command.args(&line[1..]).args(&args.args);
-    exec(command, &selection)
+    cargo::exec(command, &selection)
 }
 
 pub fn test(args: &TestArgs) -> Result<Exit> {
@@ -76,12 +73,5 @@ pub fn test(args: &TestArgs) -> Result<Exit> {
     command.args(args.doc.then_some("--doc")).args(args.no_fail_fast.then_some("--no-fail-fast"));
     command.args(ui::common().color.map(|when| format!("--color={when}")));
     command.args(&args.name).arg("--").args(&args.args);
-    exec(command, &selection)
-}
-
-/// The program takes this process's place, so its input, output, signals and exit code are the caller's.
-fn exec(mut command: Command, selection: &Selection) -> Result<Exit> {
-    Environment::of(selection)?.add_library_path(&mut command);
-    command.env_remove(PROGRESS_VARIABLE).env_remove(LOG_VARIABLE);
-    Err(process::exec(&mut command))
+    cargo::exec(command, &selection)
 }

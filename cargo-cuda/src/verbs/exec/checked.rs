@@ -1,0 +1,41 @@
+//! One of Cargo's own verbs, with its build checked before anything runs.
+
+use std::ffi::OsString;
+
+use crate::cargo::{self, CargoFlags};
+use crate::failure::{Exit, Result};
+use crate::ui;
+
+/// The hidden verb for it.
+pub const VERB: &str = "__cargo";
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Cargo's verb, and those of its arguments that we do not know
+    #[arg(last = true, required = true)]
+    words: Vec<OsString>,
+    #[command(flatten)]
+    cargo: CargoFlags,
+}
+
+pub fn run(args: &Args) -> Result<Exit> {
+    let (selection, verb, rest) = (args.cargo.selection()?, &*args.words[0].to_string_lossy(), &args.words[1..]);
+    let own = Vec::from_iter(rest.iter().take_while(|word| *word != "--"));
+    let has = |flag: &str| own.iter().any(|word| *word == flag);
+    if !["run", "test", "bench"].contains(&verb) || has("--no-run") {
+        cargo::run_build(verb, &selection, |cargo| _ = cargo.args(rest))?;
+        return Ok(Exit::Clean);
+    }
+    let mut to_build = selection.clone();
+    to_build.targets.lib |= has("--doc");
+    to_build.reporting = cargo::Reporting::default();
+    to_build.reporting.is_repeated = true;
+    match verb {
+        "run" => cargo::build(&to_build)?,
+        _ => cargo::run_build(verb, &to_build, |cargo| _ = cargo.arg("--no-run"))?,
+    };
+    let mut command = cargo::command(verb, &selection)?;
+    command.args(selection.reporting.as_given()).args(ui::common().color.map(|when| format!("--color={when}")));
+    command.args(rest);
+    cargo::exec(command, &selection)
+}
