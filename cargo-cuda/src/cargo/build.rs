@@ -11,6 +11,7 @@ use cuda_build_toolkit::TOO_MUCH_CODE;
 use cuda_build_toolkit::sync::lock;
 
 use super::built::Built;
+use super::cmake::Configurations;
 use super::environment::Environment;
 use super::foreign::{Foreign, warn_once};
 use super::messages::Messages;
@@ -59,11 +60,17 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
     adjust(&mut command);
     let mut rounds = Rounds::new(&environment, &mut command);
     let messages = Messages::new(&selection.reporting, metadata.workspace_root.as_ref());
-    let Attempt { succeeded, mut built, scripts, mut held, link_error, missing } = loop {
+    let Attempt { succeeded, mut built, scripts, mut held, link_error, missing, .. } = loop {
         let attempt = run_once(&mut command, &messages, rounds.started)?;
+        let build_dir = metadata.build_directory.as_ref().unwrap_or(&metadata.target_directory);
+        let had_old_failure = attempt.configurations.discard(build_dir.as_ref(), rounds.started);
         let installer = selection.installer.filter(|_| !attempt.succeeded);
         if installer.map_or(Ok(false), |installer| attempt.missing.install(&environment, installer))? {
             rounds = Rounds::new(&environment, &mut command);
+            continue;
+        }
+        if had_old_failure {
+            ui::status("Retrying", "without the CMake configuration that an earlier build left");
             continue;
         }
         // Stale code can be what made a build fail, so a failed one is examined too. What is held back is then
@@ -95,7 +102,9 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
         (false, None, Some(LinkError::TooLarge)) => {
             Err(failed(": the program is too large to link").help(TOO_MUCH_CODE))
         }
-        (false, None, None) => Err(Failure { helps: Vec::from_iter(missing.help(&environment)), ..failed("") }),
+        (false, None, None) => {
+            Err(Failure { helps: Vec::from_iter(missing.help(&environment, &selection.triples())), ..failed("") })
+        }
         (false, Some(Failure { message, notes, helps, .. }), _) => {
             Err(Failure { notes, helps, ..failed(&format!(", and {message}")) })
         }
@@ -117,6 +126,7 @@ struct Attempt {
     held: Held,
     link_error: Option<LinkError>,
     missing: Missing,
+    configurations: Configurations,
 }
 
 /// The linker's errors that device code can be the cause of.
@@ -143,11 +153,13 @@ impl LinkError {
 
 fn run_once(command: &mut Command, messages: &Messages<'_>, started: SystemTime) -> Result<Attempt> {
     let (progress, log) = (ProgressWatcher::start(command), Log::start(command)?);
-    let (link_error, missing) = (OnceLock::new(), Mutex::new(Missing::default()));
+    let (link_error, readers) = (OnceLock::new(), Mutex::new((Missing::default(), Configurations::default())));
     // rustc's messages are on stdout if they are JSON.
     let look = |line: &String| {
         _ = LinkError::in_line(line).map(|error| link_error.set(error));
-        lock(&missing).read(line);
+        let (missing, configurations) = &mut *lock(&readers);
+        missing.read(line);
+        configurations.read(line);
     };
     let (status, from_cargo, held) = process::with_readers(
         command,
@@ -164,8 +176,9 @@ fn run_once(command: &mut Command, messages: &Messages<'_>, started: SystemTime)
     let failed = if succeeded { Vec::new() } else { failed_scripts(&from_cargo, &log) };
     let collected = collect(from_cargo, started);
     let (built, scripts) = if succeeded { collected? } else { collected.unwrap_or_default() };
-    let (link_error, missing) = (link_error.into_inner(), std::mem::take(&mut *lock(&missing)));
-    Ok(Attempt { succeeded, built, scripts: Scripts { failed, ..scripts }, held, link_error, missing })
+    let (link_error, (mut missing, configurations)) = (link_error.into_inner(), std::mem::take(&mut *lock(&readers)));
+    calls.iter().filter_map(|call| call.error.as_deref()).for_each(|error| missing.read_error(error));
+    Ok(Attempt { succeeded, built, scripts: Scripts { failed, ..scripts }, held, link_error, missing, configurations })
 }
 
 /// The messages that Cargo would have sent for the scripts that called nvcc and did not end well.

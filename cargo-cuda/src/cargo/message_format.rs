@@ -30,6 +30,8 @@ pub struct Reporting {
     pub has_readable_log: bool,
     /// Whether another run of Cargo follows a build that succeeds, and prints its warnings.
     pub is_repeated: bool,
+    /// Whether what else Cargo prints on stdout is passed on, such as the answer to `rustc --print`.
+    pub passes_text: bool,
 }
 
 impl Reporting {

@@ -39,7 +39,13 @@ impl<'a> Messages<'a> {
 
     /// Reads a line of Cargo's stdout, and passes it on if JSON was asked for.
     pub fn read_line(&self, line: String) -> Option<Message> {
-        let (message, reporting) = (serde_json::from_str(&line).ok()?, self.reporting);
+        let reporting = self.reporting;
+        let Ok(message) = serde_json::from_str(&line) else {
+            if reporting.passes_text {
+                outln!("{line}");
+            }
+            return None;
+        };
         match &message {
             Message::CompilerArtifact(it) if it.target.is_custom_build() => {
                 program::note(it);

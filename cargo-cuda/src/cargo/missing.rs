@@ -1,15 +1,13 @@
-//! The parts of CUDA that a failed build says it lacks, and what to do about them.
+//! What a failed build says that it lacks, and what to do about them.
 
 use std::collections::BTreeSet;
 
 use cuda_build::Toolkit;
 
 use super::environment::Environment;
+use super::selection::Installer;
 use crate::failure::Result;
 use crate::project::{Part, Release};
-
-/// Adds parts to a toolkit, and returns whether it could.
-pub type Installer = fn(&[Part], &Toolkit) -> Result<bool>;
 
 /// What stands before the name of a missing file: in lld, GNU ld, mold, rustc, gcc and clang.
 const BEFORE_NAME: [&str; 6] = [
@@ -23,12 +21,33 @@ const BEFORE_NAME: [&str; 6] = [
 /// cuda-build's own errors name the part after this, in a help of their own.
 const BEFORE_PART: &str = " --with ";
 
+/// What nvcc says to a script that calls it itself, and the help for that.
+const OF_CALLS: [(&[&str], &str); 4] = [
+    (
+        &["not supported on .target", "requires .target"],
+        "it needs other architectures: give `--archs` a later one, or one with a suffix such as `90a` or `120a`",
+    ),
+    (
+        &["Unsupported gpu architecture"],
+        "this toolkit does not have the script's architecture: name yours, as in `--archs 80`",
+    ),
+    (
+        &["unsupported GNU version", "unsupported clang version"],
+        "the host compiler is too new for this toolkit: name an older one in NVCC_CCBIN and CXX, or set up a newer toolkit",
+    ),
+    (
+        &["Failed to preprocess host compiler properties"],
+        "nvcc needs a C++ compiler: install g++, or name one in NVCC_CCBIN",
+    ),
+];
+
 #[derive(Default)]
 pub struct Missing {
     parts: BTreeSet<Part>,
     /// Whether the driver or the runtime, which every toolkit has, is among them.
     is_core: bool,
     has_help: bool,
+    of_call: Option<&'static str>,
 }
 
 impl Missing {
@@ -43,6 +62,13 @@ impl Missing {
             self.is_core |= ["cuda", "cudart", "cudart_static", "cuda.h", "cuda_runtime.h"].contains(&name);
         }
         self.has_help |= has_help;
+    }
+
+    /// Reads what a call through the launcher failed with.
+    pub fn read_error(&mut self, error: &str) {
+        error.lines().for_each(|line| self.read(line));
+        let known = OF_CALLS.iter().find(|(marks, _)| marks.iter().any(|mark| error.contains(mark)));
+        self.of_call = self.of_call.or(known.map(|(_, help)| *help));
     }
 
     fn lacking(&self, environment: &Environment) -> Option<(Toolkit, Vec<Part>)> {
@@ -64,9 +90,14 @@ impl Missing {
         Ok(self.lacking(environment).is_some_and(|(_, left)| left.len() < parts.len()))
     }
 
-    pub fn help(&self, environment: &Environment) -> Option<String> {
+    /// `triples` are the targets that were asked for.
+    pub fn help(&self, environment: &Environment, triples: &[String]) -> Option<String> {
         if self.has_help || (self.parts.is_empty() && !self.is_core) {
-            return None;
+            return self.of_call.map(str::to_owned);
+        }
+        let is_foreign = |triple: &&String| cfg!(unix) && !triple.ends_with("-linux-gnu");
+        if let Some(triple) = triples.iter().find(is_foreign) {
+            return Some(format!("this toolkit has no libraries for {triple}: build for a `-linux-gnu` target"));
         }
         let Some((toolkit, parts)) = self.lacking(environment) else {
             return Some("no CUDA toolkit was found: build with `cargo cuda build --setup`".to_owned());

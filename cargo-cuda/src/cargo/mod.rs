@@ -2,6 +2,7 @@
 
 mod build;
 mod built;
+mod cmake;
 mod environment;
 mod failed_script;
 mod flags;

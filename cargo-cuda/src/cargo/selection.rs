@@ -5,17 +5,20 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use cargo_metadata::Metadata;
+use cuda_build::Toolkit;
 
 use super::flags::{Compilation, Features, Lock, Packages, Targets, forward};
 use super::message_format::{MessageFormat, Reporting};
-use super::missing::Installer;
 use crate::failure::Result;
 use crate::project::config::host_triple;
-use crate::project::{Workspace, executable};
+use crate::project::{Part, Workspace, executable};
 use crate::{process, project, ui};
 
 const CARGOS: &str = "Cargo's options";
 const CUDAS: &str = "CUDA's options";
+
+/// Adds parts to a toolkit, and returns whether it could.
+pub type Installer = fn(&[Part], &Toolkit) -> Result<bool>;
 
 /// What to build. With `--file`, a verb declares `conflicts_with = "Selection"`.
 #[derive(Clone, Debug, Default, clap::Args)]

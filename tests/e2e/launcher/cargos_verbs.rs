@@ -52,6 +52,7 @@ fn bench_clippy_and_doc_find_the_toolkit_and_keep_their_own_flags() {
     project.write("src/main.rs", "fn main() { let x = 1; let _ = x == x; }");
     project.cargo_cuda("clippy --archs 80").exits(101).says("eq_op");
     project.cargo_cuda("clippy --archs 80 -- -A clippy::all").ok();
+    project.cargo_cuda("rustc --archs 80 -- --print cfg").run().says("target_os=");
     project.cargo_cuda("tree").ok().says("demo v0.1.0");
     project.cargo_cuda("install --path .").exits(3).says("cargo cuda env");
 }

@@ -24,8 +24,7 @@ fn the_list_breaks_no_call_that_worked() {
 #[test]
 fn a_verbose_call_is_cached_and_still_shows_its_commands() {
     let project = foreign("");
-    let call = |log: &str| in_shell(&project, "", &format!("nvcc --verbose -ptx k.cu -o {log}.ptx")).ok();
-    call("first").says("#$ ").says("cicc");
+    in_shell(&project, "", "nvcc --verbose -ptx k.cu").ok().says("#$ ").says("cicc");
     let project = foreign(r#"nvcc("--verbose -ptx k.cu -o OUT/k.ptx")"#);
     project.cargo_cuda("build -v").ok().never_says("passed to nvcc").says("--verbose");
 }
@@ -58,6 +57,41 @@ fn cmakes_native_is_the_list() {
     let built = project.cargo_cuda("build --archs 80-real,100f-real --message-format=json").ok();
     assert_eq!(std::fs::read_to_string(project.outside("heard")).unwrap(), "80-real;100-real 80-real;100-real");
     assert!(files(&built).iter().all(|file| project.cuda.images(file).len() == 2));
+}
+
+#[test]
+fn a_failed_cmake_configuration_does_not_outlast_its_cause() {
+    let mut project = Project::new("").with_programs(&["cmake", "make"]);
+    project.target = lasting_dir("sticky");
+    let script = r#"cmake::Config::new(".").build_target("all").build()"#;
+    package(&project, "", "demo", "[build-dependencies]\ncmake = \"0.1\"\n[workspace]\n", script);
+    project.write("k.cu", kernel("k", "1")).write(
+        "CMakeLists.txt",
+        "cmake_minimum_required(VERSION 3.24)\nproject(k NONE)\nset(FOUND \"$ENV{CUDACXX}\" CACHE STRING \"\")\n\
+         if(NOT FOUND)\nmessage(FATAL_ERROR \"no CUDA\")\nendif()\n",
+    );
+    project.cargo("clean -p demo").ok();
+    project.cargo("build").exits(101).says("no CUDA");
+    project.cargo_cuda("build --archs 80").ok().says("Retrying");
+    project
+        .write("CMakeLists.txt", "message(FATAL_ERROR broken)")
+        .write("build.rs", format!("fn main() {{ {script}; }}"));
+    assert!(project.cargo_cuda("build --archs 80").exits(101).stderr.matches("Retrying").count() <= 1);
+}
+
+#[test]
+fn a_scripts_failed_call_ends_in_help() {
+    let wgmma = r#"__global__ void k() { asm volatile("wgmma.fence.sync.aligned;"); }"#;
+    for (call, source, flags, help) in [
+        ("-cubin", wgmma, "--archs 90", "such as `90a`"),
+        ("-cubin -arch=sm_35", "", "", "as in `--archs 80`"),
+        ("-cubin -ccbin no-such-compiler", "", "", "install g++"),
+        ("-cubin", "#include <cufft.h>", "", "--with cufft`"),
+    ] {
+        let project = foreign(&format!(r#"nvcc("{call} k.cu -o OUT/k.cubin")"#));
+        let ran = project.write("k.cu", source).cargo_cuda(&format!("build {flags}")).exits(101);
+        assert!(ran.stderr.lines().last().unwrap().contains(help), "{}", ran.stderr);
+    }
 }
 
 /// A program that calls into a `-sys` crate, which has no script and only names `libraries`.

@@ -19,10 +19,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let (selection, verb, rest) = (args.cargo.selection()?, &*args.words[0].to_string_lossy(), &args.words[1..]);
+    let (mut selection, verb, rest) = (args.cargo.selection()?, &*args.words[0].to_string_lossy(), &args.words[1..]);
     let own = Vec::from_iter(rest.iter().take_while(|word| *word != "--"));
     let has = |flag: &str| own.iter().any(|word| *word == flag);
     if !["run", "test", "bench"].contains(&verb) || has("--no-run") {
+        selection.reporting.passes_text = true;
         cargo::run_build(verb, &selection, |cargo| _ = cargo.args(rest))?;
         return Ok(Exit::Clean);
     }
