@@ -81,10 +81,10 @@ fn matches() -> Result<clap::ArgMatches> {
     };
     let matches = match parse(&words) {
         _ if words.first().is_some_and(|word| word == exec::front::VERB) => {
-            parse(&exec::route::route(words.split_off(1))?)
+            parse(&exec::route::route(words.split_off(1), &Cli::command())?)
         }
         Err(error) if error.kind() == ErrorKind::InvalidSubcommand && is_cargos(&error) => {
-            parse(&exec::route::route(words)?)
+            parse(&exec::route::route(words, &Cli::command())?)
         }
         ours => ours,
     };

@@ -30,11 +30,15 @@ mod bindings;
 #[doc(hidden)]
 pub mod calls;
 mod cargo;
+#[doc(hidden)]
+pub mod check;
 mod directive;
 mod engine;
 mod link;
 mod link_folder;
 pub mod manifest;
+#[doc(hidden)]
+pub mod pins;
 mod pipeline;
 mod plan;
 pub mod progress;

@@ -7,10 +7,14 @@ use cuda_build_toolkit::Env;
 
 /// `script` is what `file!()` gives in the build script. Cargo tells a script nothing of the workspace, but names the
 /// workspace's own Rust files from its root, and all others by absolute paths.
-pub(crate) fn root(env: &Env, paths: Paths, package_dir: &Path, script: &Path) -> Option<PathBuf> {
+pub(crate) fn of_script(package_dir: &Path, script: &Path) -> Option<PathBuf> {
     let is_root =
         |folder: &&Path| script.is_relative() && folder.join(script).is_file() && folder.join("Cargo.lock").is_file();
-    let root = env.path("CUDA_BUILD_ROOT").or_else(|| package_dir.ancestors().find(is_root).map(Path::to_owned));
+    package_dir.ancestors().find(is_root).map(Path::to_owned)
+}
+
+pub(crate) fn root(env: &Env, paths: Paths, package_dir: &Path, script: &Path) -> Option<PathBuf> {
+    let root = env.path("CUDA_BUILD_ROOT").or_else(|| of_script(package_dir, script));
     root.filter(|root| paths != Paths::Absolute && package_dir.starts_with(root))
 }
 

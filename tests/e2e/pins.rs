@@ -48,6 +48,45 @@ fn the_verbs_use_the_pins_and_flags_and_variables_outrank_them() {
 }
 
 #[test]
+fn plain_cargo_builds_the_same_for_the_workspaces_own_crates() {
+    let (older, project) = (Cuda::conda("12.9", &[]), Project::new("").with_headers(Headers::Few));
+    let script = r#"assert_eq!(Toolkit::find().unwrap().version().minor, 9);
+        Build::new().archs("90").file("k.cu").compile("k")"#;
+    let pin = |pins: &str| {
+        let manifest = format!("[workspace]\n[workspace.metadata.cuda]\n{pins}");
+        project.package("", "demo", &manifest, script).write("src/lib.rs", "").write("k.cu", "__global__ void k() {}");
+    };
+    // Other tests change which of the shared toolkits is the current one.
+    let home = project.outside("home");
+    cuda_build_toolkit::files::link(&older.root, &home.join("toolkits/12.9-conda")).unwrap();
+    let plain = || {
+        let mut cargo = project.cargo("build --lib");
+        cargo.env_remove("CUDA_PATH").env("CARGO_CUDA_HOME", &home);
+        cargo
+    };
+    pin("toolkit = '12.9'\narchs = ['70-real']");
+    plain().ok().says("from the pin 70-real in Cargo.toml");
+    assert_eq!(older.images(&project.binary("libdemo.rlib")), ["sm_70"]);
+    verb(&project, &home, "build --lib").ok().never_says("Compiling").never_says("Stale");
+    plain().ok().never_says("Compiling");
+    plain().env("CUDA_ARCHS", "80-real").ok();
+    assert_eq!(older.images(&project.binary("libdemo.rlib")), ["sm_80"]);
+    pin("toolkit = '12.3'");
+    plain().exits(101).says("the pinned CUDA 12.3 is not installed");
+}
+
+#[test]
+fn a_dependency_gets_the_workspaces_pins_and_not_its_own() {
+    let project = Project::new("").with_headers(Headers::Few);
+    let script = r#"assert_eq!(Build::new().archs("90").resolve_archs().unwrap().to_string(), std::env::var("WANTED").unwrap())"#;
+    project.package("../theirs", "theirs", "[workspace]\n[package.metadata.cuda]\narchs = '75'", script);
+    let manifest = "[dependencies]\ntheirs.path = '../theirs'\n[workspace]\n[package.metadata.cuda]\narchs = '86-real'";
+    project.package("", "demo", manifest, "").write("../theirs/src/lib.rs", "");
+    project.cargo_cuda("build").env("WANTED", "sm_86").ok();
+    project.cargo("build").env("WANTED", "90 (+PTX)").ok();
+}
+
+#[test]
 fn a_pin_that_is_missing_or_mistyped_is_named() {
     let missing = project(&Spec::new(), "[package.metadata.cuda]\ntoolkit = '12.3'\nwith = ['nccl']");
     for arguments in ["build", "doctor"] {

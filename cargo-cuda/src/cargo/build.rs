@@ -29,6 +29,9 @@ use crate::{process, ui};
 /// The hidden verb under which Cargo calls us back as its runner.
 pub const RUNNER_VERB: &str = "__runner";
 
+/// The name of the scratch folder that `cargo install` first installs into.
+pub const TRIAL_ROOT: &str = "__trial_root";
+
 /// `cargo build`.
 pub fn build(selection: &Selection) -> Result<Built> {
     run_build("build", selection, |_| {})
@@ -42,8 +45,9 @@ pub fn command(subcommand: &str, selection: &Selection) -> Result<Command> {
 }
 
 /// The program takes this process's place, so its input, output, signals and exit code are the caller's.
-pub fn exec(mut command: Command, selection: &Selection) -> Result<Exit> {
-    Environment::of(selection)?.add_library_path(&mut command);
+/// `tests` is the build whose tests it runs.
+pub fn exec(mut command: Command, selection: &Selection, tests: Option<&Built>) -> Result<Exit> {
+    Environment::of(selection)?.add_library_path(&mut command, tests.is_some_and(Built::links_the_driver));
     command.env_remove(PROGRESS_VARIABLE).env_remove(LOG_VARIABLE);
     Err(process::exec(&mut command))
 }
@@ -58,6 +62,7 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
     // Cargo's output passes through us so as to stay above the progress bars; colour is dropped there if it is off.
     command.args(selection.reporting.cargo_flags()).arg("--color=always");
     adjust(&mut command);
+    let check = selection.begin_check(&mut command)?;
     let mut rounds = Rounds::new(&environment, &mut command);
     let messages = Messages::new(&selection.reporting, metadata.workspace_root.as_ref());
     let Attempt { succeeded, mut built, scripts, mut held, link_error, missing, .. } = loop {
@@ -72,6 +77,9 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
         if had_old_failure {
             ui::status("Retrying", "without the CMake configuration that an earlier build left");
             continue;
+        }
+        if let Some(check) = &check {
+            check.compile_where_needed(&attempt.scripts, &attempt.uncompiled)?;
         }
         // Stale code can be what made a build fail, so a failed one is examined too. What is held back is then
         // dropped, since the next run repeats all of it that still holds.
@@ -127,6 +135,8 @@ struct Attempt {
     link_error: Option<LinkError>,
     missing: Missing,
     configurations: Configurations,
+    /// The packages that rustc failed on.
+    uncompiled: Vec<String>,
 }
 
 /// The linker's errors that device code can be the cause of.
@@ -154,18 +164,21 @@ impl LinkError {
 fn run_once(command: &mut Command, messages: &Messages<'_>, started: SystemTime) -> Result<Attempt> {
     let (progress, log) = (ProgressWatcher::start(command), Log::start(command)?);
     let (link_error, readers) = (OnceLock::new(), Mutex::new((Missing::default(), Configurations::default())));
+    let uncompiled = Mutex::new(Vec::new());
     // rustc's messages are on stdout if they are JSON.
     let look = |line: &String| {
         _ = LinkError::in_line(line).map(|error| link_error.set(error));
         let (missing, configurations) = &mut *lock(&readers);
         missing.read(line);
+        let name = line.split_once(" could not compile `").and_then(|(_, rest)| rest.split('`').next());
+        lock(&uncompiled).extend(name.map(str::to_owned));
         configurations.read(line);
     };
     let (status, from_cargo, held) = process::with_readers(
         command,
         |stdout| process::lines(stdout).inspect(look).filter_map(|line| messages.read_line(line)).collect::<Vec<_>>(),
         |stderr| {
-            Held::filter(process::lines(stderr).inspect(look).filter(|line| !is_about_runner(line)), messages, &log)
+            Held::filter(process::lines(stderr).inspect(look).filter(|line| !is_about_a_trial(line)), messages, &log)
         },
     )?;
     drop(progress);
@@ -178,7 +191,8 @@ fn run_once(command: &mut Command, messages: &Messages<'_>, started: SystemTime)
     let (built, scripts) = if succeeded { collected? } else { collected.unwrap_or_default() };
     let (link_error, (mut missing, configurations)) = (link_error.into_inner(), std::mem::take(&mut *lock(&readers)));
     calls.iter().filter_map(|call| call.error.as_deref()).for_each(|error| missing.read_error(error));
-    Ok(Attempt { succeeded, built, scripts: Scripts { failed, ..scripts }, held, link_error, missing, configurations })
+    let (scripts, uncompiled) = (Scripts { failed, ..scripts }, lock(&uncompiled).clone());
+    Ok(Attempt { succeeded, built, scripts, held, link_error, missing, configurations, uncompiled })
 }
 
 /// The messages that Cargo would have sent for the scripts that called nvcc and did not end well.
@@ -200,10 +214,12 @@ fn failed_scripts(messages: &[Message], log: &Log) -> Vec<BuildScript> {
     log.scripts_without_compile_errors().into_iter().filter_map(message).collect()
 }
 
-/// Cargo's "Running" line for the hidden verb, which starts nothing and only notes how the program would be started.
-fn is_about_runner(line: &str) -> bool {
+/// Cargo's "Running" line for the hidden verb, which starts nothing and only notes how the program would be started,
+/// and its lines about an installation that is thrown away.
+fn is_about_a_trial(line: &str) -> bool {
     let line = anstream::adapter::strip_str(line).to_string();
-    line.trim_start().starts_with("Running `") && line.contains(&format!(" {RUNNER_VERB} "))
+    let is_runner = line.trim_start().starts_with("Running `") && line.contains(&format!(" {RUNNER_VERB} "));
+    is_runner || line.contains(TRIAL_ROOT) || line.starts_with("   Installed package `")
 }
 
 fn collect(messages: Vec<Message>, started: SystemTime) -> Result<(Built, Scripts)> {

@@ -3,9 +3,12 @@
 use std::path::PathBuf;
 
 use cuda_build::manifest::BuildRecord;
+use cuda_build_formats::programs::Dynamic;
+use cuda_build_toolkit::gpu::DRIVER_LIBRARY;
 
 use super::products::Product;
 use super::script::Script;
+use crate::files::binary::Binary;
 
 pub type Artifact = cargo_metadata::Artifact;
 
@@ -39,6 +42,12 @@ impl Built {
     /// The binaries, examples, tests and benchmarks.
     pub fn executables(&self) -> impl Iterator<Item = &Artifact> {
         self.artifacts.iter().filter(|artifact| artifact.executable.is_some())
+    }
+
+    /// Whether some executable cannot start without NVIDIA's driver.
+    pub(super) fn links_the_driver(&self) -> bool {
+        let files = self.executables().filter_map(|it| Binary::open(it.executable.as_ref()?.as_ref()).ok());
+        files.filter_map(|file| Dynamic::of(file.data())).any(|it| it.needed.iter().any(|name| name == DRIVER_LIBRARY))
     }
 
     pub fn builds(&self) -> impl Iterator<Item = (&Script, &BuildRecord)> {

@@ -1,11 +1,13 @@
 //! The variables that Cargo is started with: those of `--archs` and the pins, and the launcher's if the graph needs it.
 
 use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::path::Path;
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use cargo_metadata::Metadata;
-use cuda_build::{ArchList, ErrorKind, Layout};
+use cuda_build::{ArchList, ErrorKind, Layout, pins};
 use cuda_build_engine::Store;
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::sync::lock;
@@ -13,10 +15,19 @@ use cuda_build_toolkit::{Env, Memo, REAL_NVCC, Toolkit};
 
 use super::selection::Selection;
 use crate::failure::Result;
-use crate::launcher::detect::{self, Need};
+use crate::launcher::detect::{self, Need, Needs};
 use crate::launcher::{Launcher, SWITCH_VARIABLE, Switch};
 use crate::project::{self, Variable};
 use crate::ui;
+
+/// Holds the value of `exec --archs`, which stands for `--archs` in every verb below it.
+pub const OUTER_ARCHS: &str = "CARGO_CUDA_EXEC_ARCHS";
+
+struct Added {
+    variable: Variable,
+    /// Whether cuda-build reads this value from the workspace's manifest.
+    is_pin: bool,
+}
 
 pub struct Environment {
     /// What a build script would see without the launcher.
@@ -25,7 +36,7 @@ pub struct Environment {
     /// Whether the user turned the launcher off.
     pub is_off: bool,
     /// The variables for `--archs` and the project's pins.
-    added: Vec<Variable>,
+    added: Vec<(String, OsString)>,
 }
 
 /// What a build script would see without the launcher, with `archs` as `CUDA_ARCHS`.
@@ -34,12 +45,17 @@ pub fn scripts_env(archs: Option<&str>) -> Result<Env> {
 }
 
 /// [`scripts_env`], and those of its variables that Cargo has to be given.
-fn with_added(archs: Option<&str>) -> Result<(Env, Vec<Variable>)> {
-    archs.map(str::parse::<ArchList>).transpose()?;
+fn with_added(archs: Option<&str>) -> Result<(Env, Vec<Added>)> {
     let (mut env, pins) = (project::variables(), project::pins()?);
-    let archs = archs.map(|list| ("CUDA_ARCHS", list.into())).or_else(|| pins.archs_variable(&env));
-    let added: Vec<Variable> = pins.toolkit_variable(&env)?.into_iter().chain(archs).collect();
-    added.iter().for_each(|(name, value)| env.set(name, value.clone()));
+    let archs = archs.map(str::to_owned).or_else(|| env.text(OUTER_ARCHS));
+    archs.as_deref().map(str::parse::<ArchList>).transpose()?;
+    let (toolkit, pinned) =
+        (pins.toolkit_variable(&env)?, archs.is_none().then(|| pins.archs_variable(&env)).flatten());
+    let is_found_alike = toolkit.as_ref().is_some_and(|(_, root)| pins.is_found_by_scripts(root.as_ref(), &env));
+    let toolkit = toolkit.map(|variable| (variable, is_found_alike));
+    let archs = archs.map(|list| (("CUDA_ARCHS", list.into()), false)).or(pinned.map(|variable| (variable, true)));
+    let added = Vec::from_iter(toolkit.into_iter().chain(archs).map(|(variable, is_pin)| Added { variable, is_pin }));
+    added.iter().for_each(|Added { variable: (name, value), .. }| env.set(name, value.clone()));
     Ok((env, added))
 }
 
@@ -59,13 +75,33 @@ impl Environment {
         let archs = Some(selection.arch_lists.join(",")).filter(|_| !selection.arch_lists.is_empty());
         let (env, added) = with_added(archs.as_deref())?;
         let switch = if selection.no_launcher { Switch::Off } else { Switch::from_env(&env)? };
-        let launcher = if switch == Switch::Off || !cfg!(unix) { None } else { launcher(selection, &env, switch)? };
+        let is_in_shell = env.path("NVCC").is_some_and(|nvcc| nvcc.with_file_name(REAL_NVCC).is_symlink());
+        let workspace = (switch == Switch::Auto && !is_in_shell).then(|| selection.metadata().ok()).flatten();
+        let store = Store::from_env(&env)?;
+        let needs = workspace.as_ref().map(|workspace| needs(selection, workspace, &store)).transpose()?.flatten();
+        let mut launcher = None;
+        if switch != Switch::Off && cfg!(unix) {
+            let fallback = workspace.as_ref().map(|it| it.target_directory.join("cuda/launchers").into_std_path_buf());
+            launcher = self::launcher(&env, switch, needs.as_ref(), fallback.as_deref())?;
+        }
+        if let Some(launcher) = &mut launcher {
+            // A shell that has the launcher keeps its own variables, so that Cargo there and here build alike.
+            launcher.is_for_shell = is_in_shell;
+            launcher.root = workspace.map(|workspace| workspace.workspace_root.into());
+        }
+        // Under names of their own, pins do not rebuild what plain Cargo built with them.
+        let is_quiet = needs.is_some_and(|needs| needs.most == Need::Nothing);
+        let named = |Added { variable: (name, value), is_pin }| match is_pin && is_quiet {
+            true => (pins::hidden_name(name), value),
+            false => (name.to_owned(), value),
+        };
+        let added = added.into_iter().map(named).collect();
         Ok(Self { env, launcher, is_off: switch == Switch::Off, added })
     }
 
     pub fn apply(&self, cargo: &mut Command) {
         let changes = self.launcher.iter().flat_map(|launcher| launcher.changes(&self.env));
-        let changes = changes.map(|(name, change)| (name, change.value(name, &self.env)));
+        let changes = changes.map(|(name, change)| (name.to_owned(), change.value(name, &self.env)));
         let variables = Vec::from_iter(self.added.iter().cloned().chain(changes));
         cargo.envs(variables.iter().cloned());
         // `--archs` outranks an entry of `[env]`, even a forced one, and the launcher's values have allowed for those.
@@ -76,11 +112,11 @@ impl Environment {
     }
 
     /// Lets a program find the toolkit's shared libraries, also where no build script needed the launcher.
-    pub fn add_library_path(&self, command: &mut Command) {
+    pub fn add_library_path(&self, command: &mut Command, for_tests: bool) {
         let toolkit = || Toolkit::find_in(&self.env, &Store::from_env(&self.env).ok()?).ok();
-        let launcher = || Launcher::without_list(&self.env, toolkit()?, None).ok();
-        if let Some(launcher) = (self.launcher.is_none() && !self.is_off).then(launcher).flatten() {
-            let (name, change) = launcher.library_path();
+        let launcher = || self.launcher.clone().or_else(|| Launcher::without_list(&self.env, toolkit()?, None).ok());
+        if let Some(launcher) = (!self.is_off).then(launcher).flatten() {
+            let (name, change) = launcher.library_path(for_tests);
             let own = command.get_envs().filter_map(|(name, value)| Some((name.to_str()?.into(), value?.into())));
             let env: Env = self.env.all().clone().into_iter().chain(own).collect();
             command.env(name, change.value(name, &env));
@@ -90,7 +126,7 @@ impl Environment {
 
 /// `None` if Cargo cannot tell the graph. That takes it as long as a build with nothing to do, so it is remembered where
 /// the compiler is needed. A wrong "yes" can only cost a rebuild, and lasts until a manifest or script changes.
-fn need(selection: &Selection, workspace: &Metadata, memo: &dyn Memo) -> Result<Option<Need>> {
+fn needs(selection: &Selection, workspace: &Metadata, memo: &dyn Memo) -> Result<Option<Needs>> {
     let key = || {
         let mut key = Key::new("needs the compiler");
         key.text(&format!("{:?}", (selection.graph_flags(), selection.triples())));
@@ -102,33 +138,27 @@ fn need(selection: &Selection, workspace: &Metadata, memo: &dyn Memo) -> Result<
         }
         key.finish()
     };
-    if memo.recall(key()).is_some() {
-        return Ok(Some(Need::Compiler));
+    if let Some(needs) = memo.recall(key()).and_then(|parts| serde_json::from_slice(parts.first()?).ok()) {
+        return Ok(Some(needs));
     }
-    let need = selection.graph()?.as_ref().map(detect::need);
-    if need == Some(Need::Compiler) {
-        memo.remember(key(), &[]);
+    let needs = selection.graph()?.as_deref().map(detect::needs);
+    if let Some(needs) = needs.as_ref().filter(|needs| needs.most == Need::Compiler) {
+        memo.remember(key(), &[&serde_json::to_vec(needs).unwrap_or_default()]);
     }
-    Ok(need)
+    Ok(needs)
 }
 
-fn launcher(selection: &Selection, env: &Env, switch: Switch) -> Result<Option<Launcher>> {
-    let is_in_shell = env.path("NVCC").is_some_and(|nvcc| nvcc.with_file_name(REAL_NVCC).is_symlink());
-    let store = Store::from_env(env)?;
-    let workspace = (switch != Switch::On && !is_in_shell).then(|| selection.metadata().ok()).flatten();
-    let known = workspace.as_ref().map(|workspace| need(selection, workspace, &store)).transpose()?.flatten();
-    // Where the graph cannot be had, a needless rebuild is better than a stale kernel.
-    let need = known.unwrap_or(Need::Compiler);
-    if need == Need::Nothing {
+fn launcher(env: &Env, switch: Switch, known: Option<&Needs>, fallback: Option<&Path>) -> Result<Option<Launcher>> {
+    let needs = known.cloned().unwrap_or(Needs::UNKNOWN);
+    if needs.most <= Need::Variables {
         return Ok(None);
     }
-    let toolkit = match Toolkit::find_in(env, &store) {
-        Ok(toolkit) if need == Need::Toolkit && toolkit.layout() == Layout::System => return Ok(None),
+    let toolkit = match Toolkit::find_in(env, &Store::from_env(env)?) {
         Ok(toolkit) => toolkit,
         Err(error) if switch == Switch::On => return Err(error.into()),
         // Many scripts build without CUDA where there is none, and some take `NVCC=off`.
         Err(error) => {
-            if known == Some(Need::Compiler) {
+            if known.is_some() && needs.most == Need::Compiler {
                 let help =
                     if error.kind() == ErrorKind::ToolkitNotFound { "; `cargo cuda setup` installs one" } else { "" };
                 let cause = error.to_string();
@@ -140,10 +170,11 @@ fn launcher(selection: &Selection, env: &Env, switch: Switch) -> Result<Option<L
             return Ok(None);
         }
     };
-    let fallback = workspace.as_ref().map(|it| it.target_directory.join("cuda/launchers").into_std_path_buf());
-    let mut launcher = Launcher::new(env, toolkit, fallback.as_deref())?;
-    // A shell that has the launcher keeps its own variables, so that Cargo there and here build alike.
-    launcher.is_for_shell = is_in_shell;
-    launcher.root = workspace.map(|workspace| workspace.workspace_root.into());
+    if needs.most == Need::Layout && toolkit.layout() == Layout::System && needs.for_cudarc(toolkit.version()).is_none()
+    {
+        return Ok(None);
+    }
+    let mut launcher = Launcher::new(env, toolkit, fallback)?;
+    launcher.needs = needs;
     Ok(Some(launcher))
 }

@@ -3,6 +3,7 @@
 use clap::ValueEnum;
 
 use crate::failure::{Failure, Result};
+use crate::ui;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 enum Format {
@@ -75,7 +76,8 @@ impl Reporting {
     pub fn as_given(&self) -> Vec<String> {
         let formats = self.formats.iter().filter_map(Format::to_possible_value);
         let flags = formats.map(|format| format!("--message-format={}", format.get_name()));
-        flags.chain(self.timings.then(|| "--timings".to_owned())).collect()
+        let color = ui::common().color.map(|when| format!("--color={when}"));
+        flags.chain(self.timings.then(|| "--timings".to_owned())).chain(color).collect()
     }
 
     /// Cargo always prints JSON, since that is how we learn what it made.

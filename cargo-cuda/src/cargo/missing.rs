@@ -9,14 +9,16 @@ use super::selection::Installer;
 use crate::failure::Result;
 use crate::project::{Part, Release};
 
-/// What stands before the name of a missing file: in lld, GNU ld, mold, rustc, gcc and clang.
-const BEFORE_NAME: [&str; 6] = [
+/// What stands before the name of a missing file: in lld, GNU ld, mold, rustc, gcc and clang. A crate whose
+/// script fails is often named after what it looked for.
+const BEFORE_NAME: [&str; 7] = [
     "unable to find library -l",
     "cannot find -l",
     "library not found: ",
     "could not find native static library `",
     "fatal error: ",
     "fatal error: '",
+    "failed to run custom build command for `",
 ];
 /// cuda-build's own errors name the part after this, in a help of their own.
 const BEFORE_PART: &str = " --with ";

@@ -2,6 +2,7 @@
 
 mod build;
 mod built;
+mod check;
 mod cmake;
 mod environment;
 mod failed_script;
@@ -22,9 +23,9 @@ mod selection;
 mod stale;
 mod stderr;
 
-pub use build::{build, command, exec, run_build};
+pub use build::{TRIAL_ROOT, build, command, exec, run_build};
 pub use built::{Artifact, Built};
-pub use environment::{Environment, scripts_env};
+pub use environment::{Environment, OUTER_ARCHS, scripts_env};
 pub use flags::{Packages, Targets};
 pub use message_format::{MessageFormat, Reporting};
 pub use products::{Product, ProductKind};

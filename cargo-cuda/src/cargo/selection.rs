@@ -1,11 +1,14 @@
 //! Cargo's own flags, passed on as they were given.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::Command;
+use std::sync::{Arc, Mutex};
 
 use cargo_metadata::Metadata;
 use cuda_build::Toolkit;
+use cuda_build_toolkit::sync::lock;
 
 use super::flags::{Compilation, Features, Lock, Packages, Targets, forward};
 use super::message_format::{MessageFormat, Reporting};
@@ -36,6 +39,12 @@ pub struct Selection {
     /// For `--setup`, what installs the parts of CUDA that the build turns out to lack.
     #[arg(skip)]
     pub installer: Option<Installer>,
+    /// For `cargo install`, the manifest that stands for its workspace.
+    #[arg(skip)]
+    pub installs_from: Option<PathBuf>,
+    /// For a build that needs no device code, the folder that its scripts work in.
+    #[arg(skip)]
+    pub check_folder: Option<PathBuf>,
     /// For the verbs that have such flags, what the build reports.
     #[arg(skip)]
     pub reporting: Reporting,
@@ -87,6 +96,13 @@ impl CargoFlags {
 }
 
 impl Selection {
+    /// The same, for a build whose warnings a second run of Cargo prints.
+    pub fn repeated(&self) -> Self {
+        let mut reporting = Reporting::default();
+        reporting.is_repeated = true;
+        Self { reporting, ..self.clone() }
+    }
+
     fn workspace(&self) -> Workspace {
         let Self { manifest_path, config, unstable, compilation, .. } = self.clone();
         Workspace { manifest_path, config, unstable, target_dir: compilation.target_dir }
@@ -106,7 +122,17 @@ impl Selection {
     }
 
     /// The workspace with the dependencies that these features give it. `None` if Cargo cannot tell.
-    pub(super) fn graph(&self) -> Result<Option<Metadata>> {
+    pub(super) fn graph(&self) -> Result<Option<Arc<Metadata>>> {
+        static KNOWN: Mutex<BTreeMap<String, Option<Arc<Metadata>>>> = Mutex::new(BTreeMap::new());
+        let (key, mut known) = (format!("{:?}", (self.graph_flags(), self.triples())), lock(&KNOWN));
+        // `cargo install` resolves a graph of its own.
+        if self.installs_from.is_none() && !known.contains_key(&key) {
+            known.insert(key.clone(), self.resolve()?.map(Arc::new));
+        }
+        Ok(known.get(&key).cloned().flatten())
+    }
+
+    fn resolve(&self) -> Result<Option<Metadata>> {
         let mut command = executable::command()?;
         command.args(["metadata", "--format-version=1", "--color=always"]).args(self.graph_flags());
         let platforms = host_triple().into_iter().chain(self.triples());
@@ -152,7 +178,8 @@ impl Selection {
 
     /// The workspace's own packages. Its target folder allows for `--target-dir`.
     pub fn metadata(&self) -> Result<Metadata> {
-        let metadata = self.workspace().metadata()?;
+        let manifest_path = self.installs_from.clone().or_else(|| self.manifest_path.clone());
+        let metadata = Workspace { manifest_path, ..self.workspace() }.metadata()?;
         metadata.map_err(|failure| failure.help("run this in a Cargo project, or give `--manifest-path`"))
     }
 }

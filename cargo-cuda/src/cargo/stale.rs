@@ -35,6 +35,16 @@ pub struct Scripts {
     pub programs: Vec<Artifact>,
 }
 
+impl Scripts {
+    pub fn all<'s>(&'s self) -> Vec<Run<'s>> {
+        let run = |(message, has_succeeded): (&'s BuildScript, bool)| {
+            let programs = self.programs.iter().filter(|program| program.package_id == message.package_id).collect();
+            Run { message, has_succeeded, programs }
+        };
+        self.runs.iter().map(|run| (run, true)).chain(self.failed.iter().map(|run| (run, false))).map(run).collect()
+    }
+}
+
 /// The runs of Cargo that one build takes.
 pub struct Rounds<'a> {
     environment: &'a Environment,
@@ -71,13 +81,8 @@ impl<'a> Rounds<'a> {
 
     /// Checks every script, and has those that are stale start over. Returns whether Cargo must run again.
     /// `own` has the scripts that use cuda-build.
-    pub fn needs_another<'s>(&mut self, scripts: &'s Scripts, own: &[Script]) -> Result<bool> {
-        let run = |(message, has_succeeded): (&'s BuildScript, bool)| {
-            let programs = scripts.programs.iter().filter(|program| program.package_id == message.package_id).collect();
-            Run { message, has_succeeded, programs }
-        };
-        let ended = scripts.runs.iter().map(|run| (run, true)).chain(scripts.failed.iter().map(|run| (run, false)));
-        let runs = Vec::from_iter(ended.map(run));
+    pub fn needs_another(&mut self, scripts: &Scripts, own: &[Script]) -> Result<bool> {
+        let runs = scripts.all();
         let mut check = Check::new(&self.env, self.environment.launcher.as_ref(), self.started, &runs)?;
         let programs =
             || Vec::from_iter(scripts.programs.iter().flat_map(|it| &it.filenames).map(|it| Stamp::of(it.as_ref())));

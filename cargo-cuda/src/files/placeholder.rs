@@ -12,6 +12,14 @@ use crate::failure::{Failure, Result};
 /// What follows the mark and a space in a placeholder file.
 const FILE_TEXT: &[u8] = b"this is not device code. The crate was built with DOCS_RS or CUDA_BUILD_SKIP set.\n";
 
+/// The same, in one that the launcher wrote.
+pub const CHECK_TEXT: &str = "`cargo cuda check` wrote this in place of a dependency's device code.";
+
+pub fn is_of_a_check(path: &Path) -> bool {
+    let text = format!("{PLACEHOLDER_MARK} {CHECK_TEXT}");
+    Binary::open(path).is_ok_and(|file| memmem::find(file.data(), text.as_bytes()).is_some())
+}
+
 /// Refuses a file that holds placeholders. One that cannot be read is left to the caller, whose error fits its verb.
 pub fn refuse(path: &Path) -> Result<()> {
     match Binary::open(path).ok().and_then(|file| cause(file.data())) {

@@ -5,7 +5,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use cuda_build::manifest::BuildRecord;
+use cuda_build::check::{Depth, Setting};
+use cuda_build::manifest::{BuildRecord, CHECK_VARIABLE};
 use cuda_build_engine::{Freshness, Machine, Store};
 use cuda_build_toolkit::Env;
 
@@ -15,9 +16,9 @@ use super::run::Run;
 use super::script_inputs::{ScriptInputs, with_settings};
 use super::{program, script_files, unseen};
 use crate::failure::Result;
-use crate::launcher::Launcher;
 use crate::launcher::outputs::Outputs;
 use crate::launcher::record::{Origin, SETTINGS_VARIABLE, Stored};
+use crate::launcher::{Launcher, placeholders};
 use crate::project::package_name;
 
 /// The check that follows one run of Cargo.
@@ -49,6 +50,10 @@ impl<'a> Check<'a> {
     pub fn script(&mut self, run: &Run<'_>, own: Option<&[BuildRecord]>) -> Result<Examined> {
         let (mut calls, damaged) = run.calls();
         let mut stale = Stale::new(run, damaged);
+        let depth = self.env.path(CHECK_VARIABLE).map(|folder| Setting::new(&folder, run.package()).get());
+        if depth != Some(Depth::Skip) && placeholders::are_in(run.out_dir()) {
+            stale.add(Cause::Old("its kernels are needed after all".to_owned()), None);
+        }
         let (mut outputs, lasting) = (None, self.launcher.map(|it| it.lasting(package_name(&run.message.package_id))));
         if let Some(lasting) = &lasting {
             let read = |calls: &[Stored]| Outputs::read(run.message, own, calls, self.started);

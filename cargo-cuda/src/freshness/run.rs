@@ -21,7 +21,7 @@ pub struct Run<'a> {
 }
 
 impl Run<'_> {
-    pub(super) fn out_dir(&self) -> &Path {
+    pub fn out_dir(&self) -> &Path {
         self.message.out_dir.as_std_path()
     }
 
@@ -68,6 +68,11 @@ impl Run<'_> {
     /// When its last run began. Cargo gives the file that time.
     pub(super) fn started(&self) -> Option<SystemTime> {
         self.output()?.metadata().ok()?.modified().ok()
+    }
+
+    /// When its last run ended.
+    pub fn ended(&self) -> Option<SystemTime> {
+        Some(files::Stamp::of(&self.output()?)?.changed)
     }
 
     /// The key and value of each directive that it printed.

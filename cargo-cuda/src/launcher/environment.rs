@@ -5,8 +5,10 @@ use std::path::{Path, PathBuf};
 
 use cuda_build::{ArchList, Archs};
 use cuda_build_toolkit::digest::Key;
+use cuda_build_toolkit::gpu::{NoGpu, why_no_gpu};
 use cuda_build_toolkit::{CACHES, Env, REAL_NVCC, ROOT_VARIABLES, Toolkit};
 
+use super::detect::Needs;
 use super::fronts::{self, CACHE_VARIABLE, SMI};
 use super::record::Lasting;
 use super::tree::Tree;
@@ -16,6 +18,7 @@ use crate::project;
 /// The folder from which line information names files.
 pub const ROOT_VARIABLE: &str = "CUDA_BUILD_ROOT";
 
+const CUDARC_VARIABLE: &str = "CUDARC_CUDA_VERSION";
 const CMAKE_LAUNCHER: &str = "CMAKE_CUDA_COMPILER_LAUNCHER";
 
 /// What happens to one variable.
@@ -50,6 +53,8 @@ pub struct Launcher {
     pub root: Option<PathBuf>,
     /// Whether plain Cargo builds with these variables too.
     pub is_for_shell: bool,
+    /// What the graph's scripts are known to want.
+    pub needs: Needs,
     tree: Tree,
 }
 
@@ -70,7 +75,7 @@ impl Launcher {
             return Err(Failure::bad_input(format!("{} cannot be put on PATH", tree.root().display()))
                 .help("set CARGO_CUDA_HOME to a folder with no colon in its path"));
         }
-        Ok(Self { toolkit, archs: None, root: None, is_for_shell: false, tree })
+        Ok(Self { toolkit, archs: None, root: None, is_for_shell: false, needs: Needs::UNKNOWN, tree })
     }
 
     pub fn changes(&self, env: &Env) -> Vec<(&'static str, Change)> {
@@ -93,9 +98,12 @@ impl Launcher {
         // The stub of the driver lets a program link where there is no GPU. It must never be found at run time.
         let stubs = Some(libraries.join("stubs")).filter(|folder| folder.exists());
         changes.push(("LIBRARY_PATH", Change::Prepend([libraries].into_iter().chain(stubs).collect())));
-        changes.push(self.library_path());
+        changes.push(self.library_path(false));
         let unset = self.root.as_ref().filter(|_| env.path(ROOT_VARIABLE).is_none());
         changes.extend(unset.map(|root| (ROOT_VARIABLE, Change::Set(root.into()))));
+        let release = self.needs.for_cudarc(self.toolkit.version()).filter(|_| env.os(CUDARC_VARIABLE).is_none());
+        changes.extend(release.map(|release| (CUDARC_VARIABLE, Change::Set(release.into()))));
+        changes.extend(self.needs.has_bindgen.then(|| ("CPATH", Change::Prepend(vec![root.join("include")]))));
         let lists = self.archs.iter().flat_map(lists_for_scripts);
         changes.extend(lists.map(|(name, value)| (name, Change::Set(value.into()))));
         changes
@@ -134,9 +142,11 @@ impl Launcher {
         path.with_file_name(REAL_NVCC).is_symlink() || real(path) == real(self.toolkit.nvcc())
     }
 
-    /// The change that lets a program find the toolkit's shared libraries.
-    pub fn library_path(&self) -> (&'static str, Change) {
-        ("LD_LIBRARY_PATH", Change::Prepend(vec![self.tree.libraries()]))
+    /// The change that lets a program find the toolkit's shared libraries. Tests that link the driver get its stub
+    /// where there is none, so that those which use no GPU can run.
+    pub fn library_path(&self, for_tests: bool) -> (&'static str, Change) {
+        let stub = (for_tests && why_no_gpu() == Some(NoGpu::NoDriver)).then(|| self.tree.stub_as_driver());
+        ("LD_LIBRARY_PATH", Change::Prepend([self.tree.libraries()].into_iter().chain(stub).collect()))
     }
 
     /// Links the libraries that were installed since this was made.

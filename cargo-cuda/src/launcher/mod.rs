@@ -10,6 +10,7 @@ pub mod fronts;
 pub mod log;
 pub mod nvcc;
 pub mod outputs;
+pub mod placeholders;
 pub mod record;
 mod switch;
 mod tree;

@@ -10,6 +10,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use cuda_build_toolkit::digest::Key;
+use cuda_build_toolkit::gpu::DRIVER_LIBRARY;
 use cuda_build_toolkit::{CACHES, Env, Layout, Managed, REAL_NVCC, Toolkit, files, make_driver_stub};
 
 use super::fronts::{DEVICE_QUERY, SMI};
@@ -56,6 +57,11 @@ impl Tree {
         self.0.join("lib64")
     }
 
+    /// A folder in which the stub has the driver's name.
+    pub fn stub_as_driver(&self) -> PathBuf {
+        self.0.join("no-driver")
+    }
+
     pub(super) fn fill(&self, toolkit: &Toolkit) -> Result<()> {
         files::create_dir(&self.0)?;
         let _lock = crate::files::lock(&self.0.join("lock"), || {})?.ok();
@@ -96,6 +102,7 @@ impl Tree {
                 fs::rename(&partial, stubs.join("libcuda.so")).at("write to", &stubs)?;
             }
         }
+        link("../lib64/stubs/libcuda.so".as_ref(), &self.stub_as_driver().join(DRIVER_LIBRARY))?;
         self.install_launcher()
     }
 

@@ -7,12 +7,14 @@ mod pins;
 pub mod table;
 mod workspace;
 
+use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use cargo_metadata::PackageId;
+pub use cuda_build::pins::INSTALL_RECORD;
 use cuda_build_toolkit::Env;
 pub use parts::{Part, Release, with_parts};
-pub use pins::{INSTALL_RECORD, Pins, Variable};
+pub use pins::{Pins, Variable};
 
 pub use workspace::Workspace;
 
@@ -20,6 +22,14 @@ use self::config::Config;
 use crate::failure::Result;
 
 static FLAGS: OnceLock<Workspace> = OnceLock::new();
+
+/// The manifest of a verb that names its workspace by other flags.
+static MANIFEST: OnceLock<PathBuf> = OnceLock::new();
+
+/// Has the pins be those of this manifest.
+pub fn choose_workspace(manifest: PathBuf) {
+    MANIFEST.get_or_init(|| manifest);
+}
 
 /// Notes the verb's `--manifest-path`, `--target-dir`, `--config` and `-Z`, if it has them.
 pub fn init(verb: &clap::ArgMatches) {
@@ -47,7 +57,9 @@ pub fn alias(name: &str) -> Option<Vec<String>> {
 pub fn pins() -> Result<&'static Pins> {
     static PINS: OnceLock<Result<Pins>> = OnceLock::new();
     let read = || {
-        let (workspace, folder) = (FLAGS.get_or_init(Workspace::default), std::env::current_dir().unwrap_or_default());
+        let (flags, folder) = (FLAGS.get_or_init(Workspace::default), std::env::current_dir().unwrap_or_default());
+        let manifest_path = MANIFEST.get().or(flags.manifest_path.as_ref()).cloned();
+        let workspace = Workspace { manifest_path, ..flags.clone() };
         if workspace.manifest_path.is_none() && !folder.ancestors().any(|folder| folder.join("Cargo.toml").is_file()) {
             return Ok(Pins::default());
         }

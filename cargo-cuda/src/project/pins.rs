@@ -1,13 +1,14 @@
 //! The toolkit, parts and architectures that a project pins in Cargo.toml.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Once;
 
 use cargo_metadata::Metadata;
 use clap::ValueEnum;
+use cuda_build::pins::{archs_are_outranked, installed, toolkit_override};
 use cuda_build::{ArchList, Toolkit};
-use cuda_build_toolkit::{Env, Managed, ROOT_VARIABLES, files};
+use cuda_build_toolkit::Env;
 use serde_json::Value;
 
 use super::parts::{Part, Release, with_parts};
@@ -16,12 +17,7 @@ use crate::failure::{Failure, Result};
 use crate::ui;
 use crate::ui::suggestions::near_names;
 
-/// The file that `cargo cuda setup` writes in an installation once it is complete.
-pub const INSTALL_RECORD: &str = "cargo-cuda-install.json";
-
 const KEYS: [&str; 4] = ["toolkit", "with", "archs", "matrix"];
-/// Those that outrank a script's own list. Containers set `TORCH_CUDA_ARCH_LIST` for other ends.
-const ARCH_VARIABLES: [&str; 4] = ["CUDA_ARCHS", "CUDAARCHS", "CUDA_COMPUTE_CAP", "CUDA_ARCH"];
 
 /// A variable's name and value.
 pub type Variable = (&'static str, OsString);
@@ -116,7 +112,7 @@ impl Pins {
     /// The variable for the pinned architectures, unless `env` outranks them.
     pub fn archs_variable(&self, env: &Env) -> Option<Variable> {
         static PRINTED: Once = Once::new();
-        let list = self.archs.as_ref().filter(|_| ARCH_VARIABLES.iter().all(|name| env.os(name).is_none()))?;
+        let list = self.archs.as_ref().filter(|_| !archs_are_outranked(env))?;
         Some(self.announced("CUDA_ARCHS", list.into(), &PRINTED))
     }
 
@@ -146,32 +142,18 @@ impl Pins {
         }
     }
 
-    /// The toolkits of the pinned release. The one that plain Cargo builds with comes first, to share its work.
+    /// Whether cuda-build, which knows nothing of parts, comes to the toolkit in `root` too.
+    pub fn is_found_by_scripts(&self, root: &Path, env: &Env) -> bool {
+        self.toolkit.is_some() && self.installed(env).first().is_some_and(|toolkit| toolkit.root() == root)
+    }
+
     fn installed(&self, env: &Env) -> Vec<Toolkit> {
-        let mut toolkits = Vec::from_iter(Toolkit::find_in(env));
-        if let Some(managed) = Managed::from_env(env) {
-            let folders = files::children(managed.folder()).into_iter().filter(|it| it.join(INSTALL_RECORD).exists());
-            let of_release = folders.filter_map(|folder| {
-                let name = folder.file_name()?.to_str()?;
-                managed.root_of(name).filter(|_| self.toolkit.is_some_and(|it| name.starts_with(&format!("{it}-"))))
-            });
-            toolkits.extend(managed.current().into_iter().chain(of_release).flat_map(|root| {
-                let mut named: Env = env.all().clone().into_iter().collect();
-                named.set("CUDA_PATH", root.into());
-                Toolkit::find_in(&named)
-            }));
-        }
-        toolkits.retain(|toolkit| self.toolkit.is_none_or(|release| release == Release::of(toolkit)));
-        toolkits
+        installed(env, self.toolkit.map(|release| release.to_string()).as_deref())
     }
 
     fn is_complete(&self, toolkit: &Toolkit, env: &Env) -> bool {
         self.missing_from(toolkit, env).next().is_none()
     }
-}
-
-fn toolkit_override(env: &Env) -> Option<&'static str> {
-    ["NVCC"].into_iter().chain(ROOT_VARIABLES).find(|name| env.os(name).is_some())
 }
 
 fn part(name: &str) -> Result<Part> {

@@ -90,7 +90,7 @@ impl<'a> Batch<'a> {
         let env = Arc::new(env);
         let (script, mut mode) = (calls::script(&pipeline.package_dir, &pipeline.out_dir), engine::mode(pipeline.env)?);
         // Another program's cache must never get the chance to take a checked file for a compiled one.
-        if pipeline.is_check && mode != Mode::Whole {
+        if pipeline.is_check() && mode != Mode::Whole {
             mode = Mode::Steps;
         }
         let (paths, root, trimmed) = (pipeline.paths, pipeline.root.clone(), crate::trimmed_folders(pipeline.env));

@@ -5,6 +5,7 @@ use cuda_build_toolkit::{Result, files};
 
 use super::batch::{Batch, Item};
 use super::{Pipeline, Reply};
+use crate::check::Depth;
 use crate::manifest::{BuildRecord, PLACEHOLDER_MARK};
 use crate::plan::Plan;
 use crate::tools::Tools;
@@ -12,7 +13,9 @@ use crate::tools::Tools;
 impl Pipeline<'_> {
     pub(super) fn check(&self, reply: &mut Reply, tools: &Tools, plan: &Plan, record: &mut BuildRecord) -> Result<()> {
         let mut batch = Batch::new(self, tools, plan)?;
-        for unit in plan.units.iter().filter(|unit| !unit.language.is_image()) {
+        // Bindings are read from what the compiler saw.
+        let is_needed = self.depth == Depth::FrontEnd || self.settings.bindings;
+        for unit in plan.units.iter().filter(|unit| is_needed && !unit.language.is_image()) {
             let mut arguments = unit.arguments.clone();
             // An older toolkit compiles the file in full.
             if unit.archs.is_some() && tools.toolkit.has_option("fdevice-syntax-only") {

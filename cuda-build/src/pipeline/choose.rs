@@ -6,7 +6,7 @@ use cuda_build_toolkit::arch::{Arch, Archs, ListRequest, Support};
 use cuda_build_toolkit::{Env, Error, ErrorKind, Result, Toolkit};
 
 use crate::calls::local_gpus;
-use crate::settings::{Settings, Source};
+use crate::settings::{Settings, Source, skipped_by};
 use crate::watch::Watch;
 
 pub(super) fn find_toolkit(env: &Env, watch: &mut Watch) -> Result<Toolkit> {
@@ -21,14 +21,6 @@ pub(super) fn find_toolkit(env: &Env, watch: &mut Watch) -> Result<Toolkit> {
 
 pub(super) fn is_cross(env: &Env) -> bool {
     env.unwatched("TARGET") != env.unwatched("HOST")
-}
-
-/// The variable that asks for placeholders, if one does.
-pub(super) fn skipped_by(env: &Env) -> Option<&'static str> {
-    let is_set = |name: &&str| {
-        env.text(name).is_some_and(|value| !["0", "false", "off"].contains(&value.trim().to_lowercase().as_str()))
-    };
-    ["DOCS_RS", "CUDA_BUILD_SKIP"].into_iter().find(is_set)
 }
 
 /// The toolkit, checked against the script's requirements; `None` in a skipped build.

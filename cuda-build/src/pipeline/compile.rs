@@ -65,7 +65,7 @@ impl Pipeline<'_> {
 
         let _work = WorkDir::new(plan.folder.join("work"))?;
         let lists: Vec<&Archs> = sources.iter().map(|(_, list)| list).collect();
-        let result = match self.is_check {
+        let result = match self.is_check() {
             true => self.check(reply, &tools, &plan, &mut record).map(|()| None),
             false => self.make(reply, &tools, &plan, &lists, &imports, &mut record),
         };

@@ -23,13 +23,14 @@ pub use output::{Output, local_gpus};
 
 use crate::calls;
 use crate::cargo::CargoVariables;
+use crate::check::{Depth, Setting};
 use crate::directive::{self, Directive};
 use crate::link::exports::Exports;
 use crate::link::{archive, module, placeholder};
-use crate::manifest::{ANNOUNCEMENT, BuildRecord, CHECK_VARIABLE, Manifest, Product};
+use crate::manifest::{ANNOUNCEMENT, BuildRecord, Manifest, Product};
 use crate::plan::{self, Module};
 use crate::report::{check_budgets, kernel_lines, machine};
-use crate::settings::{DebugInfo, Report, Settings, Source};
+use crate::settings::{DebugInfo, Report, Settings, Source, skipped_by};
 use crate::watch::Watch;
 
 /// How many missing folders of headers get a warning each.
@@ -71,8 +72,8 @@ struct Pipeline<'a> {
     root: Option<PathBuf>,
     splits_kernels: bool,
     platform: Platform,
-    /// Whether this is a build for `cargo cuda check`.
-    is_check: bool,
+    /// Less than whole in a build for `cargo cuda check`.
+    depth: Depth,
 }
 
 /// What a build has to tell Cargo.
@@ -93,7 +94,7 @@ impl<'a> Pipeline<'a> {
         let package_dir = PathBuf::from(env.cargo("CARGO_MANIFEST_DIR")?);
         let paths = env.parsed("CUDA_BUILD_PATHS")?.or(settings.paths).unwrap_or(Paths::Relative);
         Ok(Self {
-            is_check: env.path(CHECK_VARIABLE).is_some_and(|folder| out_dir.starts_with(folder)),
+            depth: Setting::of_script(env).map_or(Depth::Whole, |setting| setting.get()),
             out_dir,
             root: crate::workspace::root(env, paths, &package_dir, script),
             paths,
@@ -113,6 +114,7 @@ impl<'a> Pipeline<'a> {
         let library = (self.product == Product::Library).then(|| archive::file_name(self.name, &self.platform));
         let outputs = Vec::from_iter(library.map(|name| self.out_dir.join(name)).into_iter().chain(self.module_path()));
         self.begin(&outputs)?;
+        Setting::of_script(self.env).iter().for_each(|setting| reply.watch.path(&setting.0));
         let result = self.build(reply);
         if result.is_err() {
             lock(&SCRIPT).outputs.retain(|other| !outputs.contains(other));
@@ -122,6 +124,10 @@ impl<'a> Pipeline<'a> {
             }
         }
         result
+    }
+
+    fn is_check(&self) -> bool {
+        self.depth != Depth::Whole
     }
 
     fn begin(&self, outputs: &[PathBuf]) -> Result<()> {
@@ -160,7 +166,7 @@ impl<'a> Pipeline<'a> {
         let lists = choose::Lists::new(env, settings, toolkit.as_ref())?;
         let archs = self.narrow(lists.of_build()?);
         reply.has_chosen = true;
-        let runs_here = toolkit.as_ref().filter(|_| !self.platform.is_cross() && !self.is_check);
+        let runs_here = toolkit.as_ref().filter(|_| !self.platform.is_cross() && !self.is_check());
         if runs_here.is_some() {
             machine::ask();
         }
@@ -287,7 +293,7 @@ impl<'a> Pipeline<'a> {
             sources.iter().filter(|source| !is_linked || source.options.archs.is_some() || source.language.is_image());
         let modules =
             plan::modules(&self.out_dir, self.name, self.product, is_linked, apart.map(|source| source.path.as_path()));
-        let variable = choose::skipped_by(self.env).unwrap_or_default();
+        let variable = skipped_by(self.env).unwrap_or_default();
         modules.iter().try_for_each(|module| files::write(&module.path, module::placeholder().as_bytes()))?;
         if !sources.is_empty() && !std::mem::replace(&mut lock(&SCRIPT).has_notice, true) {
             directive::print(&placeholder::notice(
@@ -310,13 +316,13 @@ impl<'a> Pipeline<'a> {
     fn report(&self, reply: &mut Reply, record: &BuildRecord, report: Report, debug_info: DebugInfo) -> Result<()> {
         let (name, archs) = (self.name, &record.archs);
         let Some(toolkit) = &record.toolkit else {
-            let variable = choose::skipped_by(self.env).unwrap_or_default();
+            let variable = skipped_by(self.env).unwrap_or_default();
             reply
                 .warnings
                 .push(format!("{name}: not compiled, because {variable} is set; this build has only placeholders"));
             return Ok(());
         };
-        if self.is_check {
+        if self.is_check() {
             return Ok(());
         }
         if report != Report::Off && !record.sources.is_empty() {

@@ -1,5 +1,6 @@
 //! The public ways to run a build, or to ask about one.
 
+use std::panic::Location;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -11,6 +12,7 @@ use cuda_build_toolkit::{Env, Error};
 use super::{Pipeline, Reply, choose};
 use crate::cargo::CargoVariables;
 use crate::manifest::{BuildRecord, Product};
+use crate::pins;
 use crate::progress::{self, LOG_VARIABLE, ScriptError};
 use crate::settings::Build;
 use crate::toolkit::Toolkit;
@@ -128,6 +130,7 @@ impl Build {
     /// }
     /// # Ok::<(), cuda_build::Error>(())
     /// ```
+    #[track_caller]
     pub fn resolve_archs(&self) -> Result<Archs, Error> {
         watching(|env, watch| {
             let toolkit = choose::toolkit(env, &self.0, watch)?;
@@ -137,13 +140,15 @@ impl Build {
 
     #[track_caller]
     fn run(&self, name: &str, product: Product, may_go_on: bool) -> Result<Output, Error> {
-        let env = Env::current();
-        let pipeline = Pipeline::new(&env, &self.0, name, product, std::panic::Location::caller().file().as_ref())?;
+        let (mut env, script) = (Env::current(), Path::new(Location::caller().file()));
         let mut reply = Reply::new(&env);
-        let result = pipeline.run(&mut reply);
-        let (module, is_check) = (pipeline.module_path(), pipeline.is_check);
+        let result = pins::apply(&mut env, script, &mut reply.watch).and_then(|()| {
+            let pipeline = Pipeline::new(&env, &self.0, name, product, script)?;
+            let (module, is_check) = (pipeline.module_path(), pipeline.is_check());
+            pipeline.run(&mut reply).map(|record| Output { record, module, is_check })
+        });
         reply.finish(&env, result.is_ok() || may_go_on);
-        result.map(|record| Output { record, module, is_check })
+        result
     }
 
     #[track_caller]
@@ -167,6 +172,7 @@ impl Toolkit {
     ///
     /// In a build script it also has Cargo run the script again when the answer may have changed,
     /// as when a toolkit is installed later.
+    #[track_caller]
     pub fn find() -> Result<Self, Error> {
         watching(choose::find_toolkit).map(Self)
     }
@@ -183,18 +189,20 @@ impl Toolkit {
 ///     println!("cargo::rustc-cfg=gpu");
 /// }
 /// ```
+#[track_caller]
 pub fn local_gpus() -> Vec<Arch> {
-    watching(|env, watch| match choose::is_cross(env) {
+    match choose::is_cross(&Env::current()) {
         true => Vec::new(),
-        false => calls::local_gpus(choose::find_toolkit(env, watch).ok().as_ref().map(|toolkit| toolkit.nvcc())),
-    })
+        false => calls::local_gpus(Toolkit::find().ok().as_ref().map(|toolkit| toolkit.nvcc())),
+    }
 }
 
 /// Asks a question, and in a build script tells Cargo what the answer depends on.
-fn watching<T>(ask: impl FnOnce(&Env, &mut Watch) -> T) -> T {
-    let env = Env::current();
+#[track_caller]
+fn watching<T>(ask: impl FnOnce(&Env, &mut Watch) -> Result<T, Error>) -> Result<T, Error> {
+    let (mut env, script) = (Env::current(), Path::new(Location::caller().file()));
     let mut watch = Watch::new(&env);
-    let answer = ask(&env, &mut watch);
+    let answer = pins::apply(&mut env, script, &mut watch).and_then(|()| ask(&env, &mut watch));
     if env.in_build_script() {
         directive::print(&watch.directives(&env));
     }

@@ -92,3 +92,11 @@ impl Settings {
         self.rdc || self.lto || self.export_device_code || !self.device_libraries.is_empty()
     }
 }
+
+/// The variable that asks for placeholders, if one does.
+pub(crate) fn skipped_by(env: &cuda_build_toolkit::Env) -> Option<&'static str> {
+    let is_set = |name: &&str| {
+        env.text(name).is_some_and(|value| !["0", "false", "off"].contains(&value.trim().to_lowercase().as_str()))
+    };
+    ["DOCS_RS", "CUDA_BUILD_SKIP"].into_iter().find(is_set)
+}

@@ -9,6 +9,12 @@ use semver::Version;
 use crate::arch::{Arch, Archs};
 use crate::base::process;
 
+/// The name by which programs load the driver.
+pub const DRIVER_LIBRARY: &str = "libcuda.so.1";
+
+/// Where WSL puts Windows's driver. `sudo` and `ssh` leave it off `PATH`.
+pub const WSL_FOLDER: &str = "/usr/lib/wsl/lib";
+
 /// The compute capabilities present, in order and each once; empty without a GPU or driver.
 ///
 /// `nvcc` names a toolkit whose own query program serves where `nvidia-smi` is absent.
@@ -57,7 +63,7 @@ impl Driver {
     /// Asks `nvidia-smi`. `None` if there is no working driver.
     pub fn find() -> Option<Self> {
         let rows = query_gpus("driver_version,compute_cap,memory.used,memory.total,utilization.gpu,name")?;
-        Self::parse(&rows, &stdout_of(&mut Command::new("nvidia-smi")).unwrap_or_default())
+        Self::parse(&rows, &stdout_of(&mut smi()).unwrap_or_default())
     }
 
     /// What it cannot do with code from a toolkit of this release, and what to do about that.
@@ -125,7 +131,12 @@ impl Driver {
 
 /// A line of comma-separated values for each GPU.
 fn query_gpus(fields: &str) -> Option<String> {
-    stdout_of(Command::new("nvidia-smi").arg(format!("--query-gpu={fields}")).arg("--format=csv,noheader,nounits"))
+    stdout_of(smi().arg(format!("--query-gpu={fields}")).arg("--format=csv,noheader,nounits"))
+}
+
+fn smi() -> Command {
+    let of_wsl = Path::new(WSL_FOLDER).join("nvidia-smi");
+    Command::new(if of_wsl.is_file() { &of_wsl } else { Path::new("nvidia-smi") })
 }
 
 fn stdout_of(command: &mut Command) -> Option<String> {
@@ -186,7 +197,7 @@ mod libcuda {
     fn cu_init() -> Result<u32, libloading::Error> {
         // SAFETY: `cuInit` has had this signature in every release. The library starts threads, so it is never unloaded.
         unsafe {
-            let library = std::mem::ManuallyDrop::new(libloading::Library::new("libcuda.so.1")?);
+            let library = std::mem::ManuallyDrop::new(libloading::Library::new(super::DRIVER_LIBRARY)?);
             Ok(library.get::<unsafe extern "C" fn(u32) -> u32>(b"cuInit\0")?(0))
         }
     }

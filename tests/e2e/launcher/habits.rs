@@ -137,3 +137,20 @@ fn on_github_the_launcher_comes_before_what_earlier_steps_added() {
     assert!(added.starts_with("/usr/local/cuda/bin\n"));
     assert!(printed.contains(&format!("\nNVCC={}/nvcc\n", added.lines().last().unwrap())), "{added}{printed}");
 }
+
+#[test]
+fn an_output_with_no_architectures_is_no_fault() {
+    foreign(r#"nvcc("--optix-ir k.cu -o OUT/k.optixir")"#).cargo_cuda("build --archs 80").ok();
+}
+
+#[test]
+fn a_scripts_own_program_hears_the_list_only_while_the_script_runs() {
+    let script = r#"nvcc("-lcuda ask.cu -o ../ask"); assert_eq!(std::process::Command::new("../ask").status().unwrap().code(), Some(86))"#;
+    let project = foreign(script).with_headers(Headers::All);
+    project.write(
+        "ask.cu",
+        "int main() { cudaDeviceProp it; return cudaGetDeviceProperties(&it, 0) ? 1 : it.major * 10 + it.minor; }",
+    );
+    project.cargo_cuda("build --archs 86").ok();
+    project.command(project.outside("ask")).env("CUDA_VISIBLE_DEVICES", "").exits(1);
+}

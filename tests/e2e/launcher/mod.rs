@@ -10,6 +10,7 @@ mod jobs;
 mod published;
 mod split;
 mod stand_in;
+mod unchecked;
 mod verbs;
 
 use std::path::PathBuf;
@@ -51,6 +52,13 @@ pub fn foreign(script: &str) -> Project {
     package(&project, "", "demo", "[workspace]\n", script);
     project.write("k.cu", kernel("k", "1001"));
     project
+}
+
+/// Makes `folder` a git repository, and gives its URL.
+fn commit(project: &Project, folder: &str) -> String {
+    let line = "git init -q && git add -A && git -c user.name=tests -c user.email=tests@example.org commit -qm all";
+    project.command("sh").args(["-c", line]).current_dir(project.path(folder)).ok();
+    format!("file://{}", project.path(folder).display())
 }
 
 /// The files of the one foreign build that `cargo cuda build --message-format=json` told of.

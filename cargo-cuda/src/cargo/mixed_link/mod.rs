@@ -26,7 +26,7 @@ pub fn check(selection: &Selection, runs: &[BuildScript], built: &Built) -> Resu
     if conflicts.is_empty() {
         return Ok(());
     }
-    let graph = selection.graph()?;
+    let graph = selection.graph()?.map(std::sync::Arc::unwrap_or_clone);
     for product in built.artifacts.iter().flat_map(products::files).filter(|it| it.kind == ProductKind::Linked) {
         let linked = graph.as_ref().map(|graph| linked_packages(graph, &product.artifact));
         let meet = |it: &&Conflict| linked.as_ref().is_none_or(|all| it.packages.iter().all(|id| all.contains(id)));

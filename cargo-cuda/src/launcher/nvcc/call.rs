@@ -23,7 +23,7 @@ pub enum Purpose {
     Link,
     /// It only puts objects in a library.
     Archive,
-    /// CMake tries the compiler with the project's list, which must be replaced here too.
+    /// CMake or a script tries the compiler or asks for the GPUs. The list must be replaced here too.
     CompilerTest,
     /// Anything else, in words.
     Other(&'static str),
@@ -145,7 +145,9 @@ impl Call {
             Purpose::Other("a probe")
         } else if self.with_role(Role::Input).next().is_none() {
             Purpose::Other("it names no file")
-        } else if folder.iter().any(|part| CMAKE_TESTS.iter().any(|name| part == *name)) {
+        } else if folder.iter().any(|part| CMAKE_TESTS.iter().any(|name| part == *name))
+            || self.makes_a_gpu_probe(folder)
+        {
             Purpose::CompilerTest
         } else if !sources.is_empty() || self.has_input(&["ptx"]) {
             Purpose::Compile
@@ -156,6 +158,15 @@ impl Call {
         } else {
             Purpose::Link
         }
+    }
+
+    /// Whether it compiles and links a program that asks for the GPUs, and has no kernel.
+    pub fn makes_a_gpu_probe(&self, folder: &Path) -> bool {
+        let inputs = Vec::from_iter(self.with_role(Role::Input));
+        let ([source], None) = (&inputs[..], self.phase()) else { return false };
+        let text = std::fs::read_to_string(folder.join(&source.value)).unwrap_or_default();
+        let is_alone = !["__global__", "<<<", "#include \""].iter().any(|mark| text.contains(mark));
+        self.has_input(&["cu"]) && is_alone && text.contains("main(") && text.contains("cudaGetDeviceProperties")
     }
 
     /// The first option that is not known to leave the output alone.

@@ -107,8 +107,8 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
     let mut nvcc = Command::new(real);
     nvcc.args(&entry.run).envs(rewritten.variables.iter().cloned());
     if purpose == Purpose::CompilerTest {
-        if let (Some(list), Some(_)) = (&targets.list, &caller.script) {
-            nvcc.args(native::arguments(&rewritten.call, list, &caller.folder)?);
+        if let (Some(list), Some((_, out_dir))) = (&targets.list, &caller.script) {
+            nvcc.args(native::arguments(&rewritten.call, list, &caller.folder, out_dir)?);
         }
         entry.how = "passed to nvcc, as a test of the compiler".to_owned();
         entry.append(&env);

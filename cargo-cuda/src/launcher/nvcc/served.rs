@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, Mutex};
 
+use cuda_build::check::{Depth, Setting};
 use cuda_build::manifest::SourceRecord;
 use cuda_build_engine::{self as engine, Done, Engine, Mode, Naming, Paths, Request, Stop, interrupt, module_argument};
 use cuda_build_formats::options::{Argument, Role};
@@ -16,7 +17,7 @@ use super::context::{Context, Made};
 use super::depfile::Depfile;
 use super::rewrite::Rewritten;
 use crate::failure::{At, Failure, Result};
-use crate::launcher::ROOT_VARIABLE;
+use crate::launcher::{ROOT_VARIABLE, placeholders};
 
 /// A call that the engine can serve.
 struct Plan<'a> {
@@ -73,6 +74,9 @@ pub fn compile(context: &Context<'_>, engine: &Engine) -> Result<std::result::Re
         Ok(plan) => plan,
         Err(reason) => return Ok(Err(reason)),
     };
+    if skip(context, &plan).is_some() {
+        return Ok(Ok(vec!["skipped, since only Rust is checked".to_owned()]));
+    }
     // Dropped last, so that an interrupt ends the process only when the scratch folder is gone.
     let _deferred = interrupt::defer();
     let scratch = crate::files::temp_dir()?;
@@ -122,6 +126,17 @@ pub fn compile(context: &Context<'_>, engine: &Engine) -> Result<std::result::Re
     let units = plan.units.iter().zip(requests).zip(finished).zip(sources);
     let made = units.map(|(((unit, request), done), source)| deliver(context, &plan, unit, request, done, source));
     made.collect::<Result<_>>().map(Ok)
+}
+
+/// Writes placeholders, where a check has no use for the code and they stay in its own folder.
+fn skip(context: &Context<'_>, plan: &Plan<'_>) -> Option<()> {
+    Setting::of_script(context.env).filter(|setting| setting.get() == Depth::Skip)?;
+    let ((_, out_dir), folder) = (context.caller.script.as_ref()?, &context.caller.folder);
+    let is_inside = |path: &Path| Some(path.parent()?.canonicalize().ok()?.starts_with(out_dir.canonicalize().ok()?));
+    let outputs = Vec::from_iter(plan.units.iter().map(|(_, output)| folder.join(output)));
+    outputs.iter().all(|output| is_inside(output) == Some(true)).then_some(())?;
+    outputs.iter().try_for_each(|output| placeholders::write(out_dir, output, plan.phase == Phase::Object))?;
+    plan.depfile.iter().try_for_each(|depfile| files::write(&folder.join(&depfile.path), b"").ok())
 }
 
 fn requests(context: &Context<'_>, plan: &Plan<'_>, scratch: &Path) -> Result<Vec<Request>> {

@@ -20,7 +20,11 @@ pub fn in_out_dir(out_dir: &Path) -> Vec<PathBuf> {
     };
     let entries = WalkDir::new(out_dir).into_iter().filter_entry(|entry| !is_skipped(entry)).flatten();
     let files = entries.filter(|entry| entry.file_type().is_file()).map(DirEntry::into_path);
-    files.filter(|path| has_extension(path, &EXTENSIONS)).collect()
+    files.filter(|path| is_code(path)).collect()
+}
+
+pub(super) fn is_code(path: &Path) -> bool {
+    has_extension(path, &EXTENSIONS)
 }
 
 /// Cargo writes a folder as `native=/path`, and a library as `static=name`.

@@ -10,8 +10,10 @@ use cuda_build_toolkit::files::{self, Stamp};
 use rayon::prelude::*;
 
 use super::code::{Code, Unit};
-use super::listing;
-use crate::failure::{Failure, Result};
+use super::listing::{self, is_code};
+use crate::failure::{Exit, Failure, Result};
+use crate::files::placeholder;
+use crate::launcher::placeholders;
 use crate::launcher::record::{self, Served, Stored};
 
 pub struct Outputs {
@@ -53,9 +55,17 @@ impl Outputs {
         files.retain(|path, code| paths.contains(path) && code.stamp == stamp(path));
         paths.retain(|path| !files.contains_key(path));
         for (path, code) in paths.par_iter().map(|path| (path, Code::read(path, stamp(path)))).collect::<Vec<_>>() {
+            // A script may have kept a copy of what it got in a check.
+            if !placeholders::are_in(out_dir) && placeholder::is_of_a_check(path) {
+                return Err(Failure::new(Exit::Findings, format!("{} has placeholders from a check", path.display()))
+                    .help(
+                        "delete the copy that its build script keeps outside the target folder, and run `cargo clean`",
+                    ));
+            }
             match code {
                 Ok(code) => _ = files.insert(path.clone(), code),
-                Err(failure) => unreadable.extend(recorded.contains(path).then_some(failure)),
+                // Other outputs, such as OptiX IR, are in no form that has architectures.
+                Err(failure) => unreadable.extend((recorded.contains(path) && is_code(path)).then_some(failure)),
             }
         }
         if !paths.is_empty() {

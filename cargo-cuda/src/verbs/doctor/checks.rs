@@ -1,9 +1,9 @@
 //! Whether the parts of this machine fit together, and what to do where they do not.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use cuda_build::{Arch, Toolkit};
-use cuda_build_toolkit::gpu::{Driver, Gpu, Shortfall};
+use cuda_build_toolkit::gpu::{DRIVER_LIBRARY, Driver, Gpu, NoGpu, Shortfall, WSL_FOLDER};
 use cuda_build_toolkit::{Env, Host};
 use semver::Version;
 use serde::Serialize;
@@ -107,6 +107,22 @@ pub fn driver(driver: Option<&Driver>, toolkit: Option<&Version>) -> Check {
         }
         None => Check::ok("driver", detail),
     }
+}
+
+/// What is wrong with the library that programs load as the driver. `has_driver` says that `nvidia-smi` found one.
+pub fn driver_library(why: &NoGpu, has_driver: bool, env: &Env) -> Option<Check> {
+    let mut folders = env.os("LD_LIBRARY_PATH").into_iter().flat_map(std::env::split_paths);
+    let help = match (why, folders.find(|folder| folder.join(DRIVER_LIBRARY).exists())) {
+        (NoGpu::Stub, Some(folder)) => format!("take {} off LD_LIBRARY_PATH", folder.display()),
+        (NoGpu::Stub, None) => format!("remove the {DRIVER_LIBRARY} that `ldconfig -p` shows in a toolkit's folder"),
+        _ if !has_driver => return None,
+        (NoGpu::NoDevice { visible: Some(_) }, _) => "check CUDA_VISIBLE_DEVICES".to_owned(),
+        _ if Path::new(WSL_FOLDER).join(DRIVER_LIBRARY).exists() => {
+            format!("put {WSL_FOLDER} first on LD_LIBRARY_PATH, and install no Linux driver in WSL")
+        }
+        _ => "install the driver again, or give the container its libraries with `--gpus all`".to_owned(),
+    };
+    Some(Check::problem("driver's library", Status::Warning, why.to_string(), help))
 }
 
 /// `supported` is what the toolkit can build, if there is one.

@@ -7,7 +7,7 @@ pub mod trial;
 use std::path::PathBuf;
 
 use cuda_build::Toolkit;
-use cuda_build_toolkit::gpu::Driver;
+use cuda_build_toolkit::gpu::{Driver, why_no_gpu};
 use cuda_build_toolkit::{Host, NoMemo, Platform, named_host_compiler};
 
 use self::checks::Status;
@@ -51,6 +51,7 @@ pub fn run(args: &Args) -> Result<Exit> {
         checks::host(&host, toolkit, builds),
         checks::driver(driver.as_ref(), toolkit.map(|it| it.version())),
     ];
+    checks.extend(why_no_gpu().and_then(|why| checks::driver_library(&why, driver.is_some(), &env)));
     let gpus = driver.iter().flat_map(|driver| &driver.gpus).enumerate();
     checks.extend(gpus.map(|(index, gpu)| checks::gpu(index, gpu, toolkit.map(|it| it.supported_archs()))));
     // A compiler that does not fit is said once.

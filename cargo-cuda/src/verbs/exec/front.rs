@@ -7,6 +7,7 @@ use std::process::Command;
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::{Env, Managed, files};
 
+use crate::cargo::OUTER_ARCHS;
 use crate::failure::{At, Failure, Result};
 use crate::launcher::Change;
 use crate::process;
@@ -15,8 +16,6 @@ use crate::project::executable;
 /// The hidden verb that takes a command line of Cargo's.
 pub const VERB: &str = "__front";
 const REAL_CARGO: &str = "CARGO_CUDA_REAL_CARGO";
-/// The value of `exec --archs`.
-pub const ARCHS_VARIABLE: &str = "CARGO_CUDA_EXEC_ARCHS";
 
 fn ourselves() -> Result<PathBuf> {
     std::env::current_exe().at("find", Path::new("cargo-cuda"))
@@ -42,19 +41,17 @@ pub fn put_before(command: &mut Command, archs: Option<&str>, env: &Env) -> Resu
     }
     let real = PathBuf::from(executable::command()?.get_program());
     command.envs((!is_front(&real)).then_some((REAL_CARGO, real))).env("CARGO", front);
-    command.env("PATH", Change::Prepend(vec![folder]).value("PATH", env)).envs(archs.map(|it| (ARCHS_VARIABLE, it)));
+    command.env("PATH", Change::Prepend(vec![folder]).value("PATH", env)).envs(archs.map(|it| (OUTER_ARCHS, it)));
     Ok(())
 }
 
-/// If this process was started as the front, starts it again without that in its environment, which scripts may watch.
+/// If the front is in the environment, which scripts may watch, starts this process again without it.
 pub fn leave() -> Result<()> {
     let (Some(real), mut arguments) = (std::env::var_os(REAL_CARGO), std::env::args_os()) else { return Ok(()) };
-    if !arguments.next().is_some_and(|called| Path::new(&called).ends_with("cargo")) {
-        return Ok(());
-    }
+    let verb = arguments.next().filter(|called| Path::new(called).ends_with("cargo")).map(|_| VERB);
     let path = std::env::var_os("PATH").unwrap_or_default();
     let others = std::env::split_paths(&path).filter(|folder| !is_front(&folder.join("cargo")));
     let path: OsString = std::env::join_paths(others).unwrap_or_default();
     let mut command = Command::new(ourselves()?);
-    Err(process::exec(command.arg(VERB).args(arguments).env("CARGO", real).env("PATH", path).env_remove(REAL_CARGO)))
+    Err(process::exec(command.args(verb).args(arguments).env("CARGO", real).env("PATH", path).env_remove(REAL_CARGO)))
 }

@@ -4,7 +4,9 @@
 //! one of ours, so that every build is checked as those of our own verbs are.
 
 pub mod checked;
+mod flags;
 pub mod front;
+mod install;
 pub mod route;
 
 use std::ffi::OsString;
@@ -29,6 +31,9 @@ pub struct Args {
     /// Leave build scripts that call nvcc themselves alone
     #[arg(long)]
     no_launcher: bool,
+    /// Whether the program is one of Cargo's extensions, which may run tests.
+    #[arg(long, hide = true)]
+    is_extension: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
@@ -43,7 +48,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     // The program may start what it has built, as a test runner does.
     let toolkit = Toolkit::find_in(&env, &Store::from_env(&env)?).ok().filter(|_| !args.no_launcher);
     if let Some(launcher) = toolkit.and_then(|toolkit| Launcher::without_list(&env, toolkit, None).ok()) {
-        let (name, change) = launcher.library_path();
+        let (name, change) = launcher.library_path(args.is_extension);
         command.env(name, change.value(name, &env));
     }
     Err(process::exec(&mut command))

@@ -56,7 +56,7 @@ pub fn run(args: &RunArgs) -> Result<Exit> {
     let line = launch.command_line();
     let mut command = launch.command_for(&line[0]);
     command.args(&line[1..]).args(&args.args);
-    cargo::exec(command, &selection)
+    cargo::exec(command, &selection, None)
 }
 
 pub fn test(args: &TestArgs) -> Result<Exit> {
@@ -65,7 +65,7 @@ pub fn test(args: &TestArgs) -> Result<Exit> {
     let mut to_build = selection.clone();
     to_build.targets.lib |= args.doc;
     to_build.reporting.is_repeated = !args.no_run;
-    cargo::run_build("test", &to_build, |cargo| _ = cargo.arg("--no-run"))?;
+    let tests = cargo::run_build("test", &to_build, |cargo| _ = cargo.arg("--no-run"))?;
     if args.no_run {
         return Ok(Exit::Clean);
     }
@@ -73,5 +73,5 @@ pub fn test(args: &TestArgs) -> Result<Exit> {
     command.args(args.doc.then_some("--doc")).args(args.no_fail_fast.then_some("--no-fail-fast"));
     command.args(ui::common().color.map(|when| format!("--color={when}")));
     command.args(&args.name).arg("--").args(&args.args);
-    cargo::exec(command, &selection)
+    cargo::exec(command, &selection, Some(&tests))
 }

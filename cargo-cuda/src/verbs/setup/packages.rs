@@ -97,7 +97,7 @@ const GET_CONDA: &str = "install micromamba, mamba or conda, and give `--from co
 
 fn conda_command(release: Release, is_new: bool, parts: &[Part], folder: &Path) -> Result<Command> {
     let mut command = Command::new(conda().ok_or_else(|| Failure::unavailable("no conda was found").help(GET_CONDA))?);
-    command.args(if is_new { &["create"][..] } else { &["install", "--freeze-installed"] });
+    command.arg(if is_new { "create" } else { "install" });
     command.args(["--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]).arg(folder);
     command.arg(format!("cuda-version={release}"));
     if is_new {

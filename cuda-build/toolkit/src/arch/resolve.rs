@@ -140,7 +140,10 @@ impl ListRequest {
     pub fn choose(env: &Env, script: Option<&ArchList>, gpus: &dyn Fn() -> Vec<Arch>) -> Result<Self> {
         let variable = |name: &str, dialect| {
             let text = env.text(name)?;
-            let origin = format!("{name}={}", text.trim());
+            let origin = match env.unwatched(&format!("CARGO_CUDA_PINNED_{name}")) == Some(text.as_ref()) {
+                true => format!("the pin {} in Cargo.toml", text.trim()),
+                false => format!("{name}={}", text.trim()),
+            };
             Some(
                 ArchList::parse(&text, dialect)
                     .map_err(|error| error.within(format!("in {origin}")))
