@@ -82,8 +82,8 @@ fn a_dependency_gets_the_workspaces_pins_and_not_its_own() {
     project.package("../theirs", "theirs", "[workspace]\n[package.metadata.cuda]\narchs = '75'", script);
     let manifest = "[dependencies]\ntheirs.path = '../theirs'\n[workspace]\n[package.metadata.cuda]\narchs = '86-real'";
     project.package("", "demo", manifest, "").write("../theirs/src/lib.rs", "");
-    project.cargo_cuda("build").env("WANTED", "sm_86").ok();
-    project.cargo("build").env("WANTED", "90 (+PTX)").ok();
+    project.cargo_cuda("build").env("WANTED", "86").ok();
+    project.cargo("build").env("WANTED", "90+PTX").ok();
 }
 
 #[test]

@@ -73,7 +73,7 @@ fn a_flag_of_the_programs_and_our_own_verbs_below_exec_keep_the_list() {
     exec("$OURS run --archs 89").ok().says(".target sm_89");
     exec("cargo run --help").ok().says("Usage: cargo run");
     exec("cargo test --no-run").ok().says("Executable");
-    exec("cargo clippy").ok().says("Checking demo");
+    exec("cargo clippy -- -D clippy::print_stdout").exits(101).says("print_stdout");
     project.cargo_cuda("bench2").exits(2).says("leads back to itself");
 }
 
