@@ -6,6 +6,7 @@ use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cargo::runner;
+use crate::device_code::kernel_names;
 use crate::failure::{Exit, Result};
 use crate::verbs::sanitize::monitor::wrapper;
 use crate::verbs::{
@@ -93,12 +94,19 @@ fn matches() -> Result<clap::ArgMatches> {
 
 pub fn run() -> Result<Exit> {
     let matches = matches()?;
-    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let mut cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let flags = matches.subcommand().map_or(&matches, |(_, flags)| flags);
     project::init(flags);
     let mut formats = flags.try_get_raw("message_format").ok().flatten().into_iter().flatten();
     let is_json = formats.any(|format| format.to_string_lossy().to_lowercase().starts_with("json"));
     ui::init(ui::Common { is_json, ..cli.common }, project::config().text(&["term", "color"]).as_deref());
+    match &mut cli.verb {
+        Verb::Report(args) => kernel_names::split(&mut args.filter.kernels),
+        Verb::Objdump(args) => kernel_names::split(&mut args.filter.kernels),
+        Verb::Profile(args) => kernel_names::split(&mut args.kernel),
+        Verb::Sanitize(args) => [&mut args.kernel, &mut args.skip_kernel].into_iter().for_each(kernel_names::split),
+        _ => {}
+    }
     match cli.verb {
         Verb::New(args) => new::run(&args),
         Verb::Build(args) => build::run(&args),

@@ -15,6 +15,9 @@ pub(crate) enum Directive {
     WatchVariable(String),
     /// A variable for the compilation of the package, which Cargo also reports in its JSON messages.
     Variable(&'static str),
+    /// A kernel that the build has, as a value of `cfg(cuda_kernel)`. `None` only declares that name.
+    #[cfg(feature = "bindings")]
+    Kernel(Option<String>),
     LinkSearch(PathBuf),
     /// `[KIND[:MODIFIERS]=]NAME`, as rustc's `-l` takes it.
     LinkLibrary(String),
@@ -38,6 +41,10 @@ impl fmt::Display for Directive {
             Self::WatchPath(path) => ("rerun-if-changed", path.display().to_string()),
             Self::WatchVariable(name) => ("rerun-if-env-changed", name.clone()),
             Self::Variable(name) => ("rustc-env", format!("{name}=1")),
+            #[cfg(feature = "bindings")]
+            Self::Kernel(Some(path)) => ("rustc-cfg", format!("cuda_kernel=\"{path}\"")),
+            #[cfg(feature = "bindings")]
+            Self::Kernel(None) => ("rustc-check-cfg", "cfg(cuda_kernel, values(any()))".to_owned()),
             Self::LinkSearch(path) => ("rustc-link-search", format!("native={}", path.display())),
             Self::LinkLibrary(library) => ("rustc-link-lib", library.clone()),
             Self::LinkArgument(argument) => ("rustc-link-arg", argument.clone()),

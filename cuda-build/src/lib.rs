@@ -32,6 +32,7 @@ pub mod calls;
 mod cargo;
 #[doc(hidden)]
 pub mod check;
+mod cpp;
 mod directive;
 mod engine;
 mod link;

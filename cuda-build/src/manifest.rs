@@ -1,5 +1,6 @@
 //! The record in `OUT_DIR` of what a build script built. `cargo cuda` reads it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use cuda_build_engine::{Event, Run, Tool};
@@ -66,6 +67,9 @@ pub struct BuildRecord {
     pub sources: Vec<SourceRecord>,
     /// Empty where ptxas did not run.
     pub kernels: Vec<Kernel>,
+    /// By its path in the bindings, each kernel's symbol.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub bound_kernels: BTreeMap<String, String>,
     /// The lines that were printed as Cargo warnings.
     pub report: Vec<String>,
     /// The compilers' warnings in full, each once.
@@ -162,6 +166,7 @@ impl BuildRecord {
             files: Vec::new(),
             sources: Vec::new(),
             kernels: Vec::new(),
+            bound_kernels: BTreeMap::new(),
             report: Vec::new(),
             warnings: None,
             warning_lines: None,

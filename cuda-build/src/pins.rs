@@ -36,7 +36,9 @@ pub fn installed(env: &Env, release: Option<&str>) -> Vec<Toolkit> {
         let folders = files::children(managed.folder()).into_iter().filter(|it| it.join(INSTALL_RECORD).exists());
         let of_release = folders.filter_map(|folder| {
             let name = folder.file_name()?.to_str()?;
-            managed.root_of(name).filter(|_| release.is_some_and(|it| name.starts_with(&format!("{it}-"))))
+            managed.root_of(name).filter(|_| {
+                release.is_some_and(|it| name.strip_prefix(it).is_some_and(|rest| rest.starts_with(['-', '.'])))
+            })
         });
         toolkits.extend(managed.current().into_iter().chain(of_release).flat_map(|root| {
             let mut named: Env = env.all().clone().into_iter().collect();
@@ -44,9 +46,13 @@ pub fn installed(env: &Env, release: Option<&str>) -> Vec<Toolkit> {
             Toolkit::find_in(&named)
         }));
     }
+    toolkits.retain(|toolkit| release.is_none_or(|release| is_of(toolkit, release)));
     toolkits
-        .retain(|it| release.is_none_or(|release| format!("{}.", it.version()).starts_with(&format!("{release}."))));
-    toolkits
+}
+
+/// Whether it is of a release such as "13.2" or "13".
+pub fn is_of(toolkit: &Toolkit, release: &str) -> bool {
+    toolkit.version().to_string().starts_with(&format!("{release}."))
 }
 
 /// Sets the variables that the pins stand for. `script` is what `file!()` gives in the build script.

@@ -1,5 +1,8 @@
 //! `cargo cuda check` against `cargo cuda build`, after an edit that changes the code.
 
+use cuda_tests::Run;
+use cuda_tests::third_party::user_of;
+
 use crate::workload::{ARCHS, FATBINS, Workload, time};
 
 pub fn run() {
@@ -24,4 +27,14 @@ pub fn run() {
             println!("{file:18} {clock:7} build {built:7.2} s   check {all}   of sm_80 alone {one}");
         }
     }
+}
+
+/// Both cold, on a program that depends on candle-kernels.
+pub fn dependencies() {
+    let mut project = user_of("unchecked", r#"candle-kernels = "=0.11.1""#);
+    (project.target, project.cache) = (project.outside("target"), project.outside("cache"));
+    project.cargo("fetch").ok();
+    let [checked, built] =
+        ["check", "build"].map(|verb| time(&mut project.cargo_cuda(&format!("{verb} --archs 80")))[0]);
+    println!("build {built:.1} s   check {checked:.1} s   {:.1} times as fast", built / checked);
 }

@@ -9,6 +9,7 @@ mod disassembly;
 mod edits;
 mod floor;
 mod launcher;
+mod launches;
 mod no_op;
 mod peers;
 mod split;
@@ -24,7 +25,9 @@ const SECTIONS: &[(&str, fn())] = &[
     ("long-file", edits::long_file),
     ("one-file", one_file),
     ("bindings", bindings::run),
+    ("launches", launches::run),
     ("check", check::run),
+    ("unchecked", check::dependencies),
     ("library", peers::library),
     ("cudaforge", peers::cudaforge),
     ("candle", candle::candle),

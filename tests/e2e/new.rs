@@ -53,16 +53,16 @@ fn an_empty_folder_in_a_workspace_becomes_a_member() {
 }
 
 /// A new crate, with the versions that the example has locked.
-fn new_crate() -> Project {
+fn new_crate(flags: &str) -> Project {
     let mut project = Project::example();
     project.root = project.outside("fresh");
-    project.cargo_cuda("new fresh").current_dir(project.outside("")).ok();
+    project.cargo_cuda(&format!("new fresh {flags}")).current_dir(project.outside("")).ok();
     fs::copy(repository().join("example-workspace/Cargo.lock"), project.path("Cargo.lock")).unwrap();
     project
 }
 
 fn builds_and_tests(step: GpuStep) {
-    let project = new_crate();
+    let project = new_crate("");
     let arch = local_gpu().map_or("90".to_owned(), |arch| arch.number().to_string());
     let verb = |arguments: &str| project.cargo_cuda(&format!("{arguments} --archs {arch}"));
     let tested = verb("test").ok();
@@ -91,4 +91,28 @@ fn a_new_crate_builds_at_once_and_its_launch_is_typed() {
 #[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn on_a_gpu_a_new_crate_computes_the_right_answers() {
     builds_and_tests(passes_on_gpu);
+}
+
+#[test]
+fn a_new_library_leaves_cudarcs_features_to_its_user_and_builds_on_docs_rs() {
+    let project = new_crate("--lib");
+    let arch = local_gpu().map_or(90, |arch| arch.number());
+    let passed = format!("{} passed", 1 + usize::from(local_gpu().is_some()));
+    project.cargo_cuda(&format!("test --lib --archs {arch}")).ok().says(&passed).never_says("-->");
+    project.cargo("fmt --check").ok();
+    let metadata: cargo_metadata::Metadata =
+        serde_json::from_str(&project.cargo("metadata --format-version 1 --no-deps").ok().stdout).unwrap();
+    let package = &metadata.packages[0];
+    let of_users = package.dependencies.iter().find(|it| it.name == "cudarc" && it.optional).unwrap();
+    assert_eq!(
+        (&of_users.features[..], of_users.uses_default_features),
+        (&["std".to_owned(), "driver".to_owned()][..], false)
+    );
+    assert!(package.dependencies.iter().any(|it| it.name == "cuda-build" && !it.req.comparators.is_empty()));
+    project.cargo("package --list --allow-dirty").ok().says("bindings.json").says("cuda/saxpy.cu");
+
+    let features: Vec<String> = serde_json::from_value(package.metadata["docs"]["rs"]["features"].clone()).unwrap();
+    let mut doc = project.cargo(&format!("doc --no-deps --features {}", features.join(",")));
+    doc.env("DOCS_RS", "1").env("CUDA_PATH", "/nowhere").ok().never_says("-->");
+    assert!(project.target.join("doc/fresh/struct.Gpu.html").is_file());
 }

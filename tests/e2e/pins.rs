@@ -71,6 +71,10 @@ fn plain_cargo_builds_the_same_for_the_workspaces_own_crates() {
     plain().ok().never_says("Compiling");
     plain().env("CUDA_ARCHS", "80-real").ok();
     assert_eq!(older.images(&project.binary("libdemo.rlib")), ["sm_80"]);
+    pin("toolkit = '12'\narchs = 'V100-real, RTX 4090-real'");
+    plain().ok();
+    assert_eq!(older.images(&project.binary("libdemo.rlib")), ["sm_70", "sm_89"]);
+    verb(&project, &home, "build --lib --setup").ok().never_says("Compiling").never_says("Installing");
     pin("toolkit = '12.3'");
     plain().exits(101).says("the pinned CUDA 12.3 is not installed");
 }

@@ -270,3 +270,38 @@ fn a_baseline_has_a_tolerance_and_knows_its_toolkit() {
     assert_eq!(std::fs::read_to_string(&baseline).unwrap(), saved.to_string(), "small steps must not add up");
     assert_eq!(whole("--baseline b.json --tolerance=-1").says("give a percentage").code, Some(2));
 }
+
+#[test]
+fn kernels_and_figures_are_taken_as_people_type_them() {
+    let spec = cuda_tests::Spec::new().file("k.cu").bindings(true).instantiate("act<{Relu, Gelu}, {64, 128}>");
+    let project = cuda_tests::Project::prebuilt(&[spec.compile("k")]).with_headers(cuda_tests::Headers::Few);
+    project.write(
+        "k.cu",
+        "enum Act { Relu, Gelu }; __global__ void one() {} __global__ void two() {}\n\
+        template <Act A, int N> __global__ void __launch_bounds__(N) act() {}",
+    );
+    let rows = |flags: &[&str]| {
+        let ran =
+            project.cargo_cuda("report --archs A100 --arch a100 --sort Regs --message-format json").args(flags).ok();
+        let row = |it: serde_json::Value| {
+            format!("{} {} {}", it["name"].as_str().unwrap(), it["block_size"], it["blocks_per_sm"])
+        };
+        ran.messages("kernel")
+            .into_iter()
+            .map(row)
+            .collect::<std::collections::BTreeSet<_>>()
+            .into_iter()
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(
+        rows(&["--kernel", "act_Gelu_64,act<(Act)0, 128>"]),
+        ["act<(Act)0, 128> 128 16", "act<(Act)1, 64> 64 32"]
+    );
+    let flags = ["-k", "one, two", "--block-size", "two=8x8", "--block-size", "16x16", "--dynamic-shared", "t*=96K"];
+    assert_eq!(rows(&flags), ["one 256 8", "two 64 1"]);
+    project.cargo_cuda("report --archs 80 --kernel one,tow").exits(2).says("no kernel matches `tow`");
+    project.cargo_cuda("report --archs 80 --block-size tow=64").exits(2).says("no kernel matches `tow`");
+    project.cargo_cuda("report --block-size 64x64").exits(2).says("16x16");
+    project.cargo_cuda("objdump --archs 80-real --runs-on a100").ok();
+    project.cargo_cuda("objdump --archs 80-real --runs-on t4 --runs-on a100").exits(1);
+}

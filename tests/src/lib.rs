@@ -5,6 +5,7 @@ pub mod faults;
 mod gpu;
 mod headers;
 mod inspect;
+pub mod kernels;
 mod limits;
 mod locale;
 mod programs;

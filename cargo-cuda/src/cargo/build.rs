@@ -22,6 +22,7 @@ use super::script::Script;
 use super::selection::Selection;
 use super::stale::{Rounds, Scripts};
 use super::stderr::Held;
+use crate::device_code::kernel_names;
 use crate::failure::{Exit, Failure, Result};
 use crate::launcher::log::{Entry, Log};
 use crate::{process, ui};
@@ -118,6 +119,7 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
         }
     };
     messages.finish(result.is_ok());
+    result.iter().flat_map(Built::builds).for_each(|(_, build)| kernel_names::learn(build));
     result.map(|built| Built {
         products: selection.products(&built.artifacts, &metadata),
         root: metadata.workspace_root.into(),

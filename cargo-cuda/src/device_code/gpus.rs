@@ -1,5 +1,7 @@
 //! The GPUs that a list such as `7.5,8.6,native` names.
 
+use std::collections::BTreeSet;
+
 use cuda_build::{Arch, ArchList};
 use cuda_build_toolkit::gpu::{Driver, local_gpus};
 
@@ -14,10 +16,11 @@ pub struct NamedGpu {
     pub driver: Option<DriverLevel>,
 }
 
-pub fn resolve(list: &ArchList) -> Result<Vec<NamedGpu>> {
-    let (native, driver) = if list.names_native() { this_machine()? } else { (Vec::new(), None) };
+pub fn resolve(lists: &[ArchList]) -> Result<Vec<NamedGpu>> {
+    let (native, driver) = if lists.iter().any(ArchList::names_native) { this_machine()? } else { (Vec::new(), None) };
     let named = |arch| NamedGpu { arch, driver: driver.filter(|_| native.contains(&arch)) };
-    Ok(list.gpus(&native)?.into_iter().map(named).collect())
+    let gpus = lists.iter().map(|list| list.gpus(&native)).collect::<std::result::Result<Vec<_>, _>>()?;
+    Ok(BTreeSet::from_iter(gpus.concat()).into_iter().map(named).collect())
 }
 
 fn this_machine() -> Result<(Vec<Arch>, Option<DriverLevel>)> {

@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use cuda_build::{Arch, Variant};
-use cuda_build_formats::names::{demangle, kernel_matches};
+use cuda_build_formats::names::demangle;
 use cuda_build_formats::programs::{Contents, Image, Linkage, Module, Target};
 use rayon::prelude::*;
 
+use crate::device_code::kernel_names;
 use crate::failure::Failure;
 use crate::files::binary::Binary;
 use crate::ui::suggestions::near_names;
@@ -51,7 +52,7 @@ impl Filter {
             return Ok(());
         }
         let symbols: BTreeSet<_> = symbols.into_iter().collect();
-        let is_miss = |pattern: &&String| !symbols.iter().any(|symbol| kernel_matches(pattern, symbol));
+        let is_miss = |pattern: &&String| !symbols.iter().any(|symbol| kernel_names::matches(pattern, symbol));
         let Some(miss) = self.kernels.iter().find(is_miss) else { return Ok(()) };
         let near = near_names(&demangle(miss), symbols.iter().map(|symbol| demangle(symbol)));
         let heading = if near.is_empty() { "there are no kernels" } else { "the nearest names are:" };
@@ -64,7 +65,7 @@ impl Filter {
 }
 
 pub(super) fn names_kernel(patterns: &[String], symbol: &str) -> bool {
-    patterns.iter().any(|pattern| kernel_matches(pattern, symbol))
+    patterns.iter().any(|pattern| kernel_names::matches(pattern, symbol))
 }
 
 fn includes(wanted: Arch, arch: Arch) -> bool {

@@ -5,6 +5,8 @@ pub mod driver_level;
 pub mod gather;
 pub mod gpus;
 pub mod inventory;
+pub mod kernel_names;
+pub mod launch;
 pub mod occupancy;
 mod ptxas;
 pub mod uncovered;

@@ -5,6 +5,7 @@ use cuda_build_formats::cubin::{Resources, SpillLine};
 use cuda_build_formats::names::{demangle, signature};
 use serde::{Deserialize, Serialize};
 
+use super::launch::{Figure, Launch};
 use super::occupancy::{Demand, Limiter, MAX_BLOCK_THREADS, Multiprocessor, Occupancy};
 
 /// What a baseline keeps. Nothing in it depends on where the build ran.
@@ -51,17 +52,6 @@ pub struct Row {
     pub toolkit: Option<String>,
     /// From the worst down. Empty without line information.
     pub spill_lines: Vec<SpillLine>,
-}
-
-/// How kernels are assumed to be launched.
-#[derive(Debug, Clone, Copy, Default, clap::Args)]
-pub struct Launch {
-    /// Threads per block, lowered to a kernel's launch bounds [default: each kernel's best]
-    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=i64::from(MAX_BLOCK_THREADS)))]
-    pub block_size: Option<u32>,
-    /// Dynamic shared memory per block
-    #[arg(long, value_name = "BYTES", default_value_t = 0, hide_default_value = true)]
-    pub dynamic_shared: u64,
 }
 
 /// A kernel's theoretical occupancy, and the ways to raise it.
@@ -113,11 +103,12 @@ impl ResourceUsage {
         self.constant_bytes.saturating_add(self.module_constant_bytes)
     }
 
-    /// `None` for an architecture whose limits are not known.
-    pub fn estimate(&self, launch: Launch) -> Option<OccupancyEstimate> {
+    /// `None` for an architecture whose limits are not known. A baseline has no `symbol`, so its kernel's is that of now.
+    pub fn estimate(&self, launch: &Launch, symbol: &str) -> Option<OccupancyEstimate> {
         let sm = Multiprocessor::of(self.arch)?;
         let bound = self.max_threads.unwrap_or(MAX_BLOCK_THREADS);
-        let shared_bytes = self.shared_bytes.saturating_add(launch.dynamic_shared);
+        let shared_bytes = self.shared_bytes.saturating_add(Figure::of(&launch.dynamic_shared, symbol).unwrap_or(0));
+        let block_size = Figure::of(&launch.block_size, symbol).or(self.max_threads);
         let at = |registers, block_size: Option<u32>| -> Occupancy {
             let demand = Demand { registers, shared_bytes, barriers: self.barriers };
             match self.required_threads.or(block_size.map(|size| size.min(bound))) {
@@ -125,9 +116,9 @@ impl ResourceUsage {
                 None => sm.best(demand, bound),
             }
         };
-        let (now, best) = (at(self.registers, launch.block_size), at(self.registers, None));
+        let (now, best) = (at(self.registers, block_size), at(self.registers, None));
         let step = |registers| {
-            let then = at(registers, launch.block_size);
+            let then = at(registers, block_size);
             (then.warps > now.warps)
                 .then(|| Step { fewer_registers: self.registers - registers, occupancy: then.fraction() })
         };
@@ -190,22 +181,28 @@ pub fn sample(signature: &str, arch: u32, registers: u32) -> ResourceUsage {
 mod tests {
     use super::*;
 
-    const AT_256: Launch = Launch { block_size: Some(256), dynamic_shared: 0 };
+    fn at_256(bytes: u64) -> Launch {
+        Launch {
+            block_size: vec![Figure { kernels: None, value: 256 }],
+            dynamic_shared: vec![Figure { kernels: None, value: bytes }],
+        }
+    }
 
     #[test]
     fn the_next_step_is_the_fewest_registers_that_help() {
-        let estimate = sample("k", 80, 70).estimate(AT_256).unwrap();
+        let estimate = sample("k", 80, 70).estimate(&at_256(0), "k").unwrap();
         assert_eq!((estimate.occupancy, estimate.limiters), (0.375, vec![Limiter::Registers]));
         assert_eq!(estimate.next_step, Some(Step { fewer_registers: 6, occupancy: 0.5 }));
         assert_eq!((estimate.best_block_size, estimate.best_occupancy), (896, 0.4375));
 
-        let bound_by_shared = sample("k", 80, 70).estimate(Launch { dynamic_shared: 100_000, ..AT_256 }).unwrap();
+        let bound_by_shared = sample("k", 80, 70).estimate(&at_256(100_000), "k").unwrap();
         assert_eq!((bound_by_shared.limiters, bound_by_shared.next_step), (vec![Limiter::Shared], None));
     }
 
     #[test]
     fn launch_bounds_limit_the_block_size() {
-        let sizes = |usage: ResourceUsage| usage.estimate(AT_256).map(|it| (it.block_size, it.best_block_size));
+        let sizes =
+            |usage: ResourceUsage| usage.estimate(&at_256(0), "k").map(|it| (it.block_size, it.best_block_size));
         assert_eq!(sizes(ResourceUsage { max_threads: Some(128), ..sample("k", 90, 16) }), Some((128, 128)));
         assert_eq!(sizes(ResourceUsage { required_threads: Some(384), ..sample("k", 90, 16) }), Some((384, 384)));
         assert_eq!(sizes(sample("k", 990, 16)), None);

@@ -7,6 +7,7 @@ pub mod placeholder;
 pub mod stored;
 
 use std::fs::{self, File, Permissions, TryLockError};
+use std::io::{BufRead, BufReader};
 use std::io::{Read, Write};
 use std::path::Path;
 use std::time::Duration;
@@ -36,9 +37,13 @@ pub fn temp_dir() -> Result<TempDir> {
     TempDir::with_prefix("cargo-cuda-").at("write to", &std::env::temp_dir())
 }
 
-/// Opens a text file, without its byte order mark. UTF-16, which PowerShell's `>` writes, is read as UTF-8.
+/// Opens a text file, without its byte order mark. UTF-16, which PowerShell's `>` writes, is read as UTF-8,
+/// and a gzipped file as its content.
 pub fn open_text(path: &Path) -> Result<impl Read + use<>> {
-    let file = File::open(path).at("read", path)?;
+    let mut file = BufReader::new(File::open(path).at("read", path)?);
+    let is_gzip = file.fill_buf().at("read", path)?.starts_with(&[0x1f, 0x8b]);
+    let file: Box<dyn Read> =
+        if is_gzip { Box::new(flate2::bufread::MultiGzDecoder::new(file)) } else { Box::new(file) };
     Ok(encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file))
 }
 

@@ -15,6 +15,9 @@ pub struct Release(pub u64, pub u64);
 impl Release {
     /// The oldest that `cargo cuda setup` installs.
     pub const OLDEST: Self = Self(12, 1);
+    /// The last release for Maxwell, Pascal and Volta.
+    pub const LAST_OF_12: Self = Self(12, 9);
+    pub const NEWEST: Self = Self(13, 2);
 
     pub fn of(toolkit: &Toolkit) -> Self {
         Self(toolkit.version().major, toolkit.version().minor)
@@ -31,11 +34,13 @@ impl FromStr for Release {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let numbers =
-            || text.split_once('.').and_then(|(major, minor)| Some(Self(major.parse().ok()?, minor.parse().ok()?)));
+        let numbers = || match text.split_once('.') {
+            Some((major, minor)) => Some(Self(major.parse().ok()?, minor.parse().ok()?)),
+            None => [Self::LAST_OF_12, Self::NEWEST].into_iter().find(|release| text.parse() == Ok(release.0)),
+        };
         numbers()
             .filter(|release| *release >= Self::OLDEST)
-            .ok_or_else(|| "give a release from 12.1 on, such as 13.2".into())
+            .ok_or_else(|| "give a release from 12.1 on, such as 13.2 or 13".into())
     }
 }
 

@@ -6,7 +6,7 @@ use std::sync::Once;
 
 use cargo_metadata::Metadata;
 use clap::ValueEnum;
-use cuda_build::pins::{archs_are_outranked, installed, toolkit_override};
+use cuda_build::pins::{archs_are_outranked, installed, is_of, toolkit_override};
 use cuda_build::{ArchList, Toolkit};
 use cuda_build_toolkit::Env;
 use serde_json::Value;
@@ -25,6 +25,8 @@ pub type Variable = (&'static str, OsString);
 #[derive(Clone, Debug, Default)]
 pub struct Pins {
     pub toolkit: Option<Release>,
+    /// Whether only its major number was given.
+    pub takes_any_minor: bool,
     pub with: Vec<Part>,
     /// A valid list, as it was written.
     pub archs: Option<String>,
@@ -68,6 +70,7 @@ impl Pins {
         let archs = Some(words(table, "archs")?.join(",")).filter(|list| !list.trim().is_empty());
         archs.as_deref().map(str::parse::<ArchList>).transpose()?;
         Ok(Self {
+            takes_any_minor: toolkit.as_ref().is_some_and(|text| !text.contains('.')),
             toolkit: toolkit.map(release).transpose()?,
             with: with.iter().flat_map(|list| list.split(',')).map(|name| part(name.trim())).collect::<Result<_>>()?,
             archs,
@@ -99,8 +102,8 @@ impl Pins {
     /// The variable that leads build scripts to the pinned toolkit, if they need one and `env` does not outrank it.
     pub fn toolkit_variable(&self, env: &Env) -> Result<Option<Variable>> {
         static PRINTED: Once = Once::new();
-        if let (Some(pinned), Some(variable)) = (self.toolkit, toolkit_override(env))
-            && let Some(named) = Toolkit::find_in(env).ok().filter(|named| Release::of(named) != pinned)
+        if let (Some(pinned), Some(variable)) = (self.release(), toolkit_override(env))
+            && let Some(named) = Toolkit::find_in(env).ok().filter(|named| !is_of(named, &pinned))
         {
             PRINTED.call_once(|| {
                 ui::warning(format_args!("{variable} chooses {named}, and outranks the pinned {pinned}"))
@@ -130,7 +133,7 @@ impl Pins {
         }
         let installed = self.installed(env);
         // A part that is missing is an error only where it is used.
-        match (installed.iter().find(|toolkit| self.is_complete(toolkit, env)).or(installed.first()), self.toolkit) {
+        match (installed.iter().find(|toolkit| self.is_complete(toolkit, env)).or(installed.first()), self.release()) {
             (Some(toolkit), _) => Ok(toolkit.is_explicit().then(|| toolkit.root().to_owned())),
             (None, None) => Ok(None),
             (None, Some(release)) => Err(Failure::unavailable(format!(
@@ -147,8 +150,14 @@ impl Pins {
         self.toolkit.is_some() && self.installed(env).first().is_some_and(|toolkit| toolkit.root() == root)
     }
 
-    fn installed(&self, env: &Env) -> Vec<Toolkit> {
-        installed(env, self.toolkit.map(|release| release.to_string()).as_deref())
+    /// As it was written.
+    fn release(&self) -> Option<String> {
+        self.toolkit.map(|release| if self.takes_any_minor { release.0.to_string() } else { release.to_string() })
+    }
+
+    /// The toolkits that fit the pin.
+    pub fn installed(&self, env: &Env) -> Vec<Toolkit> {
+        installed(env, self.release().as_deref())
     }
 
     fn is_complete(&self, toolkit: &Toolkit, env: &Env) -> bool {

@@ -117,6 +117,8 @@ fn made_absolute(mut text: &str, folder: &Path) -> String {
 /// A path that starts with `./`, spelled from the file system's root. The way up from `folder` has no link.
 fn absolute(path: &str, mut folder: &Path) -> String {
     let Some(mut rest) = path.strip_prefix("./") else { return path.to_owned() };
+    // The host compiler puts its own in front of a `--pre-include`.
+    rest = rest.trim_start_matches("./");
     while let (Some(after), Some(above), false) = (rest.strip_prefix("../"), folder.parent(), folder.is_symlink()) {
         (rest, folder) = (after, above);
     }

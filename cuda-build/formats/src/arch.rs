@@ -127,8 +127,10 @@ impl FromStr for Arch {
         };
         match digits.parse() {
             Ok(number @ 20..=999) if digits.bytes().all(|byte| byte.is_ascii_digit()) => Ok(Self { number, variant }),
-            _ => Err(Error::setting(format!("`{text}` is not a GPU architecture"))
-                .help("write it as 90, 9.0, sm_90, 90a or 100f")),
+            _ => crate::gpu_names::number(&lower).map(Self::new).ok_or_else(|| {
+                Error::setting(format!("`{text}` is not a GPU architecture"))
+                    .help("write it as 90, 9.0, sm_90, 90a, 100f or H100")
+            }),
         }
     }
 }

@@ -113,3 +113,18 @@ pub fn replaced(mut content: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
     result.extend_from_slice(content);
     result
 }
+
+/// A number of bytes, such as `96K` or `1.5 GiB`. The units are powers of 1024.
+pub fn parse_size(text: &str) -> Option<u64> {
+    let lower = text.trim().to_ascii_lowercase();
+    let (number, unit) = lower.split_at(lower.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(lower.len()));
+    let shift = match unit.trim_end_matches("ib").trim_end_matches('b') {
+        "" => Some(0),
+        "k" => Some(10),
+        "m" => Some(20),
+        "g" => Some(30),
+        "t" => Some(40),
+        _ => None,
+    };
+    Some((number.trim().parse::<f64>().ok().filter(|number| *number >= 0.0)? * (1u64 << shift?) as f64) as u64)
+}

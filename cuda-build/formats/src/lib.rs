@@ -10,6 +10,7 @@ mod error;
 pub mod fatbin;
 pub mod flags;
 pub mod glob;
+mod gpu_names;
 pub mod names;
 pub mod options;
 #[cfg(feature = "programs")]

@@ -7,9 +7,9 @@ use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::{Error, Result, files};
 use serde::{Deserialize, Serialize};
 
-use super::interface::{Definition, Interface, Item};
+use super::interface::{Definition, Interface, Item, ItemKind, Notes};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// How many differences a message names.
 const NAMED: usize = 5;
@@ -44,8 +44,15 @@ impl Saved {
                 path.display()
             ))
             .help("update cuda-build")),
-            _ => serde::Deserialize::deserialize(value).map_err(damaged),
+            _ => Self::deserialize(value).map(Self::migrated).map_err(damaged),
         }
+    }
+
+    /// Version 1 does not say which of its architectures have a kernel.
+    fn migrated(mut self) -> Self {
+        let kernels = self.bindings.items.iter_mut().filter(|item| self.version == 1 && item.kind == ItemKind::Kernel);
+        kernels.for_each(|kernel| kernel.notes.archs.clone_from(&self.archs));
+        self
     }
 
     /// Replaces no file but an earlier copy, which may be damaged.
@@ -65,12 +72,18 @@ impl Saved {
         // A symbol may hold a hash of its path or the list of architectures, and CUDA's enums grow with each release.
         let parts = |saved: &Self| {
             let item = |item: &Item| {
-                let all = format!("{:?}", Item { symbol: String::new(), signature: String::new(), ..item.clone() });
+                let (symbol, signature, notes) = Default::default();
+                let all = format!("{:?}", Item { symbol, signature, notes, ..item.clone() });
                 (format!("the {} `{}`", item.kind, item.path), all)
             };
             let definition = |own: &Definition| {
                 let constants = if copy.toolkit == self.toolkit { own.constants.clone() } else { Vec::new() };
-                (format!("the type `{}`", own.name), format!("{:?}", Definition { constants, ..own.clone() }))
+                let mut own = Definition { constants, notes: Notes::default(), ..own.clone() };
+                // Version 1 has no defaults, and an older toolkit finds fewer.
+                if copy.version == 1 || copy.toolkit != self.toolkit {
+                    (own.default, own.fillers, own.is_comparable) = Default::default();
+                }
+                (format!("the type `{}`", own.name), format!("{own:?}"))
             };
             let Interface { items, types, .. } = &saved.bindings;
             std::collections::BTreeMap::from_iter(items.iter().map(item).chain(types.iter().map(definition)))

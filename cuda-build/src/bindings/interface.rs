@@ -1,9 +1,8 @@
 //! What Rust can see of some CUDA sources, as plain data. The cache and a crate's copy hold it as JSON.
 
-use std::fmt;
-use std::str::FromStr;
+use std::collections::BTreeMap;
 
-use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::arch::Arch;
 use serde::{Deserialize, Serialize};
 
 /// Rust's names for the types that need no definition.
@@ -18,6 +17,82 @@ pub(crate) struct Interface {
     pub(crate) types: Vec<Definition>,
     /// What has no binding, or only part of one.
     pub(crate) warnings: Vec<String>,
+    /// The enumerator for each value that a name spells as a cast, such as `(Act)1`. It is empty once sources are merged.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) enumerators: BTreeMap<String, String>,
+}
+
+/// What two declarations may differ in, and still be the same.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Notes {
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) doc: String,
+    /// Those that have this kernel.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) archs: Vec<Arch>,
+    /// The lowest of their launch bounds.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) max_threads: Option<u32>,
+}
+
+impl PartialEq for Notes {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Notes {
+    /// Adds those of the same item in another compilation.
+    pub(super) fn merge(&mut self, other: &Self) {
+        self.archs.extend(&other.archs);
+        self.archs.sort();
+        self.archs.dedup();
+        self.max_threads = self.max_threads.into_iter().chain(other.max_threads).min();
+    }
+}
+
+/// The bytes of a value, without the zeros at its end. They are written in hexadecimal.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Bytes(pub(super) Vec<u8>);
+
+impl Bytes {
+    pub(super) fn new(bytes: &[u8]) -> Self {
+        Self(bytes[..bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1)].to_vec())
+    }
+
+    pub(super) fn is_zero(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub(super) fn part(&self, offset: u64, size: u64) -> Self {
+        Self::new(&Vec::from_iter(self.0.iter().copied().skip(offset as usize).take(size as usize)))
+    }
+
+    pub(super) fn padded(&self, size: u64) -> Vec<u8> {
+        self.0.iter().copied().chain(std::iter::repeat(0)).take(size as usize).collect()
+    }
+
+    /// Those of a value-initialised type, in a copy of version 1.
+    fn zeros() -> Option<Self> {
+        Some(Self::default())
+    }
+}
+
+/// An argument of a kernel's template.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Argument {
+    pub(crate) ty: Type,
+    /// `None` if the argument is that type itself.
+    pub(crate) value: Option<Bytes>,
+}
+
+/// What a kernel has that `instantiate` names.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Family {
+    /// The Rust path of the template's module. It is empty until the sources are merged.
+    pub(crate) path: String,
+    pub(crate) arguments: Vec<Argument>,
 }
 
 keywords! {
@@ -25,6 +100,7 @@ keywords! {
         Kernel = "kernel",
         Variable = "variable",
         Function = "function",
+        Constant = "constant",
     }
 }
 
@@ -42,8 +118,18 @@ pub(crate) struct Item {
     pub(crate) has_stub: bool,
     pub(crate) parameters: Vec<Field>,
     pub(crate) is_variadic: bool,
-    /// A variable's type, or a function's result.
+    /// A variable's or constant's type, or a function's result.
     pub(crate) value: Type,
+    /// A constant's.
+    #[serde(default, skip_serializing_if = "Bytes::is_zero")]
+    pub(crate) bytes: Bytes,
+    /// The library's variable that holds what the runtime knows this kernel by.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) handle: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) family: Option<Family>,
+    #[serde(default)]
+    pub(crate) notes: Notes,
 }
 
 keywords! {
@@ -75,10 +161,18 @@ pub(crate) struct Definition {
     pub(crate) repr: Repr,
     /// Whether device code uses it, so that its pointers are the device's.
     pub(crate) is_device: bool,
-    /// Whether it can derive `PartialEq`.
+    /// Whether it is known which of its bits hold its value.
     pub(crate) is_comparable: bool,
     pub(crate) fields: Vec<Field>,
     pub(crate) constants: Vec<Constant>,
+    /// The value of `T()`. `None` if that is no constant.
+    #[serde(default = "Bytes::zeros")]
+    pub(crate) default: Option<Bytes>,
+    /// For each field of bytes that C++ does not have, which of its bits are not padding.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) fillers: BTreeMap<String, Bytes>,
+    #[serde(default)]
+    pub(crate) notes: Notes,
 }
 
 /// A member or a parameter, written as `name: type @ offset`.
@@ -123,14 +217,39 @@ impl Interface {
 impl Item {
     pub(super) fn new(kind: ItemKind, symbol: &str, parameters: Vec<Field>, value: Type) -> Self {
         let (signature, symbol) = (cuda_build_formats::names::signature(symbol), symbol.to_owned());
-        let path = String::new();
-        Self { kind, path, signature, symbol, image: None, has_stub: false, parameters, is_variadic: false, value }
+        let (path, image, has_stub, is_variadic, bytes, handle, family, notes) = Default::default();
+        Self {
+            kind,
+            path,
+            signature,
+            symbol,
+            image,
+            has_stub,
+            parameters,
+            is_variadic,
+            value,
+            bytes,
+            handle,
+            family,
+            notes,
+        }
     }
 
     /// Whether the two take and give the same types, whatever they call their parameters.
     pub(super) fn has_types_of(&self, other: &Self) -> bool {
         let types = |item: &Self| Vec::from_iter(item.parameters.iter().map(|field| field.ty.clone()));
-        self.value == other.value && types(self) == types(other)
+        self.value == other.value && self.bytes == other.bytes && types(self) == types(other)
+    }
+
+    /// Whether it is a kernel whose code Rust can find.
+    pub(super) fn is_launchable(&self) -> bool {
+        self.kind == ItemKind::Kernel && (self.image.is_some() || self.has_stub || self.handle.is_some())
+    }
+
+    pub(super) fn each_type(&mut self, visit: &mut dyn FnMut(&mut Type)) {
+        let of_family =
+            self.family.iter_mut().flat_map(|family| &mut family.arguments).map(|argument| &mut argument.ty);
+        self.parameters.iter_mut().map(|field| &mut field.ty).chain([&mut self.value]).chain(of_family).for_each(visit);
     }
 }
 
@@ -145,132 +264,5 @@ impl Type {
                 parameters.iter_mut().chain([&mut **result]).for_each(|part| part.each_name(visit))
             }
         }
-    }
-
-    /// Takes one type from the start of `text`.
-    fn take(text: &mut &str) -> Option<Self> {
-        let skip = |text: &mut &str, start: &str| text.strip_prefix(start).map(|rest| *text = rest).is_some();
-        let is_const = skip(text, "*const ");
-        if is_const || skip(text, "*mut ") {
-            return Some(Self::Pointer { is_const, to: Self::take(text)?.into() });
-        }
-        if skip(text, "[") {
-            let length;
-            (length, *text) = text.split_once("] ")?;
-            return Some(Self::Array(length.parse().ok()?, Self::take(text)?.into()));
-        }
-        if skip(text, "fn(") {
-            let mut parameters = Vec::new();
-            while !skip(text, ") ") {
-                parameters.push(Self::take(text)?);
-                skip(text, ", ");
-            }
-            return Some(Self::Function(parameters, Self::take(text)?.into()));
-        }
-        let name;
-        (name, *text) = text.split_at(text.find([',', ')', ' ']).unwrap_or(text.len()));
-        match SCALARS.iter().find(|scalar| **scalar == name) {
-            Some(scalar) => Some(Self::Scalar(scalar)),
-            None if name == "void" => Some(Self::Void),
-            None => (!name.is_empty()).then(|| Self::Named(name.to_owned())),
-        }
-    }
-}
-
-fn listed(parts: &[impl fmt::Display]) -> String {
-    Vec::from_iter(parts.iter().map(ToString::to_string)).join(", ")
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Void => f.write_str("void"),
-            Self::Scalar(name) => f.write_str(name),
-            Self::Named(name) => f.write_str(name),
-            Self::Pointer { is_const, to } => write!(f, "*{} {to}", if *is_const { "const" } else { "mut" }),
-            Self::Array(length, of) => write!(f, "[{length}] {of}"),
-            Self::Function(parameters, result) => write!(f, "fn({}) {result}", listed(parameters)),
-        }
-    }
-}
-
-impl fmt::Display for Field {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {} @ {}", self.name, self.ty, self.offset)
-    }
-}
-
-impl fmt::Display for Constant {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} = {}", self.name, self.value)
-    }
-}
-
-/// For messages.
-impl fmt::Display for Item {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parameters = Vec::from_iter(self.parameters.iter().map(|field| format!("{}: {}", field.name, field.ty)));
-        match self.kind {
-            ItemKind::Kernel => write!(f, "({})", parameters.join(", ")),
-            ItemKind::Variable => write!(f, "{}", self.value),
-            ItemKind::Function => write!(f, "({}) -> {}", parameters.join(", "), self.value),
-        }
-    }
-}
-
-/// For messages.
-impl fmt::Display for Definition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let parts = if self.kind == TypeKind::Enum { listed(&self.constants) } else { listed(&self.fields) };
-        write!(f, "{} {{ {parts} }} of {} bytes, aligned to {}", self.kind, self.size, self.align)
-    }
-}
-
-fn understood<T>(text: &str, value: Option<T>) -> Result<T> {
-    value.ok_or_else(|| Error::setting(format!("`{text}` is not understood")))
-}
-
-impl FromStr for Type {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let mut rest = text;
-        understood(text, Self::take(&mut rest).filter(|_| rest.is_empty()))
-    }
-}
-
-impl FromStr for Field {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (name, rest) = understood(text, text.split_once(": "))?;
-        let (ty, offset) = understood(text, rest.split_once(" @ "))?;
-        Ok(Self { name: name.to_owned(), ty: ty.parse()?, offset: understood(text, offset.parse().ok())? })
-    }
-}
-
-impl FromStr for Constant {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (name, value) = understood(text, text.split_once(" = "))?;
-        Ok(Self { name: name.to_owned(), value: understood(text, value.parse().ok())? })
-    }
-}
-
-stored_as_text!(Type);
-stored_as_text!(Field);
-stored_as_text!(Constant);
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_field_is_read_as_it_is_written_and_a_cut_one_is_refused() {
-        let text = "r#fn: *mut [2] fn(*const Node, fn() void, c_char) [3] f32 @ 16";
-        assert_eq!(text.parse::<Field>().unwrap().to_string(), text);
-        assert!((0..text.len() - 2).all(|end| text[..end].parse::<Field>().is_err()));
-        assert!("fn(,".parse::<Type>().is_err());
     }
 }

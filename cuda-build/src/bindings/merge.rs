@@ -12,8 +12,7 @@ use super::interface::{Definition, Field, Interface, Item, ItemKind, Type, TypeK
 use super::names::{self, Scope};
 
 /// What the module itself defines, beside the bindings.
-const RESERVED: [&str; 7] =
-    ["DevicePtr", "DeviceMutPtr", "KernelArgs", "Slices", "Fatbin", "FatbinStorage", "cuda_bindings"];
+const RESERVED: &str = "DevicePtr DeviceMutPtr KernelArgs KernelCode WithPointers KernelError KernelRef Kernels Slices Fatbin FatbinStorage cuda_bindings";
 
 fn differs(name: &str, source: &Path, sides: [(&dyn Display, &dyn Display); 2]) -> Error {
     let [(one, of_one), (other, of_other)] = sides;
@@ -36,9 +35,16 @@ pub(crate) fn passes(source: &Path, device: Vec<(Arch, Interface)>, host: Interf
             }
         }
     }
-    let (mut all, mut seen) = (Interface::default(), BTreeSet::new());
+    let (mut all, mut seen) = (Interface::default(), BTreeMap::new());
     for part in device.into_iter().map(|(_, interface)| interface).chain([host]) {
-        all.items.extend(part.items.into_iter().filter(|item| seen.insert((item.kind, item.signature.clone()))));
+        for item in part.items {
+            let at = *seen.entry((item.kind, item.signature.clone())).or_insert(all.items.len());
+            match all.items.get_mut(at) {
+                Some(old) => old.notes.merge(&item.notes),
+                None => all.items.push(item),
+            }
+        }
+        all.enumerators.extend(part.enumerators);
         for definition in part.types {
             match all.types.iter_mut().find(|old| old.name == definition.name) {
                 Some(old) if old.kind == TypeKind::Incomplete => *old = definition,
@@ -112,22 +118,35 @@ fn is_same_type(name: &str, sources: [&Interface; 2], seen: &mut BTreeSet<String
 /// The interface of a whole build, in which everything has its Rust name. `values` are the module's other items.
 pub(crate) fn sources(sources: &[Source], values: &[&str]) -> Interface {
     let mut scope = Scope::of_types();
-    RESERVED.iter().for_each(|name| _ = scope.claim(name));
+    RESERVED.split(' ').for_each(|name| _ = scope.claim(name));
     let mut items = Vec::new();
     for (at, source) in sources.iter().enumerate() {
         items.extend(source.interface.items.iter().map(|item| (at, item.clone())));
     }
     items.sort_by(|(_, one), (_, other)| (one.kind, &one.signature).cmp(&(other.kind, &other.signature)));
     // A library has one copy of a template's instance, however many sources made it.
-    items.dedup_by(|(_, one), (_, other)| one.image.is_none() && one == other);
+    items.dedup_by(|(_, one), (_, kept)| {
+        let plain = |item: &Item| Item { handle: None, family: None, ..item.clone() };
+        let is_same = one.image.is_none() && plain(one) == plain(kept);
+        if is_same {
+            kept.notes.merge(&one.notes);
+            (kept.handle, kept.family) =
+                (kept.handle.take().or(one.handle.take()), kept.family.take().or(one.family.take()));
+        }
+        is_same
+    });
     name_modules(&mut items, sources, &mut scope);
 
     let mut values = values.iter().chain(&["launch", "IS_PLACEHOLDER"]).fold(Scope::default(), |mut scope, name| {
         scope.claim(name);
         scope
     });
-    for (_, item) in items.iter_mut().filter(|(_, item)| item.kind == ItemKind::Function) {
-        item.path = values.claim(&names::identifier(&item.symbol));
+    for (_, item) in &mut items {
+        match item.kind {
+            ItemKind::Function => item.path = values.claim(&names::identifier(&item.symbol)),
+            ItemKind::Constant => item.path = values.claim(&item.path),
+            ItemKind::Kernel | ItemKind::Variable => {}
+        }
     }
 
     let (mut types, new_names) = name_types(sources, &mut scope, &mut values);
@@ -135,7 +154,7 @@ pub(crate) fn sources(sources: &[Source], values: &[&str]) -> Interface {
         ty.each_name(&mut |name| *name = new_names[at].get(name.as_str()).unwrap_or(name).clone())
     };
     for (at, item) in &mut items {
-        item.parameters.iter_mut().map(|field| &mut field.ty).chain([&mut item.value]).for_each(|ty| rename(*at, ty));
+        item.each_type(&mut |ty| rename(*at, ty));
     }
     for (at, definition) in &mut types {
         definition.fields.iter_mut().for_each(|field| rename(*at, &mut field.ty));
@@ -148,6 +167,7 @@ pub(crate) fn sources(sources: &[Source], values: &[&str]) -> Interface {
         warnings: Vec::from_iter(BTreeSet::from_iter(
             sources.iter().flat_map(|source| source.interface.warnings.clone()),
         )),
+        enumerators: BTreeMap::new(),
     }
 }
 
@@ -155,12 +175,14 @@ pub(crate) fn sources(sources: &[Source], values: &[&str]) -> Interface {
 fn name_modules(items: &mut [(usize, Item)], sources: &[Source], scope: &mut Scope) {
     let mut modules = Vec::from_iter(items.iter_mut().filter(|(_, item)| item.kind != ItemKind::Function));
     let mut signatures = BTreeMap::<String, Vec<String>>::new();
-    for (_, item) in &mut modules {
-        let name = demangle(&item.symbol);
-        let mut path = names::segments(&name);
-        let last = path.pop();
-        path.retain(|namespace| !names::is_hidden_namespace(namespace));
-        item.path = Vec::from_iter(path.into_iter().chain(last).map(names::flattened)).join("::");
+    let spelled = |at: usize, name: &str| names::with_enumerators(name, &sources[at].interface.enumerators);
+    for (at, item) in &mut modules {
+        let name = spelled(*at, &demangle(&item.symbol));
+        item.path = names::path(&name, names::flattened);
+        if let Some(family) = &mut item.family {
+            let last = names::segments(&name).pop().unwrap_or_default();
+            family.path = names::flattened(last.split('<').next().unwrap_or_default());
+        }
         signatures.entry(item.path.clone()).or_default().push(item.signature.clone());
     }
     for (at, item) in &mut modules {
@@ -168,7 +190,11 @@ fn name_modules(items: &mut [(usize, Item)], sources: &[Source], scope: &mut Sco
         let copies = sharing.iter().filter(|signature| **signature == item.signature).count();
         let list = item.signature.strip_prefix(&demangle(&item.symbol)).filter(|list| !list.is_empty());
         if let Some(list) = list.filter(|_| copies < sharing.len()) {
-            item.path = format!("{}_{}", item.path, if list == "()" { "void".into() } else { names::flattened(list) });
+            item.path = format!(
+                "{}_{}",
+                item.path,
+                if list == "()" { "void".into() } else { names::flattened(&spelled(*at, list)) }
+            );
         }
         if copies > 1 {
             item.path = format!("{}::{}", names::identifier(&sources[*at].name), item.path);
@@ -184,6 +210,12 @@ fn name_modules(items: &mut [(usize, Item)], sources: &[Source], scope: &mut Sco
             path = namespaces.entry(wanted.clone()).or_insert_with(claim).clone();
         }
         item.path = scope.claim(&format!("{path}{last}"));
+        item.family.iter_mut().for_each(|family| family.path.insert_str(0, &path));
+    }
+    // Last, so that a family takes no name from a kernel.
+    let mut families = BTreeMap::new();
+    for family in modules.iter_mut().filter_map(|(_, item)| item.family.as_mut()) {
+        family.path = families.entry(family.path.clone()).or_insert_with(|| scope.claim(&family.path)).clone();
     }
 }
 

@@ -8,6 +8,7 @@ pub(crate) mod merge;
 mod names;
 pub(crate) mod read;
 mod render;
+mod text;
 
 pub(crate) use interface::{Interface, ItemKind};
-pub(crate) use render::render;
+pub(crate) use render::{kernel_paths, render};

@@ -1,7 +1,9 @@
 //! Rust names for C++ names.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+pub(super) use cuda_build_formats::names::rust::{ANONYMOUS, is_hidden_namespace, path, segments};
+use cuda_build_formats::names::rust::{ARITHMETIC, arithmetic_name, joined};
 use cuda_build_toolkit::digest::Digest;
 
 use super::interface::SCALARS;
@@ -13,13 +15,8 @@ const KEYWORDS: &str = "abstract as async await become box break const continue 
 /// Keywords that `r#` does not help.
 const PATH_KEYWORDS: [&str; 5] = ["self", "Self", "super", "crate", "_"];
 
-/// The words of C++'s arithmetic types.
-const ARITHMETIC: [&str; 9] = ["signed", "unsigned", "char", "short", "int", "long", "__int128", "float", "double"];
-
 /// A longer name is cut, and ends in a hash.
 const LONGEST: usize = 100;
-
-pub(super) const ANONYMOUS: &str = "(anonymous namespace)::";
 
 /// The names that one Rust scope has given out.
 #[derive(Default)]
@@ -58,71 +55,51 @@ pub(super) fn escaped(path: &str) -> String {
     Vec::from_iter(path.split("::").map(raw)).join("::")
 }
 
-/// Splits `a::b<c::d>::e` into `a`, `b<c::d>` and `e`.
-pub(super) fn segments(name: &str) -> Vec<&str> {
-    let (mut parts, mut depth, mut start) = (Vec::new(), 0, 0);
-    for (at, c) in name.char_indices() {
-        match c {
-            '<' | '(' | '{' => depth += 1,
-            '>' | ')' | '}' => depth -= 1,
-            ':' if depth == 0 && at >= start && name[at..].starts_with("::") => {
-                parts.push(&name[start..at]);
-                start = at + 2;
-            }
-            _ => {}
-        }
-    }
-    parts.push(&name[start..]);
-    parts
-}
-
-/// Libraries hide their version, and the list of architectures, in inline namespaces.
-pub(super) fn is_hidden_namespace(name: &str) -> bool {
-    name.starts_with("__") || name.starts_with("_V") || name.contains("_SM_") || name.starts_with("(anonymous")
-}
-
-/// One identifier for any C++ name or list of types: `ns::Vec<unsigned long, 4>` gives `ns_Vec_u64_4`.
-/// It is the same for a demangler's spelling and for a compiler's.
+/// One identifier for any C++ name or list of types.
 pub(super) fn flattened(name: &str) -> String {
-    let text = name.replace(ANONYMOUS, "").replace('*', " ptr ").replace('&', " ref ").replace('-', " neg");
-    let (mut words, mut arithmetic, mut rest) = (Vec::new(), Vec::new(), text.as_str());
-    while !rest.is_empty() {
-        let is_in_word = |c: char| c.is_alphanumeric() || c == '_' || c == '$';
-        let (word, after) = rest.split_at(rest.find(|c| !is_in_word(c)).unwrap_or(rest.len()));
-        let gap;
-        (gap, rest) = after.split_at(after.find(is_in_word).unwrap_or(after.len()));
-        let is_arithmetic = ARITHMETIC.contains(&word);
-        arithmetic.extend(is_arithmetic.then_some(word));
-        if !arithmetic.is_empty() && (!is_arithmetic || gap != " " || rest.is_empty()) {
-            // The type of a literal, as in `(unsigned int)4`, adds nothing.
-            let is_cast = is_arithmetic && gap == ")" && rest.starts_with(char::is_numeric);
-            words.extend((!is_cast).then(|| arithmetic_name(&arithmetic)));
-            arithmetic.clear();
-        }
-        if word.starts_with(char::is_numeric) {
-            words.push(word.trim_end_matches(['u', 'l']).to_owned());
-        } else if !(is_arithmetic || word.is_empty() || (gap == "::" && is_hidden_namespace(word))) {
-            // CUDA's own names for `__half` and `__nv_bfloat16` have no underscores.
-            let is_cudas = word.starts_with("__half") || word.starts_with("__nv_");
-            words.push(word[if is_cudas { 2 } else { 0 }..].to_owned());
-        }
-    }
-    let name = identifier(&words.join("_"));
+    let name = identifier(&joined(name));
     match name.char_indices().nth(LONGEST) {
         Some((end, _)) => format!("{}_{}", &name[..end], &Digest::of(name.as_bytes()).short()[..8]),
         None => name,
     }
 }
 
-fn arithmetic_name(words: &[&str]) -> String {
-    let has = |word| words.contains(&word);
-    let bits = [("char", 8), ("short", 16), ("long", 64), ("__int128", 128)].into_iter().find(|(word, _)| has(word));
-    match words {
-        ["char"] => "char".to_owned(),
-        ["float"] => "f32".to_owned(),
-        _ if has("double") => "f64".to_owned(),
-        _ => format!("{}{}", if has("unsigned") { 'u' } else { 'i' }, bits.map_or(32, |(_, bits)| bits)),
+/// The values that `name` spells as a cast of a number to a class or enum, as `(Act)1`: each text, its type and its number.
+pub(super) fn casts(name: &str) -> Vec<(&str, &str, i128)> {
+    let (mut open, mut found) = (Vec::new(), Vec::new());
+    for (at, c) in name.char_indices() {
+        open.extend((c == '(').then_some(at));
+        let Some(start) = (c == ')').then(|| open.pop()).flatten() else { continue };
+        let (ty, rest) = (&name[start + 1..at], &name[at + 1..]);
+        let digits = &rest[..rest.find(|c: char| !c.is_ascii_digit() && c != '-').unwrap_or(rest.len())];
+        if let (Ok(number), None) = (digits.parse(), scalar(ty)) {
+            found.push((&name[start..=at + digits.len()], ty, number));
+        }
     }
+    found
+}
+
+/// `name` with each of its [`casts`] that `enumerators` has replaced.
+pub(super) fn with_enumerators(name: &str, enumerators: &BTreeMap<String, String>) -> String {
+    let (mut new, mut rest) = (String::new(), name);
+    for (cast, ..) in casts(name) {
+        let Some((before, after)) = rest.split_once(cast) else { continue };
+        new.extend([before, enumerators.get(cast).map_or(cast, String::as_str)]);
+        rest = after;
+    }
+    new + rest
+}
+
+/// Rust's name for an arithmetic type of C++.
+pub(super) fn scalar(ty: &str) -> Option<&'static str> {
+    let words = Vec::from_iter(ty.split(' '));
+    let name = match ty {
+        "bool" => ty.to_owned(),
+        "char" => "c_char".to_owned(),
+        "long double" => return None,
+        _ => words.iter().all(|word| ARITHMETIC.contains(word)).then(|| arithmetic_name(&words))?,
+    };
+    SCALARS.into_iter().find(|scalar| *scalar == name)
 }
 
 #[cfg(test)]
@@ -140,6 +117,8 @@ mod tests {
         ] {
             spellings.iter().for_each(|spelling| assert_eq!(flattened(spelling), name));
         }
+        let enumerators = BTreeMap::from([("(E)1".to_owned(), "One".to_owned())]);
+        assert_eq!(with_enumerators("k<(E)10, C<(E)1>, (int)1, (E)1>", &enumerators), "k<(E)10, C<One>, (int)1, One>");
         let long = |end: &str| flattened(&format!("k<{}, {end}>", "é".repeat(200)));
         assert!(long("1") != long("2") && long("1").chars().count() == LONGEST + 9);
         assert_eq!(segments("a::b<c::d>::e(f::g)"), ["a", "b<c::d>", "e(f::g)"]);

@@ -13,6 +13,8 @@ use cuda_build_formats::names::PRIVATE_MARK;
 use cuda_build_toolkit::{Family, Host, Result, files, process};
 use object::LittleEndian as LE;
 
+use crate::plan::HANDLE;
+
 /// How the C++ library's names start. Its instances mean the same everywhere.
 const STANDARD: [&str; 5] = ["S", "NS", "NKS", "N9__gnu_cxx", "NK9__gnu_cxx"];
 /// An object that has or launches a kernel calls one of these.
@@ -32,6 +34,8 @@ struct Object {
     /// Of each group the linker keeps one copy.
     groups: Vec<Group>,
     undefined: Vec<String>,
+    /// The variables that hold the addresses of `instantiate`'s kernels.
+    handles: Vec<String>,
 }
 
 struct Group {
@@ -66,6 +70,7 @@ impl Instances {
                 let names = group.symbols.iter().map(|symbol| &symbol.name).chain([&group.signature]);
                 instances.all.extend(names.filter(|_| is_own).cloned());
             }
+            instances.all.extend(object.handles.iter().cloned());
             instances.objects.push(object);
         }
         Ok(instances)
@@ -87,8 +92,12 @@ impl Instances {
         for object in self.objects.iter().filter(|object| object.path == path) {
             let defined = || object.groups.iter().flat_map(|group| &group.symbols);
             let signatures = object.groups.iter().map(|group| &group.signature);
-            let names: BTreeSet<_> =
-                defined().map(|symbol| &symbol.name).chain(signatures).chain(&object.undefined).collect();
+            let names: BTreeSet<_> = defined()
+                .map(|symbol| &symbol.name)
+                .chain(signatures)
+                .chain(&object.undefined)
+                .chain(&object.handles)
+                .collect();
             for name in names.into_iter().filter(|name| self.all.contains(*name)) {
                 options.push_str(&format!("--redefine-sym {name}={name}{}\n", self.suffix));
             }
@@ -142,7 +151,8 @@ impl Object {
             groups[group].symbols.push(Symbol { name: text(symbol.name), place });
         }
         let undefined = symbols.iter().filter(|symbol| symbol.is_undefined).map(|symbol| text(symbol.name)).collect();
-        Ok(Self { path: path.to_owned(), groups, undefined })
+        let handles = symbols.iter().map(|symbol| text(symbol.name)).filter(|name| name.starts_with(HANDLE)).collect();
+        Ok(Self { path: path.to_owned(), groups, undefined, handles })
     }
 }
 

@@ -9,7 +9,14 @@ use crate::plan::Plan;
 use crate::tools::Tools;
 
 impl Pipeline<'_> {
-    pub(super) fn bindings(&self, _: &mut Reply, _: &Tools, _: &Plan, _: &[Done], _: &BuildRecord) -> Result<String> {
+    pub(super) fn bindings(
+        &self,
+        _: &mut Reply,
+        _: &Tools,
+        _: &Plan,
+        _: &[Done],
+        _: &mut BuildRecord,
+    ) -> Result<String> {
         Ok(String::new())
     }
 

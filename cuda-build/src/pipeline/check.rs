@@ -24,7 +24,7 @@ impl Pipeline<'_> {
             // Such an output is valid and has no kernels, so it must not be where a script would look.
             let output =
                 &plan.folder.join("objects").join(&unit.id).with_extension(unit.output.extension().unwrap_or_default());
-            let (id, path, call) = (&unit.id, &unit.source, Call::Compile { source: unit.source.clone() });
+            let (id, path, call) = (&unit.id, &unit.source, Call::Compile { source: unit.compiled.clone() });
             batch.add(Item {
                 id,
                 path,

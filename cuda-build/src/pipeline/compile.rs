@@ -9,7 +9,7 @@ use cuda_build_toolkit::files::{self, WorkDir};
 use cuda_build_toolkit::{Result, Toolkit};
 
 use super::batch::{Batch, Item};
-use super::{Pipeline, Reply, images};
+use super::{Pipeline, Reply, families, images};
 use crate::engine;
 use crate::link::device::Link;
 use crate::link::exports::{DeviceCode, Exports};
@@ -108,8 +108,14 @@ impl Pipeline<'_> {
             variable_flags: &super::batch::environment(self.env, tools).with_nvcc_flags(&[]),
             is_file: &|path| path.is_file(),
         };
-        let built: Vec<_> = sources.iter().map(|(source, list)| (source.clone(), self.narrow(list.clone()))).collect();
-        let plan = plan::plan(&context, &built)?;
+        let (mut built, lists): (Vec<_>, Vec<_>) = sources.iter().cloned().unzip();
+        let own = self.settings.includes.iter().chain(&self.settings.exported_includes).map(|it| self.absolute(it));
+        families::assign(&self.settings.families, &mut built, &Vec::from_iter(own.chain(imports.includes.clone())))?;
+        let lists = lists.into_iter().map(|list| self.narrow(list));
+        let plan = plan::plan(&context, &Vec::from_iter(built.into_iter().zip(lists)))?;
+        for unit in plan.units.iter().filter(|unit| !unit.instances.is_empty()) {
+            files::write(&unit.compiled, unit.instances_source().as_bytes())?;
+        }
 
         // Written before compiling: an editor is most needed when the build fails.
         let (headers, commands) = (plan.folder.join("editor"), plan.folder.join("compile_commands.json"));
@@ -127,7 +133,7 @@ impl Pipeline<'_> {
             let (id, path) = (&unit.id, &unit.source);
             let call = match unit.language.is_image() {
                 true => Call::Pack { input: images::staged(plan, unit) },
-                false => Call::Compile { source: unit.source.clone() },
+                false => Call::Compile { source: unit.compiled.clone() },
             };
             let (archs, arguments, output) = (unit.archs.as_ref(), &unit.arguments, &unit.output);
             relocatable.extend(unit.relocatable.then_some(count));

@@ -67,7 +67,7 @@ impl Pipeline<'_> {
                 if tools.toolkit.has_option("Ofast-compile") && !arguments.iter().any(|flag| flag == "-G") {
                     arguments.insert(1, "--Ofast-compile=max".to_owned());
                 }
-                let (path, call) = (&unit.source, Call::Compile { source: unit.source.clone() });
+                let (path, call) = (&unit.source, Call::Compile { source: unit.compiled.clone() });
                 batch.add(Item {
                     id: &id,
                     path,

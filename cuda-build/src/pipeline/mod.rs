@@ -6,6 +6,7 @@ mod bindings;
 mod check;
 mod choose;
 mod compile;
+mod families;
 mod images;
 mod library;
 mod lost_kernels;
@@ -30,6 +31,7 @@ use crate::link::{archive, module, placeholder};
 use crate::manifest::{ANNOUNCEMENT, BuildRecord, Manifest, Product};
 use crate::plan::{self, Module};
 use crate::report::{check_budgets, kernel_lines, machine};
+use crate::settings::family::is_more_than_an_expression;
 use crate::settings::{DebugInfo, Report, Settings, Source, skipped_by};
 use crate::watch::Watch;
 
@@ -218,8 +220,17 @@ impl<'a> Pipeline<'a> {
             ))
             .help(format!("add `links = \"{}\"` to [package] in its Cargo.toml", self.package_name)));
         }
-        if settings.bindings_copy.is_some() && !settings.bindings {
-            return Err(Error::setting("bindings_copy(…) has no bindings to keep").help("add bindings(true)"));
+        let for_bindings = [
+            (settings.bindings_copy.is_some(), "bindings_copy"),
+            (!settings.constants.is_empty(), "constants"),
+            (!settings.mapped_types.is_empty(), "map_type"),
+        ];
+        if let Some((_, setter)) = for_bindings.iter().find(|(is_set, _)| *is_set && !settings.bindings) {
+            return Err(Error::setting(format!("{setter}(…) is for a build with bindings")).help("add bindings(true)"));
+        }
+        let texts = settings.constants.iter().chain(settings.mapped_types.iter().map(|(cpp, _)| cpp));
+        if let Some(text) = texts.into_iter().find(|text| text.is_empty() || is_more_than_an_expression(text)) {
+            return Err(Error::setting(format!("{text:?} is not a name of C++")).help("give one name in each string"));
         }
         if settings.bindings && !cfg!(feature = "bindings") {
             return Err(Error::setting("bindings(true) needs the Cargo feature `bindings` of cuda-build")

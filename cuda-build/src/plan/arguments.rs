@@ -17,8 +17,9 @@ pub(super) fn unit(
     archs: &Archs,
     relocatable: bool,
     id: String,
-    output: PathBuf,
+    [compiled, output]: [PathBuf; 2],
 ) -> Result<Unit> {
+    let instances = source.instances.clone();
     let (settings, shell) = (context.settings, context.shell());
     let script_flags = raw::anchored(
         &[&settings.common.flags[..], &source.options.flags].concat(),
@@ -46,7 +47,18 @@ pub(super) fn unit(
         arguments.extend(host_arguments(context, &own_flags, true)?);
         arguments.extend(script_flags);
         let (source, language, archs) = (source.path.clone(), source.language, Some(archs.clone()));
-        return Ok(Unit { id, source, language, archs, relocatable, arguments, preprocessor, output });
+        return Ok(Unit {
+            id,
+            source,
+            compiled,
+            instances,
+            language,
+            archs,
+            relocatable,
+            arguments,
+            preprocessor,
+            output,
+        });
     }
     if is_cuda {
         arguments.extend(gencodes(archs.targets(), settings.lto && relocatable));
@@ -61,7 +73,7 @@ pub(super) fn unit(
         // Without a seed nvcc makes the name unique at random, which two hits in the cache would undo.
         let module = match relocatable && !takes_seed {
             true => Some(file.join(&copy)),
-            false => source.path.starts_with(context.out_dir).then(|| file.clone()),
+            false => compiled.starts_with(context.out_dir).then(|| file.clone()),
         };
         arguments
             .extend(module.filter(|_| !context.platform.is_msvc()).as_deref().map(cuda_build_engine::module_argument));
@@ -108,10 +120,13 @@ pub(super) fn unit(
     if source.path.extension().is_some_and(|extension| *extension != extension.to_ascii_lowercase()) {
         arguments.push(if is_cuda { "-x=cu" } else { "-x=c++" }.to_owned());
     }
-    arguments.push(shell.source(&source.path)?);
+    if compiled != source.path {
+        arguments.push(shell.folder("--pre-include=", &source.path)?);
+    }
+    arguments.push(shell.source(&compiled)?);
 
     let (source, language, archs) = (source.path.clone(), source.language, is_cuda.then(|| archs.clone()));
-    Ok(Unit { id, source, language, archs, relocatable, arguments, preprocessor, output })
+    Ok(Unit { id, source, compiled, instances, language, archs, relocatable, arguments, preprocessor, output })
 }
 
 pub(super) fn device_link(context: &Context<'_>, units: &[Unit], output: PathBuf) -> Result<DeviceLink> {

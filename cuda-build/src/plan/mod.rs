@@ -19,6 +19,7 @@ pub(crate) use names::check_name;
 use quote::Shell;
 
 use crate::manifest::Product;
+use crate::settings::family::Instance;
 use crate::settings::{DebugInfo, Language, Settings, Source};
 use cuda_build_toolkit::arch::{Archs, Target};
 use cuda_build_toolkit::digest::Key;
@@ -64,6 +65,9 @@ pub(crate) struct Unit {
     /// A name that no other unit of the build has, and that is safe in any command.
     pub(crate) id: String,
     pub(crate) source: PathBuf,
+    /// What nvcc is given: the source, or the file that follows it with `instances`.
+    pub(crate) compiled: PathBuf,
+    pub(crate) instances: Vec<Instance>,
     pub(crate) language: Language,
     /// `None` for host code.
     pub(crate) archs: Option<Archs>,
@@ -74,6 +78,29 @@ pub(crate) struct Unit {
     /// Includes, macros and the standard, unquoted, for editors.
     pub(crate) preprocessor: Vec<String>,
     pub(crate) output: PathBuf,
+}
+
+/// How the name of the variable starts that holds the address by which the runtime knows an instance.
+pub(crate) const HANDLE: &str = "cuda_build_instance_";
+
+impl Unit {
+    /// A line for each instance. Taking its address has the compiler make it.
+    pub(crate) fn instances_source(&self) -> String {
+        let line = |Instance { name, .. }: &Instance| {
+            let hash = Key::lasting("instance").text(&self.id).text(name).finish().short();
+            format!("extern \"C\" const void* const {HANDLE}{hash} = (const void*)&{name};\n")
+        };
+        self.instances.iter().map(line).collect()
+    }
+
+    /// The instance whose line the compiler's `errors` name, or else one of a template that they arose in.
+    pub(crate) fn instance_in(&self, errors: &str) -> Option<&Instance> {
+        let file = format!("{}/{}", self.id, self.compiled.file_name().unwrap_or_default().to_string_lossy());
+        let by_line = (0..self.instances.len()).find(|at| errors.contains(&format!("{file}:{}:", at + 1)));
+        let is_traced =
+            |instance: &&Instance| errors.contains(&format!("instantiation of \"void {}<", instance.template()));
+        by_line.map(|at| &self.instances[at]).or_else(|| self.instances.iter().find(is_traced))
+    }
 }
 
 /// The `-dlink` call, without its inputs.
@@ -156,7 +183,11 @@ pub(crate) fn plan(context: &Context<'_>, sources: &[(Source, Archs)]) -> Result
             .finish();
         let id = format!("{}-{}", names::safe_stem(&source.path), hash.short());
         let output = folder.join("objects").join(format!("{id}.{}", context.extension()));
-        units.push(arguments::unit(context, source, archs, relocatable, id, output)?);
+        let compiled = match source.instances.is_empty() {
+            true => source.path.clone(),
+            false => folder.join("instances").join(&id).join(source.path.file_name().unwrap_or_default()),
+        };
+        units.push(arguments::unit(context, source, archs, relocatable, id, [compiled, output])?);
     }
 
     let links = context.product != Product::Ptx && units.iter().any(|unit| unit.relocatable);

@@ -32,7 +32,7 @@ pub(crate) fn device(
     source: &Path,
 ) -> Result<Vec<String>> {
     let (shell, mut arguments) = (Shell::of(platform), common(shipped, Some(arch)));
-    let own_source = arguments.pop().filter(|_| source == unit.source);
+    let own_source = arguments.pop().filter(|_| source == unit.compiled);
     if !arguments.iter().any(|argument| argument == "-G" || argument == "--device-debug") {
         arguments.extend(["-G", "-U__CUDACC_DEBUG__"].map(String::from));
     }
@@ -48,18 +48,33 @@ pub(crate) fn device(
     Ok(arguments)
 }
 
-/// An object whose debug information is whole, uncompressed and in the object itself.
-pub(crate) fn host(tools: &Tools, unit: &Unit, shipped: &[String]) -> Vec<String> {
+/// An object whose debug information is whole, uncompressed and in the object itself. With `questions`, which includes
+/// the unit's source, one whose functions are optimised each on its own.
+pub(crate) fn host(
+    platform: &Platform,
+    tools: &Tools,
+    unit: &Unit,
+    shipped: &[String],
+    questions: Option<&Path>,
+) -> Result<Vec<String>> {
     let arch = unit.archs.as_ref().and_then(|archs| archs.iter().next());
     let mut arguments = common(shipped, arch);
-    let whole_types =
-        if tools.host.family == Family::Clang { "-fstandalone-debug" } else { "-femit-class-debug-always" };
-    let flags = "-O0,-g2,-gdwarf-4,-gz=none,-gno-split-dwarf,-fno-debug-types-section,-fno-lto";
-    arguments.extend(["-c".to_owned(), format!("-Xcompiler={flags},{whole_types}")]);
+    if let Some(source) = questions {
+        arguments.pop();
+        arguments.push(Shell::of(platform).source(source)?);
+    }
+    let debug = "-O0,-g2,-gdwarf-4,-gz=none,-gno-split-dwarf,-fno-debug-types-section";
+    let (flags, own) = match (questions, tools.host.family == Family::Clang) {
+        (None, true) => (debug, "-fstandalone-debug"),
+        (None, false) => (debug, "-femit-class-debug-always"),
+        (Some(_), true) => ("-O2,-g0", "-fno-sanitize=all"),
+        (Some(_), false) => ("-O2,-g0", "-fno-sanitize=all,-fno-ipa-icf"),
+    };
+    arguments.extend(["-c".to_owned(), format!("-Xcompiler={flags},{own},-fno-lto")]);
     // nvcc's own `-O` would come after those.
     arguments.retain(|argument| !["-O1", "-O2", "-O3"].contains(&argument.as_str()));
     if arch.is_some() && tools.toolkit.has_option("fdevice-syntax-only") {
         arguments.push("-fdevice-syntax-only".to_owned());
     }
-    arguments
+    Ok(arguments)
 }

@@ -1,8 +1,9 @@
 //! The arguments and outputs that settings lead to, also on a platform that the end-to-end tests cannot run on.
 
-use super::*;
-use crate::settings::{Build, FileOptions};
 use cuda_build_toolkit::arch::{Arch, ListRequest, Support};
+
+use super::*;
+use crate::settings::Build;
 
 /// A build's surroundings.
 struct Case {
@@ -65,7 +66,7 @@ impl Case {
         };
         let source = |name: &&str| {
             let language = if name.ends_with(".cpp") { Language::Cxx } else { Language::Cuda };
-            let source = Source { path: package_dir.join(name), language, options: FileOptions::default(), variant: 0 };
+            let source = Source::new(package_dir.join(name), language);
             (source, archs.clone())
         };
         plan(&context, &Vec::from_iter(self.sources.iter().map(source)))

@@ -12,6 +12,7 @@ use super::drop_foreign_warnings;
 use super::messages::distinct;
 use super::targets::Failed;
 use crate::plan::Plan;
+use crate::settings::family::as_written;
 use crate::tools::Tools;
 
 /// One error for all that went wrong. `place` is the environment and folder of the calls, if they were the plan's own.
@@ -71,6 +72,9 @@ pub(crate) fn explain(tools: &Tools, plan: &Plan, place: Option<(&Env, &Path)>, 
         None => Error::new(ErrorKind::Compile, headline).note(&text),
     };
 
+    if let Some(instance) = plan.units.iter().find_map(|unit| unit.instance_in(&text)) {
+        error = error.help(format!("check the arguments in {}", as_written(&instance.family)));
+    }
     if let Some(failure) = failures.iter().find(|failure| failure.is_for_memory()) {
         error = error.note(format!("{} was killed or ran out of memory ({})", failure.message.tool, failure.status));
         error =

@@ -335,28 +335,6 @@ impl Build {
         self
     }
 
-    /// Adds typed items to `$OUT_DIR/<name>.rs`: each kernel's symbol and arguments, device variables, a library's
-    /// `extern "C"` functions, and the types that they use. It needs the Cargo feature `bindings`.
-    ///
-    /// ```
-    /// cuda_build::Build::new().bindings(true);
-    /// ```
-    pub fn bindings(&mut self, on: bool) -> &mut Self {
-        self.0.bindings = on;
-        self
-    }
-
-    /// Names a file of the package from which a build without a toolkit takes the [`bindings`](Self::bindings).
-    /// A real build fails if it is out of date, and writes it with `CUDA_BUILD_BINDINGS=update`.
-    ///
-    /// ```
-    /// cuda_build::Build::new().bindings(true).bindings_copy("bindings.json");
-    /// ```
-    pub fn bindings_copy(&mut self, path: impl AsRef<Path>) -> &mut Self {
-        self.0.bindings_copy = Some(path.as_ref().to_owned());
-        self
-    }
-
     /// Sets how much is said of the kernels, unless `CUDA_BUILD_REPORT` does. The default is [`Report::Summary`].
     ///
     /// ```

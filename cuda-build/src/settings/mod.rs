@@ -1,7 +1,9 @@
 //! What a build script asks for, as plain data.
 
+mod bindings;
 mod budget;
 mod builder;
+pub(crate) mod family;
 mod file;
 mod libraries;
 mod sources;
@@ -60,6 +62,10 @@ pub(crate) struct Settings {
     pub(crate) std: Option<String>,
     pub(crate) bindings: bool,
     pub(crate) bindings_copy: Option<PathBuf>,
+    pub(crate) families: Vec<String>,
+    pub(crate) constants: Vec<String>,
+    /// Each a type of C++, and one of Rust.
+    pub(crate) mapped_types: Vec<(String, String)>,
     pub(crate) rdc: bool,
     pub(crate) lto: bool,
     pub(crate) debug_info: Option<DebugInfo>,

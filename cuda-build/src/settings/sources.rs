@@ -6,6 +6,7 @@ use cuda_build_formats::glob::{path_matches, whole_path_matches};
 use cuda_build_toolkit::{Error, Result, files};
 
 use super::FileOptions;
+use super::family::Instance;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Sources {
@@ -38,6 +39,14 @@ pub(crate) struct Source {
     pub(crate) options: FileOptions,
     /// 0, and then 1, 2 and so on where one file is compiled with several sets of options.
     pub(crate) variant: usize,
+    /// Those that `instantiate` adds to it.
+    pub(crate) instances: Vec<Instance>,
+}
+
+impl Source {
+    pub(crate) fn new(path: PathBuf, language: Language) -> Self {
+        Self { path, language, options: FileOptions::default(), variant: 0, instances: Vec::new() }
+    }
 }
 
 /// The sources of a build, as they are being listed.
@@ -103,7 +112,7 @@ impl Listing<'_> {
                 .help("sources end in .cu, .cpp, .cc, .cxx, .c, .ptx or .cubin; headers are found and watched without being listed")
         })?;
         if !self.sources.iter().any(|source| source.path.as_os_str() == path.as_os_str()) {
-            self.sources.push(Source { path: path.to_owned(), language, options: FileOptions::default(), variant: 0 });
+            self.sources.push(Source::new(path.to_owned(), language));
         }
         Ok(())
     }

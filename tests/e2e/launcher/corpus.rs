@@ -8,7 +8,8 @@ use cuda_tests::{Run, repository, toolkits_home};
 struct Crate {
     name: &'static str,
     version: &'static str,
-    features: &'static [&'static str],
+    /// Further keys of its line in `Cargo.toml`.
+    features: &'static str,
     /// What its script does, for the manual.
     script: &'static str,
     /// The program's `main`.
@@ -16,14 +17,14 @@ struct Crate {
 }
 
 const fn plain(name: &'static str, version: &'static str, script: &'static str, main: &'static str) -> Crate {
-    Crate { name, version, features: &[], script, main }
+    Crate { name, version, features: "", script, main }
 }
 
 const FIXED: &str = "looks in fixed folders";
 const NAMES: &str = "only names a library";
 const SEARCHES: &str = "reads `CUDA_LIBRARY_PATH`";
-const CUDA: &[&str] = &["cuda"];
-const LINKING: &[&str] = &["nvrtc", "cublas", "dynamic-linking", "cuda-version-from-build-system"];
+const CUDA: &str = r#", features = ["cuda"]"#;
+const LINKING: &str = r#", default-features = false, features = ["std", "driver", "cublas", "dynamic-linking", "cuda-version-from-build-system"]"#;
 
 #[rustfmt::skip]
 const SMALL: &[Crate] = &[
@@ -45,7 +46,7 @@ const SMALL: &[Crate] = &[
     plain("autd3-backend-cuda", "35.0.0", "uses `cc`", ""),
     plain("pasta-msm", "0.1.5", "uses `cc`, if it finds nvcc", ""),
     Crate { features: CUDA, ..plain("dfdx", "0.13.0", "asks `nvidia-smi`, and calls nvcc", "") },
-    Crate { features: &["cuda", "groth16"], ..plain("bellperson", "0.27.0", "calls nvcc through ec-gpu-gen", "") },
+    Crate { features: CUDA, ..plain("bellperson", "0.27.0", "calls nvcc through ec-gpu-gen", "") },
     plain("tfhe-cuda-common", "0.1.1", "uses CMake, and runs a program that asks for the GPU", ""),
 ];
 
@@ -62,9 +63,8 @@ impl Crate {
     /// With the toolkit from `source`, which is installed by the first build.
     fn builds(&self, source: &str) -> bool {
         let Self { name, version, features, main, .. } = self;
-        let project = user_of("corpus", &format!("{name} = {{ version = \"={version}\", features = {features:?} }}"));
+        let project = user_of("corpus", &format!("{name} = {{ version = \"={version}\"{features} }}"));
         project.write("src/main.rs", format!("use {} as _;\nfn main() {{ {main} }}", name.replace('-', "_")));
-        std::fs::remove_file(project.path("build.rs")).unwrap();
         let verb = |line: &str| {
             let mut command = project.cargo_cuda(line);
             command.env_remove("CUDA_PATH").env("CARGO_CUDA_HOME", toolkits_home().join(format!("corpus-{source}")));

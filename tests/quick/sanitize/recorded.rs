@@ -295,3 +295,13 @@ fn a_million_records_take_under_200_mb() {
     println!("peak memory: {peak} KiB");
     assert!(peak * 1024 < 200_000_000);
 }
+
+#[test]
+fn a_gzipped_log_is_read_and_a_cut_one_is_no_all_clear() {
+    let log = recording("linked-global-out-of-bounds.log").unwrap();
+    let mut zipped = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+    zipped.write_all(log.as_bytes()).unwrap();
+    let zipped = zipped.finish().unwrap();
+    assert_eq!(only_finding(&of_text(&zipped))["count"], only_finding(&of_text(&log))["count"]);
+    assert!(of_text(&zipped[..zipped.len() / 2]).code.is_some_and(|code| [2, 3].contains(&code)));
+}

@@ -47,6 +47,8 @@ macro_rules! setters {
             define(String, Option<String>),
             file_with(PathBuf, Vec<FileOption>),
             budget(String, Limit),
+            constants(Vec<String>),
+            map_type(String, String),
         }
 
         impl Setting {
@@ -57,6 +59,8 @@ macro_rules! setters {
                     $(Self::$value(value) => build.$value(*value),)*
                     Self::define(name, value) => build.define(name, value.as_deref()),
                     Self::file_with(path, options) => build.file_with(path, |file| options.iter().fold(file, set)),
+                    Self::constants(names) => build.constants(names),
+                    Self::map_type(cpp, rust) => build.map_type(cpp, rust),
                     Self::budget(kernel, limit) => build.budget(limit.on(Budget::new().kernel(kernel))),
                 };
             }
@@ -73,7 +77,7 @@ macro_rules! setters {
 
 setters! {
     paths: file dir include device_library export_include bindings_copy;
-    texts: exclude std archs flag host_flag ptxas_flag link import require_toolkit;
+    texts: exclude std archs flag host_flag ptxas_flag link import require_toolkit instantiate;
     min_arch: u32,
     max_registers: u32,
     opt_level: u32,
@@ -113,6 +117,16 @@ impl Spec {
     /// `Build::define`
     pub fn define<'a>(&self, name: &str, value: impl Into<Option<&'a str>>) -> Self {
         self.with(Setting::define(name.into(), value.into().map(String::from)))
+    }
+
+    /// `Build::constants`
+    pub fn constants(&self, names: &[&str]) -> Self {
+        self.with(Setting::constants(names.iter().map(|name| name.to_string()).collect()))
+    }
+
+    /// `Build::map_type`
+    pub fn map_type(&self, cpp: &str, rust: &str) -> Self {
+        self.with(Setting::map_type(cpp.into(), rust.into()))
     }
 
     /// `Build::file_with`

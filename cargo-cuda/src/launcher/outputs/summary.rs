@@ -32,6 +32,7 @@ impl Outputs {
         let title = format!("CUDA {version} for {archs} (from {origin}); {figures}");
         let levels: Vec<_> = self.calls().filter(|it| it.source.is_some()).map(|it| it.debug_info).collect();
         Some(BuildRecord {
+            bound_kernels: Default::default(),
             name: "nvcc".to_owned(),
             product: Product::Library,
             toolkit: Some(ToolkitRecord { version, nvcc: launcher.toolkit.nvcc().to_owned() }),

@@ -18,6 +18,9 @@ pub struct Args {
     /// The folder to make, which gives the package its name
     #[arg(value_name = "NAME")]
     folder: PathBuf,
+    /// Make a library that can be published, and not a program
+    #[arg(long)]
+    lib: bool,
     /// Another name for the package
     #[arg(long, value_name = "PACKAGE")]
     name: Option<String>,
@@ -42,7 +45,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     // Every file in the folder is Cargo's, of a moment ago.
     let manifest_path = folder.join("Cargo.toml");
     let manifest = std::fs::read_to_string(&manifest_path).at("read", &manifest_path)?;
-    for (name, text) in template::files(&manifest, &origin) {
+    for (name, text) in template::files(&manifest, &origin, args.lib) {
         cuda_build_toolkit::files::write(&folder.join(name), text.as_bytes())?;
     }
 
@@ -66,7 +69,9 @@ pub fn run(args: &Args) -> Result<Exit> {
 fn make_package(args: &Args, subcommand: &str) -> Result<()> {
     let mut cargo =
         executable::command().map_err(|failure| Failure { helps: vec!["install Rust".into()], ..failure })?;
-    cargo.args([subcommand, "--bin", "--color=never"]).args(args.name.iter().map(|name| format!("--name={name}")));
+    cargo
+        .args([subcommand, if args.lib { "--lib" } else { "--bin" }, "--color=never"])
+        .args(args.name.iter().map(|name| format!("--name={name}")));
     let output = process::output(cargo.arg("--").arg(&args.folder))?;
     let text = String::from_utf8_lossy(&output.stderr);
     let from = |word: &str| text.find(word).map(|at| text[at + word.len()..].trim_end());

@@ -7,16 +7,33 @@ use super::origin::{Origin, PACKAGE, VERSION};
 pub const WORKFLOW: &str = ".github/workflows/cuda.yml";
 
 /// Each file's path and text. `manifest` is the one that `cargo new` wrote.
-pub fn files(manifest: &str, origin: &Origin) -> [(&'static str, String); 5] {
-    let dependencies = include_str!("template/dependencies.toml").replace("@SOURCE@", &dependency_keys(origin));
+pub fn files(manifest: &str, origin: &Origin, is_library: bool) -> Vec<(&'static str, String)> {
+    let (source, script) = (dependency_keys(origin), include_str!("template/build.rs.in"));
     // JSON's strings are YAML's too.
     let install = serde_json::Value::from(install_command(origin)).to_string();
-    [
-        ("Cargo.toml", manifest.replacen("[dependencies]\n", &dependencies, 1)),
-        ("build.rs", include_str!("template/build.rs.in").to_owned()),
-        ("cuda/saxpy.cu", include_str!("template/saxpy.cu").to_owned()),
-        ("src/main.rs", include_str!("template/main.rs.in").to_owned()),
-        (WORKFLOW, include_str!("template/cuda.yml").replace("@INSTALL@", &install)),
+    let workflow = include_str!("template/cuda.yml").replace("@INSTALL@", &install);
+    let kernel = ("cuda/saxpy.cu", include_str!("template/saxpy.cu").to_owned());
+    let with = |dependencies: &str| ("Cargo.toml", manifest.replacen("\n[dependencies]\n", dependencies, 1));
+    if !is_library {
+        let manifest = with(&format!("\n{}", include_str!("template/dependencies.toml").replace("@SOURCE@", &source)));
+        let main = ("src/main.rs", include_str!("template/main.rs.in").to_owned());
+        return vec![manifest, ("build.rs", script.to_owned()), kernel, main, (WORKFLOW, workflow)];
+    }
+    // A registry takes no dependency without a version.
+    let version =
+        if matches!(origin, Origin::Registry { .. }) { String::new() } else { format!("version = {VERSION:?}, ") };
+    let name = manifest.lines().find_map(|line| line.strip_prefix("name = ")).unwrap_or_default();
+    let dependencies =
+        include_str!("template/library.toml").replace("@NAME@", name).replace("@SOURCE@", &(version + &source));
+    let copy = "(true)\n        // For docs.rs. When a kernel's parameters change, build once with CUDA_BUILD_BINDINGS=update.\n        \
+                .bindings_copy(\"bindings.json\")";
+    vec![
+        with(&dependencies),
+        ("build.rs", script.replace("(true)", copy)),
+        ("bindings.json", include_str!("template/bindings.json").to_owned()),
+        kernel,
+        ("src/lib.rs", include_str!("template/lib.rs.in").to_owned()),
+        (WORKFLOW, workflow),
     ]
 }
 

@@ -44,7 +44,7 @@ pub struct Args {
     pub extract: Option<PathBuf>,
     /// Check these GPUs, such as 7.5,8.6,12.0 or native; exits 1 if one is not covered
     #[arg(long, value_name = "LIST", conflicts_with_all = ["kernels", "archs"])]
-    pub runs_on: Option<ArchList>,
+    pub runs_on: Vec<ArchList>,
     /// The driver that those GPUs have, such as 580 or 13.0
     #[arg(long, value_name = "VERSION", requires = "runs_on", conflicts_with_all = ["code", "cfg", "extract", "Filter"])]
     pub driver: Option<DriverLevel>,

@@ -18,14 +18,14 @@ use crate::ui::Format;
 pub use args::Args;
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let gpus = args.runs_on.as_ref().map(crate::device_code::gpus::resolve).transpose()?;
+    let gpus = crate::device_code::gpus::resolve(&args.runs_on)?;
     let found = args.input.find()?;
     crate::files::check_outputs(&[("--output", args.output.as_deref())], found.inputs())?;
     let files =
         found.files.iter().chain(&found.dependencies).map(|path| Binary::open(path)).collect::<Result<Vec<_>>>()?;
     let mut read = files.iter().map(|file| Ok((file, file.modules()?))).collect::<Result<Vec<_>>>()?;
     read.retain(|(file, modules)| !modules.is_empty() || found.files.contains(&file.path));
-    if let Some(gpus) = gpus {
+    if !args.runs_on.is_empty() {
         return runs_on::check(args, &read, &gpus);
     }
 

@@ -4,10 +4,9 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use cuda_build_formats::names::kernel_matches;
-
 use super::analysis::plan::ReplayOptions;
 use crate::cargo::Selection;
+use crate::device_code::kernel_names;
 use crate::process::parse_timeout;
 use crate::ui::Format;
 
@@ -121,10 +120,10 @@ impl Args {
     }
 
     pub fn wants(&self, symbol: &str) -> bool {
-        self.kernel.is_empty() || self.kernel.iter().any(|glob| kernel_matches(glob, symbol))
+        self.kernel.is_empty() || self.kernel.iter().any(|glob| kernel_names::matches(glob, symbol))
     }
 
     pub fn may_be_reference(&self, symbol: &str) -> bool {
-        self.against.as_ref().is_some_and(|glob| kernel_matches(glob, symbol))
+        self.against.as_ref().is_some_and(|glob| kernel_names::matches(glob, symbol))
     }
 }

@@ -14,6 +14,7 @@ use super::tools::ncu::{self, Kernels, Ncu, Report, Request};
 use super::tools::nsys::{self, Nsys};
 use super::tools::nvml::Monitor;
 use super::tools::run::{self, Program, RunStatus};
+use crate::device_code::kernel_names::spellings;
 use crate::failure::{At, Exit, Failure, Result};
 use crate::nvidia::tools::Tool;
 use crate::{files, process, ui};
@@ -184,7 +185,10 @@ impl Run<'_> {
             }
             None => {
                 let reference = args.against.iter().filter(|_| !args.kernel.is_empty());
-                (Kernels::Globs(args.kernel.iter().chain(reference).cloned().collect()), options.launches())
+                (
+                    Kernels::Globs(args.kernel.iter().chain(reference).flat_map(|it| spellings(it)).collect()),
+                    options.launches(),
+                )
             }
         };
         let which = match &kernels {

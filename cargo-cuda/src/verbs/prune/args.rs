@@ -16,7 +16,7 @@ use crate::{files, ui};
 pub struct Args {
     /// The GPUs to serve, such as 86,90 or native
     #[arg(long, value_name = "LIST", required_unless_present = "strip_lines")]
-    pub archs: Option<ArchList>,
+    pub archs: Vec<ArchList>,
     /// Also keep PTX, for GPUs newer than these
     #[arg(long, requires = "archs")]
     pub keep_ptx: bool,

@@ -25,7 +25,7 @@ use crate::{files, ui};
 pub use args::Args;
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let gpus = args.archs.as_ref().map(gpus::resolve).transpose()?.iter().flatten().map(|gpu| gpu.arch).collect();
+    let gpus = gpus::resolve(&args.archs)?.iter().map(|gpu| gpu.arch).collect();
     let policy = Policy { gpus, keep_ptx: args.keep_ptx, strip_lines: args.strip_lines };
     files::check_replaceable(&args.output)?;
     match &args.file {

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 use super::regressions::Rule;
 use crate::cargo::input::Input;
 use crate::device_code::inventory::Filter;
-use crate::device_code::usage::Launch;
+use crate::device_code::launch::Launch;
 
 /// Show each kernel's registers, memory, spills and occupancy, or check them against a baseline
 #[derive(Debug, clap::Args)]
@@ -20,7 +20,7 @@ pub struct Args {
     #[command(flatten)]
     pub launch: Launch,
     /// The order of the rows; numbers go worst first
-    #[arg(long, value_name = "KEY", default_value = "name")]
+    #[arg(long, value_name = "KEY", default_value = "name", ignore_case = true)]
     pub sort: Sort,
     /// Show only the rows that spill, or may
     #[arg(long)]
@@ -50,12 +50,17 @@ pub struct Args {
 
 #[derive(Debug, Clone, Copy, ValueEnum)]
 pub enum Sort {
+    #[value(alias = "kernel")]
     Name,
     Arch,
+    #[value(alias = "regs", alias = "reg")]
     Registers,
+    #[value(alias = "smem")]
     Shared,
+    #[value(alias = "const", alias = "cmem")]
     Constant,
     Stack,
+    #[value(alias = "spill")]
     Spills,
     Occupancy,
 }

@@ -6,7 +6,7 @@ mod render;
 mod spills;
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cuda_build_formats::names::signature;
 
@@ -39,6 +39,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let (builds, inputs) = (found.built.builds_by_package(), [found.files, found.dependencies].concat());
     let gathered = gather(&builds, &inputs, &args.filter)?;
     check_not_empty(&gathered, &args.filter)?;
+    Filter { kernels: args.launch.globs(), ..Filter::default() }.check_kernels(&gathered.symbols)?;
     let Gathered { rows, failures, .. } = gathered;
 
     let usage: Vec<ResourceUsage> = rows.iter().map(|row| row.usage.clone()).collect();
@@ -51,18 +52,21 @@ pub fn run(args: &Args) -> Result<Exit> {
     }
     let is_narrowed = !args.filter.kernels.is_empty() || !args.filter.archs.is_empty();
     let toolkits: BTreeSet<String> = rows.iter().filter_map(|row| row.toolkit.clone()).collect();
+    let symbols = BTreeMap::from_iter(rows.iter().map(|row| (&row.usage.signature, &row.symbol)));
+    let occupancy =
+        |usage: &ResourceUsage| Some(usage.estimate(&args.launch, symbols.get(&usage.signature)?)?.occupancy);
     let comparison =
         baseline.filter(|_| failures.is_empty()).map(|Baseline { toolkits: saved, kernels: mut before }| {
             before.retain(|usage| is_wanted(usage, &args.filter));
             let criteria = Criteria { rules, tolerance: args.tolerance };
             let other_toolkit = OtherToolkit::between(saved, toolkits.clone(), is_narrowed);
-            Comparison { other_toolkit, ..regressions::compare(&before, &usage, &elsewhere, args.launch, criteria) }
+            Comparison { other_toolkit, ..regressions::compare(&before, &usage, &elsewhere, &occupancy, criteria) }
         });
     let shown = arrange(rows.clone(), args);
     match args.message_format {
-        Format::Human => render::human(&shown, &rows, args.launch, comparison.as_ref()),
-        Format::Markdown => render::markdown(&shown, &rows, args.launch, comparison.as_ref()),
-        Format::Json => render::json(&shown, args.launch, comparison.as_ref()),
+        Format::Human => render::human(&shown, &rows, &args.launch, comparison.as_ref()),
+        Format::Markdown => render::markdown(&shown, &rows, &args.launch, comparison.as_ref()),
+        Format::Json => render::json(&shown, &args.launch, comparison.as_ref()),
     }
     spills::show(&shown, args, comparison.as_ref(), &mut Sources::of_workspace(Some(found.built.root)));
     if let Some(failure) = incomplete(failures) {
@@ -134,7 +138,9 @@ fn arrange(mut rows: Vec<Row>, args: &Args) -> Vec<Row> {
         Sort::Spills => most_first(ResourceUsage::spill_bytes),
         Sort::Arch => rows.sort_by_key(|row| row.usage.arch),
         Sort::Occupancy => rows.sort_by_cached_key(|row| {
-            row.usage.estimate(args.launch).map_or(u32::MAX, |estimate| (estimate.occupancy * 1000.0) as u32)
+            row.usage
+                .estimate(&args.launch, &row.symbol)
+                .map_or(u32::MAX, |estimate| (estimate.occupancy * 1000.0) as u32)
         }),
     }
     rows.truncate(args.limit.unwrap_or(usize::MAX));

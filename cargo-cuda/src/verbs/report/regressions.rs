@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use cuda_build::Arch;
 use serde::Serialize;
 
-use crate::device_code::usage::{Launch, ResourceUsage};
+use crate::device_code::usage::ResourceUsage;
 
 /// A kind of regression.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -118,7 +118,7 @@ pub fn compare(
     before: &[ResourceUsage],
     after: &[ResourceUsage],
     elsewhere: &[ResourceUsage],
-    launch: Launch,
+    occupancy: Estimator<'_>,
     criteria: Criteria<'_>,
 ) -> Comparison {
     let rules = criteria.rules;
@@ -134,11 +134,11 @@ pub fn compare(
         let lost_arch = new.is_empty() && present.contains(signature);
         for (old, new) in pairs(old, new) {
             let (usage, status, deltas) = match (old, new) {
-                (Some(old), Some(new)) => (new, Status::Changed, deltas(old, new, launch, criteria)),
+                (Some(old), Some(new)) => (new, Status::Changed, deltas(old, new, occupancy, criteria)),
                 (None, Some(new)) => {
                     let without_spills =
                         ResourceUsage { spill_store_bytes: Some(0), spill_load_bytes: Some(0), ..new.clone() };
-                    (new, Status::Added, deltas(&without_spills, new, launch, criteria))
+                    (new, Status::Added, deltas(&without_spills, new, occupancy, criteria))
                 }
                 (Some(old), None) => (old, if lost_arch { Status::LostArch } else { Status::Removed }, Vec::new()),
                 (None, None) => continue,
@@ -176,9 +176,9 @@ fn pairs<'a>(
     pairs
 }
 
-fn deltas(old: &ResourceUsage, new: &ResourceUsage, launch: Launch, criteria: Criteria<'_>) -> Vec<Delta> {
+fn deltas(old: &ResourceUsage, new: &ResourceUsage, occupancy: Estimator<'_>, criteria: Criteria<'_>) -> Vec<Delta> {
     let read = |usage: &ResourceUsage| {
-        let percent = usage.estimate(launch).map(|estimate| (estimate.occupancy * 100.0).round() as u64);
+        let percent = occupancy(usage).map(|share| (share * 100.0).round() as u64);
         [
             ("registers", Some(Rule::Registers), Some(usage.registers.into())),
             ("shared_bytes", Some(Rule::Shared), Some(usage.shared_bytes)),
@@ -202,6 +202,9 @@ fn deltas(old: &ResourceUsage, new: &ResourceUsage, launch: Launch, criteria: Cr
     .collect()
 }
 
+/// Gives a kernel's occupancy, from 0 to 1.
+type Estimator<'a> = &'a dyn Fn(&ResourceUsage) -> Option<f64>;
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -212,7 +215,14 @@ mod tests {
     }
 
     fn outcome(before: &[ResourceUsage], after: &[ResourceUsage], rules: &[Rule]) -> Vec<(Status, bool)> {
-        let changes = compare(before, after, &[], Launch::default(), Criteria { rules, tolerance: 0.0 }).changes;
+        let changes = compare(
+            before,
+            after,
+            &[],
+            &|it| Some(it.estimate(&Default::default(), "")?.occupancy),
+            Criteria { rules, tolerance: 0.0 },
+        )
+        .changes;
         changes.iter().map(|change| (change.status, change.regression)).collect()
     }
 
@@ -236,7 +246,9 @@ mod tests {
     fn a_tolerance_is_a_share_of_the_old_value() {
         let fails = |before: ResourceUsage, after, tolerance| {
             let criteria = Criteria { rules: Rule::DEFAULT, tolerance };
-            compare(&[before], &[after], &[], Launch::default(), criteria).regressions() > 0
+            compare(&[before], &[after], &[], &|it| Some(it.estimate(&Default::default(), "")?.occupancy), criteria)
+                .regressions()
+                > 0
         };
         let registers = |before, after, tolerance| fails(sample("a", 80, before), sample("a", 80, after), tolerance);
         assert!(!registers(20, 22, 10.0) && registers(20, 23, 10.0));

@@ -6,7 +6,8 @@ use anstyle::{AnsiColor, Style};
 use serde::Serialize;
 
 use super::regressions::{Change, Comparison, Delta, OtherToolkit, Status};
-use crate::device_code::usage::{Basis, Launch, OccupancyEstimate, ResourceUsage, Row};
+use crate::device_code::launch::Launch;
+use crate::device_code::usage::{Basis, OccupancyEstimate, ResourceUsage, Row};
 use crate::ui::columns::{Columns, joined};
 use crate::ui::words::{count, short_names};
 use crate::ui::{self, BAD, GOOD};
@@ -24,9 +25,10 @@ fn percent(fraction: f64) -> String {
     format!("{}%", (fraction * 100.0).round())
 }
 
-fn usage_table(rows: &[Row], launch: Launch) -> Table {
+fn usage_table(rows: &[Row], launch: &Launch) -> Table {
     let mut headings = vec!["Arch", ">Regs", ">Shared", ">Const", ">Stack", ">Spills", ">Block", ">Occupancy", "Limit"];
-    headings.extend(launch.block_size.map(|_| "Best block"));
+    let shows_best = !launch.block_size.is_empty() || rows.iter().any(|row| row.usage.max_threads.is_some());
+    headings.extend(shows_best.then_some("Best block"));
     headings.extend(["Next step", "Kernel"]);
 
     // A kernel is shown by its name alone, unless another has the same name.
@@ -42,7 +44,7 @@ fn usage_table(rows: &[Row], launch: Launch) -> Table {
             _ => joined([&usage.name].into_iter().chain(&usage.source), " in "),
         }
     };
-    let row = |Row { usage, basis, .. }: &Row| {
+    let row = |Row { usage, basis, symbol, .. }: &Row| {
         let spills = match usage.spill_store_bytes.zip(usage.spill_load_bytes) {
             Some((0, 0)) => "0".to_owned(),
             Some((stores, loads)) => format!("{stores}/{loads}"),
@@ -56,8 +58,8 @@ fn usage_table(rows: &[Row], launch: Launch) -> Table {
             usage.stack_bytes.to_string(),
             spills,
         ];
-        let estimate = usage.estimate(launch);
-        cells.extend(estimate.iter().flat_map(|estimate| occupancy_cells(estimate, launch)));
+        let estimate = usage.estimate(launch, symbol);
+        cells.extend(estimate.iter().flat_map(|estimate| occupancy_cells(estimate, shows_best)));
         cells.resize(headings.len() - 1, "?".to_owned());
         cells.push(label(usage));
         let style = match estimate {
@@ -71,16 +73,14 @@ fn usage_table(rows: &[Row], launch: Launch) -> Table {
     Table::new(headings, rows)
 }
 
-fn occupancy_cells(estimate: &OccupancyEstimate, launch: Launch) -> Vec<String> {
+fn occupancy_cells(estimate: &OccupancyEstimate, shows_best: bool) -> Vec<String> {
     let limiters = joined(estimate.limiters.iter().map(|limiter| limiter.name()), ",");
     let mut cells = vec![
         estimate.block_size.to_string(),
         if estimate.blocks_per_sm == 0 { "no launch".to_owned() } else { percent(estimate.occupancy) },
         if estimate.occupancy < 1.0 { limiters } else { "-".to_owned() },
     ];
-    cells.extend(
-        launch.block_size.map(|_| format!("{}: {}", estimate.best_block_size, percent(estimate.best_occupancy))),
-    );
+    cells.extend(shows_best.then(|| format!("{}: {}", estimate.best_block_size, percent(estimate.best_occupancy))));
     let step = estimate.next_step.map(|step| format!("-{} regs: {}", step.fewer_registers, percent(step.occupancy)));
     cells.push(step.unwrap_or_else(|| "-".to_owned()));
     cells
@@ -95,7 +95,7 @@ fn mark(basis: Basis) -> Option<(&'static str, &'static str)> {
     }
 }
 
-fn footnotes(shown: &[Row], all: &[Row], launch: Launch) -> Vec<String> {
+fn footnotes(shown: &[Row], all: &[Row], launch: &Launch) -> Vec<String> {
     let kernels = |keep: fn(&ResourceUsage) -> bool| {
         all.iter().map(|row| &row.usage).filter(|it| keep(it)).map(|it| &it.signature).collect::<BTreeSet<_>>().len()
     };
@@ -109,8 +109,11 @@ fn footnotes(shown: &[Row], all: &[Row], launch: Launch) -> Vec<String> {
     if shown.len() < all.len() {
         total += &format!(" ({} of {} rows shown)", shown.len(), all.len());
     }
-    let block =
-        if launch.block_size.is_some() { "this block size, within launch bounds" } else { "the best block size" };
+    let block = if launch.block_size.is_empty() {
+        "the launch bounds, or else the best block size"
+    } else {
+        "this block size, within launch bounds"
+    };
     let legend = format!("Sizes are in bytes, and spills are stores/loads. Occupancy is theoretical, at {block}.");
     let marks: BTreeSet<_> = shown.iter().filter_map(|row| mark(row.basis)).collect();
     let marks = marks.into_iter().map(|(sign, meaning)| format!("({sign}) {meaning}"));
@@ -208,7 +211,7 @@ impl Table {
 }
 
 /// `shown` is the part of `all` to print. With a baseline, a terminal gets only the changes.
-pub fn human(shown: &[Row], all: &[Row], launch: Launch, comparison: Option<&Comparison>) {
+pub fn human(shown: &[Row], all: &[Row], launch: &Launch, comparison: Option<&Comparison>) {
     let Some(comparison) = comparison else {
         usage_table(shown, launch).print();
         return outln!("\n{}", footnotes(shown, all, launch).join("\n"));
@@ -221,7 +224,7 @@ pub fn human(shown: &[Row], all: &[Row], launch: Launch, comparison: Option<&Com
     outln!("{style}{}{style:#}", verdict(comparison));
 }
 
-pub fn markdown(shown: &[Row], all: &[Row], launch: Launch, comparison: Option<&Comparison>) {
+pub fn markdown(shown: &[Row], all: &[Row], launch: &Launch, comparison: Option<&Comparison>) {
     let table = format!("{}\n{}", usage_table(shown, launch).markdown(), footnotes(shown, all, launch).join("\n"));
     outln!("### CUDA kernel resources\n");
     let Some(comparison) = comparison else { return outln!("{table}") };
@@ -233,7 +236,7 @@ pub fn markdown(shown: &[Row], all: &[Row], launch: Launch, comparison: Option<&
     outln!("<details><summary>All kernels</summary>\n\n{table}\n\n</details>");
 }
 
-pub fn json(shown: &[Row], launch: Launch, comparison: Option<&Comparison>) {
+pub fn json(shown: &[Row], launch: &Launch, comparison: Option<&Comparison>) {
     #[derive(Serialize)]
     struct Message<'a> {
         #[serde(flatten)]
@@ -242,7 +245,7 @@ pub fn json(shown: &[Row], launch: Launch, comparison: Option<&Comparison>) {
         estimate: Option<OccupancyEstimate>,
     }
     for row in shown {
-        ui::json("kernel", &Message { row, estimate: row.usage.estimate(launch) });
+        ui::json("kernel", &Message { row, estimate: row.usage.estimate(launch, &row.symbol) });
     }
     for change in comparison.iter().flat_map(|comparison| &comparison.changes) {
         ui::json("change", change);

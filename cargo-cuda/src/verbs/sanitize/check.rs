@@ -19,6 +19,7 @@ use super::sanitizer::xml::{self, ReadError};
 use super::sanitizer::{Fault, LaunchLog, Options, Record, Reports, Tool, log};
 use crate::failure::{At, Failure, Result};
 use crate::files;
+use crate::files::package::has_extension;
 
 /// How much of a file is read to tell whether it is a log.
 const SNIFFED_BYTES: u64 = 1 << 16;
@@ -110,8 +111,9 @@ pub fn saved(path: &Path, args: &Args) -> Result<Run> {
 
 /// The text log that is read along with a saved XML report.
 pub fn log_beside(report: &Path) -> Option<PathBuf> {
-    Some(report.with_extension("log"))
-        .filter(|log| log != report && log.is_file() && sniff(log).is_ok_and(|(is_log, _)| is_log))
+    let plain = if has_extension(report, &["gz"]) { report.with_extension("") } else { report.to_owned() };
+    let mut logs = ["log", "log.gz"].map(|extension| plain.with_extension(extension)).into_iter();
+    logs.find(|log| log != report && log.is_file() && sniff(log).is_ok_and(|(is_log, _)| is_log))
 }
 
 type Input<'a> = (&'a Path, Box<dyn BufRead>);

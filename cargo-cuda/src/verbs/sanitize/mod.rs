@@ -13,7 +13,6 @@ use std::path::Path;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use cuda_build_formats::names::kernel_matches;
 use cuda_build_toolkit::sync::lock;
 use rayon::prelude::*;
 
@@ -22,6 +21,7 @@ use self::check::Checker;
 use self::logs::Logs;
 use self::plan::{Plan, Unit};
 use self::render::{junit, show_status};
+use crate::device_code::kernel_names;
 use crate::failure::{At, Exit, Failure, Result};
 use crate::nvidia::tools::{self, Tool};
 use crate::source::Sources;
@@ -158,7 +158,7 @@ impl Session<'_> {
     fn kernel_never_launched(&self) -> Option<Failure> {
         self.runs.first()?.kernels.as_ref()?;
         let checked = || self.runs.iter().flat_map(|run| run.kernels.iter().flatten());
-        let is_missed = |pattern: &&String| !checked().any(|symbol| kernel_matches(pattern, symbol));
+        let is_missed = |pattern: &&String| !checked().any(|symbol| kernel_names::matches(pattern, symbol));
         let filter = match self.args.kernel.iter().find(is_missed) {
             Some(pattern) => format!("--kernel {}", ui::one_line(pattern)),
             None if checked().next().is_none() => "-X --kernel-name".to_owned(),

@@ -44,6 +44,7 @@ pub fn if_needed(arch_lists: &[String]) -> Result<()> {
         env.set("CUDA_ARCHS", arch_lists.join(",").into());
     }
     if let Some((pinned, parts)) = pins.to_install(&env) {
+        let pinned = if pinned == pins.toolkit { release::pinned(pins, &env) } else { pinned };
         install(&Request { pinned, parts, ..Request::default() }, &env)?;
     }
     Ok(())
@@ -70,7 +71,10 @@ pub fn run(args: &Args) -> Result<Exit> {
         None => {}
     }
     let parts = if args.with.is_empty() { pins.with.clone() } else { args.with.clone() };
-    let toolkit = install(&Request { release: args.version, pinned: pins.toolkit, source: args.from, parts }, &env)?;
+    let toolkit = install(
+        &Request { release: args.version, pinned: release::pinned(pins, &env), source: args.from, parts },
+        &env,
+    )?;
     match args.message_format {
         Format::Human => outln!("CUDA {} is ready in {}", toolkit.version(), toolkit.root().display()),
         Format::Json => {

@@ -5,12 +5,11 @@ use cuda_build_toolkit::Env;
 use cuda_build_toolkit::arch::{ListRequest, Support};
 use cuda_build_toolkit::gpu::{Driver, local_gpus};
 
-use crate::project::{self, Release};
+use crate::project::{self, Pins, Release};
 use crate::ui;
 
-const NEWEST: Release = Release(13, 2);
-/// The last release for Maxwell, Pascal and Volta.
-const LAST_OF_12: Release = Release(12, 9);
+const NEWEST: Release = Release::NEWEST;
+const LAST_OF_12: Release = Release::LAST_OF_12;
 /// The lowest compute capability that CUDA 13 builds for.
 const LOWEST_OF_13: u32 = 75;
 
@@ -23,6 +22,17 @@ pub fn default(env: &Env) -> Release {
     let Some((release, reason)) = older(driver, &local_gpus(None), list.as_ref()) else { return NEWEST };
     ui::status("Choosing", format_args!("CUDA {release}, because {reason}"));
     release
+}
+
+/// The release to install for the project's pin.
+pub fn pinned(pins: &Pins, env: &Env) -> Option<Release> {
+    let newest = pins.toolkit?;
+    let installed = || pins.installed(env).first().map(Release::of);
+    Some(if pins.takes_any_minor {
+        installed().or_else(|| Some(default(env)).filter(|it| it.0 == newest.0)).unwrap_or(newest)
+    } else {
+        newest
+    })
 }
 
 /// A release before the newest, and the reason for it. `driver` is the newest whose PTX the driver can read.

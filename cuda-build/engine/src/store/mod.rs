@@ -136,20 +136,8 @@ impl cuda_build_toolkit::Memo for Store {
 }
 
 fn parse_size(text: &str) -> Result<u64> {
-    let lower = text.trim().to_ascii_lowercase();
-    let (number, unit) = lower.split_at(lower.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(lower.len()));
-    let shift = match unit.trim_end_matches("ib").trim_end_matches('b') {
-        "" => Some(0),
-        "k" => Some(10),
-        "m" => Some(20),
-        "g" => Some(30),
-        "t" => Some(40),
-        _ => None,
-    };
-    match (number.trim().parse::<f64>(), shift) {
-        (Ok(number), Some(shift)) if number >= 0.0 => Ok((number * (1u64 << shift) as f64) as u64),
-        _ => Err(Error::setting(format!("CUDA_BUILD_CACHE_SIZE={text} is not a size")).help("write it as 500M or 5G")),
-    }
+    let wrong = || Error::setting(format!("CUDA_BUILD_CACHE_SIZE={text} is not a size")).help("write it as 500M or 5G");
+    cuda_build_formats::bytes::parse_size(text).ok_or_else(wrong)
 }
 
 #[cfg(test)]

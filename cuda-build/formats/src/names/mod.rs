@@ -1,5 +1,6 @@
 //! Readable names for device symbols.
 
+pub mod rust;
 mod short;
 
 use cpp_demangle::{DemangleOptions, Symbol};
@@ -23,7 +24,7 @@ pub fn signature(symbol: &str) -> String {
     render(symbol, &DemangleOptions::new().no_return_type())
 }
 
-/// Whether a user's name or glob picks this kernel: by symbol, by signature, or by name with or
+/// Whether a user's name or glob picks this kernel: by symbol, by signature, by its path in the bindings, or by name with or
 /// without its template arguments and namespaces. The ellipsis of a [short name](ShortNames) stands for any text.
 pub fn kernel_matches(pattern: &str, symbol: &str) -> bool {
     let name = demangle(symbol);
@@ -31,7 +32,8 @@ pub fn kernel_matches(pattern: &str, symbol: &str) -> bool {
     let scope = template.rfind("::").map_or(0, |at| at + 2);
     let tight = |text: &str| text.replace(' ', "");
     let (pattern, bare) = (tight(pattern).replace('…', "*"), short::without_scopes(&name));
-    let spellings = [symbol, &name, &name[scope..], &bare, template, &template[scope..], &signature(symbol)];
+    let in_rust = rust::path(&name, rust::joined);
+    let spellings = [symbol, &in_rust, &name, &name[scope..], &bare, template, &template[scope..], &signature(symbol)];
     spellings.iter().any(|spelling| glob_matches(&pattern, &tight(spelling)))
 }
 
@@ -97,7 +99,7 @@ mod tests {
     #[test]
     fn kernels_are_picked_by_any_spelling() {
         assert!(
-            ["k3", "k3<int>", "*::k3<*>", "k?", "k3<…>", PRIVATE]
+            ["k3", "k3<int>", "*::k3<*>", "k?", "k3<…>", "k3_i32", PRIVATE]
                 .iter()
                 .all(|pattern| kernel_matches(pattern, PRIVATE))
         );

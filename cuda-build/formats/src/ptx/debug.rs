@@ -19,6 +19,30 @@ impl Ptx<'_> {
         list.filter(|text| !text.is_empty()).map(|text| slot(text).ok_or_else(|| text.to_owned())).collect()
     }
 
+    /// The most threads that a block of this kernel may have, if it has `__launch_bounds__`.
+    pub fn max_threads(&self, kernel: &Statement) -> Option<u32> {
+        let head = String::from_utf8_lossy(&self.text[kernel.span.start..kernel.body?]);
+        let list = head.lines().find_map(|line| line.trim().strip_prefix(".maxntid"))?;
+        list.split(',').try_fold(1u32, |product, size| product.checked_mul(size.trim().parse().ok()?))
+    }
+
+    /// The bytes that a variable starts with, which zeros may follow. `None` if an address is among them.
+    pub fn initial_bytes(&self, variable: &Statement) -> Option<Vec<u8>> {
+        let text = String::from_utf8_lossy(&self.text[variable.span.clone()]);
+        let Some((head, values)) = text.split_once('=') else { return Some(Vec::new()) };
+        let bits = |word: &str| word.strip_prefix(".b").or(word.strip_prefix(".u"))?.parse::<usize>().ok();
+        let width = head.split_whitespace().find_map(bits).filter(|bits| *bits <= 128)? / 8;
+        let values =
+            values.trim_matches(['{', '}', ';', ' ']).split(',').map(|value| value.trim().parse::<i128>().ok());
+        Some(
+            values
+                .collect::<Option<Vec<_>>>()?
+                .iter()
+                .flat_map(|value| value.to_le_bytes().into_iter().take(width))
+                .collect(),
+        )
+    }
+
     /// The text between the braces of the section of this name. It is empty if there is none.
     pub fn section(&self, name: &str) -> &[u8] {
         let section = self.statements.iter().find(|it| it.kind == Kind::Section && it.symbol == name);

@@ -6,10 +6,13 @@ use cuda_build_formats::names::{demangle, signature};
 use cuda_build_formats::ptx::{Ptx, Slot};
 
 use super::dwarf::{Entries, Entry, Id};
-use super::questions::{Questions, Survey};
-use super::types::Types;
-use crate::bindings::interface::{Field, Interface, Item, ItemKind, Type};
+use super::questions::Questions;
+use super::survey::Survey;
+use super::types::{Knowledge, Types};
+use super::{Wanted, family};
+use crate::bindings::interface::{Field, Interface, Item, ItemKind, Notes, Type};
 use crate::bindings::names::{self, ANONYMOUS, Scope};
+use crate::cpp;
 
 /// The toolkit's libraries launch their own kernels, whose names change with every release.
 const TOOLKITS_OWN: [&str; 8] =
@@ -28,11 +31,11 @@ struct Parameter<'a> {
 }
 
 /// Adds to `questions` what the compiler has yet to be asked. The error says what was not understood.
-pub(crate) fn device_interface(ptx: &str, questions: &mut Questions) -> Result<Interface, String> {
+pub(crate) fn device_interface(ptx: &str, wanted: &Wanted, questions: &mut Questions) -> Result<Interface, String> {
     let ptx = Ptx::parse(ptx.as_bytes()).map_err(|cause| format!("its PTX is not understood: {cause}"))?;
     let (mut slots, strange) = (BTreeMap::new(), |line| format!("`{line}` in its PTX is not understood"));
     for kernel in ptx.kernels() {
-        slots.insert(kernel.symbol.as_str(), ptx.parameters(kernel).map_err(strange)?);
+        slots.insert(kernel.symbol.as_str(), (ptx.parameters(kernel).map_err(strange)?, ptx.max_threads(kernel)));
     }
     // Taking DWARF from here spares a run of ptxas. The only label that is read, the abbreviations', is indeed 0.
     let mut sections = Vec::new();
@@ -47,7 +50,7 @@ pub(crate) fn device_interface(ptx: &str, questions: &mut Questions) -> Result<I
         let is_variable = ADDRESS_CLASSES.contains(&entry.address_class) && !symbol.contains("_ZZ");
         match (entry.tag(), slots.get(symbol)) {
             (gimli::DW_TAG_subprogram, Some(slots)) => kernels.push((id, symbol, demangle(symbol), slots)),
-            (gimli::DW_TAG_variable, _) if is_variable => variables.push((entry.ty, symbol, demangle(symbol))),
+            (gimli::DW_TAG_variable, _) if is_variable => variables.push((entry, symbol, demangle(symbol))),
             _ => {}
         }
     }
@@ -56,18 +59,22 @@ pub(crate) fn device_interface(ptx: &str, questions: &mut Questions) -> Result<I
     }
     let is_users = |name: &str| !TOOLKITS_OWN.iter().any(|start| name.starts_with(start));
     kernels.retain(|(_, _, name, _)| is_users(name));
-    variables.retain(|(_, _, name)| is_users(name) && !name.starts_with("__"));
+    variables.retain(|(_, _, name)| is_users(name) && !name.starts_with("__") && !name.starts_with("cuda_build_"));
 
-    let (mut survey, mut lists) = (Survey::new(&entries, questions), Vec::new());
-    for (id, symbol, name, slots) in &kernels {
+    let (mut survey, mut lists) = (Survey::new(&entries, &ptx, questions), Vec::new());
+    for (id, symbol, name, (slots, _)) in &kernels {
+        survey.visit_name(name);
         let is_overloaded = kernels.iter().any(|other| other.2 == *name && other.0 != *id);
-        lists.push(parameters(&entries, *id, slots, &function_type(symbol, name, is_overloaded), &mut survey));
+        let parameters = parameters(&entries, *id, slots, &function_type(symbol, name, is_overloaded), &mut survey);
+        lists.push((parameters, family::arguments(name, &wanted.templates, &mut survey)));
     }
-    for (ty, _, name) in &variables {
-        survey.visit(*ty, &format!("cuda_build_bare<decltype(::{})>", name.replace(ANONYMOUS, "")));
+    for (entry, _, name) in &variables {
+        survey.visit_name(name);
+        survey.visit(entry.ty, &format!("cuda_build_bare<decltype(::{})>", name.replace(ANONYMOUS, "")));
     }
-    let Survey { mut facts, seen, .. } = survey;
-    for parameter in lists.iter().flatten() {
+    let constants = Vec::from_iter(wanted.constants.iter().filter_map(|name| Some((name, survey.constant(name)?))));
+    let Survey { mut facts, seen, enumerators, enums, .. } = survey;
+    for parameter in lists.iter().flat_map(|(parameters, _)| parameters) {
         if let Some(id) = entries.peeled(parameter.ty, &[]).filter(|&id| entries[id].size == parameter.slot.size) {
             facts.entry(id).or_default().align.get_or_insert(parameter.slot.align);
         }
@@ -79,14 +86,34 @@ pub(crate) fn device_interface(ptx: &str, questions: &mut Questions) -> Result<I
         |name| format!("the compiler could not be asked about `{name}`, so its binding may lack an `alignas`");
     let warnings = unknown.take(NAMED).map(warning).collect();
 
-    let (mut types, mut items) = (Types::new(&entries, facts, true), Vec::new());
-    for ((_, symbol, name, _), list) in kernels.iter().zip(lists) {
-        items.push(Item::new(ItemKind::Kernel, symbol, fields(name, &list, &mut types), Type::Void));
+    let known = Knowledge { facts, enumerators, texts: &wanted.texts };
+    let (mut types, mut items) = (Types::new(&entries, &known, true), Vec::new());
+    for ((id, symbol, name, (_, max_threads)), (list, arguments)) in kernels.iter().zip(lists) {
+        let item = Item::new(ItemKind::Kernel, symbol, fields(name, &list, &mut types), Type::Void);
+        let notes = Notes { max_threads: *max_threads, ..known.notes(&entries[*id], name) };
+        items.push(Item { notes, family: arguments.map(|arguments| family::of(arguments, &mut types)), ..item });
     }
-    for (ty, symbol, name) in variables {
-        items.push(Item::new(ItemKind::Variable, symbol, Vec::new(), types.of(ty, &format!("{name}_type")).0));
+    for (entry, symbol, name) in variables {
+        let item = Item::new(ItemKind::Variable, symbol, Vec::new(), types.of(entry.ty, &format!("{name}_type")).0);
+        items.push(Item { notes: known.notes(entry, &name), ..item });
     }
-    Ok(Interface { items, types: types.finish(), warnings })
+    for (name, (ty, bytes)) in constants {
+        let ty = match types.of(Some(ty), &format!("{name}_type")).0 {
+            Type::Scalar("u64") if is_size(name, &wanted.texts) => Type::Scalar("usize"),
+            ty => ty,
+        };
+        items.push(Item { bytes, ..Item::new(ItemKind::Constant, name, Vec::new(), ty) });
+    }
+    enums.into_iter().for_each(|id| _ = types.of(Some(id), "Enum"));
+    let types = types.finish().into_iter().map(|(_, definition)| definition).collect();
+    Ok(Interface { items, types, warnings, enumerators: known.enumerators })
+}
+
+/// Whether the sources call a constant's type `size_t`. `decltype` keeps only what that stands for.
+fn is_size(constant: &str, texts: &[String]) -> bool {
+    let name = constant.rsplit("::").next().unwrap_or(constant);
+    let declares = |text: &String| cpp::places(text, name).any(|at| text[..at].trim_end().ends_with("size_t"));
+    constant.starts_with("sizeof") || texts.iter().any(declares)
 }
 
 /// The kernel's type in C++. A template's parameters may be written in terms that mean nothing outside it.

@@ -1,5 +1,7 @@
 //! DWARF's entries as one table, with the few attributes that describe types and signatures.
 
+use std::ops::Range;
+
 use cuda_build_formats::names::demangle;
 use gimli::{AttributeValue, DwTag, EndianSlice, LittleEndian, Operation, SectionId};
 
@@ -26,11 +28,15 @@ pub(super) struct Entry {
     pub(super) encoding: Option<gimli::DwAte>,
     pub(super) address_class: u64,
     pub(super) is_declaration: bool,
-    pub(super) is_bit_field: bool,
+    /// A bit-field's width.
+    pub(super) bits: Option<u64>,
+    /// Where a bit-field starts: from the top of its storage unit, or from the start of its struct.
+    bits_from_top: Option<i64>,
+    first_bit: Option<u64>,
+    /// Of its declaration.
+    pub(super) line: usize,
     pub(super) is_vector: bool,
     pub(super) is_virtual: bool,
-    /// Whether the compiler wrote it, and not the source.
-    pub(super) is_implicit: bool,
     pub(super) parent: Option<Id>,
     pub(super) children: Vec<Id>,
 }
@@ -44,10 +50,27 @@ impl Entry {
         matches!(self.tag(), gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type)
     }
 
+    /// nvcc mangles the names of some enumerators.
+    pub(super) fn enumerator_name(&self) -> String {
+        demangle(self.name.as_deref().unwrap_or_default()).rsplit("::").next().unwrap_or_default().to_owned()
+    }
+
     /// A type's name in the source. nvcc makes one up for a type that has none.
     pub(super) fn own_name(&self) -> Option<&str> {
         let is_numbered = |name: &str| name.strip_prefix("__C").is_some_and(|rest| rest.parse::<u32>().is_ok());
         self.name.as_deref().filter(|name| !name.starts_with("_Z") && !is_numbered(name))
+    }
+
+    /// Whether it is such as `__half`, which is in no namespace, can have only one alignment, and starts as zero.
+    pub(super) fn is_cudas_number(&self) -> bool {
+        self.own_name().is_some_and(|name| name.starts_with("__")) && matches!(self.size, 1 | 2)
+    }
+
+    /// The bits of a bit-field, from the start of its struct.
+    pub(super) fn bit_range(&self) -> Option<Range<u64>> {
+        let (width, unit_end) = (self.bits?, 8 * (self.offset.unwrap_or(0) + self.size));
+        let first = self.first_bit.or_else(|| unit_end.checked_add_signed(-self.bits_from_top?)?.checked_sub(width))?;
+        Some(first..first + width)
     }
 
     /// Whether it is a base class or an anonymous member, whose own members count as its parent's.
@@ -136,6 +159,12 @@ impl Entries {
         })
     }
 
+    /// The name of the enum's first enumerator that has this value.
+    pub(super) fn enumerator(&self, id: Id, value: i128) -> Option<String> {
+        let has_it = |entry: &&Entry| (entry.value ^ value) << (128 - 8 * self[id].size.clamp(1, 16)) == 0;
+        Some(self.children(id, gimli::DW_TAG_enumerator).into_iter().find(has_it)?.enumerator_name())
+    }
+
     /// With the namespaces and classes around it, which only the host compiler records.
     pub(super) fn qualified_name(&self, id: Id) -> Option<String> {
         let (mut name, mut at) = (self[id].own_name()?.to_owned(), id);
@@ -188,11 +217,12 @@ impl Entry {
             gimli::DW_AT_encoding => self.encoding = attribute.u8_value().map(gimli::DwAte),
             gimli::DW_AT_address_class => self.address_class = unsigned.unwrap_or(0),
             gimli::DW_AT_declaration => self.is_declaration = true,
-            gimli::DW_AT_bit_size => self.is_bit_field = true,
+            gimli::DW_AT_bit_size => self.bits = unsigned,
+            gimli::DW_AT_bit_offset => self.bits_from_top = number.map(|number| number as i64),
+            gimli::DW_AT_data_bit_offset => self.first_bit = unsigned,
+            gimli::DW_AT_decl_line => self.line = unsigned.unwrap_or(0) as usize,
             gimli::DW_AT_GNU_vector => self.is_vector = true,
             gimli::DW_AT_virtuality => self.is_virtual = true,
-            gimli::DW_AT_artificial => self.is_implicit = true,
-            gimli::DW_AT_defaulted => self.is_implicit |= attribute.u8_value() == Some(gimli::DW_DEFAULTED_in_class.0),
             _ => {}
         }
     }

@@ -1,52 +1,101 @@
-//! What nvcc's DWARF leaves out, asked of the compiler in C++.
-//!
-//! It has no alignments and no namespaces, no members for a type that the code only points at, and no entry for a
-//! large parameter that is never read. So the source is compiled again, with one line for each type.
+//! What debug information leaves out, asked of the compiler: the source is compiled again, with a line for each question.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use cuda_build_formats::names::demangle;
 
-use super::dwarf::{Entries, Id};
-use super::types::Facts;
+use crate::bindings::interface::Bytes;
 
-const PRELUDE: &str = include_str!("../templates/questions.cuh");
-const ASK: &str = "cuda_build_ask";
+const DEFAULTS: &str = include_str!("../templates/defaults.h");
+const OF_DEVICE: &str = include_str!("../templates/questions.cuh");
+const OF_HOST: &str = include_str!("../templates/calls.h");
 
-/// The types that were asked about, each as an expression in C++.
+/// Each has a type or an expression, as the source's language writes it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Question {
+    /// Its members, its alignment and its whole name.
+    Type(String),
+    /// The value of `T()`.
+    Default(String),
+    /// The type and the value of an expression.
+    Constant(String),
+    /// Where a call puts a value of this type. `definitions` come before it.
+    Passing { definitions: String, ty: String },
+    /// Whether this function has C's calling convention.
+    Convention(String),
+}
+
+impl Question {
+    fn line(&self, number: usize) -> String {
+        match self {
+            Self::Type(ty) => format!("template struct cuda_build_ask<{number}, {ty}>;"),
+            Self::Default(ty) => format!("template struct cuda_build_ask_default<{number}, {ty}>;"),
+            Self::Constant(value) => format!(
+                "struct cuda_build_type_{number} {{ decltype({value}) cb_value; }}; \
+                 template struct cuda_build_ask<{number}, cuda_build_type_{number}>; \
+                 __device__ auto cuda_build_value_{number} = cuda_build_copy_of({value});"
+            ),
+            Self::Passing { definitions, ty } => format!("{definitions} CUDA_BUILD_PASSING({number}, {ty})"),
+            Self::Convention(function) => format!("CUDA_BUILD_CONVENTION({number}, {function})"),
+        }
+    }
+}
+
+/// Those of one compilation.
 #[derive(Default)]
 pub(crate) struct Questions {
-    asked: Vec<String>,
+    /// Each with its number.
+    asked: BTreeMap<Question, usize>,
     /// The numbers of those that the compiler did not accept.
     refused: BTreeSet<usize>,
     /// How many the compiler has seen.
     posed: usize,
+    /// The line of the first.
+    first_line: usize,
 }
 
 impl Questions {
+    /// The question's number. `None` if it was refused, or C++ cannot spell it, as for a lambda.
+    pub(super) fn ask(&mut self, question: Question) -> Option<usize> {
+        if matches!(&question, Question::Type(ty) | Question::Default(ty) if ty.contains(['{', '\n', ';'])) {
+            return None;
+        }
+        let next = self.asked.len();
+        Some(*self.asked.entry(question).or_insert(next)).filter(|number| !self.refused.contains(number))
+    }
+
+    pub(super) fn is_refused(&self, question: &Question) -> bool {
+        self.asked.get(question).is_some_and(|number| self.refused.contains(number))
+    }
+
     /// The text of a source that includes `source` and asks every question, if any is new.
-    pub(crate) fn next_source(&mut self, source: &str) -> Option<String> {
+    pub(crate) fn next_source(&mut self, source: &str, is_device: bool) -> Option<String> {
         if std::mem::replace(&mut self.posed, self.asked.len()) == self.asked.len() {
             return None;
         }
-        let mut text = format!("{PRELUDE}#include \"{source}\"\n");
-        for (number, ty) in self.asked.iter().enumerate() {
-            let start = if self.refused.contains(&number) { "// " } else { "" };
-            let _ = writeln!(text, "{start}template struct {ASK}<{number}, {ty}>;");
+        let (space, own, condition) =
+            if is_device { ("__device__", OF_DEVICE, "1") } else { ("", OF_HOST, "!defined(__CUDA_ARCH__)") };
+        let mut text =
+            format!("#include \"{source}\"\n#if {condition}\n#define CUDA_BUILD_SPACE {space}\n{DEFAULTS}{own}");
+        self.first_line = text.lines().count() + 1;
+        for (number, question) in BTreeMap::from_iter(self.asked.iter().map(|(question, &number)| (number, question))) {
+            let _ = writeln!(
+                text,
+                "{}",
+                if self.refused.contains(&number) { String::new() } else { question.line(number) }
+            );
         }
-        Some(text)
+        Some(text + "#endif\n")
     }
 
     /// Drops the questions whose lines of `file` the compiler's `errors` name, so that the others can be asked again.
     /// Returns whether there were any.
     pub(crate) fn drop_refused(&mut self, file: &str, errors: &str) -> bool {
-        let (first_line, before) = (PRELUDE.lines().count() + 2, self.refused.len());
-        let place = format!("{file}(");
-        let as_place = errors.split(&place).skip(1).filter_map(|rest| rest.split(')').next());
-        let in_trace = errors.split("at line ").skip(1).filter_map(|rest| rest.split_whitespace().next());
-        for line in Vec::from_iter(as_place.chain(in_trace)) {
-            let number = line.parse::<usize>().ok().and_then(|line| line.checked_sub(first_line));
+        let (marks, before) = ([format!("{file}("), format!("{file}:"), "at line ".to_owned()], self.refused.len());
+        for rest in marks.iter().flat_map(|mark| errors.split(mark).skip(1)) {
+            let line = rest.split(|c: char| !c.is_ascii_digit()).next().and_then(|line| line.parse::<usize>().ok());
+            let number = line.and_then(|line| line.checked_sub(self.first_line));
             self.refused.extend(number.filter(|number| *number < self.asked.len()));
         }
         self.ask_again();
@@ -59,95 +108,15 @@ impl Questions {
     }
 }
 
-/// Goes through the types of one compilation, takes in the answers that it has, and adds the questions that are left.
-pub(super) struct Survey<'a> {
-    entries: &'a Entries,
-    questions: &'a mut Questions,
-    /// By the question's number. The entry is the type's, if it is complete.
-    answers: BTreeMap<usize, (Option<Id>, Facts)>,
-    pub(super) seen: BTreeSet<Id>,
-    pub(super) facts: BTreeMap<Id, Facts>,
+/// The number of the [`Question::Default`] that the variable of this symbol answers.
+pub(super) fn default_number(symbol: &str) -> Option<usize> {
+    let name =
+        Some(symbol).filter(|it| it.contains("cuda_build_ask_default") && it.contains("cb_value")).map(demangle)?;
+    name.strip_prefix("cuda_build_ask_default<")?.split_once(',')?.0.parse().ok()
 }
 
-impl<'a> Survey<'a> {
-    pub(super) fn new(entries: &'a Entries, questions: &'a mut Questions) -> Self {
-        let answers = BTreeMap::from_iter((0..entries.0.len()).filter_map(|id| answer(entries, id)));
-        let facts = answers.values().filter_map(|(id, facts)| Some(((*id)?, facts.clone()))).collect();
-        Self { entries, questions, answers, seen: BTreeSet::new(), facts }
-    }
-
-    /// The question's number. `None` if it was refused, or C++ cannot spell it, as for a lambda.
-    fn ask(&mut self, ty: &str) -> Option<usize> {
-        if ty.contains(['{', '\n', ';']) {
-            return None;
-        }
-        let asked = &mut self.questions.asked;
-        let number = asked.iter().position(|old| old == ty).unwrap_or(asked.len());
-        asked.extend((number == asked.len()).then(|| ty.to_owned()));
-        Some(number).filter(|number| !self.questions.refused.contains(number))
-    }
-
-    /// The entry of the type that `spelling` gives, once the compiler has answered.
-    pub(super) fn find(&mut self, spelling: &str) -> Option<Id> {
-        let number = self.ask(spelling)?;
-        self.answers.get(&number)?.0
-    }
-
-    /// `spelling` gives the struct, union or enum that is left of `ty` without its pointers and arrays.
-    pub(super) fn visit(&mut self, ty: Option<Id>, spelling: &str) {
-        const INDIRECT: [gimli::DwTag; 4] = [
-            gimli::DW_TAG_pointer_type,
-            gimli::DW_TAG_reference_type,
-            gimli::DW_TAG_rvalue_reference_type,
-            gimli::DW_TAG_array_type,
-        ];
-        let Some(id) = self.entries.peeled(ty, &INDIRECT) else { return };
-        let (entry, mut spelling) = (&self.entries[id], spelling);
-        // Such as `__half`, which is in no namespace and can have only one alignment.
-        let is_plain = entry.own_name().is_some_and(|name| name.starts_with("__")) && matches!(entry.size, 1 | 2);
-        if !(entry.is_aggregate() || entry.tag() == gimli::DW_TAG_enumeration_type) || is_plain || !self.seen.insert(id)
-        {
-            return;
-        }
-        let is_answered = self.facts.contains_key(&id);
-        let is_refused = self.questions.refused.iter().any(|&number| self.questions.asked[number] == spelling);
-        match if is_answered && !is_refused { None } else { Some(self.ask(spelling)) } {
-            None => {}
-            Some(Some(number)) => self.facts.extend(self.answers.get(&number).map(|(_, facts)| (id, facts.clone()))),
-            // The bare name may mean another type, which does no harm: the answer then has that type's entry.
-            Some(None) => {
-                spelling = entry.own_name().unwrap_or("{}");
-                self.ask(spelling);
-            }
-        }
-        self.visit_members(id, spelling);
-    }
-
-    fn visit_members(&mut self, id: Id, owner: &str) {
-        for member in self.entries.members(id).into_iter().filter(|member| !member.is_bit_field) {
-            match &member.name {
-                _ if member.is_transparent() => {
-                    self.entries.peeled(member.ty, &[]).into_iter().for_each(|inner| self.visit_members(inner, owner))
-                }
-                Some(name) if !name.starts_with("__v") => {
-                    self.visit(member.ty, &format!("cuda_build_bare<decltype((({owner}*)0)->{name})>"))
-                }
-                _ => {}
-            }
-        }
-    }
-}
-
-/// What the entry says, if it is the function that answers a question.
-fn answer(entries: &Entries, id: Id) -> Option<(usize, (Option<Id>, Facts))> {
-    let name = demangle(entries[id].symbol.as_ref().filter(|symbol| symbol.contains(ASK))?);
-    let (number, name) = name.strip_prefix(ASK)?.strip_prefix('<')?.strip_suffix(">::cb_answer")?.split_once(", ")?;
-    let parameter = entries.children(id, gimli::DW_TAG_formal_parameter).first()?.ty;
-    let members = entries.members(entries.peeled(parameter, &[gimli::DW_TAG_pointer_type])?);
-    let length = |at: usize| {
-        let array = members.get(at)?.ty?;
-        u64::try_from(entries.children(array, gimli::DW_TAG_subrange_type).first()?.value).ok()
-    };
-    let facts = Facts { name: Some(name.to_owned()), align: length(0), is_signed: length(1).map(|length| length == 2) };
-    Some((number.parse().ok()?, (members.get(2).and_then(|value| entries.peeled(value.ty, &[])), facts)))
+/// The value in such a variable. Its first byte says where that starts, unless there is none.
+pub(super) fn default_in(variable: &[u8]) -> Option<Bytes> {
+    let start = 1 << variable.first()?.checked_sub(1)?.min(31);
+    Some(Bytes::new(variable.get(start..).unwrap_or_default()))
 }

@@ -2,12 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use cuda_build_formats::names::demangle;
-
 use super::dwarf::{Entries, Entry, Id};
-use super::layout::{Aggregate, Shape};
-use crate::bindings::interface::{Constant, Definition, Field, Repr, Type, TypeKind};
+use super::layout::{Aggregate, Layout, Shape};
+use crate::bindings::interface::{Bytes, Constant, Definition, Field, Notes, Repr, Type, TypeKind};
 use crate::bindings::names::{self, Scope};
+use crate::cpp;
 
 /// What is known of a type besides its entry.
 #[derive(Clone, Default)]
@@ -17,11 +16,35 @@ pub(super) struct Facts {
     pub(super) align: Option<u64>,
     /// Of an enum.
     pub(super) is_signed: Option<bool>,
+    pub(super) default: Option<Bytes>,
+}
+
+/// What the compiler and the sources say beside the debug information.
+pub(super) struct Knowledge<'a> {
+    pub(super) facts: BTreeMap<Id, Facts>,
+    /// As an interface has them.
+    pub(super) enumerators: BTreeMap<String, String>,
+    /// The text of each of the user's files.
+    pub(super) texts: &'a [String],
+}
+
+impl Knowledge<'_> {
+    /// The notes of what `entry` declares under `name`.
+    pub(super) fn notes(&self, entry: &Entry, name: &str) -> Notes {
+        let name = name.split('<').next().and_then(|name| name.rsplit("::").next()).unwrap_or_default();
+        let doc =
+            self.texts.iter().filter(|_| !name.is_empty()).find_map(|text| cpp::doc_comment(text, entry.line, name));
+        Notes { doc: doc.unwrap_or_default(), ..Notes::default() }
+    }
+
+    fn flattened(&self, name: &str) -> String {
+        names::flattened(&names::with_enumerators(name, &self.enumerators))
+    }
 }
 
 pub(super) struct Types<'a> {
     entries: &'a Entries,
-    facts: BTreeMap<Id, Facts>,
+    known: &'a Knowledge<'a>,
     is_device: bool,
     scope: Scope,
     names: BTreeMap<Id, String>,
@@ -34,23 +57,35 @@ pub(super) struct Types<'a> {
 const POINTER: u64 = 8;
 
 impl<'a> Types<'a> {
-    pub(super) fn new(entries: &'a Entries, facts: BTreeMap<Id, Facts>, is_device: bool) -> Self {
+    pub(super) fn new(entries: &'a Entries, known: &'a Knowledge<'a>, is_device: bool) -> Self {
         let (mut scope, mut names) = (Scope::of_types(), BTreeMap::new());
         // These come first, so that a type whose namespace is unknown takes none of their names.
-        for (id, facts) in &facts {
+        for (id, facts) in &known.facts {
             let name = facts.name.as_ref().filter(|name| !name.contains('{'));
-            names.extend(name.map(|name| (*id, scope.claim(&names::flattened(name)))));
+            names.extend(name.map(|name| (*id, scope.claim(&known.flattened(name)))));
         }
         let (shapes, waiting, definitions) = Default::default();
-        Self { entries, facts, is_device, scope, names, shapes, waiting, definitions }
+        Self { entries, known, is_device, scope, names, shapes, waiting, definitions }
     }
 
     /// The definitions of all the types that were asked for, and of those that they lead to.
-    pub(super) fn finish(mut self) -> Vec<Definition> {
+    /// Each comes with its entry, unless it stands for bytes.
+    pub(super) fn finish(mut self) -> Vec<(Option<Id>, Definition)> {
         while let Some(id) = self.waiting.pop() {
             self.define(id);
         }
-        self.definitions
+        let ids = BTreeMap::from_iter(self.shapes.keys().map(|id| (&self.names[id], *id)));
+        let complete = |mut definition: Definition| {
+            let id = ids.get(&definition.name).copied();
+            if let Some((id, entry)) = id.map(|id| (id, &self.entries[id])) {
+                definition.notes = self.known.notes(entry, entry.own_name().unwrap_or(&definition.name));
+                if entry.is_aggregate() && !entry.is_cudas_number() {
+                    definition.default = self.known.facts.get(&id).and_then(|facts| facts.default.clone());
+                }
+            }
+            (id, definition)
+        };
+        self.definitions.into_iter().map(complete).collect()
     }
 
     /// `hint` names the type if the source did not.
@@ -118,7 +153,13 @@ impl<'a> Types<'a> {
     /// Bytes that stand for a type that Rust cannot express.
     pub(super) fn opaque(&mut self, size: u64, align: u64) -> (Type, Shape) {
         let name = format!("Opaque{size}Align{align}");
-        let aggregate = Aggregate { size, align: Some(align.max(1)), hidden: Some(1), ..Aggregate::default() };
+        let aggregate = Aggregate {
+            size,
+            align: Some(align.max(1)),
+            hidden: Some(1),
+            has_unknown_bits: true,
+            ..Aggregate::default()
+        };
         let shape = self.add(&name, aggregate);
         (Type::Named(name), shape)
     }
@@ -141,7 +182,7 @@ impl<'a> Types<'a> {
     fn name(&mut self, id: Id, hint: &str) -> String {
         if !self.names.contains_key(&id) {
             let name = self.entries.qualified_name(id);
-            self.names.insert(id, self.scope.claim(&names::flattened(name.as_deref().unwrap_or(hint))));
+            self.names.insert(id, self.scope.claim(&self.known.flattened(name.as_deref().unwrap_or(hint))));
         }
         self.names[&id].clone()
     }
@@ -155,9 +196,10 @@ impl<'a> Types<'a> {
             self.definitions.push(self.definition(&name, TypeKind::Incomplete, Shape::plain(0, 1)));
             Shape::plain(0, 1)
         } else if entry.is_aggregate() {
-            let align = self.facts.get(&id).and_then(|facts| facts.align).or(entry.align);
+            let align = self.known.facts.get(&id).and_then(|facts| facts.align).or(entry.align);
             let is_union = entry.tag() == gimli::DW_TAG_union_type;
-            let mut aggregate = Aggregate { is_union, size: entry.size, align, ..Aggregate::default() };
+            let mut aggregate =
+                Aggregate { is_union, size: entry.size, align, has_unknown_bits: is_union, ..Aggregate::default() };
             self.gather(id, 0, &name, &mut aggregate);
             aggregate.members.sort_by_key(|(member, _)| member.offset);
             self.add(&name, aggregate)
@@ -169,16 +211,30 @@ impl<'a> Types<'a> {
     }
 
     fn definition(&self, name: &str, kind: TypeKind, shape: Shape) -> Definition {
-        let (name, is_device, is_comparable) = (name.to_owned(), self.is_device, !shape.has_union);
+        let (name, is_device, is_comparable) = (name.to_owned(), self.is_device, !shape.has_unknown_bits);
         let (size, align, repr, fields, constants) = (shape.size, shape.align, Repr::Natural, Vec::new(), Vec::new());
-        Definition { name, kind, size, align, repr, is_device, is_comparable, fields, constants }
+        let (default, fillers, notes) = (Some(Bytes::default()), BTreeMap::new(), Notes::default());
+        Definition {
+            name,
+            kind,
+            size,
+            align,
+            repr,
+            is_device,
+            is_comparable,
+            fields,
+            constants,
+            default,
+            fillers,
+            notes,
+        }
     }
 
     fn add(&mut self, name: &str, aggregate: Aggregate) -> Shape {
         let kind = if aggregate.is_union { TypeKind::Union } else { TypeKind::Struct };
-        let (repr, fields, shape) = aggregate.lay_out();
+        let Layout { repr, fields, fillers, shape } = aggregate.lay_out();
         if self.definitions.iter().all(|definition| definition.name != name) {
-            self.definitions.push(Definition { repr, fields, ..self.definition(name, kind, shape) });
+            self.definitions.push(Definition { repr, fields, fillers, ..self.definition(name, kind, shape) });
         }
         shape
     }
@@ -186,17 +242,22 @@ impl<'a> Types<'a> {
     /// Adds the members of `id`, which starts at `start`. Those of its bases count as its own.
     fn gather(&mut self, id: Id, start: u64, owner: &str, into: &mut Aggregate) {
         let entries = self.entries;
-        into.is_non_trivial |= is_non_trivial(entries, id);
         for member in entries.members(id) {
             let inner = entries.peeled(member.ty, &[]);
             let is_struct = inner.is_some_and(|inner| entries[inner].tag() != gimli::DW_TAG_union_type);
             let name = member.name.as_deref().unwrap_or("anonymous");
             let is_vtable = ["__vptr", "_vptr.", "_vptr$", "__v_"].iter().any(|start| name.starts_with(start));
             let offset = start + member.offset.unwrap_or(0);
-            if member.is_bit_field {
+            if member.bits.is_some() {
+                // One with no name is padding.
+                let bits = member.bit_range().filter(|_| member.name.is_some());
+                into.hidden_bits.extend(bits.map(|bits| 8 * start + bits.start..8 * start + bits.end));
+                into.has_unknown_bits |= member.bit_range().is_none();
                 into.hidden = into.hidden.max(Some(inner.map_or(1, |inner| entries[inner].size)));
             } else if is_vtable || member.is_virtual {
-                (into.hidden, into.is_non_trivial) = (into.hidden.max(Some(POINTER)), true);
+                // A virtual base has values of its own, at a place that is not given.
+                into.has_unknown_bits |= !name.contains("vptr");
+                into.hidden = into.hidden.max(Some(POINTER));
             } else if let Some(inner) = inner.filter(|_| member.is_transparent() && is_struct && !into.is_union) {
                 self.gather(inner, offset, owner, into);
             } else {
@@ -210,13 +271,11 @@ impl<'a> Types<'a> {
         let (entries, size) = (self.entries, self.entries[id].size);
         let enumerators = entries.children(id, gimli::DW_TAG_enumerator);
         let of_host = entries.peeled(entries[id].ty, &[]).and_then(|base| entries[base].encoding).map(is_signed);
-        let known = self.facts.get(&id).and_then(|facts| facts.is_signed).or(of_host);
+        let known = self.known.facts.get(&id).and_then(|facts| facts.is_signed).or(of_host);
         let signed = known.unwrap_or_else(|| enumerators.iter().any(|entry| entry.value < 0));
         let (mut scope, unused) = (Scope::default(), 128 - 8 * size.min(16));
         let constant = |entry: &&Entry| {
-            // nvcc mangles the names of some enumerators.
-            let name = demangle(entry.name.as_deref().unwrap_or_default());
-            let name = scope.claim(&names::identifier(name.rsplit("::").next().unwrap_or_default()));
+            let name = scope.claim(&names::identifier(&entry.enumerator_name()));
             let bits = entry.value << unused;
             Constant { name, value: if signed { bits >> unused } else { (bits as u128 >> unused) as i128 } }
         };
@@ -246,16 +305,4 @@ fn scalar(entry: &Entry) -> Option<&'static str> {
         (gimli::DW_ATE_unsigned | gimli::DW_ATE_unsigned_char | gimli::DW_ATE_UTF, size) => integer(size, false),
         (encoding, size) => integer(size, true).filter(|_| is_signed(encoding)),
     }
-}
-
-/// Whether the source gives the class a destructor, or a copy or move constructor. Only the host compiler says.
-fn is_non_trivial(entries: &Entries, id: Id) -> bool {
-    const REFERENCES: [gimli::DwTag; 2] = [gimli::DW_TAG_reference_type, gimli::DW_TAG_rvalue_reference_type];
-    let class = entries[id].name.as_deref().and_then(|name| name.split('<').next());
-    entries[id].children.iter().any(|&child| {
-        let (method, parameters) = (&entries[child], entries.children(child, gimli::DW_TAG_formal_parameter));
-        let copies = parameters.get(1).is_some_and(|source| entries.peeled(source.ty, &REFERENCES) == Some(id));
-        let name = method.name.as_deref().unwrap_or_default();
-        !method.is_implicit && (name.starts_with('~') || (copies && Some(name) == class))
-    })
 }

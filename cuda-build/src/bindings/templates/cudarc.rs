@@ -1,6 +1,10 @@
 #[allow(unused_macros)]
 macro_rules! cuda_bindings_for_cudarc {
-    (kernels: $($($kernel:ident)::+),*; types: $($type:ident),*;) => {
+    (kernels: $($($kernel:ident)::+),*; types: $($type:ident),*; handles: $($handle:ident),*;) => {
+        $(
+            #[allow(unused_imports)]
+            pub use ::cudarc::driver::sys::$handle;
+        )*
         #[allow(unused_imports)]
         pub use self::cuda_bindings_cudarc::{KernelArgs, Slices, launch};
 

@@ -62,6 +62,18 @@ impl<T> ::core::convert::From<DeviceMutPtr<T>> for DevicePtr<T> {
     }
 }
 
+impl<T> ::core::convert::From<DevicePtr<T>> for *const T {
+    fn from(pointer: DevicePtr<T>) -> Self {
+        pointer.0 as usize as Self
+    }
+}
+
+impl<T> ::core::convert::From<DeviceMutPtr<T>> for *mut T {
+    fn from(pointer: DeviceMutPtr<T>) -> Self {
+        pointer.0 as usize as Self
+    }
+}
+
 macro_rules! c_text {
     ($text:literal) => {
         // SAFETY: a symbol holds no NUL.

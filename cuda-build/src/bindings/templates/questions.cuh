@@ -32,3 +32,15 @@ template <class cb_T> struct cuda_build_facts<cb_T, decltype(void(sizeof(cb_T[1]
 template <int cb_Number, class cb_T> struct cuda_build_ask {
     static __device__ char cb_answer(cuda_build_facts<cb_T>* cb_facts) { return *(char*)(cb_facts + 1); }
 };
+
+// A value that a variable can be initialised with, also where it is an array.
+template <class cb_T> struct cuda_build_copy { cb_T cb_value; constexpr cuda_build_copy(const cb_T& cb_from) : cb_value(cb_from) {} };
+#if __cplusplus >= 201402L || defined(_MSC_VER)
+template <class cb_T, decltype(sizeof 0) cb_N> struct cuda_build_copy<cb_T[cb_N]> {
+    cb_T cb_value[cb_N];
+    constexpr cuda_build_copy(const cb_T (&cb_from)[cb_N]) : cb_value{} {
+        for (decltype(sizeof 0) cb_at = 0; cb_at < cb_N; ++cb_at) cb_value[cb_at] = cb_from[cb_at];
+    }
+};
+#endif
+template <class cb_T> constexpr cuda_build_copy<cb_T> cuda_build_copy_of(const cb_T& cb_from) { return cb_from; }

@@ -6,17 +6,18 @@ use std::path::PathBuf;
 
 use cuda_build_engine::Done;
 use cuda_build_toolkit::digest::{Digest, Key};
-use cuda_build_toolkit::{Memo, Result, files};
+use cuda_build_toolkit::{Error, Memo, Result, files};
 
 use super::{Pipeline, Reply};
 use crate::bindings::copy::{HOW_TO_UPDATE, Saved};
 use crate::bindings::merge::{self, Source};
-use crate::bindings::read::exported_functions;
-use crate::bindings::{Interface, ItemKind, render};
-use crate::engine;
+use crate::bindings::read::{Wanted, exported_functions, handles};
+use crate::bindings::{Interface, ItemKind, kernel_paths, render};
+use crate::directive::Directive;
 use crate::manifest::{BuildRecord, PlainCall, Product};
 use crate::plan::{Plan, Unit};
 use crate::tools::Tools;
+use crate::{cpp, engine};
 
 keywords! {
     /// What a real build does with the crate's copy.
@@ -31,12 +32,14 @@ struct Compiled<'a> {
     unit: &'a Unit,
     done: &'a Done,
     call: &'a PlainCall,
+    wanted: Wanted,
 }
 
 impl Compiled<'_> {
     /// The probes read nothing that the build did not, so this covers them. `None` if the inputs are not all known.
-    fn key(&self, tools: &Tools) -> Option<Digest> {
-        let mut key = Key::new("bindings");
+    fn key(&self, tools: &Tools, constants: &[String]) -> Option<Digest> {
+        let mut key = Key::new("interface");
+        key.texts(constants);
         key.digest(tools.toolkit.identity()).texts(&self.call.arguments).digest(self.done.inputs.fingerprint());
         self.call.variables.iter().for_each(|(name, value)| _ = key.text(name).text(value));
         Some(key.finish()).filter(|_| self.done.inputs.uncacheable.is_none() && !cfg!(windows))
@@ -51,36 +54,40 @@ impl Pipeline<'_> {
         tools: &Tools,
         plan: &Plan,
         done: &[Done],
-        record: &BuildRecord,
+        record: &mut BuildRecord,
     ) -> Result<String> {
         if !self.settings.bindings {
             return Ok(String::new());
         }
-        let calls = record.sources.iter().map(|source| source.call.as_ref());
+        let sources = record.sources.clone();
+        let calls = sources.iter().map(|source| source.call.as_ref());
         let compiled = plan.units.iter().zip(done).zip(calls).filter(|((unit, _), _)| !unit.language.is_image());
-        let compiled =
-            Vec::from_iter(compiled.filter_map(|((unit, done), call)| Some(Compiled { unit, done, call: call? })));
+        let compiled = compiled
+            .filter_map(|((unit, done), call)| Some(Compiled { unit, done, call: call?, wanted: Wanted::default() }));
+        let mut compiled = Vec::from_iter(compiled);
         let (store, copy) = (engine::get(self.env)?.store(), self.copy_to_keep(reply)?);
-        let mut keys = Vec::from_iter(compiled.iter().map(|own| own.key(tools)));
+        let mut keys = Vec::from_iter(compiled.iter().map(|own| own.key(tools, &self.settings.constants)));
         let images = Vec::from_iter(plan.modules.iter().map(|module| module.item.as_str()));
         // It covers the copy, so a hit means that this copy was verified or written for these sources.
         let whole_key = |keys: &[Option<Digest>]| {
-            let mut key = Key::new("bindings module");
-            key.text(&images.join(" ")).text(&record.archs.to_string());
+            let mut key = Key::new("text of bindings");
+            key.text(&images.join(" ")).text(&format!("{} {:?}", record.archs, self.settings.mapped_types));
             if let Some((path, mode)) = &copy {
                 key.text(&mode.to_string()).digest(Digest::of_file(path).ok()?);
             }
             keys.iter().try_fold(&mut key, |key, own| Some(key.digest((*own)?))).map(|key| key.finish())
         };
 
-        let recalled = whole_key(&keys).and_then(|key| <[Vec<u8>; 2]>::try_from(store.recall(key)?).ok());
-        let [text, warnings] = match recalled {
+        let recalled = whole_key(&keys).and_then(|key| <[Vec<u8>; 3]>::try_from(store.recall(key)?).ok());
+        let [text, warnings, kernels] = match recalled {
             Some(parts) => parts.map(|part| String::from_utf8_lossy(&part).into_owned()),
             None => {
+                self.note_what_is_wanted(&mut compiled);
                 let interfaces = self.interfaces(reply, tools, plan, &compiled, &mut keys)?;
                 let place = |(own, interface): (&Compiled<'_>, _)| self.placed(plan, own.unit, interface, record);
                 let interface = merge::sources(&Vec::from_iter(compiled.iter().zip(interfaces).map(place)), &images);
-                let parts = [render(&interface), interface.warnings.join("\n")];
+                self.check_constants(&interface)?;
+                let parts = self.rendered(&interface);
                 let saved = Saved::new(tools.toolkit.version().to_string(), record.archs.iter().collect(), interface);
                 match &copy {
                     Some((path, CopyMode::Update)) => saved.write(path)?,
@@ -88,26 +95,76 @@ impl Pipeline<'_> {
                     None => {}
                 }
                 if let Some(key) = whole_key(&keys) {
-                    store.remember(key, &[parts[0].as_bytes(), parts[1].as_bytes()]);
+                    store.remember(key, &parts.each_ref().map(String::as_bytes));
                 }
                 parts
             }
         };
+        let bound = kernels.lines().filter_map(|line| line.split_once(' '));
+        record.bound_kernels = bound.map(|(path, symbol)| (path.to_owned(), symbol.to_owned())).collect();
+        Ok(self.announce(reply, [text, warnings, kernels]))
+    }
+
+    /// The Rust text, the warnings, and the kernels' paths.
+    fn rendered(&self, interface: &Interface) -> [String; 3] {
+        let (text, warnings) = render(interface, &self.settings.mapped_types);
+        [text, [&interface.warnings[..], &warnings].concat().join("\n"), kernel_paths(interface).join("\n")]
+    }
+
+    /// Gives the text.
+    fn announce(&self, reply: &mut Reply, [text, warnings, kernels]: [String; 3]) -> String {
         reply.warnings.extend(warnings.lines().map(|line| format!("{}: {line}", self.name)));
-        Ok(text)
+        let kernels = kernels.lines().map(|line| line.split(' ').next().map(str::to_owned));
+        reply.directives.extend([None].into_iter().chain(kernels).map(Directive::Kernel));
+        text
+    }
+
+    fn note_what_is_wanted(&self, compiled: &mut [Compiled<'_>]) {
+        for Compiled { unit, done, wanted, .. } in &mut *compiled {
+            let headers = done.included.paths(false).into_iter().map(|path| self.package_dir.join(path));
+            let is_users = |path: &PathBuf| {
+                !path.with_file_name("cuda_runtime.h").exists() && !path.with_file_name("host_config.h").exists()
+            };
+            let paths = [unit.source.clone()].into_iter().chain(headers.filter(is_users));
+            wanted.texts = paths.map(|path| cpp::read(&path)).collect();
+            wanted.templates = unit.instances.iter().map(|instance| instance.template().to_owned()).collect();
+            wanted.templates.dedup();
+        }
+        // Each source that is asked in vain is compiled once more, so only those are that name a constant.
+        for constant in &self.settings.constants {
+            let words =
+                Vec::from_iter(constant.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|it| !it.is_empty()));
+            let names_it = |own: &Compiled<'_>| {
+                let texts = own.wanted.texts.iter().chain(&own.unit.preprocessor);
+                words.last().is_some_and(|word| texts.into_iter().any(|text| text.contains(word)))
+            };
+            let is_named = compiled.iter().any(names_it);
+            for own in compiled.iter_mut().filter(|own| !is_named || names_it(own)) {
+                own.wanted.constants.push(constant.clone());
+            }
+        }
+    }
+
+    fn check_constants(&self, interface: &Interface) -> Result<()> {
+        let is_bound =
+            |name: &&String| interface.items.iter().any(|it| it.kind == ItemKind::Constant && it.symbol == **name);
+        let Some(name) = self.settings.constants.iter().find(|name| !is_bound(name)) else { return Ok(()) };
+        Err(Error::setting(format!("constants([{name:?}]) names nothing that is a constant at the end of a .cu file"))
+            .help("check its name and namespace; it must be a macro or `constexpr`, and hold no address"))
     }
 
     /// For a build that has no toolkit.
     pub(super) fn bindings_from_copy(&self, reply: &mut Reply) -> Result<String> {
         match self.copy_path(reply) {
             _ if !self.settings.bindings => Ok(String::new()),
-            Some(path) => Ok(render(&Saved::read(&path)?.bindings)),
+            Some(path) => Ok(self.announce(reply, self.rendered(&Saved::read(&path)?.bindings))),
             None => {
                 let name = self.name;
                 reply.warnings.push(format!(
                     "{name}: its bindings are empty without a toolkit; add bindings_copy(\"{name}.bindings.json\"), {HOW_TO_UPDATE}"
                 ));
-                Ok(render(&Interface::default()))
+                let [text, _, kernels] = self.rendered(&Interface::default());
+                Ok(self.announce(reply, [text, String::new(), kernels]))
             }
         }
     }
@@ -157,8 +214,11 @@ impl Pipeline<'_> {
         // A source that has no file of its own is in the linked one.
         let module = plan.modules.iter().find(|module| module.path == unit.output).or(plan.modules.first());
         let object = (self.product == Product::Library).then(|| files::read(&unit.output).ok()).flatten();
-        let stubs = object.and_then(|object| exported_functions(&object)).unwrap_or_default();
-        for item in interface.items.iter_mut().filter(|item| item.kind != ItemKind::Function) {
+        let stubs = object.as_deref().and_then(exported_functions).unwrap_or_default();
+        let handles = object.as_deref().filter(|_| !unit.instances.is_empty()).map(handles).unwrap_or_default();
+        for item in interface.items.iter_mut().filter(|item| matches!(item.kind, ItemKind::Kernel | ItemKind::Variable))
+        {
+            item.handle = handles.get(&item.signature).cloned();
             // A private symbol has the module's name in it, which is that of the build's first pass.
             let is_private =
                 |symbol: &str| ["_GLOBAL__N_", "_INTERNAL_", "__nv_static_"].iter().any(|mark| symbol.contains(mark));

@@ -11,17 +11,18 @@ use cuda_build_toolkit::files::{self, WorkDir};
 use cuda_build_toolkit::{Error, Result};
 
 use super::Compiled;
-use crate::bindings::read::{Questions, device_interface, exported_functions, host_interface};
-use crate::bindings::{Interface, merge};
+use crate::bindings::read::{HostSource, Questions, device_interface, exported_functions, host_interface};
+use crate::bindings::{Interface, ItemKind, merge};
 use crate::manifest::Product;
 use crate::pipeline::{Pipeline, batch};
 use crate::plan::{Plan, probes};
 use crate::report::explain;
+use crate::settings::Language;
 use crate::tools::Tools;
 use crate::{calls, engine};
 
 /// Each round can complete the types that the last one found behind pointers.
-const MOST_ROUNDS: usize = 12;
+const MOST_ROUNDS: usize = 16;
 
 /// One source, for one architecture or for the host.
 struct Probe<'a> {
@@ -31,7 +32,11 @@ struct Probe<'a> {
     questions: Questions,
     /// The last output that compiled.
     output: Option<Vec<u8>>,
-    /// By signature, the symbols that the source has when it is compiled on its own.
+    /// The host's first output, which has the debug information.
+    debug: Vec<u8>,
+    /// The architectures that it stands for.
+    archs: Vec<Arch>,
+    /// By signature, the symbols that the source has when it is compiled on its own. The host has the device's.
     symbols: BTreeMap<String, String>,
     interface: Interface,
 }
@@ -52,14 +57,19 @@ pub(super) fn run(
     let prober = Prober { pipeline, tools, plan };
     let mut probes = Vec::new();
     for source in sources {
-        probes.extend(distinct_archs(source).into_iter().map(|arch| Probe::new(source, Some(arch))));
+        probes.extend(alike_archs(source).into_iter().map(|archs| Probe::new(source, archs)));
     }
     for round in 0..MOST_ROUNDS {
         // A kernel's stub looks like any host function, so this waits until the kernels are known.
         for source in sources.iter().filter(|_| round == 1 && pipeline.product == Product::Library) {
             let exported = exported_functions(&files::read(&source.unit.output)?);
-            let has_any = exported.is_none_or(|all| all.iter().any(|symbol| is_c_function(symbol, source, &probes)));
-            probes.extend((has_any && !pipeline.platform.is_msvc()).then(|| Probe::new(source, None)));
+            let own = probes.iter().filter(|probe| probe.source.unit.id == source.unit.id);
+            let host = Probe {
+                symbols: own.flat_map(|probe| probe.symbols.clone()).collect(),
+                ..Probe::new(source, Vec::new())
+            };
+            let has_any = exported.is_none_or(|all| all.iter().any(|symbol| host.is_c_function(symbol)));
+            probes.extend((has_any && !pipeline.platform.is_msvc()).then_some(host));
         }
         prober.round(round, &mut probes)?;
     }
@@ -68,13 +78,9 @@ pub(super) fn run(
     for source in sources {
         let (mut device, mut host) = (Vec::new(), Interface::default());
         for probe in probes.iter().filter(|probe| probe.source.unit.id == source.unit.id) {
-            match (probe.arch, &probe.output) {
-                (Some(arch), _) => device.push((arch, probe.interface.clone())),
-                (None, object) => {
-                    let is_wanted = |symbol: &str| is_c_function(symbol, source, &probes);
-                    let read = host_interface(object.as_deref().unwrap_or_default(), &is_wanted);
-                    host = read.map_err(|cause| unreadable(&source.unit.source, &cause))?;
-                }
+            match probe.arch {
+                Some(arch) => device.push((arch, probe.interface.clone())),
+                None => host.clone_from(&probe.interface),
             }
         }
         if pipeline.product == Product::Library && pipeline.platform.is_msvc() {
@@ -85,23 +91,17 @@ pub(super) fn run(
     Ok(interfaces)
 }
 
-/// The lowest of each set of architectures that saw the same declarations.
-fn distinct_archs(source: &Compiled<'_>) -> Vec<Arch> {
+/// Each set of architectures that saw the same declarations.
+fn alike_archs(source: &Compiled<'_>) -> Vec<Vec<Arch>> {
     let text = |arch: Arch| source.done.texts.iter().find(|text| text.arch == arch).map(|text| text.own);
-    let mut archs = Vec::<Arch>::new();
+    let mut sets = Vec::<Vec<Arch>>::new();
     for arch in source.unit.archs.iter().flat_map(|archs| archs.iter()) {
-        if text(arch).is_none() || archs.iter().all(|&earlier| text(earlier) != text(arch)) {
-            archs.push(arch);
+        match sets.iter_mut().find(|set| text(arch).is_some() && text(set[0]) == text(arch)) {
+            Some(set) => set.push(arch),
+            None => sets.push(vec![arch]),
         }
     }
-    archs
-}
-
-fn is_c_function(symbol: &str, source: &Compiled<'_>, probes: &[Probe<'_>]) -> bool {
-    let mut own = probes.iter().filter(|probe| probe.source.unit.id == source.unit.id);
-    !["_Z", "__nv", "__cuda"].iter().any(|start| symbol.starts_with(start))
-        && symbol != "main"
-        && !own.any(|probe| probe.symbols.contains_key(symbol))
+    sets
 }
 
 fn unreadable(source: &Path, cause: &str) -> Error {
@@ -110,18 +110,38 @@ fn unreadable(source: &Path, cause: &str) -> Error {
 }
 
 impl<'a> Probe<'a> {
-    fn new(source: &'a Compiled<'a>, arch: Option<Arch>) -> Self {
-        let (questions, symbols, interface) = Default::default();
-        Self { source, arch, questions, output: None, symbols, interface }
+    /// The host's has no `archs`.
+    fn new(source: &'a Compiled<'a>, archs: Vec<Arch>) -> Self {
+        let (questions, output, debug, symbols, interface) = Default::default();
+        Self { source, arch: archs.first().copied(), archs, questions, output, debug, symbols, interface }
+    }
+
+    fn is_c_function(&self, symbol: &str) -> bool {
+        !["_Z", "__nv", "__cuda"].iter().any(|start| symbol.starts_with(start))
+            && symbol != "main"
+            && !self.symbols.contains_key(symbol)
     }
 
     /// Reads the last output, which may leave new questions.
     fn read(&mut self) -> Result<()> {
-        let (Some(_), Some(output)) = (self.arch, &self.output) else { return Ok(()) };
-        let read = device_interface(&String::from_utf8_lossy(output), &mut self.questions);
-        self.interface = read.map_err(|cause| unreadable(&self.source.unit.source, &cause))?;
-        for item in &mut self.interface.items {
+        let (Some(output), Compiled { unit, wanted, .. }) = (&self.output, self.source) else { return Ok(()) };
+        let mut questions = std::mem::take(&mut self.questions);
+        let read = if self.arch.is_some() {
+            device_interface(&String::from_utf8_lossy(output), wanted, &mut questions)
+        } else {
+            if self.debug.is_empty() {
+                self.debug.clone_from(output);
+            }
+            let (is_c, is_wanted) = (unit.language == Language::C, &|symbol: &str| self.is_c_function(symbol));
+            host_interface(
+                &HostSource { object: &self.debug, answers: output, is_c, is_wanted, texts: &wanted.texts },
+                &mut questions,
+            )
+        };
+        (self.interface, self.questions) = (read.map_err(|cause| unreadable(&unit.source, &cause))?, questions);
+        for item in self.interface.items.iter_mut().filter(|_| self.arch.is_some()) {
             item.symbol = self.symbols.entry(item.signature.clone()).or_insert_with(|| item.symbol.clone()).clone();
+            item.notes.archs.extend(self.archs.iter().filter(|_| item.kind == ItemKind::Kernel));
         }
         Ok(())
     }
@@ -151,7 +171,7 @@ impl Prober<'_> {
                     continue;
                 }
                 Err(Stop::Failed(failures)) if probe.output.is_some() && !failures[0].is_for_memory() => {
-                    let name = output.with_extension("cu");
+                    let name = output.with_extension(probe.source.unit.source.extension().unwrap_or_default());
                     let errors: String = failures.iter().map(|failure| failure.message.text()).collect();
                     if !probe.questions.drop_refused(&name.file_name().unwrap_or_default().to_string_lossy(), &errors) {
                         return Err(self.failure(probe, Stop::Failed(failures)));
@@ -175,16 +195,18 @@ impl Prober<'_> {
         let id =
             format!("{}.probe-{}-{round}", unit.id, probe.arch.map_or("host".to_owned(), |arch| arch.short_name()));
         let file = |extension: &str| self.plan.folder.join("objects").join(format!("{id}.{extension}"));
-        let mut source: PathBuf = unit.source.clone();
+        let mut source: PathBuf = unit.compiled.clone();
         if probe.output.is_some() {
-            let Some(text) = probe.questions.next_source(&unit.source.to_string_lossy()) else { return Ok(None) };
-            source = file("cu");
+            let Some(text) = probe.questions.next_source(&unit.compiled.to_string_lossy(), probe.arch.is_some()) else {
+                return Ok(None);
+            };
+            source = file(&unit.source.extension().unwrap_or_default().to_string_lossy());
             files::write(&source, text.as_bytes())?;
         }
         let (platform, toolkit) = (&pipeline.platform, &self.tools.toolkit);
         let arguments = match probe.arch {
             Some(arch) => probes::device(platform, unit, &call.arguments, arch, &source)?,
-            None => probes::host(self.tools, unit, &call.arguments),
+            None => probes::host(platform, self.tools, unit, &call.arguments, probe.output.as_ref().map(|_| &*source))?,
         };
         Ok(Some(Request {
             toolkit: Arc::clone(toolkit),

@@ -14,6 +14,9 @@ use super::Arch;
 ///
 /// let typed: ArchList = [Arch::new(80), Arch::new(90)].into_iter().collect();
 /// assert_eq!(typed, "8.0; hopper".parse()?);
+/// assert_eq!(typed, "NVIDIA A100-SXM4-80GB h100".parse()?);
+/// assert_eq!("89+PTX 120 86 89".parse::<ArchList>()?, "RTX 4090+PTX, GeForce RTX 5070 Ti rtx3090ti RTX 6000 Ada".parse()?);
+/// assert!("RTX 4000".parse::<ArchList>().is_err());
 /// # Ok::<(), cuda_build_toolkit::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -71,9 +74,19 @@ const FAMILIES: &[(&str, &str, &str)] = &[
 impl ArchList {
     pub(super) fn parse(text: &str, dialect: Dialect) -> Result<Self> {
         let mut entries = Vec::new();
-        let words = text.split(|c: char| c == ',' || c == ';' || c.is_whitespace());
-        for word in words.filter(|word| !word.is_empty()) {
-            entries.extend(parse_word(word, dialect)?);
+        for part in text.split([',', ';']) {
+            let words = Vec::from_iter(part.split_whitespace());
+            let mut rest = &words[..];
+            while let [first, ..] = rest {
+                // A GPU's name may have several words.
+                let as_name = |count: usize| Some((count, parse_word(&rest.get(..count)?.join(" "), dialect).ok()?));
+                let (count, own) = (2..=8)
+                    .rev()
+                    .find_map(as_name)
+                    .map_or_else(|| Ok((1, parse_word(first, dialect)?)), Ok::<_, Error>)?;
+                entries.extend(own);
+                rest = &rest[count..];
+            }
         }
         if entries.is_empty() {
             return Err(Error::setting("the list of architectures is empty").help("name at least one, such as 90"));
@@ -106,7 +119,7 @@ impl ArchList {
 fn parse_word(word: &str, dialect: Dialect) -> Result<Vec<Entry>> {
     let bad = || {
         Error::setting(format!("`{word}` is not a GPU architecture")).help(
-            "write 90, 9.0, sm_90, hopper, 90a, 100f, 90+PTX, 90-real, 90-virtual, 120?, native, all or all-major",
+            "write 90, 9.0, sm_90, hopper, H100, 90a, 100f, 90+PTX, 90-real, 90-virtual, 120?, native, all or all-major",
         )
     };
     let lower = word.to_ascii_lowercase();

@@ -45,7 +45,7 @@ fn a_real_build_verifies_the_copy_that_a_skipped_one_uses() {
     let skipped = |copy: &[u8]| script.write("k.json", copy).invoke().env("DOCS_RS", "1").exits(1);
     skipped(&copy.as_bytes()[..copy.len() / 2]).says("is not a copy of bindings");
     skipped(copy.replace("n: i32 @ 0", "n i32").as_bytes()).says("`n i32` is not understood");
-    skipped(copy.replace("\"version\": 1", "\"version\": 2").as_bytes()).says("update cuda-build");
+    skipped(copy.replace("\"version\": 2", "\"version\": 3").as_bytes()).says("update cuda-build");
     skipped(b"\xff\xfe{\0}\0").says("UTF-16");
 
     script.write("k.json", "the user's own").invoke().envs([BOTH, UPDATE]).exits(1).says("was left as it is");
@@ -58,4 +58,23 @@ fn without_a_copy_a_skipped_build_says_how_to_get_one() {
     let script = small(SOURCE);
     script.invoke().env("DOCS_RS", "1").ok().says("its bindings are empty").says("bindings_copy(");
     check(&script, "assert!(k::IS_PLACEHOLDER);").ok();
+}
+
+#[test]
+fn the_released_copy_opens_whole_and_is_not_out_of_date() {
+    let fixtures = cuda_tests::repository().join("tests/fixtures");
+    let script = Script::new([spec().define("HOST", None).bindings_copy("k.json").compile("k")]);
+    let copy = read(&fixtures.join("released/formats/bindings-copy-1.json"));
+    script.write("cuda/zoo.cu", read(&fixtures.join("bindings/zoo.cu"))).write("k.json", &copy);
+    script.invoke().env("DOCS_RS", "1").ok();
+    let (module, saved) =
+        (read(&script.out_dir.join("k.rs")), serde_json::from_str::<serde_json::Value>(&copy).unwrap());
+    for (list, key, before) in [("items", "symbol", "\""), ("types", "name", "")] {
+        let names = saved["bindings"][list].as_array().unwrap().iter().map(|it| it[key].as_str().unwrap());
+        names.for_each(|name| assert!(module.contains(&format!("{before}{name}")), "{name}"));
+    }
+    check(&script, "let _ = (k::step::Args { params: k::Params::default(), count: 1 }, k::val, k::step::ARCHS[0]);")
+        .ok();
+    script.build(&[("CUDA_ARCHS", "90-real")]);
+    assert_eq!(read(&script.path("k.json")), copy);
 }

@@ -1,13 +1,17 @@
 //! `bindings(true)`. rustc compiles the generated modules, and the shipped cubins and plain nvcc are the oracles.
 
+mod calls;
 mod copy;
+mod families;
+mod kernels;
 mod layout;
 mod sources;
+mod values;
 
 use std::process::Command;
 
 use cuda_tests::{
-    Cuda, GpuStep, Headers, Project, Run, Script, Spec, export_for_gpu, local_gpu, passes_on_gpu, repository,
+    Cuda, GpuStep, Headers, Project, Ran, Run, Script, Spec, export_for_gpu, local_gpu, passes_on_gpu, repository,
 };
 
 use super::{ONE, read};
@@ -30,6 +34,16 @@ fn rustc(script: &Script, body: &str) -> Command {
     let mut rustc = script.command("rustc");
     rustc.env("OUT_DIR", &script.out_dir).args(["--edition=2021", "main.rs"]);
     rustc
+}
+
+/// Builds that program with the script's `cfg`s and libraries, and runs it.
+fn run(script: &Script, built: &Ran, body: &str) -> Ran {
+    let mut rustc = rustc(script, body);
+    for (key, flag) in [("rustc-link-search", "-L"), ("rustc-link-lib", "-l"), ("rustc-cfg", "--cfg=")] {
+        rustc.args(built.directives(key).iter().map(|value| format!("{flag}{value}")));
+    }
+    rustc.ok();
+    script.command(script.path("main")).ok()
 }
 
 fn check(script: &Script, body: &str) -> Command {
