@@ -2,12 +2,16 @@
 
 use std::fs;
 
-use crate::{Project, local_gpu, repository};
+use crate::{Cuda, Project, local_gpu, repository};
 
 /// It is called `launches`.
 pub fn launching_program() -> Project {
     let (mut project, fixtures) = (Project::example(), repository().join("tests/fixtures/bindings"));
     project.root = project.outside("launches");
+    // Drivers read no PTX from a later release than their own.
+    if std::env::var_os("CUDA_TESTS_TOOLKIT").is_none() {
+        project.cuda = Cuda::conda("12.9", &[]);
+    }
     let own = local_gpu().map_or(90, |arch| arch.number());
     let other = if own < 100 { "100a" } else { "90a" };
     let script = format!(

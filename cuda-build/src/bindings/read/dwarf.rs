@@ -37,6 +37,10 @@ pub(super) struct Entry {
     pub(super) line: usize,
     pub(super) is_vector: bool,
     pub(super) is_virtual: bool,
+    /// Of a compilation unit.
+    pub(super) is_from_clang: bool,
+    /// Of a function. Only clang says.
+    pub(super) has_own_convention: bool,
     pub(super) parent: Option<Id>,
     pub(super) children: Vec<Id>,
 }
@@ -222,6 +226,10 @@ impl Entry {
             gimli::DW_AT_data_bit_offset => self.first_bit = unsigned,
             gimli::DW_AT_decl_line => self.line = unsigned.unwrap_or(0) as usize,
             gimli::DW_AT_GNU_vector => self.is_vector = true,
+            gimli::DW_AT_producer => self.is_from_clang = text().is_some_and(|producer| producer.contains("clang")),
+            gimli::DW_AT_calling_convention => {
+                self.has_own_convention = unsigned >= Some(gimli::DW_CC_lo_user.0.into())
+            }
             gimli::DW_AT_virtuality => self.is_virtual = true,
             _ => {}
         }

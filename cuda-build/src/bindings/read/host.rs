@@ -142,7 +142,11 @@ impl Signature {
     /// Why Rust cannot call it, as far as the compiler has answered.
     fn obstacle(&self, entries: &Entries, id: Id, types: &[Definition], calls: &mut Calls<'_>) -> Option<String> {
         let name = entries.qualified_name(entries[id].specification.unwrap_or(id));
-        let is_plain = calls.has_c_convention(name.as_deref().unwrap_or(&self.item.symbol));
+        // clang does not give the namespace that it would have to be asked by.
+        let is_plain = match entries[0].is_from_clang {
+            true => !entries[id].has_own_convention,
+            false => calls.has_c_convention(name.as_deref().unwrap_or(&self.item.symbol)),
+        };
         let differs = |value: &&Value| {
             let aggregate = entries.peeled(value.entry, &[]).filter(|&id| entries[id].is_aggregate());
             value.is_disguised

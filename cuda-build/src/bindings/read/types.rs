@@ -168,7 +168,7 @@ impl<'a> Types<'a> {
     fn function(&mut self, id: Id, hint: &str) -> Option<Type> {
         let entries = self.entries;
         let parameters = entries.children(id, gimli::DW_TAG_formal_parameter);
-        if self.is_device || parameters.len() < entries[id].children.len() {
+        if self.is_device || entries[id].has_own_convention || parameters.len() < entries[id].children.len() {
             return None;
         }
         let mut simple = |ty: Option<Id>| {

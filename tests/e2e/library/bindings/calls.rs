@@ -36,17 +36,20 @@ struct Ty {
     leaves: Vec<(String, &'static str)>,
     /// Whether it has nothing that could keep it from being bound.
     is_plain: bool,
+    /// Whether C++ can return it from a variable.
+    can_move: bool,
 }
 
 fn scalar(random: &mut Seeded) -> Ty {
     let (cpp, rust) = random.pick(&SCALARS);
-    Ty { cpp: cpp.into(), rust: rust.into(), leaves: vec![(String::new(), rust)], is_plain: true }
+    Ty { cpp: cpp.into(), rust: rust.into(), leaves: vec![(String::new(), rust)], is_plain: true, can_move: true }
 }
 
 fn structs(random: &mut Seeded, count: usize, is_c: bool, source: &mut String) -> Vec<Ty> {
     let mut all = Vec::<Ty>::new();
     for number in 0..count {
         let (name, mut members, mut leaves, mut is_plain) = (format!("S{number}"), String::new(), Vec::new(), true);
+        let mut can_move = true;
         for at in 0..1 + random.below(4) {
             let (own, inner) = (scalar(random), all.get(random.below(4 * count)).filter(|it| it.leaves.len() < 6));
             let (ty, length) = (inner.unwrap_or(&own), random.pick(&[0, 0, 0, 0, 2]));
@@ -61,6 +64,7 @@ fn structs(random: &mut Seeded, count: usize, is_c: bool, source: &mut String) -
                 ""
             };
             write!(members, "{} m{at}{}; {unnamed} ", ty.cpp, if length == 0 { "" } else { "[2]" }).unwrap();
+            can_move &= ty.can_move;
             is_plain &= ty.is_plain && unnamed.is_empty();
         }
         let special =
@@ -71,8 +75,9 @@ fn structs(random: &mut Seeded, count: usize, is_c: bool, source: &mut String) -
             ""
         };
         writeln!(source, "struct {attribute} {name} {{ {members}{special} }};").unwrap();
+        can_move &= !special.contains("&&) = default;") || !special.contains("operator=");
         is_plain &= special.is_empty() && attribute.is_empty();
-        all.push(Ty { cpp: format!("struct {name}"), rust: format!("k::{name}"), leaves, is_plain });
+        all.push(Ty { cpp: format!("struct {name}"), rust: format!("k::{name}"), leaves, is_plain, can_move });
     }
     all
 }
@@ -104,13 +109,20 @@ fn calls_arrive(seed: u64, count: usize, compiler: &str, file: &str) {
         let mut fill = String::new();
         for (value, (way, rust_ty)) in result.leaves.iter().enumerate() {
             write!(fill, "result{way} = is_right * {}; ", value + 1).unwrap();
-            write!(rust, "assert_eq!({{ result{way} }}, {}{rust_ty}, \"f{number}\");", value + 1).unwrap();
+            write!(
+                rust,
+                "assert_eq!({{ result{way} }}, {}{rust_ty}, \"f{number}\");",
+                (value + 1) * usize::from(result.can_move)
+            )
+            .unwrap();
         }
         let (linkage, list) = (if is_c { "" } else { "extern \"C\"" }, list(&|at, ty| format!("{} a{at}", ty.cpp)));
         let cpp = &result.cpp;
-        // Not every type can be returned from a variable.
-        let can_return = is_c || result.is_plain;
-        let end = if can_return { "return result;".to_owned() } else { format!("return give<{cpp}>(&result, 0);") };
+        let end = match (result.can_move, is_c) {
+            (true, true) => "return result;".to_owned(),
+            (true, false) => format!("return ({cpp}&&)result;"),
+            (false, _) => "return {};".to_owned(),
+        };
         writeln!(
             source,
             "{linkage} {convention} {cpp} f{number}({list}) {{ int is_right = {tests}; {cpp} result; {fill}{end} }}"
@@ -118,11 +130,9 @@ fn calls_arrive(seed: u64, count: usize, compiler: &str, file: &str) {
         .unwrap();
         calls.push((number, rust, convention.is_empty() && result.is_plain && parameters.iter().all(|ty| ty.is_plain)));
     }
-    let give = "template <class T> auto give(T* from, int) -> decltype(T((T&&)*from)) { return (T&&)*from; }\n\
-                template <class T> T give(T*, long) { return {}; }\n";
     let script = Script::new([Spec::new().file(file).std("c++17").flag("-w").bindings(true).compile("k")])
         .with_headers(Headers::Few);
-    script.write(file, format!("{}{source}", if is_c { "" } else { give }));
+    script.write(file, &source);
     println!("seed {seed}:\n{source}");
     let built = script.invoke().envs(ONE).env("NVCC_CCBIN", compiler).ok();
     let (module, mut body) = (read(&script.out_dir.join("k.rs")), String::new());

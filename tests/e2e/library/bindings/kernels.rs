@@ -1,14 +1,10 @@
 //! `Kernels`, and the example that has a family.
 
 use cuda_tests::kernels::launching_program;
-use cuda_tests::{Cuda, GpuStep, Project, Run, export_for_gpu, local_gpu, passes_on_gpu};
+use cuda_tests::{GpuStep, Project, Run, export_for_gpu, local_gpu, passes_on_gpu};
 
 fn launches(step: GpuStep) {
-    let mut project = launching_program();
-    // Drivers read no PTX from a later release than their own.
-    if std::env::var_os("CUDA_TESTS_TOOLKIT").is_none() {
-        project.cuda = Cuda::conda("12.9", &[]);
-    }
+    let project = launching_program();
     project.cargo("build").ok();
     step("launches", &project.binary("launches"));
 }

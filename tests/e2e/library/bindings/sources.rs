@@ -112,7 +112,11 @@ fn thrusts_own_kernels_are_left_out_and_its_types_keep_their_names() {
     assert!(build.kernels.iter().any(|kernel| kernel.name.contains("cub::")));
     let own = build.kernels.iter().find(|kernel| kernel.name == "cuda::own").unwrap();
     assert!(own.symbol.contains("_SM_800_900") && copy.contains(&own.symbol));
-    check(&script, "let _ = k::cuda::own::Args { z: k::thrust_complex_f32::default(), out: Default::default() };").ok();
+    check(
+        &script,
+        "let _ = k::cuda::own::Args { z: k::thrust_complex_f32::default(), out: k::thrust_device_ptr_i32::zeroed() };",
+    )
+    .ok();
     // The copy holds for another list, though the symbols do not.
     script.build(&[variables[0], ONE[0]]);
 }
