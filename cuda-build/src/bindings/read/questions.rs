@@ -36,8 +36,8 @@ impl Question {
                  template struct cuda_build_ask<{number}, cuda_build_type_{number}>; \
                  __device__ auto cuda_build_value_{number} = cuda_build_copy_of({value});"
             ),
-            Self::Passing { definitions, ty } => format!("{definitions} CUDA_BUILD_PASSING({number}, {ty})"),
-            Self::Convention(function) => format!("CUDA_BUILD_CONVENTION({number}, {function})"),
+            Self::Passing { definitions, ty } => format!("{definitions} CB_PASSING({number}, {ty})"),
+            Self::Convention(function) => format!("CB_CONVENTION({number}, {function})"),
         }
     }
 }
@@ -76,8 +76,7 @@ impl Questions {
         }
         let (space, own, condition) =
             if is_device { ("__device__", OF_DEVICE, "1") } else { ("", OF_HOST, "!defined(__CUDA_ARCH__)") };
-        let mut text =
-            format!("#include \"{source}\"\n#if {condition}\n#define CUDA_BUILD_SPACE {space}\n{DEFAULTS}{own}");
+        let mut text = format!("#include \"{source}\"\n#if {condition}\n#define CB_SPACE {space}\n{DEFAULTS}{own}");
         self.first_line = text.lines().count() + 1;
         for (number, question) in BTreeMap::from_iter(self.asked.iter().map(|(question, &number)| (number, question))) {
             let _ = writeln!(

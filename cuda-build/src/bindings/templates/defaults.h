@@ -21,7 +21,7 @@ template <class cb_T, bool = cuda_build_is_vast<cb_T>::cb_is> struct cuda_build_
 template <class cb_T> struct cuda_build_how<cb_T, false> { static const int cb_is = cuda_build_braces<cb_T>::cb_is ? 2 : cuda_build_parentheses<cb_T>::cb_is ? 3 : 0; };
 
 template <int cb_Number, class cb_T> struct cuda_build_ask_default {
-    static CUDA_BUILD_SPACE const void* cb_answer() {
+    static CB_SPACE const void* cb_answer() {
         static cuda_build_default<cb_T, cuda_build_how<cb_T>::cb_is> cb_value = {};
         return &cb_value;
     }
