@@ -200,7 +200,7 @@ mod tests {
             (json!({ "arch": "90" }), "did you mean `archs`?"),
             (json!({ "with": ["cutlas"] }), "did you mean `cutlass`?"),
             (json!({ "toolkit": 13.2 }), "`toolkit = \"13.2\"`"),
-            (json!({ "toolkit": "13" }), "such as 13.2"),
+            (json!({ "toolkit": "newest" }), "such as 13.2"),
             (json!({ "archs": "9x" }), "not a GPU architecture"),
             (json!("13.2"), "is not a table"),
         ] {
