@@ -10,7 +10,8 @@ use crate::device_code::kernel_names;
 use crate::failure::{Exit, Result};
 use crate::verbs::sanitize::monitor::wrapper;
 use crate::verbs::{
-    build, cache, check, debug, doctor, env, exec, matrix, new, objdump, profile, prune, report, run, sanitize, setup,
+    build, bundle, cache, check, debug, doctor, env, exec, matrix, new, objdump, profile, prune, report, run, sanitize,
+    setup,
 };
 use crate::{project, ui};
 
@@ -41,6 +42,7 @@ enum Verb {
     Report(report::Args),
     Objdump(objdump::Args),
     Prune(prune::Args),
+    Bundle(bundle::Args),
     Matrix(matrix::Args),
     Setup(setup::Args),
     Doctor(doctor::Args),
@@ -121,6 +123,7 @@ pub fn run() -> Result<Exit> {
         Verb::Report(args) => report::run(&args),
         Verb::Objdump(args) => objdump::run(&args),
         Verb::Prune(args) => prune::run(&args),
+        Verb::Bundle(args) => bundle::run(&args),
         Verb::Matrix(args) => matrix::run(&args),
         Verb::Setup(args) => setup::run(&args),
         Verb::Doctor(args) => doctor::run(&args),

@@ -15,6 +15,7 @@ mod launcher;
 mod nvidia;
 mod process;
 mod project;
+mod shipping;
 mod source;
 #[cfg(test)]
 mod testing;

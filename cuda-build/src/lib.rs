@@ -15,7 +15,7 @@
 //! |---|---|
 //! | `CUDA_ARCHS` | the architectures, such as `80,90a` or `native`; the default is this machine's GPUs, or `all-major` |
 //! | `CUDA_PATH`, `NVCC`, `NVCC_CCBIN` | the toolkit and the host compiler |
-//! | `CUDA_BUILD_REPORT`, `CUDA_BUILD_DEBUG` | override [`Build::report`] and [`Build::debug_info`] |
+//! | `CUDA_BUILD_REPORT`, `CUDA_BUILD_DEBUG`, `CUDA_BUILD_LOAD` | override [`Build::report`], [`Build::debug_info`] and [`Build::load`] |
 //! | `CUDA_BUILD_JOBS` | a cap below Cargo's `-j` |
 //! | `CUDA_BUILD_CACHE` | the cache's folder, or `off` |
 //! | `CUDA_BUILD_SKIP` | placeholders, so that `cargo check` passes without a toolkit |
@@ -57,7 +57,7 @@ pub use cuda_build_toolkit::{Error, ErrorKind, Layout};
 pub use pipeline::{Output, local_gpus};
 #[doc(hidden)]
 pub use report::kernel_lines;
-pub use settings::{Budget, Build, Cudart, DebugInfo, FileOptions, Report};
+pub use settings::{Budget, Build, Cudart, DebugInfo, FileOptions, Load, Report};
 pub use toolkit::Toolkit;
 #[doc(hidden)]
 pub use workspace::trimmed_folders;

@@ -8,6 +8,7 @@ mod check;
 mod disassembly;
 mod edits;
 mod floor;
+mod late;
 mod launcher;
 mod launches;
 mod no_op;
@@ -26,6 +27,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("one-file", one_file),
     ("bindings", bindings::run),
     ("launches", launches::run),
+    ("late", late::run),
     ("check", check::run),
     ("unchecked", check::dependencies),
     ("library", peers::library),

@@ -44,6 +44,19 @@ fn cargo_and_the_matrix_build_a_program_that_starts_on_aarch64() {
     let mut cargo = project.command(rust.join("cargo"));
     cargo.args(["build", "--target", TARGET]).envs(variables.clone()).env("CUDA_ARCHS", "90-real").ok();
     check(&target_dir.join(TARGET).join("debug/demo"), "sm_90");
-    project.cargo_cuda("matrix --out-dir dist").envs(variables).ok();
+    project.cargo_cuda("matrix --out-dir dist").envs(variables.clone()).ok();
     check(&project.path("dist/orin/demo"), "sm_87");
+
+    project.script(r#"Build::new().dir("cuda").rdc(true).cudart(Cudart::Shared).link("cuda").compile("k")"#);
+    let main = r#"extern "C" { fn value() -> i32; fn cuInit(flags: u32) -> i32; fn cudaRuntimeGetVersion(version: *mut i32) -> i32; }
+        fn main() { unsafe {
+            let mut version = 0;
+            cudaRuntimeGetVersion(&mut version);
+            print!("{} on {}, {} {version}", value(), std::env::consts::ARCH, cuInit(0))
+        } }"#;
+    project.write("src/main.rs", main).cargo_cuda("matrix --bundle --out-dir dist").envs(variables).ok();
+    let mut start = project.command(&qemu);
+    start.arg("-L").arg(sysroot).arg(project.path("dist/orin/bin/demo")).ok().says("42 on aarch64, 100 13020");
+    std::fs::remove_file(project.path("dist/orin/lib/libcudart.so.13")).unwrap();
+    start.ok().says("42 on aarch64, 100 0");
 }

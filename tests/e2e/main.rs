@@ -22,6 +22,7 @@ mod report;
 mod runs_on;
 mod sanitize;
 mod setup;
+mod shipping;
 mod timings;
 mod verify;
 mod walkthrough;

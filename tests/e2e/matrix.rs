@@ -57,7 +57,7 @@ fn each_entry_gets_its_own_artifact_and_the_ordinary_build_stays_fresh() {
     project.cargo("build").ok().never_says("Compiling");
 
     let images = |path: &str| project.cuda.images(&project.path("dist").join(path)).join(" ");
-    assert_eq!(images("sm80-real/demo"), "sm_80 sm_90a");
+    assert_eq!(images("sm80-real/demo"), "sm_80");
     assert_eq!(images("sm80-90/demo"), "compute_90 sm_80 sm_90 sm_90a");
     assert_eq!(images("sm90/demo.kernels/loaded/loaded.fatbin"), "compute_90 sm_90");
     let checked = clean_command("sha256sum").args(["--check", "SHA256SUMS"]).current_dir(project.path("dist")).ok();

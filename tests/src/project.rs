@@ -73,8 +73,8 @@ impl Project {
         project
     }
 
-    /// Empty folders, for a [`Script`](crate::Script).
-    pub(crate) fn without_cargo() -> Self {
+    /// Empty folders, for a [`Script`](crate::Script) or a crate with no dependencies.
+    pub fn without_cargo() -> Self {
         let project = Self::empty();
         fs::create_dir(&project.root).unwrap();
         project

@@ -16,12 +16,13 @@ use super::environment::Environment;
 use super::foreign::{Foreign, warn_once};
 use super::messages::Messages;
 use super::missing::Missing;
-use super::mixed_link;
+use super::products::{self, ProductKind};
 use super::progress::ProgressWatcher;
 use super::script::Script;
 use super::selection::Selection;
 use super::stale::{Rounds, Scripts};
 use super::stderr::Held;
+use super::{late, mixed_link};
 use crate::device_code::kernel_names;
 use crate::failure::{Exit, Failure, Result};
 use crate::launcher::log::{Entry, Log};
@@ -101,6 +102,10 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
         (true, None, _) => freshness.and_then(|()| foreign.conclude()).and_then(|theirs| {
             built.scripts.extend(theirs);
             built.scripts.sort_by(|a, b| a.package().cmp(b.package()));
+            let linked = built.artifacts.iter().flat_map(products::files).filter(|it| it.kind == ProductKind::Linked);
+            linked
+                .filter(|it| environment.late.is_some() && it.path.exists())
+                .try_for_each(|it| late::check(&it.path))?;
             mixed_link::check(selection, &scripts.runs, &built).map(|()| built)
         }),
         (true, Some(failure), _) => Err(failure),

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 
+use cuda_build::Archs;
 use cuda_build::manifest::BuildRecord;
-use cuda_build_formats::programs::Dynamic;
+use cuda_build_formats::dynamic::Dynamic;
 use cuda_build_toolkit::gpu::DRIVER_LIBRARY;
 
 use super::products::Product;
@@ -71,4 +72,21 @@ impl Built {
 
 pub(super) fn artifact_files(artifact: &Artifact) -> impl Iterator<Item = PathBuf> {
     artifact.filenames.iter().chain([&artifact.manifest_path, &artifact.target.src_path]).map(PathBuf::from)
+}
+
+/// The names of the files whose architectures the build script fixed, and of their kernels.
+/// No list changes those, and the program is expected to launch them only where they run.
+pub fn kernels_with_own_archs(built: &Built) -> Vec<String> {
+    let mut names = Vec::new();
+    for (_, build) in built.builds() {
+        let is_own = |archs: &Archs| archs.targets() != build.archs.targets();
+        for source in build.sources.iter().filter(|source| source.archs.as_ref().is_some_and(is_own)) {
+            let kernels = build.kernels.iter().filter(|kernel| kernel.source.as_ref() == Some(&source.path));
+            let symbols: Vec<_> = kernels.map(|kernel| kernel.symbol.clone()).collect();
+            // A base name could also excuse another folder's file, so it serves only where there are no symbols.
+            let base_name = source.path.file_name().filter(|_| symbols.is_empty());
+            names.extend(base_name.map(|name| name.to_string_lossy().into_owned()).into_iter().chain(symbols));
+        }
+    }
+    names
 }

@@ -83,6 +83,6 @@ impl Check {
 
 fn has_used_them(run: &Run<'_>) -> bool {
     // Both, so that an archive is removed in any case.
-    placeholders::remove_escaped(run.message)
+    crate::launcher::outputs::remove_escaped_placeholders(run.message)
         | run.ended().is_none_or(|end| placeholders::were_read(run.out_dir(), end))
 }

@@ -7,12 +7,13 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use cargo_metadata::Metadata;
-use cuda_build::{ArchList, ErrorKind, Layout, pins};
+use cuda_build::{ArchList, ErrorKind, Layout, Load, pins};
 use cuda_build_engine::Store;
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Env, Memo, REAL_NVCC, Toolkit};
 
+use super::late::{self, Late};
 use super::selection::Selection;
 use crate::failure::Result;
 use crate::launcher::detect::{self, Need, Needs};
@@ -22,6 +23,9 @@ use crate::ui;
 
 /// Holds the value of `exec --archs`, which stands for `--archs` in every verb below it.
 pub const OUTER_ARCHS: &str = "CARGO_CUDA_EXEC_ARCHS";
+
+/// From a bundle's programs to its libraries.
+pub const BUNDLES_RPATH: &str = "$ORIGIN/../lib";
 
 struct Added {
     variable: Variable,
@@ -37,6 +41,7 @@ pub struct Environment {
     pub is_off: bool,
     /// The variables for `--archs` and the project's pins.
     added: Vec<(String, OsString)>,
+    pub late: Option<Late>,
 }
 
 /// What a build script would see without the launcher, with `archs` as `CUDA_ARCHS`.
@@ -63,7 +68,10 @@ impl Environment {
     /// A verb may run Cargo several times, and asks about each graph once.
     pub fn of(selection: &Selection) -> Result<Arc<Self>> {
         static KNOWN: Mutex<BTreeMap<String, Arc<Environment>>> = Mutex::new(BTreeMap::new());
-        let key = format!("{:?}", (selection.graph_flags(), &selection.compilation.target, &selection.arch_lists));
+        let key = format!(
+            "{:?}",
+            (selection.graph_flags(), &selection.compilation.target, &selection.arch_lists, selection.is_bundle)
+        );
         let mut known = lock(&KNOWN);
         if !known.contains_key(&key) {
             known.insert(key.clone(), Arc::new(Self::new(selection)?));
@@ -73,7 +81,12 @@ impl Environment {
 
     fn new(selection: &Selection) -> Result<Self> {
         let archs = Some(selection.arch_lists.join(",")).filter(|_| !selection.arch_lists.is_empty());
-        let (env, added) = with_added(archs.as_deref())?;
+        let (mut env, mut added) = with_added(archs.as_deref())?;
+        let paths = env.os("CUDA_BUILD_PATHS").is_none().then_some(("CUDA_BUILD_PATHS", "trimmed"));
+        for (name, value) in [(late::VARIABLE, "late")].into_iter().chain(paths).filter(|_| selection.is_bundle) {
+            env.set(name, value.into());
+            added.push(Added { variable: (name, value.into()), is_pin: false });
+        }
         let switch = if selection.no_launcher { Switch::Off } else { Switch::from_env(&env)? };
         let is_in_shell = env.path("NVCC").is_some_and(|nvcc| nvcc.with_file_name(REAL_NVCC).is_symlink());
         let workspace = (switch == Switch::Auto && !is_in_shell).then(|| selection.metadata().ok()).flatten();
@@ -95,8 +108,15 @@ impl Environment {
             true => (pins::hidden_name(name), value),
             false => (name.to_owned(), value),
         };
-        let added = added.into_iter().map(named).collect();
-        Ok(Self { env, launcher, is_off: switch == Switch::Off, added })
+        let mut added = Vec::from_iter(added.into_iter().map(named));
+        let is_late = env.parsed(late::VARIABLE)? == Some(Load::Late) && selection.check_folder.is_none();
+        let toolkit = is_late.then(|| Toolkit::find_in(&env, &store).ok()).flatten();
+        let late = toolkit.map(|toolkit| Late::new(&env, toolkit, selection.platform()?)).transpose()?;
+        let mut flags = Vec::from_iter(late.iter().map(|late| format!("-Lnative={}", late.folder().display())));
+        // The older kind of rpath also serves the libraries that others open.
+        flags.extend(selection.is_bundle.then(|| format!("-Clink-arg=-Wl,--disable-new-dtags,-rpath,{BUNDLES_RPATH}")));
+        added.extend((!flags.is_empty()).then(|| selection.with_rustflags(flags)).transpose()?);
+        Ok(Self { env, launcher, is_off: switch == Switch::Off, added, late })
     }
 
     pub fn apply(&self, cargo: &mut Command) {
@@ -111,11 +131,15 @@ impl Environment {
         cargo.envs(self.is_off.then_some((SWITCH_VARIABLE, "off")));
     }
 
+    /// The launcher, or one that serves only to find the toolkit's libraries.
+    pub fn launcher_or_toolkit(&self) -> Option<Launcher> {
+        let toolkit = || Toolkit::find_in(&self.env, &Store::from_env(&self.env).ok()?).ok();
+        self.launcher.clone().or_else(|| Launcher::without_list(&self.env, toolkit()?, None).ok())
+    }
+
     /// Lets a program find the toolkit's shared libraries, also where no build script needed the launcher.
     pub fn add_library_path(&self, command: &mut Command, for_tests: bool) {
-        let toolkit = || Toolkit::find_in(&self.env, &Store::from_env(&self.env).ok()?).ok();
-        let launcher = || self.launcher.clone().or_else(|| Launcher::without_list(&self.env, toolkit()?, None).ok());
-        if let Some(launcher) = (!self.is_off).then(launcher).flatten() {
+        if let Some(launcher) = (!self.is_off).then(|| self.launcher_or_toolkit()).flatten() {
             let (name, change) = launcher.library_path(for_tests);
             let own = command.get_envs().filter_map(|(name, value)| Some((name.to_str()?.into(), value?.into())));
             let env: Env = self.env.all().clone().into_iter().chain(own).collect();

@@ -89,6 +89,7 @@ impl Missing {
             return Ok(false);
         }
         environment.launcher.iter().try_for_each(|launcher| launcher.refresh())?;
+        environment.late.iter().try_for_each(|late| late.fill(&environment.env))?;
         Ok(self.lacking(environment).is_some_and(|(_, left)| left.len() < parts.len()))
     }
 

@@ -4,13 +4,12 @@ use std::ffi::OsString;
 use std::path::is_separator;
 use std::process::Command;
 
-use cargo_metadata::cargo_platform::Platform;
 use toml::Value;
 
 use super::selection::Selection;
 use crate::failure::{Failure, Result};
 use crate::project;
-use crate::project::config::{Setting, cfgs_of, host_triple, variable_of};
+use crate::project::config::{Setting, host_triple, variable_of};
 
 pub struct RunnerConfig {
     triple: String,
@@ -60,18 +59,12 @@ impl RunnerConfig {
 /// The runner of the `[target.'cfg(…)']` that holds for `target`.
 fn runner_under_cfg(target: &str) -> Result<Option<Setting>> {
     let config = project::config();
-    let with_runner = |key: &str| Some((key.parse::<Platform>().ok()?, config.get(&["target", key, "runner"])?));
-    let keys = config.keys("target").into_iter().filter(|key| key.starts_with("cfg("));
-    let mut sections: Vec<_> = keys.filter_map(with_runner).collect();
-    if !sections.is_empty() {
-        let cfgs = cfgs_of(target)?;
-        sections.retain(|(platform, _)| platform.matches(target, &cfgs));
-    }
-    if let [(one, _), (other, _), ..] = &sections[..] {
+    let keys = config.cfgs_with("runner", target)?;
+    if let [one, other, ..] = &keys[..] {
         return Err(Failure::bad_input(format!("both `{one}` and `{other}` give a runner in Cargo's configuration"))
             .help(format!("remove one, or choose with `target.{target}.runner`")));
     }
-    Ok(sections.pop().map(|(_, runner)| runner))
+    Ok(keys.first().and_then(|key| config.get(&["target", key, "runner"])))
 }
 
 fn words(runner: &Setting) -> Vec<OsString> {

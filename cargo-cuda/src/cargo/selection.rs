@@ -8,11 +8,12 @@ use std::sync::{Arc, Mutex};
 
 use cargo_metadata::Metadata;
 use cuda_build::Toolkit;
+use cuda_build_toolkit::Platform;
 use cuda_build_toolkit::sync::lock;
 
 use super::flags::{Compilation, Features, Lock, Packages, Targets, forward};
 use super::message_format::{MessageFormat, Reporting};
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 use crate::project::config::host_triple;
 use crate::project::{Part, Workspace, executable};
 use crate::{process, project, ui};
@@ -39,6 +40,9 @@ pub struct Selection {
     /// For `--setup`, what installs the parts of CUDA that the build turns out to lack.
     #[arg(skip)]
     pub installer: Option<Installer>,
+    /// Whether libraries are loaded late, and from a bundle's folder.
+    #[arg(skip)]
+    pub is_bundle: bool,
     /// For `cargo install`, the manifest that stands for its workspace.
     #[arg(skip)]
     pub installs_from: Option<PathBuf>,
@@ -119,6 +123,22 @@ impl Selection {
         let given = &self.compilation.target;
         let targets = if given.is_empty() { project::config().targets() } else { given.clone() };
         targets.into_iter().filter_map(|it| if it == "host-tuple" { host_triple().ok() } else { Some(it) }).collect()
+    }
+
+    /// The one platform that is built for.
+    pub fn platform(&self) -> Result<Platform> {
+        let (host, mut triples) = (host_triple()?, self.triples());
+        if triples.len() > 1 {
+            return Err(Failure::bad_input("several targets are named").help("choose one with `--target`"));
+        }
+        Ok(Platform { target: triples.pop().unwrap_or_else(|| host.clone()), host, crt_static: false })
+    }
+
+    /// The variable that gives rustc the user's flags, and then `ours`. Cargo reads only one source of them.
+    pub(super) fn with_rustflags(&self, ours: Vec<String>) -> Result<(String, OsString)> {
+        let mut flags = project::config().rustflags(&self.platform()?.target)?;
+        flags.retain(|flag| !ours.contains(flag));
+        Ok(("CARGO_ENCODED_RUSTFLAGS".to_owned(), [flags, ours].concat().join("\x1f").into()))
     }
 
     /// The workspace with the dependencies that these features give it. `None` if Cargo cannot tell.

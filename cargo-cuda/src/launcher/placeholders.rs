@@ -9,14 +9,12 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use cargo_metadata::BuildScript;
 use cuda_build::manifest::PLACEHOLDER_MARK;
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::files;
 
-use super::outputs::linked_archives;
 use super::record;
-use crate::files::placeholder::{self, CHECK_TEXT};
+use crate::files::placeholder::CHECK_TEXT;
 use crate::process;
 
 /// Longer than a tick of the clock that stamps files.
@@ -69,10 +67,4 @@ fn accessed(path: &Path) -> Option<SystemTime> {
 pub fn were_read(out_dir: &Path, end: SystemTime) -> bool {
     let paths = files::children(&folder(out_dir)).into_iter().flat_map(fs::read_to_string).filter(|it| !it.is_empty());
     paths.map(|path| accessed(path.as_ref())).any(|time| time.is_none_or(|time| time > UNIX_EPOCH && time <= end))
-}
-
-/// Removes the archives of placeholders that the script keeps outside its `OUT_DIR`. Returns whether there were any.
-pub fn remove_escaped(script: &BuildScript) -> bool {
-    let outside = linked_archives(script).into_iter().filter(|path| !path.starts_with(&script.out_dir));
-    outside.filter(|path| placeholder::is_of_a_check(path)).map(fs::remove_file).count() > 0
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cargo_metadata::cargo_platform::Cfg;
+use cargo_metadata::cargo_platform::{Cfg, Platform};
 use cuda_build_toolkit::Env;
 use toml::{Table, Value};
 
@@ -113,6 +113,44 @@ impl Config {
         targets.into_iter().filter(|target| !target.is_empty()).map(str::to_owned).collect()
     }
 
+    /// The flags that Cargo gives rustc for `target`: those of the first source that has any.
+    pub fn rustflags(&self, target: &str) -> Result<Vec<String>> {
+        let words = |text: &str| Vec::from_iter(text.split_whitespace().map(str::to_owned));
+        if let Ok(text) = std::env::var("CARGO_ENCODED_RUSTFLAGS") {
+            return Ok(text.split_terminator('\x1f').map(str::to_owned).collect());
+        }
+        if let Ok(text) = std::env::var("RUSTFLAGS") {
+            return Ok(words(&text));
+        }
+        let list = |key: &[&str]| {
+            let from_files =
+                self.tables.iter().filter_map(|it| key.iter().try_fold(&it.value, |it, part| it.get(part)));
+            let mut flags = match from_files.clone().next().and_then(Value::as_str) {
+                Some(text) => words(text),
+                None => from_files
+                    .rev()
+                    .filter_map(Value::as_array)
+                    .flatten()
+                    .filter_map(Value::as_str)
+                    .map(Into::into)
+                    .collect(),
+            };
+            flags.extend(words(&std::env::var(variable_of(key)).unwrap_or_default()));
+            flags
+        };
+        let or_general = |flags: Vec<String>| if flags.is_empty() { list(&["build", "rustflags"]) } else { flags };
+        let mut flags = list(&["target", target, "rustflags"]);
+        for key in matching_cfgs(self, "rustflags", target, &or_general(flags.clone()))? {
+            flags.extend(list(&["target", key, "rustflags"]));
+        }
+        Ok(or_general(flags))
+    }
+
+    /// The `[target.'cfg(…)']` tables that have `setting` and hold for `target`, by their keys.
+    pub fn cfgs_with(&self, setting: &str, target: &str) -> Result<Vec<&str>> {
+        matching_cfgs(self, setting, target, &self.rustflags(target)?)
+    }
+
     /// Whether `[env]` overrides the variable where it is already set.
     pub fn is_forced(&self, variable: &str) -> bool {
         self.is_on(&["env", variable, "force"])
@@ -149,14 +187,17 @@ pub fn host_triple() -> Result<String> {
     cargo_config2::Config::load().and_then(|config| config.host_triple().map(str::to_owned)).map_err(unreadable)
 }
 
-/// What holds in a `cfg(…)` for `target`.
-pub fn cfgs_of(target: &str) -> Result<Vec<Cfg>> {
-    let config = cargo_config2::Config::load().map_err(unreadable)?;
-    let mut rustc = Command::from(config.rustc().clone());
-    rustc
-        .args(["--print=cfg", "--target", target])
-        .args(config.rustflags(target).map_err(unreadable)?.unwrap_or_default().flags);
-    Ok(process::stdout_of(&mut rustc)?.lines().filter_map(|line| line.parse().ok()).collect())
+/// The keys of the `[target.'cfg(…)']` tables that have `setting` and hold for `target`, where rustc gets `flags`.
+fn matching_cfgs<'a>(config: &'a Config, setting: &str, target: &str, flags: &[String]) -> Result<Vec<&'a str>> {
+    let has_it = |key: &&str| key.starts_with("cfg(") && config.get(&["target", key, setting]).is_some();
+    let mut keys = Vec::from_iter(config.keys("target").into_iter().filter(has_it));
+    if !keys.is_empty() {
+        let mut rustc = Command::from(cargo_config2::Config::load().map_err(unreadable)?.rustc().clone());
+        let printed = process::stdout_of(rustc.args(["--print=cfg", "--target", target]).args(flags))?;
+        let cfgs: Vec<Cfg> = printed.lines().filter_map(|line| line.parse().ok()).collect();
+        keys.retain(|key| key.parse::<Platform>().is_ok_and(|platform| platform.matches(target, &cfgs)));
+    }
+    Ok(keys)
 }
 
 #[cfg(test)]

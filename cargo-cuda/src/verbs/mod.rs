@@ -1,6 +1,7 @@
 //! The verbs. In each, data goes one way: arguments → a tool's typed records → analysis → rendering.
 
 pub mod build;
+pub mod bundle;
 pub mod cache;
 pub mod check;
 pub mod debug;

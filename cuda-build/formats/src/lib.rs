@@ -5,6 +5,7 @@ mod keywords;
 pub mod arch;
 pub mod bytes;
 pub mod cubin;
+pub mod dynamic;
 pub mod elf;
 mod error;
 pub mod fatbin;

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::{
-    AddOn, AddOnFolders, Env, Error, ErrorKind, Family, Platform, Result, TargetFolders, files, is_cuda_library,
+    AddOn, AddOnFolders, Env, Error, ErrorKind, Family, Platform, Result, TargetFolders, files, is_cuda_library, late,
 };
 
 use super::{exact, loader};
@@ -14,7 +14,7 @@ use crate::directive::Directive;
 use crate::engine;
 use crate::link_folder::backdate;
 use crate::manifest::Product;
-use crate::settings::{Cudart, Settings};
+use crate::settings::{Cudart, Load, Settings};
 use crate::tools::Tools;
 
 /// What static libraries need directly after them. A `?` marks those that only some releases have.
@@ -156,9 +156,11 @@ impl<'a> Libraries<'a> {
     }
 
     fn add_with_needs(&self, name: &str, links: &Path, names: &mut Vec<String>) -> Result<()> {
+        let library = self.find(name)?;
         names.push(match self.platform.is_msvc() {
             true => name.to_owned(),
-            false => exact::name(&self.tools.host, name, &self.find(name)?, links, engine::get(self.env)?.store())?,
+            false if file_name(&library).contains(".so") && self.is_late(name)? => self.late(name, &library, links)?,
+            false => exact::name(&self.tools.host, name, &library, links, engine::get(self.env)?.store())?,
         });
         if !name.ends_with("_static") || name == "cudart_static" {
             return Ok(());
@@ -172,6 +174,23 @@ impl<'a> Libraries<'a> {
             }
         }
         Ok(())
+    }
+
+    fn is_late(&self, name: &str) -> Result<bool> {
+        if self.env.parsed("CUDA_BUILD_LOAD")?.or(self.settings.load) != Some(Load::Late) {
+            return Ok(false);
+        }
+        late::can_be_late(name).then_some(true).ok_or_else(|| {
+            Error::setting(format!("`{name}` cannot be loaded late, since it is not known how its functions fail"))
+                .help(format!("link `{name}_static`, or load it at the start"))
+        })
+    }
+
+    /// Makes the archive that stands for a shared library, and gives the name to link.
+    fn late(&self, name: &str, library: &Path, links: &Path) -> Result<String> {
+        let (name, memo) = (format!("{name}-late"), engine::get(self.env)?.store());
+        late::write_archive(&self.tools.host, library, &links.join(format!("lib{name}.a")), memo)?;
+        Ok(name)
     }
 
     fn add_on(&self, add_on: AddOn) -> Result<AddOnFolders> {
@@ -265,12 +284,13 @@ impl<'a> Libraries<'a> {
         let (folders, host) = (&self.tools.folders, &self.tools.host);
         if let Some(stub) = folders.find("stubs/libcuda.so") {
             search.extend(stub.parent().map(Path::to_owned));
-            return Ok("cuda".to_owned());
+            return if self.is_late("cuda")? { self.late("cuda", &stub, links) } else { Ok("cuda".to_owned()) };
         }
         let mut compiler = Command::new(&host.path);
         compiler.args(host.flags.iter().filter(|flag| *flag != "-static"));
-        cuda_build_toolkit::make_driver_stub(&mut compiler, &folders.include_dirs, &links.join("libcuda_stub.so"))?;
-        Ok("cuda_stub".to_owned())
+        let stub = links.join("libcuda_stub.so");
+        cuda_build_toolkit::make_driver_stub(&mut compiler, &folders.include_dirs, &stub)?;
+        if self.is_late("cuda")? { self.late("cuda", &stub, links) } else { Ok("cuda_stub".to_owned()) }
     }
 }
 

@@ -165,6 +165,7 @@ impl<'a> Pipeline<'a> {
         let report = env.parsed("CUDA_BUILD_REPORT")?.or(settings.report).unwrap_or(Report::Summary);
         let debug_info = env.parsed("CUDA_BUILD_DEBUG")?.or(settings.debug_info).unwrap_or(DebugInfo::Lines);
         let toolkit = choose::toolkit(env, settings, &mut reply.watch)?;
+        toolkit.iter().try_for_each(|_| self.platform.check_can_load_driver())?;
         let lists = choose::Lists::new(env, settings, toolkit.as_ref())?;
         let archs = self.narrow(lists.of_build()?);
         reply.has_chosen = true;

@@ -1,6 +1,6 @@
 //! The builder's setters for NVIDIA's libraries.
 
-use super::{Build, Cudart};
+use super::{Build, Cudart, Load};
 
 impl Build {
     /// Chooses the CUDA runtime to link. The default is [`Cudart::Static`].
@@ -21,6 +21,17 @@ impl Build {
     /// ```
     pub fn link(&mut self, library: &str) -> &mut Self {
         self.0.libraries.push(library.to_owned());
+        self
+    }
+
+    /// Chooses when the driver and the shared libraries are opened, unless `CUDA_BUILD_LOAD` does.
+    /// The default is [`Load::Start`].
+    ///
+    /// ```
+    /// cuda_build::Build::new().link("cublas").load(cuda_build::Load::Late);
+    /// ```
+    pub fn load(&mut self, when: Load) -> &mut Self {
+        self.0.load = Some(when);
         self
     }
 

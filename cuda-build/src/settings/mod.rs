@@ -53,6 +53,16 @@ keywords! {
     }
 }
 
+keywords! {
+    /// When a program opens the driver and NVIDIA's shared libraries.
+    pub enum Load {
+        /// When it starts, which it cannot do without them.
+        Start = "start",
+        /// Each at its first call. Without it, the call returns an error. It is for Linux.
+        Late = "late",
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Settings {
     pub(crate) sources: Sources,
@@ -81,6 +91,7 @@ pub(crate) struct Settings {
     pub(crate) ptxas_flags: Vec<String>,
     pub(crate) cudart: Option<Cudart>,
     pub(crate) libraries: Vec<String>,
+    pub(crate) load: Option<Load>,
     pub(crate) cutlass: bool,
     pub(crate) rpath: bool,
     pub(crate) device_libraries: Vec<PathBuf>,

@@ -5,6 +5,7 @@
 //! | What does `80,90a` mean, and where does its code run? | [`arch`] |
 //! | Where are nvcc and the host compiler, and what can they do? | [`Toolkit`], [`Host`] |
 //! | Where are NCCL, cuDNN and CUTLASS? | [`AddOn`] |
+//! | How does a program start without NVIDIA's libraries? | [`late`] |
 //! | Which GPUs does this machine have? | [`gpu`] |
 //!
 //! ```
@@ -20,6 +21,7 @@ mod base;
 
 pub mod arch;
 pub mod gpu;
+pub mod late;
 mod toolkit;
 
 pub use base::env::Env;

@@ -35,7 +35,7 @@ fn cross_compiling_makes_aarch64_objects_that_link() {
 }
 
 #[test]
-fn clang_and_crt_static_get_their_flags() {
+fn clang_gets_its_flags() {
     let clang = program("clang++");
     let project =
         Project::new("").with_prebuilt_script(&[Spec::new().dir("cuda").host_flag("-DFROM_SCRIPT=2").compile("k")]);
@@ -48,12 +48,6 @@ fn clang_and_crt_static_get_their_flags() {
     let variables = [ONE[0], ("CXX", clang.to_str().unwrap()), ("CXXFLAGS", "-DFROM_VARIABLE=10 -std=c++17")];
     assert_eq!(project.build(&variables).sources[0].whole_call, None);
     project.command(project.binary("demo")).ok().says("value=112");
-
-    project.write("cuda/k.cu", kernel("k", "1") + &value.replace("__clang__", "2"));
-    let fixed = [("RUSTFLAGS", "-Ctarget-feature=+crt-static"), ("CXXFLAGS", "-DFROM_VARIABLE=20")];
-    project.cargo("run --target x86_64-unknown-linux-gnu").envs(ONE).envs(fixed).ok().says("value=222");
-    let program = project.target.join("x86_64-unknown-linux-gnu/debug/demo");
-    project.command("readelf").arg("--dynamic").arg(program).ok().never_says("NEEDED");
 }
 
 #[test]

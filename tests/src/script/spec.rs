@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use cuda_build::{Budget, Build, Cudart, DebugInfo, FileOptions, Paths, Report};
+use cuda_build::{Budget, Build, Cudart, DebugInfo, FileOptions, Load, Paths, Report};
 use serde::{Deserialize, Serialize};
 
 /// The settings of one `Build`, in order. Each setter stands for the one of that name.
@@ -95,6 +95,7 @@ setters! {
     debug_info: DebugInfo,
     paths: Paths,
     cudart: Cudart,
+    load: Load,
     report: Report,
 }
 

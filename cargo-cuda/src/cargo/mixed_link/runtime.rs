@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use cargo_metadata::{BuildScript, PackageId};
 use cuda_build::manifest::Product;
-use cuda_build_formats::programs::{Dynamic, defined_symbols, members};
+use cuda_build_formats::dynamic::Dynamic;
+use cuda_build_formats::programs::{defined_symbols, members};
 use cuda_build_toolkit::files;
 use semver::Version;
 

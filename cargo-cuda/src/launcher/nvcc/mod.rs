@@ -22,7 +22,7 @@ use cuda_build::{ArchList, Archs, DebugInfo, Paths};
 use cuda_build_engine::{Engine, SavedInputs, Store};
 use cuda_build_formats::options::Argument;
 use cuda_build_toolkit::gpu::local_gpus;
-use cuda_build_toolkit::{Env, REAL_NVCC, Toolkit};
+use cuda_build_toolkit::{Env, Platform, REAL_NVCC, Toolkit};
 
 use self::call::{Call, Purpose};
 use self::caller::Caller;
@@ -95,6 +95,10 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
         let error = Some(format!("error: {}\n  help: {}\n", failure.message, failure.helps.join("; ")));
         Entry { how: "refused".to_owned(), error, ..entry.clone() }.append(&env);
     };
+    let crt_static =
+        env.text("CARGO_CFG_TARGET_FEATURE").is_some_and(|list| list.split(',').any(|it| it == "crt-static"));
+    let platform = Platform { target: env.text("TARGET").unwrap_or_default(), host: String::new(), crt_static };
+    platform.check_can_load_driver().map_err(Failure::from).inspect_err(tell)?;
     let (targets, chosen_by) = targets(&call, purpose, &env, &toolkit).inspect_err(tell)?;
     let debug_info: Option<DebugInfo> = env.parsed("CUDA_BUILD_DEBUG")?;
     let rewritten = Rewritten::new(call, purpose, &env, &targets, debug_info);

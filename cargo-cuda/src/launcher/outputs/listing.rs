@@ -52,3 +52,9 @@ pub fn linked_archives(script: &BuildScript) -> Vec<PathBuf> {
     };
     script.linked_libs.iter().filter_map(|library| find(library.as_str())).collect()
 }
+
+/// Removes the archives of placeholders that the script keeps outside its `OUT_DIR`. Returns whether there were any.
+pub fn remove_escaped_placeholders(script: &BuildScript) -> bool {
+    let outside = linked_archives(script).into_iter().filter(|path| !path.starts_with(&script.out_dir));
+    outside.filter(|path| crate::files::placeholder::is_of_a_check(path)).map(std::fs::remove_file).count() > 0
+}

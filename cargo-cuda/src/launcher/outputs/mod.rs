@@ -8,5 +8,5 @@ mod summary;
 
 pub use code::{Code, Unit};
 pub use coverage::Request;
-pub use listing::{link_folders, linked_archives};
+pub use listing::{link_folders, linked_archives, remove_escaped_placeholders};
 pub use script::Outputs;

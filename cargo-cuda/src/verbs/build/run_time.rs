@@ -1,18 +1,16 @@
 //! Which of NVIDIA's shared libraries each program needs, and how it can find them outside Cargo.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use cuda_build_formats::programs::Dynamic;
+use cuda_build_formats::dynamic::Dynamic;
 use cuda_build_formats::shell;
 use serde::Serialize;
 
-use crate::cargo::{Built, Environment, ProductKind, Selection};
+use crate::cargo::{Built, Product, ProductKind, Selection};
 use crate::failure::Result;
 use crate::files::binary::Binary;
-use crate::launcher::{Launcher, is_cudas};
+use crate::shipping::Libraries;
 use crate::ui::{self, Format};
-
-const DRIVER: &str = "libcuda.so.1";
 
 #[derive(Serialize)]
 struct Needs<'a> {
@@ -31,33 +29,26 @@ struct Library<'a> {
 }
 
 pub fn report(selection: &Selection, built: &Built, format: Format) -> Result<()> {
-    let mut folders: Vec<PathBuf> = built.builds().flat_map(|(_, build)| build.runtime_dirs.clone()).collect();
-    folders.extend(Environment::of(selection)?.launcher.iter().flat_map(Launcher::library_folders));
-    folders.extend(built.link_dirs.iter().filter(|folder| !folder.ends_with("stubs")).cloned());
-    for product in built.products.iter().filter(|product| product.kind == ProductKind::Linked) {
-        let Some(dynamic) = Dynamic::of(Binary::open(&product.path)?.data()) else { continue };
-        let needs = needs(&product.path, &dynamic, &folders);
+    let is_told = |product: &&Product| format == Format::Json || !product.artifact.fresh || ui::common().verbose > 0;
+    let products = Vec::from_iter(built.products.iter().filter(|it| it.kind == ProductKind::Linked).filter(is_told));
+    let Some(all) = (!products.is_empty()).then(|| Libraries::of(selection, built)).transpose()? else { return Ok(()) };
+    for Product { path, .. } in products {
+        let (found, rpath) = (all.needed_by(path)?, Dynamic::of(Binary::open(path)?.data()).unwrap_or_default().rpath);
+        let origin = path.parent().unwrap_or(path).to_string_lossy();
+        let in_rpath =
+            |name: &str| rpath.iter().any(|it| Path::new(&it.replace("$ORIGIN", &origin)).join(name).exists());
+        let libraries = found.found.iter().filter_map(|(name, file)| {
+            let folder = file.parent()?;
+            Some(Library { name, folder, is_found: folder.starts_with("/usr/lib") || in_rpath(name) })
+        });
+        let needs = Needs { path, libraries: libraries.collect(), links_driver: found.links_driver };
         match format {
             _ if needs.libraries.is_empty() && !needs.links_driver => {}
             Format::Json => ui::json("runtime", &needs),
-            Format::Human if product.artifact.fresh && ui::common().verbose == 0 => {}
             Format::Human => print(&needs, &built.root),
         }
     }
     Ok(())
-}
-
-fn needs<'a>(path: &'a Path, dynamic: &'a Dynamic, folders: &'a [PathBuf]) -> Needs<'a> {
-    let origin = path.parent().unwrap_or(path).to_string_lossy();
-    let in_rpath = |name| dynamic.rpath.iter().any(|it| Path::new(&it.replace("$ORIGIN", &origin)).join(name).exists());
-    let library = |name: &'a String| {
-        let folder = folders.iter().find(|folder| folder.join(name).exists())?;
-        Some(Library { name, folder, is_found: folder.starts_with("/usr/lib") || in_rpath(name) })
-    };
-    // A conda environment and the system's folder also hold the C and C++ runtimes.
-    let is_nvidias = |name: &&String| is_cudas(name) && *name != DRIVER;
-    let libraries = dynamic.needed.iter().filter(is_nvidias).filter_map(library).collect();
-    Needs { path, libraries, links_driver: dynamic.needed.iter().any(|name| name == DRIVER) }
 }
 
 fn print(needs: &Needs<'_>, workspace: &Path) {
@@ -72,6 +63,8 @@ fn print(needs: &Needs<'_>, workspace: &Path) {
     }
     if !folders.is_empty() {
         outln!("  to start it outside Cargo, set LD_LIBRARY_PATH={}", ui::plain(&shell::quote(&folders.join(":"))));
-        outln!("  or call cuda-build's rpath(true) in the build script of its own package");
+        outln!(
+            "  or call cuda-build's rpath(true) in the build script of its own package; to ship it, use `cargo cuda bundle`"
+        );
     }
 }

@@ -8,7 +8,7 @@ use cuda_build_engine::Store;
 use cuda_build_formats::shell;
 use cuda_build_toolkit::{Env, Toolkit};
 
-use crate::cargo::{Environment, Selection, scripts_env};
+use crate::cargo::{Environment, Selection, late, scripts_env};
 use crate::failure::{At, Exit, Failure, Result};
 use crate::launcher::{Change, Launcher, Switch};
 use crate::{project, ui};
@@ -57,6 +57,11 @@ pub fn run(args: &Args) -> Result<Exit> {
         }
     }
     refuse_forced(&changes, &env)?;
+    if env.parsed(late::VARIABLE)? == Some(cuda_build::Load::Late) {
+        ui::warning(
+            "under plain Cargo only crates that use cuda-build load their libraries late; use `cargo cuda exec`",
+        );
+    }
     let lines = changes.iter().map(|(name, change)| args.shell.line(name, change, &env));
     outln!("{}", lines.collect::<Result<Vec<_>>>()?.join("\n"));
     if let (Shell::Github, Some(file)) = (args.shell, env.path("GITHUB_PATH")) {

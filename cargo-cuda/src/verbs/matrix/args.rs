@@ -21,6 +21,9 @@ pub struct Args {
     /// Print the entries as a GitHub Actions matrix, and build nothing
     #[arg(long)]
     pub list: bool,
+    /// Make each entry's folder a bundle, as `cargo cuda bundle` does
+    #[arg(long)]
+    pub bundle: bool,
     /// Build only this entry; may be repeated
     #[arg(long, value_name = "NAME")]
     pub only: Vec<String>,

@@ -1,24 +1,22 @@
 //! Builds one entry, checks what came out, and copies it to the output folder.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use cuda_build::manifest::Product;
 use cuda_build::{Arch, Archs, Toolkit};
-use cuda_build_formats::programs::{Form, Kind, Module, Target};
+use cuda_build_formats::programs;
 use serde_json::json;
 
 use super::entries::Entry;
-use super::index::{FileRecord, Output, Record, Role, checksum};
+use super::index::{FileRecord, Output, Record, Role};
 use crate::cargo::{self, Built, Selection};
-use crate::device_code::coverage::{Coverage, Program, capability};
 use crate::device_code::gather::gather;
 use crate::device_code::inventory::Filter;
-use crate::device_code::uncovered::missing_modules;
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Failure, Result};
 use crate::files::binary::Binary;
+use crate::shipping::{Bundle, Check, Libraries, Needs, checksum, image_names};
 use crate::ui;
-use crate::ui::columns::joined;
 
 /// What all the entries have in common.
 pub struct Context<'a> {
@@ -57,58 +55,46 @@ impl Context<'_> {
         record.toolkit = Some(toolkit.unwrap_or_else(|| self.toolkit.version().to_string()));
         let artifacts: Vec<_> = built.products.iter().map(|product| product.path.clone()).collect();
 
-        let except = [entry.except.clone(), kernels_with_own_archs(&built)].concat();
-        let mut check =
-            Check { archs: &archs, except: &except, has_fatbins: false, images: BTreeSet::new(), found: Vec::new() };
-        let mut files = Vec::new();
+        let (mut check, mut files) = (Check::new(&archs, &entry.except, &built), Vec::new());
         for (path, (source, role)) in output_files(&entry.name, &artifacts, &built)? {
             let file = Binary::open(&source)?;
-            let modules = file.modules()?;
-            let runs_on = json!(check.file(&file, &modules, role)?);
-            let device_bytes = modules.iter().map(|module| module.bytes as u64).sum();
-            let (bytes, sha256) = (file.data().len() as u64, checksum(file.data()));
-            files.push((FileRecord { path, role, bytes, device_bytes, sha256, runs_on }, file));
+            let coverage = check.file(&file, role == Role::Artifact)?;
+            let is_for_others = !coverage.is_empty() && coverage.iter().all(|it| it.images.is_empty());
+            let (runs_on, data) = (json!(coverage), check.without_other_code(&file)?);
+            let modules = programs::modules(&data).map_err(|cause| file.malformed(cause))?;
+            let (bytes, device_bytes) = (data.len() as u64, modules.iter().map(|module| module.bytes as u64).sum());
+            let listed = FileRecord { path, role, bytes, device_bytes, sha256: checksum(&data), runs_on };
+            files.extend((!is_for_others).then_some((listed, source, data)));
         }
-        check.whole_entry()?;
-        record.images = check.image_names();
-        record.least_driver = json!(check.found.iter().filter_map(|coverage| coverage.least_driver).max());
+        check.whole()?;
+        (record.images, record.least_driver) = (check.image_names(), json!(check.least_driver()));
+        let libraries = Libraries::of(&selection, &built)?;
+        let needs = artifacts.iter().map(|path| libraries.needed_by(path)).collect::<Result<Vec<_>>>()?;
+        record.needs = needs.iter().flat_map(Needs::names).collect();
 
         let gathered = gather(&built.builds_by_package(), &artifacts, &Filter::default())?;
         for failure in &gathered.failures {
             ui::warning(format_args!("the index lacks the resource usage of some kernels: {}", failure.message));
         }
-        record.kernels = json!(gathered.rows);
-        for (listed, file) in files {
-            output.copy(&file, &listed.path)?;
+        let is_shipped = |arch: Arch| check.gpus().into_iter().any(|gpu| arch.ptx_runs_on(gpu));
+        record.kernels = json!(Vec::from_iter(gathered.rows.iter().filter(|row| is_shipped(row.usage.arch))));
+        if selection.is_bundle {
+            let (bundle, folder) = (
+                Bundle::gather(&selection, &built, Check::new(&archs, &entry.except, &built))?,
+                output.path(&entry.name),
+            );
+            let written = bundle.write(&folder, &output.libraries())?;
+            record.least_driver = written.least_driver.clone();
+            record.files =
+                written.all_files(&folder)?.into_iter().map(|file| FileRecord::of_bundle(&entry.name, file)).collect();
+            return Ok(());
+        }
+        for (listed, source, data) in files {
+            output.copy(&source, &data, &listed.path)?;
             record.files.push(listed);
         }
         Ok(())
     }
-}
-
-fn image_names(archs: &Archs) -> Vec<String> {
-    let machine_code =
-        archs.targets().iter().filter(|target| target.machine_code).map(|target| target.arch.to_string());
-    machine_code
-        .chain(archs.targets().iter().filter(|target| target.ptx).map(|target| target.arch.virtual_name()))
-        .collect()
-}
-
-/// The names of the files whose architectures the build script fixed, and of their kernels.
-/// No entry changes those, and the program is expected to launch them only where they run.
-fn kernels_with_own_archs(built: &Built) -> Vec<String> {
-    let mut names = Vec::new();
-    for (_, build) in built.builds() {
-        let is_own = |archs: &Archs| archs.targets() != build.archs.targets();
-        for source in build.sources.iter().filter(|source| source.archs.as_ref().is_some_and(is_own)) {
-            let kernels = build.kernels.iter().filter(|kernel| kernel.source.as_ref() == Some(&source.path));
-            let symbols: Vec<_> = kernels.map(|kernel| kernel.symbol.clone()).collect();
-            // A base name could also excuse another folder's file, so it serves only where there are no symbols.
-            let base_name = source.path.file_name().filter(|_| symbols.is_empty());
-            names.extend(base_name.map(|name| name.to_string_lossy().into_owned()).into_iter().chain(symbols));
-        }
-    }
-    names
 }
 
 /// Each file to deliver, under its path in the output folder.
@@ -137,71 +123,4 @@ fn output_files(entry: &str, artifacts: &[PathBuf], built: &Built) -> Result<BTr
         }
     }
     Ok(files)
-}
-
-/// Whether an entry's files hold code for it.
-struct Check<'a> {
-    archs: &'a Archs,
-    except: &'a [String],
-    has_fatbins: bool,
-    images: BTreeSet<Target>,
-    found: Vec<Coverage>,
-}
-
-impl Check<'_> {
-    /// Whether the entry's GPUs can run one file. It is an error if a module lacks code for one.
-    fn file(&mut self, file: &Binary, modules: &[Module<'_>], role: Role) -> Result<&[Coverage]> {
-        let program = Program::new(file, modules)?;
-        self.has_fatbins |= modules.iter().any(|module| module.form != Form::Ptx);
-        self.images.extend(modules.iter().flat_map(|module| &module.images).map(|image| image.target));
-        let gpus: BTreeSet<_> = self.archs.iter().map(|arch| Arch::new(arch.number())).collect();
-        let first = self.found.len();
-        for gpu in gpus.into_iter().filter(|_| !program.is_empty()) {
-            let coverage = program.coverage(gpu, None, self.except);
-            // One kernel file may be all excepted; a program may not.
-            if !coverage.missing.is_empty() || (!coverage.runs && role == Role::Artifact) {
-                let name = file.path.file_name().unwrap_or_default().display();
-                return Err(uncovered(format!("{name} lacks code for a {} GPU", capability(gpu)))
-                    .note(missing_modules(&coverage.missing).join("\n"))
-                    .help("if a module is meant for other GPUs, name it in the entry's `except`"));
-            }
-            self.found.push(coverage);
-        }
-        Ok(&self.found[first..])
-    }
-
-    /// The entry's images that its files have. PTX holds only the lowest architecture, and cudaforge builds `90a` for 90.
-    fn image_names(&self) -> Vec<String> {
-        let is_listed = |image: &&Target| self.archs.iter().any(|arch| arch.number() == image.arch.number());
-        let found: Vec<String> = self.images.iter().filter(is_listed).map(Target::to_string).collect();
-        let asked = image_names(self.archs);
-        if asked.iter().all(|name| found.contains(name)) { asked } else { found }
-    }
-
-    /// A build that ignored the entry can pass the check of each module through older architectures, so the exact
-    /// ones are looked for here.
-    fn whole_entry(&self) -> Result<()> {
-        if self.found.is_empty() {
-            return Err(Failure::new(Exit::Findings, "the build has no device code")
-                .help("select a program that uses its kernels, with the features that turn them on"));
-        }
-        for target in self.archs.targets().iter().filter(|target| target.machine_code && self.has_fatbins) {
-            let is_it = |image: &Target| {
-                let is_plain_twin = Arch::new(image.arch.number()) == target.arch;
-                image.kind == Kind::Sass && (image.arch == target.arch || is_plain_twin)
-            };
-            if !self.images.iter().any(is_it) {
-                return Err(uncovered(format!("nothing in the build has machine code for {}", target.arch)));
-            }
-        }
-        if self.image_names().is_empty() {
-            return Err(uncovered(format!("the build has only {}", joined(&self.images, " "))));
-        }
-        Ok(())
-    }
-}
-
-fn uncovered(message: String) -> Failure {
-    Failure::new(Exit::Findings, message)
-        .help("code that is prebuilt, or compiled without the launcher, does not follow the entry's list")
 }

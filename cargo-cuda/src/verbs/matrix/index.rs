@@ -1,14 +1,15 @@
 //! The output folder: each entry's files, their checksums, and the index.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::failure::{At, Failure, Result};
 use crate::files::binary::Binary;
 use crate::files::{self, stored};
+use crate::shipping::{self, checksum};
 
 pub const INDEX_FILE: &str = "index.json";
 pub const CHECKSUM_FILE: &str = "SHA256SUMS";
@@ -34,6 +35,9 @@ pub struct Record {
     pub target: Option<String>,
     pub toolkit: Option<String>,
     pub least_driver: Value,
+    /// The driver and NVIDIA's shared libraries that it uses when it runs.
+    #[serde(default)]
+    pub needs: BTreeSet<String>,
     pub files: Vec<FileRecord>,
     pub kernels: Value,
 }
@@ -56,10 +60,16 @@ pub enum Role {
     Artifact,
     Fatbin,
     Ptx,
+    /// Any file of a bundle but its programs.
+    Bundle,
 }
 
-pub fn checksum(data: &[u8]) -> String {
-    Sha256::digest(data).iter().map(|byte| format!("{byte:02x}")).collect()
+impl FileRecord {
+    pub fn of_bundle(entry: &str, file: shipping::File) -> Self {
+        let role = if file.role == shipping::Role::Program { Role::Artifact } else { Role::Bundle };
+        let shipping::File { path, bytes, sha256, device_bytes, runs_on, .. } = file;
+        Self { path: format!("{entry}/{path}"), role, bytes, device_bytes, sha256, runs_on }
+    }
 }
 
 /// An output folder. Only files that its index lists are ever removed from it.
@@ -97,7 +107,9 @@ impl Output {
     /// interrupted.
     pub fn remove(&mut self, name: &str) -> Result<()> {
         let Some(at) = self.index.entries.iter().position(|record| record.name == name) else { return Ok(()) };
-        for file in self.index.entries.remove(at).files.iter().filter(|file| self.is_intact(file)) {
+        // All are read first, since one may be a link to another.
+        for file in Vec::from_iter(self.index.entries.remove(at).files.into_iter().filter(|file| self.is_intact(file)))
+        {
             let path = self.folder.join(&file.path);
             std::fs::remove_file(&path).at("remove", &path)?;
             let folders = path.ancestors().skip(1).take_while(|&folder| folder != self.folder);
@@ -106,10 +118,21 @@ impl Output {
         self.save()
     }
 
-    pub fn copy(&self, file: &Binary, to: &str) -> Result<()> {
+    pub fn path(&self, inside: &str) -> PathBuf {
+        self.folder.join(inside)
+    }
+
+    /// By its checksum, each file that a bundle here has beside its programs.
+    pub fn libraries(&self) -> BTreeMap<String, PathBuf> {
+        let files = self.index.entries.iter().flat_map(|record| &record.files).filter(|file| file.role == Role::Bundle);
+        files.map(|file| (file.sha256.clone(), self.path(&file.path))).filter(|(_, path)| !path.is_symlink()).collect()
+    }
+
+    /// Writes `data`, which is made of `source`.
+    pub fn copy(&self, source: &Path, data: &[u8], to: &str) -> Result<()> {
         let path = self.folder.join(to);
-        files::check_outputs(&[("--out-dir", Some(&path))], [&file.path])?;
-        files::replace(&path, file.data(), Some(file.path.metadata().at("read", &file.path)?.permissions()))
+        files::check_outputs(&[("--out-dir", Some(&path))], [source])?;
+        files::replace(&path, data, Some(source.metadata().at("read", source)?.permissions()))
     }
 
     pub fn add(&mut self, record: Record) -> Result<()> {

@@ -13,6 +13,7 @@ use cuda_build::Toolkit;
 use self::build::Context;
 use self::index::{Output, Record};
 use self::render::summarise;
+use crate::cargo::Selection;
 use crate::failure::{At, Exit, Result};
 use crate::ui::{self, Format};
 use crate::{files, process, project};
@@ -46,7 +47,8 @@ pub fn run(args: &Args) -> Result<Exit> {
     chosen.iter().try_for_each(|entry| output.remove(&entry.name))?;
 
     // The widest entry keeps every core busy, and leaves in the cache what the others need.
-    let context = Context { selection: &args.selection, toolkit: &toolkit, target_dir: &target_dir };
+    let selection = Selection { is_bundle: args.bundle, ..args.selection.clone() };
+    let context = Context { selection: &selection, toolkit: &toolkit, target_dir: &target_dir };
     chosen.sort_by_cached_key(|entry| Reverse(context.archs(entry).map_or(0, |archs| archs.targets().len())));
     let (mut exit, mut records) = (Exit::Clean, Vec::new());
     for entry in &chosen {

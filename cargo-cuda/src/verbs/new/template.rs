@@ -17,7 +17,13 @@ pub fn files(manifest: &str, origin: &Origin, is_library: bool) -> Vec<(&'static
     if !is_library {
         let manifest = with(&format!("\n{}", include_str!("template/dependencies.toml").replace("@SOURCE@", &source)));
         let main = ("src/main.rs", include_str!("template/main.rs.in").to_owned());
-        return vec![manifest, ("build.rs", script.to_owned()), kernel, main, (WORKFLOW, workflow)];
+        return vec![
+            manifest,
+            ("build.rs", script.to_owned()),
+            kernel,
+            main,
+            (WORKFLOW, workflow + include_str!("template/bundle.yml")),
+        ];
     }
     // A registry takes no dependency without a version.
     let version =

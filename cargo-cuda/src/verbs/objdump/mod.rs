@@ -11,6 +11,7 @@ mod runs_on;
 mod sizes;
 
 use self::listing::{no_device_code, select};
+use crate::cargo::kernels_with_own_archs;
 use crate::failure::{Exit, Result};
 use crate::files::binary::Binary;
 use crate::ui::Format;
@@ -26,7 +27,12 @@ pub fn run(args: &Args) -> Result<Exit> {
     let mut read = files.iter().map(|file| Ok((file, file.modules()?))).collect::<Result<Vec<_>>>()?;
     read.retain(|(file, modules)| !modules.is_empty() || found.files.contains(&file.path));
     if !args.runs_on.is_empty() {
-        return runs_on::check(args, &read, &gpus);
+        return runs_on::check(
+            args,
+            &read,
+            &gpus,
+            &[args.except.clone(), kernels_with_own_archs(&found.built)].concat(),
+        );
     }
 
     let shows_code = args.sass || args.ptx || args.elf;

@@ -12,7 +12,7 @@ use crate::failure::{Exit, Result};
 use crate::files::binary::Binary;
 use crate::ui::{self, BOLD, Format};
 
-pub fn check(args: &Args, read: &[(&Binary, Vec<Module<'_>>)], gpus: &[NamedGpu]) -> Result<Exit> {
+pub fn check(args: &Args, read: &[(&Binary, Vec<Module<'_>>)], gpus: &[NamedGpu], except: &[String]) -> Result<Exit> {
     let mut programs = Vec::new();
     for (file, modules) in read {
         // Every image is opened, so that a corrupt one does not count as code for a GPU.
@@ -33,8 +33,8 @@ pub fn check(args: &Args, read: &[(&Binary, Vec<Module<'_>>)], gpus: &[NamedGpu]
         }
         for gpu in gpus {
             let driver = args.driver.or(gpu.driver);
-            let mut coverage = program.coverage(gpu.arch, driver, &args.except);
-            program.find_missing_kernels(&mut coverage, &inventory, &args.except);
+            let mut coverage = program.coverage(gpu.arch, driver, except);
+            program.find_missing_kernels(&mut coverage, &inventory, except);
             match args.message_format {
                 Format::Human => render::coverage::human(&coverage, driver),
                 Format::Json => render::coverage::json(&file.path, &coverage),

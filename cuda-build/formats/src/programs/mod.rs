@@ -4,7 +4,6 @@
 
 mod container;
 mod contents;
-mod dynamic;
 mod embedded;
 mod fingerprint;
 mod format;
@@ -20,11 +19,10 @@ mod strip;
 mod tests;
 
 pub use contents::Contents;
-pub use dynamic::Dynamic;
 pub use fingerprint::{Fingerprint, Part, PartKind, fingerprint};
 pub use format::{Format, modules};
 pub use host::{defined_symbols, members};
 pub use image::{Compression, Image, Kind, Target};
 pub use module::{Form, Linkage, Module};
-pub use rewrite::{Edit, rewrite};
+pub use rewrite::{Edit, blank, rewrite};
 pub use sizes::{ImageSize, Size};

@@ -54,7 +54,15 @@ impl<'a> Module<'a> {
 
     /// The modules of data that holds nothing but containers.
     pub(super) fn of_containers(data: &'a [u8]) -> Result<Vec<Self>, Malformed> {
-        Ok(container::parse_all(data)?.iter().map(|(at, container)| Self::of_container(*at, container)).collect())
+        const ZEROS: [u8; 64] = [0; 64];
+        // Such a module was left out on purpose, by `blank`. One that was pruned to nothing has no zeros after it.
+        let is_blank = |it: &Self| it.images.is_empty() && data[it.offset + it.bytes..].starts_with(&ZEROS);
+        let containers = container::parse_all(data)?;
+        Ok(containers
+            .iter()
+            .map(|(at, container)| Self::of_container(*at, container))
+            .filter(|it| !is_blank(it))
+            .collect())
     }
 
     pub(super) fn of_image(offset: usize, form: Form, image: Image<'a>) -> Self {

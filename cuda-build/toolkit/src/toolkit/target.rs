@@ -30,6 +30,16 @@ impl Platform {
         self.target.ends_with("-msvc")
     }
 
+    /// Fails for a program that could never reach a GPU.
+    pub fn check_can_load_driver(&self) -> Result<()> {
+        if !self.crt_static || !self.target.contains("linux") {
+            return Ok(());
+        }
+        Err(Error::setting(format!("a program for {} with `crt-static` cannot use a GPU", self.target))
+            .note("NVIDIA's driver is a shared library that needs the system's glibc, and a static program crashes when it opens that")
+            .help("build for a `-linux-gnu` target without `crt-static`; `cargo cuda bundle` makes a folder that runs anywhere"))
+    }
+
     fn is_cross_to_aarch64(&self) -> bool {
         self.target.starts_with("aarch64") && !self.host.starts_with("aarch64")
     }
