@@ -15,6 +15,7 @@ mod launcher;
 mod nvidia;
 mod process;
 mod project;
+mod remote;
 mod shipping;
 mod source;
 #[cfg(test)]
@@ -24,6 +25,9 @@ mod verbs;
 /// Runs the command line of this process.
 #[doc(hidden)]
 pub fn main() -> std::process::ExitCode {
+    if let Some(code) = remote::serve() {
+        return code.into();
+    }
     if let Some(nvcc) = launcher::nvcc::real_nvcc() {
         return launcher::nvcc::main(&nvcc);
     }

@@ -37,6 +37,8 @@ mod directive;
 mod engine;
 mod link;
 mod link_folder;
+#[doc(hidden)]
+pub mod lock;
 pub mod manifest;
 #[doc(hidden)]
 pub mod pins;
@@ -60,7 +62,7 @@ pub use report::kernel_lines;
 pub use settings::{Budget, Build, Cudart, DebugInfo, FileOptions, Load, Report};
 pub use toolkit::Toolkit;
 #[doc(hidden)]
-pub use workspace::trimmed_folders;
+pub use workspace::cargos_folders;
 
 /// The folder that this crate was compiled in, from which `cargo cuda new` tells where it came from.
 #[doc(hidden)]

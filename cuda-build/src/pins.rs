@@ -8,11 +8,9 @@ use cuda_build_toolkit::{Env, Error, Managed, ROOT_VARIABLES, Result, files, pro
 use serde_json::Value;
 
 use crate::Toolkit;
+use crate::lock::{self, Installation, Lock};
 use crate::settings::skipped_by;
 use crate::watch::Watch;
-
-/// The file that `cargo cuda setup` writes in an installation once it is complete.
-pub const INSTALL_RECORD: &str = "cargo-cuda-install.json";
 
 /// Whether a variable outranks the pinned architectures. Containers set `TORCH_CUDA_ARCH_LIST` for other ends.
 pub fn archs_are_outranked(env: &Env) -> bool {
@@ -30,24 +28,35 @@ pub fn hidden_name(variable: &str) -> String {
 }
 
 /// The toolkits of a release such as "13.2", or of any. The one that is found without a pin comes first.
-pub fn installed(env: &Env, release: Option<&str>) -> Vec<Toolkit> {
-    let mut toolkits = Vec::from_iter(Toolkit::find_in(env));
+/// If `lock` has that release for this machine, they are only those with its packages.
+pub fn installed(env: &Env, release: Option<&str>, lock: &Lock) -> Vec<Toolkit> {
+    let locked = Vec::from_iter(release.into_iter().flat_map(|release| lock.here(release)));
+    let mut toolkits = Vec::from_iter(locked.is_empty().then(|| Toolkit::find_in(env).ok()).flatten());
     if let Some(managed) = Managed::from_env(env) {
-        let folders = files::children(managed.folder()).into_iter().filter(|it| it.join(INSTALL_RECORD).exists());
+        let is_wanted = |found: Installation| locked.is_empty() || locked.iter().any(|it| found.has(it));
+        let folders =
+            files::children(managed.folder()).into_iter().filter(|it| Installation::read(it).is_some_and(is_wanted));
         let of_release = folders.filter_map(|folder| {
             let name = folder.file_name()?.to_str()?;
             managed.root_of(name).filter(|_| {
                 release.is_some_and(|it| name.strip_prefix(it).is_some_and(|rest| rest.starts_with(['-', '.'])))
             })
         });
-        toolkits.extend(managed.current().into_iter().chain(of_release).flat_map(|root| {
-            let mut named: Env = env.all().clone().into_iter().collect();
-            named.set("CUDA_PATH", root.into());
-            Toolkit::find_in(&named)
-        }));
+        toolkits.extend(managed.current().filter(|_| locked.is_empty()).into_iter().chain(of_release).flat_map(
+            |root| {
+                let mut named: Env = env.all().clone().into_iter().collect();
+                named.set("CUDA_PATH", root.into());
+                Toolkit::find_in(&named)
+            },
+        ));
     }
     toolkits.retain(|toolkit| release.is_none_or(|release| is_of(toolkit, release)));
     toolkits
+}
+
+/// The words to follow "is not installed".
+pub fn as_locked(lock: &Lock, release: &str) -> &'static str {
+    lock.here(release).next().map_or("", |_| " as cuda.lock has it")
 }
 
 /// Whether it is of a release such as "13.2" or "13".
@@ -77,14 +86,21 @@ pub(crate) fn apply(env: &mut Env, script: &Path, watch: &mut Watch) -> Result<(
     }
     let is_used = skipped_by(env).is_none() && toolkit_override(env).is_none();
     let Some(release) = pins.get("toolkit").map(words).filter(|_| is_used) else { return Ok(()) };
-    match installed(env, Some(release.trim())).first() {
+    let (lock, lock_path) = (Lock::beside(&manifest)?, manifest.with_file_name(lock::FILE));
+    if lock_path.exists() {
+        watch.path(&lock_path);
+    }
+    match installed(env, Some(release.trim()), &lock).first() {
         Some(toolkit) if toolkit.is_explicit() => env.set("CUDA_PATH", toolkit.root().into()),
         Some(_) => {}
         None => {
             watch.always();
-            return Err(Error::toolchain(format!("the pinned CUDA {release} is not installed"))
-                .note(place)
-                .help("run `cargo cuda setup`, or set CUDA_PATH to use another toolkit"));
+            return Err(Error::toolchain(format!(
+                "the pinned CUDA {release} is not installed{}",
+                as_locked(&lock, release.trim())
+            ))
+            .note(place)
+            .help("run `cargo cuda setup`, or set CUDA_PATH to use another toolkit"));
         }
     }
     Ok(())

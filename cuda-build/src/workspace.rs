@@ -18,11 +18,19 @@ pub(crate) fn root(env: &Env, paths: Paths, package_dir: &Path, script: &Path) -
     root.filter(|root| paths != Paths::Absolute && package_dir.starts_with(root))
 }
 
-/// The folders of Cargo's that [`Paths::Trimmed`] hides, each with what stands for it. `env` is a build script's.
-pub fn trimmed_folders(env: &Env) -> Vec<(PathBuf, String)> {
+/// Cargo's folders, the innermost first, each with what stands for it in keys and under [`Paths::Trimmed`]. `env` is a
+/// build script's.
+pub fn cargos_folders(env: &Env) -> Vec<(PathBuf, String)> {
     let text = |name| env.unwatched(name).unwrap_or_default().to_string_lossy();
     let package = format!("{}-{}/", text("CARGO_PKG_NAME"), text("CARGO_PKG_VERSION"));
-    let names =
-        [("OUT_DIR", format!("{package}out/")), ("CARGO_MANIFEST_DIR", package), ("CARGO_HOME", "cargo/".into())];
-    Vec::from(names.map(|(variable, name)| (env.unwatched(variable).unwrap_or_default().into(), name)))
+    let path = |variable| PathBuf::from(env.unwatched(variable).unwrap_or_default());
+    // Other crates' generated headers are mostly there. A wrong guess only costs hits.
+    let of_scripts =
+        path("OUT_DIR").ancestors().nth(2).filter(|it| it.ends_with("build")).unwrap_or("".as_ref()).to_owned();
+    vec![
+        (path("OUT_DIR"), format!("{package}out/")),
+        (of_scripts, "build/".to_owned()),
+        (path("CARGO_MANIFEST_DIR"), package),
+        (path("CARGO_HOME"), "cargo/".to_owned()),
+    ]
 }

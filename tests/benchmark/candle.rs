@@ -43,8 +43,7 @@ pub fn candle() {
         Spec::new().std("c++17").flag("--expt-relaxed-constexpr").per_thread_default_stream(true).archs("90-real");
     let library = common.dir(source.join("moe")).dir(source.join("mmq_gguf")).file(source.join("mmvq_gguf.cu"));
     let library = library.exclude("moe_align.cu");
-    // `compress` keeps the flags of a split build the same as CMake's.
-    let (library, split) = (library.compile("library"), library.split_kernels(true).compress(true).compile("library"));
+    let (library, split) = (library.compile("library"), library.split_kernels(true).compile("library"));
     let ptx = common.dir(&source).exclude("moe").exclude("mmq_gguf").exclude("mmvq_gguf.cu").compile_ptx("ptx");
 
     let alone = Script::new([library.clone()]).with_jobs(jobs);

@@ -13,6 +13,7 @@ mod launcher;
 mod launches;
 mod no_op;
 mod peers;
+mod remote;
 mod split;
 mod workload;
 
@@ -39,6 +40,9 @@ const SECTIONS: &[(&str, fn())] = &[
     ("scale", scale),
     ("matrix", matrix),
     ("launcher", launcher::run),
+    ("remote-launcher", remote::launcher),
+    ("remote-library", remote::library),
+    ("remote-writing", remote::writing),
     ("no-op", no_op::run),
     ("disassembly", disassembly::run),
 ];

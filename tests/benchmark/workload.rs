@@ -11,8 +11,7 @@ pub const LIBRARY: [&str; 2] = ["moe/moe_gguf.cu", "mmq_gguf/mmq_quantize.cu"];
 pub const ARCHS: [u32; 6] = [80, 86, 89, 90, 100, 120];
 
 /// What cuda-build passes by itself, and the two flags that candle needs.
-pub const FLAGS: [&str; 5] =
-    ["-lineinfo", "-Xptxas=-v", "--compress-mode=size", "-std=c++17", "--expt-relaxed-constexpr"];
+pub const FLAGS: [&str; 4] = ["-lineinfo", "-Xptxas=-v", "-std=c++17", "--expt-relaxed-constexpr"];
 pub const HOST_FLAGS: [&str; 2] = ["-O3", "-Xcompiler=-g1,-fPIC,-ffunction-sections,-fdata-sections"];
 pub const OUR_FLAGS: &str = r#".std("c++17").flag("--expt-relaxed-constexpr")"#;
 

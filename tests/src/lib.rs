@@ -15,6 +15,7 @@ mod run;
 mod sccache;
 pub mod script;
 mod seed;
+pub mod servers;
 pub mod third_party;
 mod toolkits;
 mod workflow;
@@ -28,7 +29,7 @@ pub use headers::Headers;
 pub use inspect::{processes_of, ptx_entries, ran, shell_script, signal, wait_until, with_outcome};
 pub use limits::require_space;
 pub use locale::german_locale;
-pub use programs::{conda_package, install, libdw_path, path_with, program};
+pub use programs::{conda_package, debian_program, install, libdw_path, path_with, program};
 pub use project::Project;
 pub use run::{Ran, Run};
 pub use sccache::Sccache;
@@ -64,8 +65,17 @@ pub fn cargo_cuda_path() -> PathBuf {
 /// `program`, without any of this machine's settings for CUDA or of the Cargo that runs the tests.
 pub fn clean_command(program: impl AsRef<std::ffi::OsStr>) -> Command {
     let mut command = Command::new(program);
-    let prefixes =
-        ["CUDA_", "CUDAARCHS", "NVCC", "TORCH_CUDA", "CARGO_CUDA_", "CARGO_PKG_", "CARGO_MANIFEST_", "CARGO_TERM_"];
+    let prefixes = [
+        "CUDA_",
+        "CUDAARCHS",
+        "NVCC",
+        "TORCH_CUDA",
+        "CARGO_CUDA_",
+        "CARGO_PKG_",
+        "CARGO_MANIFEST_",
+        "CARGO_TERM_",
+        "AWS_",
+    ];
     let names =
         ["CONDA_PREFIX", "VIRTUAL_ENV", "DOCS_RS", "RUSTC_WRAPPER", "CARGO_TARGET_DIR", "OUT_DIR", "LD_LIBRARY_PATH"];
     let names = [&names[..], &["NCCL_ROOT", "CUDNN_ROOT", "CUTLASS_ROOT"]].concat();

@@ -109,6 +109,22 @@ pub fn conda_package(name: &str, packages: &[&str]) -> PathBuf {
     prefix
 }
 
+/// The `file` of a Debian package that is installed, or else unpacked here. That needs no root.
+pub fn debian_program(package: &str, file: &str) -> PathBuf {
+    let folder = toolkits_home().join("programs").join(format!("debian-{package}"));
+    let _lock = lock(&folder.with_extension("lock"));
+    if Path::new("/").join(file).exists() {
+        return Path::new("/").join(file);
+    }
+    if !folder.join(file).exists() {
+        let fetch = r#"set -e; mkdir -p "$0/apt/partial"; cd "$0/apt"
+            for verb in update "download $1"; do apt-get -qq -oDir::State::Lists="$PWD" -oDir::Cache="$PWD" $verb; done
+            dpkg -x *.deb ..; rm -r "$PWD""#;
+        clean_command("sh").args(["-c", fetch]).arg(&folder).arg(package).ok();
+    }
+    folder.join(file)
+}
+
 /// Runs a command that installs with conda or pip, and removes what it downloaded, which is as large as what it
 /// installed. Commands of one `queue` share conda's index, and run one at a time.
 #[track_caller]

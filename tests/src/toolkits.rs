@@ -48,6 +48,20 @@ impl Cuda {
         [Self::conda("12.9", &[]), Self::conda("13.2", &[]), Self::wheels("13.5", &[])]
     }
 
+    /// A copy in another folder, whose files have other times.
+    pub fn moved(&self) -> Self {
+        let folder = crate::lasting_dir("moved-toolkits");
+        let (root, lock) =
+            (folder.join(self.root.file_name().unwrap()), std::fs::File::create(folder.join("lock")).unwrap());
+        lock.lock().unwrap();
+        if !root.exists() {
+            let copy = "mkdir -p $1.new && tar -C $0 -c --exclude='libcublas*' --exclude='libcu[fr]*' --exclude='libnvrtc*' \
+                        --exclude='*sanitizer*' --exclude='nsight*' . | tar -xm -C $1.new && mv $1.new $1";
+            Command::new("sh").args(["-c", copy]).arg(&self.root).arg(&root).ok();
+        }
+        Self { root }
+    }
+
     fn set_up(flags: &[&str], version: &str, parts: &[&str]) -> Self {
         static KNOWN: Mutex<BTreeMap<String, Cuda>> = Mutex::new(BTreeMap::new());
         let always = if version == STANDARD.0 { STANDARD.1 } else { &[] };

@@ -26,7 +26,7 @@ use super::{late, mixed_link};
 use crate::device_code::kernel_names;
 use crate::failure::{Exit, Failure, Result};
 use crate::launcher::log::{Entry, Log};
-use crate::{process, ui};
+use crate::{process, remote, ui};
 
 /// The hidden verb under which Cargo calls us back as its runner.
 pub const RUNNER_VERB: &str = "__runner";
@@ -43,6 +43,7 @@ pub fn build(selection: &Selection) -> Result<Built> {
 pub fn command(subcommand: &str, selection: &Selection) -> Result<Command> {
     let mut command = selection.command(subcommand)?;
     Environment::of(selection)?.apply(&mut command);
+    command.envs(selection.matrix_except.as_ref().map(|_| (cuda_build_engine::variables::SHIPPED, "1")));
     Ok(command)
 }
 
@@ -64,6 +65,7 @@ pub fn run_build(subcommand: &str, selection: &Selection, adjust: impl FnOnce(&m
     // Cargo's output passes through us so as to stay above the progress bars; colour is dropped there if it is off.
     command.args(selection.reporting.cargo_flags()).arg("--color=always");
     adjust(&mut command);
+    let _remote = remote::Watched::start(&environment.env, &mut command)?;
     let check = selection.begin_check(&mut command)?;
     let mut rounds = Rounds::new(&environment, &mut command);
     let messages = Messages::new(&selection.reporting, metadata.workspace_root.as_ref());

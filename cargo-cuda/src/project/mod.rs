@@ -11,7 +11,6 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use cargo_metadata::PackageId;
-pub use cuda_build::pins::INSTALL_RECORD;
 use cuda_build_toolkit::Env;
 pub use parts::{Part, Release, with_parts};
 pub use pins::{Pins, Variable};

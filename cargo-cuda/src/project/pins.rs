@@ -6,7 +6,8 @@ use std::sync::Once;
 
 use cargo_metadata::Metadata;
 use clap::ValueEnum;
-use cuda_build::pins::{archs_are_outranked, installed, is_of, toolkit_override};
+use cuda_build::lock::Lock;
+use cuda_build::pins::{archs_are_outranked, as_locked, installed, is_of, toolkit_override};
 use cuda_build::{ArchList, Toolkit};
 use cuda_build_toolkit::Env;
 use serde_json::Value;
@@ -33,6 +34,8 @@ pub struct Pins {
     /// Why the workspace's pins, if it has any, are not known.
     pub unread: Option<Failure>,
     pub(super) manifest: PathBuf,
+    /// The workspace's.
+    pub lock: Lock,
 }
 
 impl Pins {
@@ -54,6 +57,9 @@ impl Pins {
                     own.manifest.display()
                 )),
             }
+        }
+        if pins.toolkit.is_some() {
+            pins.lock = Lock::beside(&pins.manifest)?;
         }
         Ok(pins)
     }
@@ -137,8 +143,9 @@ impl Pins {
             (Some(toolkit), _) => Ok(toolkit.is_explicit().then(|| toolkit.root().to_owned())),
             (None, None) => Ok(None),
             (None, Some(release)) => Err(Failure::unavailable(format!(
-                "the pinned CUDA {release}{} is not installed",
-                with_parts(&self.with)
+                "the pinned CUDA {release}{} is not installed{}",
+                with_parts(&self.with),
+                as_locked(&self.lock, &release)
             ))
             .note(format!("it is pinned in {}", self.manifest.display()))
             .help("run `cargo cuda setup`, or set CUDA_PATH to use another toolkit")),
@@ -151,13 +158,17 @@ impl Pins {
     }
 
     /// As it was written.
-    fn release(&self) -> Option<String> {
+    pub fn release(&self) -> Option<String> {
         self.toolkit.map(|release| if self.takes_any_minor { release.0.to_string() } else { release.to_string() })
     }
 
     /// The toolkits that fit the pin.
     pub fn installed(&self, env: &Env) -> Vec<Toolkit> {
-        installed(env, self.release().as_deref())
+        installed(env, self.release().as_deref(), &self.lock)
+    }
+
+    pub fn lock_path(&self) -> PathBuf {
+        self.manifest.with_file_name(cuda_build::lock::FILE)
     }
 
     fn is_complete(&self, toolkit: &Toolkit, env: &Env) -> bool {

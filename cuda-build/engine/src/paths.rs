@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 
 use cuda_build_toolkit::digest::Key;
 
+use crate::folders::Folders;
+
 /// Compilers take `PWD` for their folder if it leads there, and this does on any Linux.
 pub(crate) const ANY_FOLDER: &str = "/proc/self/cwd";
 /// nvcc makes private symbols unique by a hash of this option's value, which is by default the source's absolute path.
@@ -27,13 +29,14 @@ keywords! {
 /// How the output of a request names files. By default it does so as nvcc does.
 #[derive(Clone, Debug, Default)]
 pub struct Naming {
-    /// What the request's folder is called, if not by its own path: nothing for the root, or a path and a slash.
+    /// What the request's folder is called, where the compilers are not to know: nothing for the root, or a path and a slash.
     pub(crate) folder: Option<String>,
     /// Folders that no output may name, each with a slash, and what to write instead. The first that fits counts.
     pub(crate) hidden: Vec<(String, String)>,
     /// Whether a path in the arguments was made relative.
     pub(crate) has_respelled: bool,
     pub(crate) root: Option<PathBuf>,
+    pub(crate) folders: Folders,
 }
 
 /// The argument that stands in for a source's path in its private symbols. No two sources may share a `name`.
@@ -50,7 +53,8 @@ impl Naming {
                 rest = rest.trim_start_matches('/');
                 (rest, folder) = match (rest.split_once('/'), folder.parent()) {
                     (Some((".", after)), _) => (after, folder),
-                    (Some(("..", after)), Some(above)) => (after, above),
+                    // Only the way up to the root is known to have no link.
+                    (Some(("..", after)), Some(above)) if folder.is_relative() => (after, above),
                     _ => return Some(folder.join(rest).to_string_lossy().into_owned()),
                 };
             }
@@ -68,6 +72,10 @@ impl Naming {
     /// compute-sanitizer drops the folder that debug information gives for its relative paths. So as in rustc's, that
     /// folder is the root, and each path starts there.
     pub(crate) fn host_options(&self) -> Vec<String> {
+        if let Some(folder) = self.folder.as_deref().filter(|folder| folder.starts_with('/')) {
+            let own = format!("-fdebug-prefix-map={ANY_FOLDER}={}", folder.trim_end_matches('/'));
+            return [prefix_relative_paths(folder), vec![own]].concat();
+        }
         let member = self.folder.as_deref().filter(|folder| self.root.is_some() && !folder.is_empty());
         let mut options = member.map_or(Vec::new(), |folder| prefix_relative_paths(&format!("{folder}./")));
         options.extend(self.hidden.first().map(|_| "-ffile-prefix-map=/=".to_owned()));
@@ -85,18 +93,12 @@ impl Naming {
         prefix.map_or(Vec::new(), |folder| prefix_relative_paths(&format!("{folder}/")))
     }
 
-    /// Adds all of this that shows in an output.
-    pub(crate) fn add_to(&self, key: &mut Key) {
-        key.text(&format!("{:?}", self.folder));
-        for (folder, name) in &self.hidden {
-            let below = self.root.as_ref().and_then(|root| Path::new(folder).strip_prefix(root).ok());
-            key.path(below.unwrap_or(folder.as_ref())).text(name);
-        }
-    }
-
-    /// Whether `path` is an absolute path into the checkout.
-    pub(crate) fn is_below_root(&self, path: &str) -> bool {
-        self.root.as_ref().is_some_and(|root| Path::new(path).starts_with(root))
+    /// All of this that shows in an output.
+    pub(crate) fn describe(&self) -> String {
+        let mut text = self.folder.as_ref().map_or(String::new(), |folder| format!("in {folder}\0"));
+        // Where they are does not show.
+        self.hidden.iter().for_each(|(_, name)| text.extend([name, "\0"]));
+        text
     }
 }
 

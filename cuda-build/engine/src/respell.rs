@@ -12,15 +12,19 @@ use crate::paths::{ANY_FOLDER, MODULE_PATH, Paths, module_argument};
 use crate::request::{Call, Mode, Request};
 
 impl Request {
-    /// Has the output name the files below `root` relative to it. For [`Paths::Trimmed`], `others` has further folders
-    /// that the caller knows of, each with the name and slash that stand for it.
+    /// Has the output name the files below `root` relative to it. `others` has further folders that are elsewhere on
+    /// another machine, the innermost first, each with the name and slash that stand for it under [`Paths::Trimmed`].
     pub fn name_paths(&mut self, paths: Paths, root: Option<&Path>, others: &[(PathBuf, String)]) {
+        let variable = |variable, name: &str| self.env.unwatched(variable).map(|path| (path.into(), name.to_owned()));
+        // The launcher's tree of links is there.
+        let toolkit = [Some((self.toolkit.root().to_owned(), "cuda/".to_owned())), variable("CUDA_PATH", "cuda-path/")];
+        let (checkout, home) = (root.map(|root| (root.to_owned(), String::new())), variable("HOME", "home/"));
+        for (folder, name) in toolkit.iter().flatten().chain(others).chain(&checkout).chain(&home) {
+            self.naming.folders.add(folder, name.trim_end_matches('/'));
+        }
         if paths == Paths::Trimmed {
             self.mode = Mode::Steps;
-            let known = [(self.toolkit.root().to_owned(), "cuda/".to_owned())];
-            let home = self.env.unwatched("HOME").map(|home| (home.into(), "home/".to_owned()));
-            let root = root.map(|root| (root.to_owned(), String::new()));
-            for (folder, name) in known.iter().chain(&root).chain(others).chain(&home) {
+            for (folder, name) in toolkit.iter().flatten().chain(&checkout).chain(others).chain(&home) {
                 let is_users = folder.is_absolute() && folder.parent().is_some() && !folder.starts_with("/usr");
                 if is_users {
                     self.naming.hidden.push((format!("{}/", files::tidy(folder).display()), name.clone()));
@@ -28,9 +32,21 @@ impl Request {
             }
             self.naming.folder = self.naming.shown(&format!("{}/", self.folder.display()));
         }
-        let Some(root) = root.filter(|_| paths != Paths::Absolute && self.mode == Mode::Steps) else { return };
-        let Some((folder, up)) = way_up(&self.folder, root) else { return };
-        (self.naming.folder, self.naming.root) = (Some(folder), Some(root.to_owned()));
+        if paths == Paths::Absolute || self.mode != Mode::Steps {
+            return;
+        }
+        let (root, up) = match root.and_then(|root| Some((root, way_up(&self.folder, root)?))) {
+            Some((root, (folder, up))) => {
+                (self.naming.folder, self.naming.root) = (Some(folder), Some(root.to_owned()));
+                (root, up)
+            }
+            // Such as a package from a registry. Its line information keeps absolute paths.
+            None => {
+                let Some((folder, _)) = way_up(&self.folder, "/".as_ref()) else { return };
+                self.naming.folder.get_or_insert(format!("/{folder}"));
+                (self.folder.as_path(), PathBuf::new())
+            }
+        };
 
         let mut arguments = Vec::new();
         for mut argument in options::parse(&self.arguments) {
@@ -54,9 +70,9 @@ impl Request {
         if let Call::Compile { source } = &self.call {
             let source = files::tidy(&self.folder.join(source));
             let is_named = arguments.iter().any(|argument| argument.contains(MODULE_PATH));
-            if let (Ok(name), false) = (source.strip_prefix(root), is_named) {
-                arguments.insert(0, module_argument(name));
-            }
+            let in_checkout = self.naming.root.as_ref().and_then(|root| source.strip_prefix(root).ok());
+            let name = in_checkout.map(Path::to_owned).or_else(|| self.naming.folders.name_of(&source).map(Into::into));
+            arguments.splice(..0, name.filter(|_| !is_named).map(|name| module_argument(&name)));
         }
         self.arguments = arguments;
     }
@@ -67,11 +83,13 @@ impl Request {
     }
 
     pub(crate) fn name_as_given(&self, message: &mut Message) {
-        let Some(root) = self.naming.root.as_ref().filter(|_| self.naming.has_respelled) else { return };
-        if message.tool != Tool::Ptxas {
+        if message.tool != Tool::Ptxas && self.naming.has_respelled {
             message.stderr = made_absolute(&message.stderr, &self.folder);
-            return;
         }
+        let Some(root) = self.naming.root.as_ref().filter(|_| self.naming.has_respelled && message.tool == Tool::Ptxas)
+        else {
+            return;
+        };
         // ptxas's messages were led back to the source through its line information.
         for line in std::mem::take(&mut message.stderr).split_inclusive('\n') {
             let is_located = !line.starts_with(['/', ' ']) && !line.starts_with("ptxas ");
@@ -91,8 +109,8 @@ fn way_up(folder: &Path, root: &Path) -> Option<(String, PathBuf)> {
         down.extend([part.to_str().filter(|part| !part.contains(['=', '"', '\\']))?, "/"]);
         up.push("..");
     }
-    (Path::new(ANY_FOLDER).exists() && folder.join(&up).canonicalize().ok()? == root.canonicalize().ok()?)
-        .then_some((down, up))
+    let leads_there = || Some(folder.join(&up).canonicalize().ok()? == root.canonicalize().ok()?);
+    (Path::new(ANY_FOLDER).exists() && (root.parent().is_none() || leads_there()?)).then_some((down, up))
 }
 
 /// `text` with the paths that were made relative as the caller gave them. `folder` is the request's.

@@ -1,17 +1,20 @@
 //! A 64-bit little-endian ELF file, which host files and cubins both are.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use object::elf::{self, FileHeader64, SectionHeader64};
 pub use object::elf::{STB_GLOBAL, STB_GNU_UNIQUE, STB_LOCAL, STB_WEAK, STT_FUNC, SymbolBind};
 use object::read::elf::{FileHeader, SectionHeader, SectionTable, Sym, SymbolTable};
-use object::{LittleEndian as LE, SectionIndex};
+use object::{LittleEndian as LE, SectionIndex, bytes_of};
 
 use crate::bytes::{Malformed, printable, slice, u16_at};
 
 /// How such a file starts.
 pub const SIGNATURE: &[u8] = b"\x7fELF\x02\x01\x01";
 const MACHINE_CUDA: u16 = 190;
+/// A section's alignment matters in memory. In the file, this much serves every linker.
+const MAX_FILE_ALIGNMENT: u64 = 64;
 
 /// A file whose tables are whole.
 pub struct Elf<'a> {
@@ -132,6 +135,34 @@ impl<'a> Elf<'a> {
             }
         }
         Ok(groups)
+    }
+
+    /// The object with this content for each section, in their old order, and its section table last.
+    pub fn with_contents(&self, contents: &[Cow<'_, [u8]>]) -> Vec<u8> {
+        let mut headers: Vec<_> = self.sections.iter().map(|section| *section.header).collect();
+        let mut order: Vec<usize> = (1..headers.len()).collect();
+        order.sort_by_key(|&index| self.sections[index].offset());
+
+        let mut file_header = *self.header;
+        let mut out = vec![0; size_of_val(&file_header)];
+        for index in order {
+            let header = &mut headers[index];
+            let alignment = header.sh_addralign(LE).clamp(1, MAX_FILE_ALIGNMENT) as usize;
+            out.resize(out.len().next_multiple_of(alignment), 0);
+            header.sh_offset.set(LE, out.len() as u64);
+            if header.file_range(LE).is_some() {
+                header.sh_size.set(LE, contents[index].len() as u64);
+            }
+            out.extend_from_slice(&contents[index]);
+        }
+        out.resize(out.len().next_multiple_of(8), 0);
+        file_header.e_shoff.set(LE, out.len() as u64);
+        // An object needs no program headers, and their old place is gone.
+        file_header.e_phoff.set(LE, 0);
+        file_header.e_phnum.set(LE, 0);
+        out[..size_of_val(&file_header)].copy_from_slice(bytes_of(&file_header));
+        out.extend(headers.iter().flat_map(bytes_of));
+        out
     }
 
     /// Whether it still awaits a link.

@@ -42,7 +42,7 @@ pub(super) struct Batch<'a> {
     mode: Mode,
     paths: Paths,
     root: Option<PathBuf>,
-    trimmed: Vec<(PathBuf, String)>,
+    folders: Vec<(PathBuf, String)>,
     requests: Vec<Request>,
     sources: Vec<SourceRecord>,
 }
@@ -93,8 +93,8 @@ impl<'a> Batch<'a> {
         if pipeline.is_check() && mode != Mode::Whole {
             mode = Mode::Steps;
         }
-        let (paths, root, trimmed) = (pipeline.paths, pipeline.root.clone(), crate::trimmed_folders(pipeline.env));
-        Ok(Self { tools, plan, script, env, mode, paths, root, trimmed, requests: Vec::new(), sources: Vec::new() })
+        let (paths, root, folders) = (pipeline.paths, pipeline.root.clone(), crate::cargos_folders(pipeline.env));
+        Ok(Self { tools, plan, script, env, mode, paths, root, folders, requests: Vec::new(), sources: Vec::new() })
     }
 
     /// Returns the index of its result.
@@ -114,7 +114,7 @@ impl<'a> Batch<'a> {
             record: Some((self.plan.folder.join("objects").join(record), self.script.clone())),
             after: item.after,
         };
-        request.name_paths(self.paths, self.root.as_deref(), &self.trimmed);
+        request.name_paths(self.paths, self.root.as_deref(), &self.folders);
         if let Call::Compile { .. } | Call::Link { .. } | Call::Pack { .. } = request.call {
             let value = |name: &str| Some((name.to_owned(), self.env.all().get(name)?.to_string_lossy().into_owned()));
             source.call = Some(PlainCall {

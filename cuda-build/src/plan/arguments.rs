@@ -205,12 +205,8 @@ fn device_arguments(context: &Context<'_>, raw_flags: &[String]) -> Result<Vec<S
     if context.product == Product::Ptx {
         return Ok(arguments);
     }
-    match settings.compress.or(context.compiler.is_13_or_later.then_some(true)) {
+    match settings.compress.or((context.is_shipped && context.compiler.is_13_or_later).then_some(true)) {
         _ if has(&["-compress-mode", "--compress-mode", "-no-compress", "--no-compress"]) => {}
-        // Compressing for size takes longer than all the other steps of a split source.
-        Some(true) if context.splits_kernels && settings.compress.is_none() => {
-            arguments.extend(["--compress-mode=balance", "-Xfatbin=-compress-all"].map(String::from));
-        }
         Some(true) if (context.compiler.has_option)("compress-mode") => arguments.push("--compress-mode=size".into()),
         Some(true) => arguments.push("-Xfatbin=-compress-all".into()),
         Some(false) => arguments.push("--no-compress".into()),

@@ -33,9 +33,11 @@ pub(crate) struct Context<'a> {
     pub(crate) product: Product,
     pub(crate) settings: &'a Settings,
     pub(crate) debug_info: DebugInfo,
-    pub(crate) splits_kernels: bool,
     pub(crate) archs: &'a Archs,
     pub(crate) package_name: &'a str,
+    pub(crate) package_version: &'a str,
+    /// Whether `matrix` or `bundle` asked for the build.
+    pub(crate) is_shipped: bool,
     pub(crate) package_dir: &'a Path,
     /// The workspace's, if files are named from there.
     pub(crate) root: Option<&'a Path>,
@@ -143,7 +145,12 @@ impl Context<'_> {
     fn lasting_name(&self, source: &Path) -> PathBuf {
         let path =
             source.strip_prefix(self.out_dir).map_or(source.into(), |rest| self.package_dir.join("OUT_DIR").join(rest));
-        self.root.and_then(|root| path.strip_prefix(root).ok()).unwrap_or(&path).to_owned()
+        let in_package = path.strip_prefix(self.package_dir).ok();
+        match (self.root.and_then(|root| path.strip_prefix(root).ok()), in_package) {
+            (Some(in_root), _) => in_root.to_owned(),
+            (_, Some(rest)) => Path::new(&format!("{}-{}", self.package_name, self.package_version)).join(rest),
+            _ => path,
+        }
     }
 
     fn extension(&self) -> &'static str {

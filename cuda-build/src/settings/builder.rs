@@ -229,8 +229,8 @@ impl Build {
         self
     }
 
-    /// Compresses fatbins for size, or not at all. The default is on from CUDA 13, and nvcc's own before. With
-    /// [`split_kernels`](Self::split_kernels) that default compresses for speed too.
+    /// Compresses fatbins for size, or not at all. The default is nvcc's own compression, and from CUDA 13 that for size
+    /// under `cargo cuda matrix` and `bundle`.
     ///
     /// ```
     /// cuda_build::Build::new().compress(false);

@@ -41,7 +41,6 @@ pub fn assert_same_as_plain_nvcc(project: &Project, build: &BuildRecord, flags: 
         nvcc.arg(format!("-gencode=arch=compute_{arch},code=sm_{arch}"));
         nvcc.args(target.ptx.then(|| format!("-gencode=arch=compute_{arch},code=compute_{arch}")));
     }
-    nvcc.args((build.toolkit.as_ref().unwrap().version.as_str() >= "13").then_some("--compress-mode=size"));
     nvcc.args(build.rdc.then_some("-rdc=true")).args(flags).arg(&source.path).arg("-o").arg(&plain).ok();
 
     let ours = if is_library { call.output.clone() } else { build.files[0].clone() };

@@ -19,7 +19,7 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use cuda_build::{ArchList, Archs, DebugInfo, Paths};
-use cuda_build_engine::{Engine, SavedInputs, Store};
+use cuda_build_engine::{Engine, SavedInputs, Store, variables};
 use cuda_build_formats::options::Argument;
 use cuda_build_toolkit::gpu::local_gpus;
 use cuda_build_toolkit::{Env, Platform, REAL_NVCC, Toolkit};
@@ -150,14 +150,15 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
 fn targets(call: &Call, purpose: Purpose, env: &Env, toolkit: &Toolkit) -> Result<(Targets, SavedInputs)> {
     let resolve = |list: ArchList| toolkit.resolve(&list, &archs_origin(env));
     let list = env.parsed("CUDA_ARCHS")?.filter(|_| purpose != Purpose::Archive).map(resolve).transpose()?;
+    let is_for_size = env.os(variables::SHIPPED).is_some() && toolkit.version().major >= 13;
     if purpose == Purpose::CompilerTest || !with_variables(call, env).arguments.iter().any(Argument::is_native) {
-        return Ok((Targets { list, native: None }, SavedInputs::default()));
+        return Ok((Targets { list, native: None, is_for_size }, SavedInputs::default()));
     }
     let gpus = local_gpus(Some(toolkit.nvcc()));
     let native = Archs::of_images(&gpus, &[], "-arch=native");
     match (&list, &native) {
-        (Some(_), _) => Ok((Targets { list, native }, SavedInputs::default())),
-        (None, Some(_)) => Ok((Targets { list, native }, SavedInputs::of_gpus(toolkit.nvcc(), &gpus))),
+        (Some(_), _) => Ok((Targets { list, native, is_for_size }, SavedInputs::default())),
+        (None, Some(_)) => Ok((Targets { list, native, is_for_size }, SavedInputs::of_gpus(toolkit.nvcc(), &gpus))),
         // nvcc would only warn, and build for its oldest GPU.
         (None, None) => Err(Failure::bad_input("`-arch=native` needs a GPU, and none was found")
             .help("name the GPUs to build for, such as `--archs 80,90` or CUDA_ARCHS=80,90")),

@@ -35,6 +35,8 @@ pub struct Targets {
     pub list: Option<Archs>,
     /// This machine's GPUs, if the call asks for them and there are any.
     pub native: Option<Archs>,
+    /// Whether their code is to be compressed for size.
+    pub is_for_size: bool,
 }
 
 fn flags_of(text: &str) -> Vec<Argument> {
@@ -85,6 +87,11 @@ impl Rewritten {
             DebugInfo::Full => (&[(DEVICE_DEBUG, "-G"), ("--debug", "-g")], &[LINE_INFO]),
         };
         added.extend(wanted.iter().filter(|(name, _)| !whole.has(name)).map(|(_, flag)| (*flag).to_owned()));
+
+        let is_packed = purpose == Purpose::Compile && whole.phase() != Some(Phase::Ptx);
+        if targets.is_for_size && is_packed && !whole.words().iter().any(|word| word.contains("-compress")) {
+            added.push("--compress-mode=size".to_owned());
+        }
 
         // What a script builds may end up in a shared library.
         let has_host_code = matches!(purpose, Purpose::Compile | Purpose::Link)

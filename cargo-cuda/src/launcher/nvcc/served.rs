@@ -145,7 +145,7 @@ fn requests(context: &Context<'_>, plan: &Plan<'_>, scratch: &Path) -> Result<Ve
     let env: Arc<Env> = Arc::new(context.env.all().clone().into_iter().chain(changed).collect());
     let mode = Mode::from_env(&env, None)?;
     let paths = env.parsed("CUDA_BUILD_PATHS")?.unwrap_or(Paths::Relative);
-    let (root, trimmed) = (env.path(ROOT_VARIABLE), cuda_build::trimmed_folders(&env));
+    let (root, folders) = (env.path(ROOT_VARIABLE), cuda_build::cargos_folders(&env));
     let request = |(index, (source, output)): (usize, &(&str, PathBuf))| {
         let is_kept = |argument: &&Argument| match argument.role {
             Role::Output | Role::Depfile | Role::Threads | Role::Verbose => false,
@@ -171,10 +171,21 @@ fn requests(context: &Context<'_>, plan: &Plan<'_>, scratch: &Path) -> Result<Ve
             let [source, output] = [Path::new(source), output].map(|path| lasting_name(path, context, root.as_deref()));
             request.arguments.insert(0, module_argument(&source.join(output)));
         }
-        request.name_paths(paths, root.as_deref(), &trimmed);
+        request.name_paths(paths, root.as_deref(), &folders);
+        // CMake runs in another folder than the package's, so that a source keeps its absolute path.
+        let is_kept =
+            paths == Paths::Relative && source.starts_with('/') && request.arguments.iter().any(|it| it == source);
+        request.arguments.splice(..0, macro_map(&env, source.as_ref()).filter(|_| is_kept && mode == Mode::Steps));
         request
     };
     Ok(plan.units.iter().enumerate().map(request).collect())
+}
+
+/// The argument that has `__FILE__` name the files of `source`'s package from there, as it does for other scripts.
+fn macro_map(env: &Env, source: &Path) -> Option<String> {
+    let is_plain = |text: &String| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"/._-+".contains(&byte));
+    let package = env.text("CARGO_MANIFEST_DIR").filter(|folder| is_plain(folder) && source.starts_with(folder))?;
+    Some(format!("-Xcompiler=-fmacro-prefix-map={package}/=./"))
 }
 
 /// A name for `path` that is the same in every checkout and target folder, and differs between packages.

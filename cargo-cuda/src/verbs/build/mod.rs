@@ -39,7 +39,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     args.selection.arch_lists.iter().try_for_each(|list| list.parse::<ArchList>().map(drop))?;
     if args.setup {
         args.selection.metadata()?;
-        setup::if_needed(&args.selection.arch_lists)?;
+        setup::if_needed(&args.selection.arch_lists, args.selection.lock.locked || args.selection.lock.frozen)?;
     }
 
     let mut reporting = Reporting::new(&args.message_format, false)?;

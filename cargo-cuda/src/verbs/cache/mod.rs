@@ -4,6 +4,7 @@ use cuda_build_engine::Store;
 use serde_json::json;
 
 use crate::failure::{Exit, Failure, Result};
+use crate::remote::Ledger;
 use crate::ui::{self, Format};
 
 /// Show or empty the cache of compiled kernels
@@ -31,8 +32,9 @@ pub fn run(args: &Args) -> Result<Exit> {
         || Failure::unavailable("the cache is off").help("set CUDA_BUILD_CACHE to a folder, or unset it and set HOME");
     let folder = cache.folder().ok_or_else(off)?.to_string_lossy();
     let is_json = args.message_format == Format::Json;
+    let ledger = Ledger::new(&crate::project::variables(), None);
     match args.action {
-        Action::Clear => match cache.clear()? {
+        Action::Clear => match cache.clear().inspect(|_| ledger.clear())? {
             gone if is_json => {
                 ui::json("cache-cleared", &json!({ "folder": folder, "entries": gone.entries, "bytes": gone.bytes }))
             }
@@ -49,7 +51,7 @@ pub fn run(args: &Args) -> Result<Exit> {
                 let kinds = serde_json::Map::from_iter(kinds);
                 ui::json(
                     "cache",
-                    &json!({ "folder": folder, "entries": entries, "bytes": bytes, "limit_bytes": limit, "kinds": kinds }),
+                    &json!({ "folder": folder, "entries": entries, "bytes": bytes, "limit_bytes": limit, "kinds": kinds, "remote": ledger.total() }),
                 );
                 return Ok(Exit::Clean);
             }
@@ -64,6 +66,7 @@ pub fn run(args: &Args) -> Result<Exit> {
             if !table.is_empty() {
                 outln!("{}", table.trim_fmt());
             }
+            ledger.total().iter().for_each(|counts| outln!("remote: {counts}"));
         }
     }
     Ok(Exit::Clean)

@@ -11,7 +11,7 @@ use cuda_build_toolkit::{Env, Toolkit};
 use crate::cargo::{Environment, Selection, late, scripts_env};
 use crate::failure::{At, Exit, Failure, Result};
 use crate::launcher::{Change, Launcher, Switch};
-use crate::{project, ui};
+use crate::{project, remote, ui};
 
 /// Print the variables that give plain Cargo, other tools or a CI job the toolkit and the cache
 #[derive(Debug, clap::Args)]
@@ -56,6 +56,7 @@ pub fn run(args: &Args) -> Result<Exit> {
             changes.extend(launcher.changes(&env));
         }
     }
+    changes.extend(remote::program_variable(&env)?.map(|(name, path)| (name, Change::Set(path))));
     refuse_forced(&changes, &env)?;
     if env.parsed(late::VARIABLE)? == Some(cuda_build::Load::Late) {
         ui::warning(

@@ -7,6 +7,7 @@ use cuda_build_formats::Malformed;
 use cuda_build_formats::programs::{Edit, Image, Kind, Module, Target, rewrite};
 
 use crate::device_code::coverage::{newest, pick};
+use crate::device_code::driver_level::DriverLevel;
 
 /// A module without kernels is far smaller than this, so larger ones need not be opened.
 const MAX_EMPTY_MODULE_BYTES: u64 = 64 << 10;
@@ -80,7 +81,16 @@ impl Policy {
     }
 
     pub fn apply(&self, data: &[u8]) -> Result<Option<Vec<u8>>, Malformed> {
-        rewrite(data, Edit { choose: &|images| self.choose(images), strip_lines: self.strip_lines })
+        // Every driver that runs the code of CUDA 13 reads zstd.
+        let compress = |image: &Image<'_>| {
+            let toolkit = (image.target.kind == Kind::Sass).then(|| image.contents().ok()??.toolkit).flatten();
+            [Kind::Sass, Kind::Ptx].contains(&image.target.kind)
+                && DriverLevel::needed_by(image, toolkit) >= Some(DriverLevel(13, 0))
+        };
+        rewrite(
+            data,
+            Edit { choose: &|images| self.choose(images), strip_lines: self.strip_lines, compress: &compress },
+        )
     }
 }
 

@@ -9,15 +9,16 @@ use std::io::BufRead;
 use std::path::Path;
 use std::process::Command;
 
+use clap::ValueEnum;
 use cuda_build::Toolkit;
+use cuda_build::lock::{INSTALL_RECORD, Installation, Package};
 use cuda_build_toolkit::{Env, Managed};
-use serde::{Deserialize, Serialize};
 
-use super::packages::{self, Source};
+use super::packages::{self, Place, Source};
 use super::release;
-use crate::failure::{At, Failure, Result};
+use crate::failure::{At, Exit, Failure, Result};
 use crate::files;
-use crate::project::{self, INSTALL_RECORD, Part, Release};
+use crate::project::{self, Part, Release};
 use crate::{process, ui};
 
 /// What to install. Whatever is `None` is chosen for this machine.
@@ -30,74 +31,154 @@ pub struct Request {
     pub parts: Vec<Part>,
 }
 
-#[derive(Debug, Default, Serialize, Deserialize)]
-struct Record {
-    version: u32,
-    parts: BTreeSet<Part>,
+/// The folder of installations, which no other `setup` changes meanwhile.
+pub struct Home {
+    managed: Managed,
+    _lock: fs::File,
+}
+
+/// What to put into one installation.
+#[derive(Clone, Copy)]
+pub struct Order<'a> {
+    pub release: Release,
+    pub source: Source,
+    pub parts: &'a [Part],
+    /// Packages that it must have, with these very builds.
+    pub exact: &'a BTreeSet<Package>,
+    /// Those of `parts` that `exact` has.
+    pub exact_parts: &'a BTreeSet<String>,
 }
 
 /// Installs what is missing, and makes it the toolkit of builds that find no other.
 pub fn install(request: &Request, env: &Env) -> Result<Toolkit> {
-    let managed = Managed::from_env(env).ok_or_else(|| {
-        Failure::unavailable("there is no data folder to install in").help("set CARGO_CUDA_HOME or HOME")
-    })?;
-    fs::create_dir_all(managed.folder())
-        .at("create", managed.folder())
-        .map_err(|failure| failure.help("set CARGO_CUDA_HOME to a folder that can be written"))?;
-    let lock_path = managed.folder().join("lock");
-    let on_wait = || ui::status("Waiting", "for another `cargo cuda setup` to finish");
-    let _lock = files::lock(&lock_path, on_wait)?.at("lock", &lock_path)?;
-
+    let home = Home::open(env)?;
     // `setup --with gdb` adds to the installation in use.
-    let current = current(&managed).filter(|(release, _)| {
+    let current = home.name_of(home.managed.current().as_deref()).filter(|(_, release, _)| {
         request.release.is_none() && request.source.is_none() && request.pinned.is_none_or(|pinned| pinned == *release)
     });
-    let release = request.release.or(request.pinned).or(current.map(|(release, _)| release));
-    let release = release.unwrap_or_else(|| release::default(env));
-    let source = request.source.or(current.map(|(_, source)| source)).unwrap_or_else(Source::available);
-    let name = format!("{release}-{source}");
-    let folder = managed.folder().join(&name);
-    let record_path = folder.join(INSTALL_RECORD);
-    let record = fs::read(&record_path).ok().and_then(|json| serde_json::from_slice::<Record>(&json).ok());
-    let record = record.filter(|_| managed.root_of(&name).is_some());
+    let (name, release, source) = current.unwrap_or_else(|| {
+        let release = request.release.or(request.pinned).unwrap_or_else(|| release::default(env));
+        let source = request.source.unwrap_or_else(Source::available);
+        (format!("{release}-{source}"), release, source)
+    });
+    home.add(&name, release, source, &request.parts)?;
+    home.choose(&name)
+}
 
-    let mut parts = record.as_ref().map(|record| record.parts.clone()).unwrap_or_default();
-    let needed = request.parts.iter().flat_map(|&part| packages::needs(part));
-    let missing = Vec::from_iter(&request.parts.iter().chain(needed).copied().collect::<BTreeSet<_>>() - &parts);
-    if record.is_none() || !missing.is_empty() {
-        let is_new = record.is_none();
-        let staging = managed.folder().join("staging");
-        let commands =
-            source.commands(release, is_new, &missing, if source == Source::Conda { &folder } else { &staging })?;
-        let what = format!("CUDA {release}{}", project::with_parts(&missing));
-        ui::status("Installing", format_args!("{what} from {} in {}", source.provider(), folder.display()));
-        ui::err("             It is NVIDIA's software, under NVIDIA's licence: https://docs.nvidia.com/cuda/eula/");
+/// `parts` with those that they need, by their names.
+pub fn with_needed(parts: &[Part]) -> BTreeSet<String> {
+    parts.iter().chain(parts.iter().flat_map(|&part| packages::needs(part))).map(Part::to_string).collect()
+}
+
+impl Home {
+    pub fn open(env: &Env) -> Result<Self> {
+        let managed = Managed::from_env(env).ok_or_else(|| {
+            Failure::unavailable("there is no data folder to install in").help("set CARGO_CUDA_HOME or HOME")
+        })?;
+        fs::create_dir_all(managed.folder())
+            .at("create", managed.folder())
+            .map_err(|failure| failure.help("set CARGO_CUDA_HOME to a folder that can be written"))?;
+        let lock_path = managed.folder().join("lock");
+        let on_wait = || ui::status("Waiting", "for another `cargo cuda setup` to finish");
+        Ok(Self { _lock: files::lock(&lock_path, on_wait)?.at("lock", &lock_path)?, managed })
+    }
+
+    /// The installation that has the toolkit at `root`.
+    pub fn name_of(&self, root: Option<&Path>) -> Option<(String, Release, Source)> {
+        let (root, home) = (root?.canonicalize().ok()?, self.managed.folder().canonicalize().ok()?);
+        let name = root.strip_prefix(home).ok()?.iter().next()?.to_str()?;
+        let mut words = name.split('-');
+        Some((name.to_owned(), words.next()?.parse().ok()?, Source::from_str(words.next()?, false).ok()?))
+    }
+
+    pub fn read(&self, name: &str) -> Option<Installation> {
+        Installation::read(&self.managed.folder().join(name)).filter(|_| self.managed.root_of(name).is_some())
+    }
+
+    /// The first installation of this kind that `fits`, or else a name for a new one.
+    pub fn find(&self, release: Release, source: Source, fits: impl Fn(&Installation) -> bool) -> String {
+        let name = |number: usize| {
+            format!("{release}-{source}{}", if number == 1 { String::new() } else { format!("-{number}") })
+        };
+        let most = cuda_build_toolkit::files::children(self.managed.folder()).len() + 1;
+        let free = || (1..=most).map(name).find(|name| self.read(name).is_none()).unwrap_or_default();
+        (1..=most).map(name).find(|name| self.read(name).is_some_and(|it| fits(&it))).unwrap_or_else(free)
+    }
+
+    /// Makes the installation if need be, and adds the `parts` that it lacks.
+    pub fn add(&self, name: &str, release: Release, source: Source, parts: &[Part]) -> Result<()> {
+        self.fill(name, &Order { release, source, parts, exact: &BTreeSet::new(), exact_parts: &BTreeSet::new() })
+    }
+
+    pub fn fill(&self, name: &str, order: &Order<'_>) -> Result<()> {
+        let (Order { release, source, .. }, folder, old) = (*order, self.managed.folder().join(name), self.read(name));
+        let is_new = old.is_none();
+        let mut record = old.unwrap_or_else(|| Installation {
+            version: 1,
+            parts: order.exact_parts.clone(),
+            ..Installation::default()
+        });
+        let missing = &with_needed(order.parts) - &record.parts;
+        if !is_new && missing.is_empty() {
+            return Ok(());
+        }
+        let staging = self.managed.folder().join("staging");
         let unfinished =
             || [&staging].into_iter().chain(is_new.then_some(&folder)).for_each(|path| drop(fs::remove_dir_all(path)));
+        let parts = Vec::from_iter(missing.iter().filter_map(|name| Part::from_str(name, false).ok()));
+        let (work, knows_all) = (files::scratch()?, is_new || !record.packages.is_empty());
+        let place =
+            Place { folder: if source == Source::Conda { &folder } else { &staging }, work: work.path(), is_new };
+        let commands = source.commands(release, &parts, if is_new { order.exact } else { &record.packages }, &place)?;
+        let what = format!("CUDA {release}{}", project::with_parts(if is_new { order.parts } else { &parts }));
+        ui::status("Installing", format_args!("{what} from {} in {}", source.provider(), folder.display()));
+        ui::err("             It is NVIDIA's software, under NVIDIA's licence: https://docs.nvidia.com/cuda/eula/");
         unfinished();
         for command in commands {
             let installed = run_installer(command, &what, source).and_then(|()| merge(&staging, &folder));
             installed.inspect_err(|_| unfinished())?;
             let _ = fs::remove_dir_all(&staging);
+            // Of two releases of a wheel, the files of the first stay.
+            let found = source.installed(&place);
+            record.packages.retain(|_| source == Source::Wheels);
+            let is_added = |new: &Package| {
+                (knows_all || source == Source::Conda) && record.packages.iter().all(|old| old.name != new.name)
+            };
+            record.packages.extend(Vec::from_iter(found.into_iter().filter(is_added)));
         }
-        parts.extend(missing);
+        if let Some(Package { name, version, .. }) = order.exact.difference(&record.packages).next() {
+            unfinished();
+            return Err(wrong_hash(&format!("{name} {version}")));
+        }
+        self.root(name).inspect_err(|_| unfinished())?;
+        record.parts.extend(missing);
+        Ok(cuda_build_toolkit::files::write(
+            &folder.join(INSTALL_RECORD),
+            &serde_json::to_vec(&record).unwrap_or_default(),
+        )?)
     }
 
-    let root =
-        managed.root_of(&name).ok_or_else(|| Failure::unavailable(format!("{} has no nvcc", folder.display())))?;
-    let toolkit = Toolkit::find_in(&[("CUDA_PATH", root)].into_iter().collect())?;
-    // Left alone if nothing was added: a build that is running would take a new time of the folder for a change.
-    let record = serde_json::to_vec(&Record { version: 1, parts }).unwrap_or_default();
-    cuda_build_toolkit::files::write(&record_path, &record)?;
-    managed.set_current(&name)?;
-    release::warn_of_older_gpus(&toolkit);
-    Ok(toolkit)
+    pub fn remove(&self, name: &str) {
+        _ = fs::remove_dir_all(self.managed.folder().join(name));
+    }
+
+    fn root(&self, name: &str) -> Result<Toolkit> {
+        let no_nvcc = || Failure::unavailable(format!("{} has no nvcc", self.managed.folder().join(name).display()));
+        Ok(Toolkit::find_in(&[("CUDA_PATH", self.managed.root_of(name).ok_or_else(no_nvcc)?)].into_iter().collect())?)
+    }
+
+    /// Makes it the toolkit of builds that find no other.
+    pub fn choose(&self, name: &str) -> Result<Toolkit> {
+        let toolkit = self.root(name)?;
+        self.managed.set_current(name)?;
+        release::warn_of_older_gpus(&toolkit);
+        Ok(toolkit)
+    }
 }
 
-fn current(managed: &Managed) -> Option<(Release, Source)> {
-    let root = managed.current()?;
-    let (release, source) = root.strip_prefix(managed.folder()).ok()?.iter().next()?.to_str()?.split_once('-')?;
-    Some((release.parse().ok()?, clap::ValueEnum::from_str(source, false).ok()?))
+fn wrong_hash(package: &str) -> Failure {
+    Failure::new(Exit::Findings, format!("{} does not have the SHA-256 that cuda.lock gives", ui::plain(package)))
+        .help("check where your packages come from; if the change is expected, run `cargo cuda setup --update`")
 }
 
 fn run_installer(mut command: Command, what: &str, source: Source) -> Result<()> {
@@ -117,6 +198,12 @@ fn run_installer(mut command: Command, what: &str, source: Source) -> Result<()>
         return Ok(());
     }
     let messages = if stderr.is_empty() { stdout } else { stderr };
+    if let Some(at) = messages.iter().position(|line| line.contains("DO NOT MATCH THE HASHES")) {
+        // The next line names the package, and then its address.
+        return Err(wrong_hash(
+            messages.get(at + 1).and_then(|line| line.split_whitespace().next()).unwrap_or("a wheel"),
+        ));
+    }
     let other = if source == Source::Conda { "wheels" } else { "conda" };
     Err(Failure::unavailable(format!("{what} could not be installed from {}", source.provider()))
         .note(ui::plain(&messages[messages.len().saturating_sub(15)..].join("\n")))

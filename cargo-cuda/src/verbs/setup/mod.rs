@@ -1,17 +1,19 @@
 //! `cargo cuda setup`
 
 mod install;
+mod locked;
 mod packages;
 mod release;
 
 use std::path::PathBuf;
 
 use cuda_build::Toolkit;
-use cuda_build_toolkit::Managed;
+use cuda_build::pins::toolkit_override;
 
-use self::install::{Request, install};
+use self::install::{Home, Request, install};
+use self::locked::Change;
 use self::packages::Source;
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::nvidia::tools;
 use crate::project::{self, Part, Release};
 use crate::ui::{self, Format};
@@ -29,6 +31,12 @@ pub struct Args {
     /// Where to get it [default: conda if it is installed]
     #[arg(long, value_name = "SOURCE")]
     from: Option<Source>,
+    /// Fail where cuda.lock would have to change
+    #[arg(long, conflicts_with_all = ["update", "version"])]
+    locked: bool,
+    /// Lock the newest packages of the pinned release
+    #[arg(long, conflicts_with = "version")]
+    update: bool,
     /// The Cargo.toml whose workspace has the pins
     #[arg(long, value_name = "PATH")]
     manifest_path: Option<PathBuf>,
@@ -38,12 +46,22 @@ pub struct Args {
 }
 
 /// For `--setup`: installs what the project pins, unless builds find it already. `arch_lists` are those of `--archs`.
-pub fn if_needed(arch_lists: &[String]) -> Result<()> {
+pub fn if_needed(arch_lists: &[String], is_locked: bool) -> Result<()> {
     let (pins, mut env) = (project::pins()?, project::variables());
     if !arch_lists.is_empty() {
         env.set("CUDA_ARCHS", arch_lists.join(",").into());
     }
     if let Some((pinned, parts)) = pins.to_install(&env) {
+        if pins.toolkit.is_some() && toolkit_override(&env).is_none() {
+            return locked::install(
+                pins,
+                None,
+                &[],
+                if is_locked { Change::Refused } else { Change::WhereNeeded },
+                &env,
+            )
+            .map(drop);
+        }
         let pinned = if pinned == pins.toolkit { release::pinned(pins, &env) } else { pinned };
         install(&Request { pinned, parts, ..Request::default() }, &env)?;
     }
@@ -52,13 +70,9 @@ pub fn if_needed(arch_lists: &[String]) -> Result<()> {
 
 /// For `--setup`: adds the `parts` that a build lacked. Returns false if `toolkit` is not one that they can be added to.
 pub fn add(parts: &[Part], toolkit: &Toolkit) -> Result<bool> {
-    let env = project::variables();
-    let current = Managed::from_env(&env).and_then(|managed| managed.current());
-    let is_ours = current.is_some_and(|root| same_file::is_same_file(root, toolkit.root()).unwrap_or(false));
-    if is_ours {
-        install(&Request { parts: parts.to_vec(), ..Request::default() }, &env)?;
-    }
-    Ok(is_ours)
+    let Ok(home) = Home::open(&project::variables()) else { return Ok(false) };
+    let Some((name, release, source)) = home.name_of(Some(toolkit.root())) else { return Ok(false) };
+    home.add(&name, release, source, parts).map(|()| true)
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
@@ -70,11 +84,22 @@ pub fn run(args: &Args) -> Result<Exit> {
         }
         None => {}
     }
-    let parts = if args.with.is_empty() { pins.with.clone() } else { args.with.clone() };
-    let toolkit = install(
-        &Request { release: args.version, pinned: release::pinned(pins, &env), source: args.from, parts },
-        &env,
-    )?;
+    let change = match (args.locked, args.update) {
+        (true, _) => Change::Refused,
+        (_, true) => Change::ToTheNewest,
+        _ => Change::WhereNeeded,
+    };
+    let toolkit = match (pins.toolkit.is_some() && args.version.is_none(), change) {
+        (true, _) => locked::install(pins, args.from, &args.with, change, &env)?,
+        (false, Change::WhereNeeded) => {
+            let parts = if args.with.is_empty() { pins.with.clone() } else { args.with.clone() };
+            install(&Request { release: args.version, pinned: None, source: args.from, parts }, &env)?
+        }
+        (false, _) => {
+            return Err(Failure::bad_input("no toolkit is pinned here, so there is no cuda.lock")
+                .help("add `toolkit = \"13.2\"` to [workspace.metadata.cuda] in Cargo.toml"));
+        }
+    };
     match args.message_format {
         Format::Human => outln!("CUDA {} is ready in {}", toolkit.version(), toolkit.root().display()),
         Format::Json => {

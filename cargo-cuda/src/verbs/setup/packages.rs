@@ -1,8 +1,13 @@
 //! Which packages make up a toolkit, and the commands that install them.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
+use cuda_build::lock::Package;
+use cuda_build_toolkit::files::children;
+use serde_json::Value;
 
 use crate::failure::{Failure, Result};
 use crate::project::{Part, Release};
@@ -80,27 +85,84 @@ impl Source {
         if conda().is_some() { Self::Conda } else { Self::Wheels }
     }
 
+    pub fn is_available(self) -> bool {
+        self == Self::Wheels || conda().is_some()
+    }
+
     pub fn provider(self) -> &'static str {
         if self == Self::Conda { "conda-forge" } else { "NVIDIA's wheels" }
     }
 
-    /// Installs `parts` in `folder`, and the compiler and tools too if the installation `is_new`.
-    pub fn commands(self, release: Release, is_new: bool, parts: &[Part], folder: &Path) -> Result<Vec<Command>> {
-        match self {
-            Self::Conda => Ok(vec![conda_command(release, is_new, parts, folder)?]),
-            Self::Wheels => pip_commands(release, is_new, parts, folder),
+    /// Installs `parts`, and the compiler and tools too if the installation is new. It is to have the `exact` packages,
+    /// which if there are any include those.
+    pub fn commands(
+        self,
+        release: Release,
+        parts: &[Part],
+        exact: &BTreeSet<Package>,
+        place: &Place<'_>,
+    ) -> Result<Vec<Command>> {
+        // They come from a file, and must not be taken for options or addresses.
+        let is_plain = |word: &&String| {
+            word.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+                && word.chars().all(|c| c.is_ascii_alphanumeric() || "._-+!".contains(c))
+        };
+        if let Some(word) =
+            exact.iter().flat_map(|it| [&it.name, &it.version, &it.build, &it.sha256]).find(|word| !is_plain(word))
+        {
+            return Err(Failure::bad_input(format!("{word:?} in cuda.lock is not part of a package's name"))
+                .help("run `cargo cuda setup --update`"));
         }
+        match self {
+            Self::Conda => Ok(vec![conda_command(release, parts, exact, place)?]),
+            Self::Wheels => pip_commands(release, parts, exact, place),
+        }
+    }
+
+    /// Of conda all packages, and of the wheels those of the last command.
+    pub fn installed(self, place: &Place<'_>) -> Vec<Package> {
+        let read = |path: &PathBuf| std::fs::read(path).unwrap_or_default();
+        if self == Self::Conda {
+            return children(&place.folder.join("conda-meta"))
+                .iter()
+                .filter_map(|path| serde_json::from_slice(&read(path)).ok())
+                .collect();
+        }
+        let report: Value = serde_json::from_slice(&read(&place.work.join(REPORT))).unwrap_or_default();
+        let package = |item: &Value| {
+            let text = |pointer| item.pointer(pointer).and_then(Value::as_str).map(str::to_owned);
+            let file = text("/download_info/url")?.rsplit('/').next()?.strip_suffix(".whl")?.to_owned();
+            let sha256 = text("/download_info/archive_info/hash")?.strip_prefix("sha256=")?.to_owned();
+            Some(Package {
+                name: text("/metadata/name")?,
+                version: text("/metadata/version")?,
+                build: file.splitn(3, '-').nth(2)?.to_owned(),
+                sha256,
+            })
+        };
+        report["install"].as_array().into_iter().flatten().map(package).collect::<Option<_>>().unwrap_or_default()
     }
 }
 
+/// Where an installer works.
+pub struct Place<'a> {
+    pub folder: &'a Path,
+    /// For its own files.
+    pub work: &'a Path,
+    pub is_new: bool,
+}
+
+const REPORT: &str = "report.json";
 const GET_CONDA: &str = "install micromamba, mamba or conda, and give `--from conda`";
 
-fn conda_command(release: Release, is_new: bool, parts: &[Part], folder: &Path) -> Result<Command> {
+fn conda_command(release: Release, parts: &[Part], exact: &BTreeSet<Package>, place: &Place<'_>) -> Result<Command> {
+    let Place { folder, is_new, .. } = *place;
     let mut command = Command::new(conda().ok_or_else(|| Failure::unavailable("no conda was found").help(GET_CONDA))?);
     command.arg(if is_new { "create" } else { "install" });
     command.args(["--yes", "--override-channels", "--channel", "conda-forge", "--prefix"]).arg(folder);
     command.arg(format!("cuda-version={release}"));
-    if is_new {
+    command.args(exact.iter().map(|it| format!("{}={}={}", it.name, it.version, it.build)));
+    if is_new && exact.is_empty() {
         let core = "cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-static cuda-cudart-dev cuda-driver-dev cuda-cuobjdump cuda-nvdisasm";
         command.args(core.split(' '));
         // NVTX's headers had no package of their own at first, and these two tools cannot always be had for 13.0.
@@ -111,7 +173,13 @@ fn conda_command(release: Release, is_new: bool, parts: &[Part], folder: &Path) 
     Ok(command)
 }
 
-fn pip_commands(release: Release, is_new: bool, parts: &[Part], folder: &Path) -> Result<Vec<Command>> {
+fn pip_commands(
+    release: Release,
+    parts: &[Part],
+    exact: &BTreeSet<Package>,
+    place: &Place<'_>,
+) -> Result<Vec<Command>> {
+    let (folder, is_new) = (place.folder, place.is_new && exact.is_empty());
     if release < Release(13, 0) {
         return Err(Failure::unavailable(format!("NVIDIA's wheels for CUDA {release} hold no nvcc")).help(GET_CONDA));
     }
@@ -131,10 +199,12 @@ fn pip_commands(release: Release, is_new: bool, parts: &[Part], folder: &Path) -
     let python = first_program(&["python3", "python"]).ok_or_else(|| {
         Failure::unavailable("neither conda nor Python was found").help("install micromamba, or Python with pip")
     })?;
+    // It lists what was installed, from pip 22.2 on. As a variable it does not stop an older one.
+    let report = ("PIP_REPORT", place.work.join(REPORT));
     let pip = |arguments: Vec<String>| {
         let mut command = Command::new(&python);
         command.args(["-m", "pip", "install", "--no-input", "--only-binary=:all:", "--progress-bar=off", "--target"]);
-        command.arg(folder).args(arguments);
+        command.arg(folder).args(arguments).envs([report.clone()]);
         // pip refuses these settings beside `--target`. A variable outranks its files of configuration.
         command.envs([("PIP_USER", "no"), ("PIP_REQUIRE_VIRTUALENV", "no")]).env_remove("PIP_PREFIX");
         command
@@ -146,7 +216,19 @@ fn pip_commands(release: Release, is_new: bool, parts: &[Part], folder: &Path) -
         let release = release.max(Release(13, 2));
         toolkit.extend(["cuobjdump", "nvdisasm"].map(|tool| format!("nvidia-cuda-{tool}=={release}.*")));
     }
-    let mut commands = Vec::from_iter((!extras.is_empty()).then(|| pip(toolkit)));
+    let mut commands = Vec::new();
+    if place.is_new && !exact.is_empty() {
+        let (list, line) = (place.work.join("exact.txt"), |it: &Package| {
+            format!("{}=={} --hash=sha256:{}\n", it.name, it.version, it.sha256)
+        });
+        crate::files::write(&list, String::from_iter(exact.iter().map(line)).as_bytes())?;
+        commands.push(pip(vec![
+            "--no-deps".into(),
+            "--require-hashes".into(),
+            format!("--requirement={}", list.display()),
+        ]));
+    }
+    commands.extend((!extras.is_empty()).then(|| pip(toolkit)));
     // The add-ons' own dependencies are another release's cuBLAS, and Python's libraries.
     commands.extend((!add_ons.is_empty()).then(|| pip([vec!["--no-deps".into()], add_ons].concat())));
     Ok(commands)

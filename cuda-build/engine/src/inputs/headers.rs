@@ -97,6 +97,7 @@ impl<'a> Replay<'a> {
             match directive {
                 Directive::Include { name, .. } if name.starts_with(run.scratch) => {}
                 Directive::Include { name, form } => {
+                    self.deps.note_fixed(name);
                     candidates = self.include(stack.last().unwrap_or(&""), name, *form, stack.len() == 1);
                 }
                 // clang enters `<built-in>`, whose includes start at the working folder.
@@ -123,6 +124,7 @@ impl<'a> Replay<'a> {
 
         let folders = std::mem::take(&mut self.folders);
         for (name, form) in std::mem::take(&mut self.asked_about) {
+            self.deps.note_fixed(&name);
             self.include(run.scratch, &name, Form::Anywhere, false);
             // A macro can carry the question into any file, and a quoted name is looked for in that file's folder.
             for folder in folders.iter().filter(|_| form == Form::Quoted) {

@@ -36,6 +36,7 @@ pub(crate) fn expanded(
             (_, Some(list)) if !list.starts_with("-M") => Some(list.split(',').map(str::to_owned).collect()),
             _ => None,
         };
+        inner.iter().flatten().for_each(|word| deps.note_fixed(word));
         match inner.filter(|_| depth < 16) {
             Some(inner) => options.extend(expanded(snapshot, deps, &inner, depth + 1)),
             None => options.push(argument.clone()),

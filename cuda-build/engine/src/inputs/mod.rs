@@ -9,6 +9,7 @@ pub(crate) mod generated;
 pub(crate) mod headers;
 pub(crate) mod host_flags;
 pub(crate) mod included;
+pub(crate) mod lookups;
 pub(crate) mod pass_text;
 pub(crate) mod programs;
 pub(crate) mod saved;
@@ -17,6 +18,7 @@ pub(crate) mod snapshot;
 pub(crate) mod verbose;
 mod wrapper;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -223,6 +225,8 @@ pub(crate) struct Dependencies {
     /// By the index of the state.
     has: Vec<bool>,
     pub(crate) uncacheable: Option<String>,
+    /// Absolute paths that a file spells out, and that so lead to the same place on any machine.
+    pub(crate) fixed_paths: BTreeSet<String>,
 }
 
 impl Dependencies {
@@ -240,12 +244,20 @@ impl Dependencies {
         self.uncacheable.get_or_insert(reason);
     }
 
+    /// For a path that the content of a file gave.
+    pub(crate) fn note_fixed(&mut self, path: &str) {
+        self.fixed_paths.extend(
+            (path.contains('/') && !path.starts_with(|c: char| c.is_ascii_alphanumeric())).then(|| path.to_owned()),
+        );
+    }
+
     pub(crate) fn merge(&mut self, other: &Self) {
         for state in 0..other.has.len() {
             if other.has[state] {
                 self.add(&[state]);
             }
         }
+        self.fixed_paths.extend(other.fixed_paths.iter().cloned());
         self.uncacheable = self.uncacheable.take().or_else(|| other.uncacheable.clone());
     }
 }

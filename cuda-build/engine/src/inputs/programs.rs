@@ -52,6 +52,7 @@ fn program_behind(
             deps.set_uncacheable(may_read_its_own_files(place));
         }
         for next in wrapper.programs.iter().filter(|_| depth < MOST_WRAPPERS) {
+            deps.note_fixed(next);
             program_behind(snapshot, deps, next, path, depth + 1);
         }
     }
@@ -86,6 +87,7 @@ pub(crate) fn nvcc_arguments(
             let file = snapshot.file(deps, path.trim_matches('"')).filter(|_| depth < 16);
             let text = file.map(|file| String::from_utf8_lossy(&snapshot.read(file)).into_owned());
             let words = shell::quoted_words(text.as_deref().unwrap_or_default());
+            words.iter().for_each(|word| deps.note_fixed(word));
             // nvcc's quoting in a file is its own, so each mention of a further file must be one that was understood.
             let mentions = words.iter().filter(|word| word.contains("-optf") || word.contains("-options-file")).count();
             let understood = options::parse(&words).iter().filter(|inner| inner.role == Role::OptionsFile).count();

@@ -20,6 +20,8 @@ use crate::store::{Kind, Store};
 const LARGE: u64 = 1 << 20;
 /// Linux gives up after this many.
 const MOST_LINKS: usize = 40;
+/// It starts the question of a state that sums up a whole walk, for the cache. [`Inputs`] have the steps instead.
+pub(super) const LOOKUP: char = 'l';
 
 /// The states that were met on the way to something.
 #[derive(Debug, Default)]
@@ -176,9 +178,26 @@ impl Snapshot {
         resolved
     }
 
-    /// Follows `path` as the kernel does, one component at a time.
+    /// Follows `path` as the kernel does, one component at a time. The first state is that of the whole lookup.
     pub(crate) fn walk(&mut self, path: &str) -> Arc<ResolvedPath> {
-        self.walk_through(path, MOST_LINKS)
+        self.resolve_once(&format!("\0{LOOKUP}{path}"), &mut |snapshot| {
+            let walk = snapshot.walk_through(path, MOST_LINKS);
+            // A program finds its parts by its real path.
+            let end = match walk.found.first().map(|&index| &snapshot.states[index].encoded) {
+                Some((query, answer)) => format!("{answer} {}", &query[1..]),
+                None => walk.folder.as_ref().map_or(String::new(), |folder| format!("d {folder}")),
+            };
+            let (query, encoded) = (Query::Path(path.to_owned()), (format!("{LOOKUP}{path}"), end));
+            let states = [&[snapshot.states.len()], &walk.states[..]].concat();
+            snapshot.states.push(Arc::new(FileState {
+                query,
+                answer: Answer::Folder,
+                encoded,
+                stamp: None,
+                is_racy: false,
+            }));
+            ResolvedPath { states, found: walk.found.clone(), folder: walk.folder.clone() }
+        })
     }
 
     fn walk_through(&mut self, path: &str, links_left: usize) -> Arc<ResolvedPath> {
@@ -253,7 +272,7 @@ impl Snapshot {
             if let (true, Query::Path(path), Answer::Unreadable) = (is_in, &state.query, &state.answer) {
                 inputs.uncacheable.get_or_insert_with(|| format!("{path} cannot be read again"));
             }
-            if is_in {
+            if is_in && !state.encoded.0.starts_with(LOOKUP) {
                 inputs.states.push(Arc::clone(state));
             }
         }
@@ -289,7 +308,7 @@ impl Snapshot {
         let (mut saved, mut seen) = (SavedInputs::default(), HashSet::new());
         for query in queries {
             let states = match query {
-                Query::Path(path) => self.walk(path).states.clone(),
+                Query::Path(path) => self.walk_through(path, MOST_LINKS).states.clone(),
                 query => vec![self.ask(query)],
             };
             for state in states.into_iter().filter(|&index| seen.insert(index)).map(|index| &self.states[index]) {

@@ -5,6 +5,7 @@
 //!                                          └ one whole call ──┘
 //! ```
 
+mod cached;
 mod dry_run;
 mod naming;
 mod preprocess;
@@ -19,7 +20,7 @@ use cuda_build_toolkit::sync::lock;
 
 use self::dry_run::Prepared;
 use self::preprocess::Preprocessed;
-use self::reuse::Identity;
+use self::reuse::{Identity, Reuse};
 use crate::event::{Done, Event, Result};
 use crate::graph::Cost;
 use crate::inputs::Query;
@@ -29,12 +30,25 @@ use crate::plan::schedule::schedule;
 use crate::run::job::Job;
 use crate::scheduler::tasks::{Next, Tasks};
 
+/// Exchanges the job's entries with the remote store, which needs no job token.
+pub(crate) fn prefetch(job: &Job) {
+    // What earlier requests make is not there yet.
+    if job.request.after.is_empty() {
+        Identity::of(job).iter().for_each(|identity| identity.prefetch(job));
+    }
+}
+
 pub(crate) fn begin(job: &Arc<Job>) -> Result<Next<Done>> {
     let identity = Arc::new(Identity::of(job)?);
-    if let Some(done) = identity.reuse(job)? {
+    let parts = match identity.reuse(job)? {
+        Reuse::Done(done) => return Ok(Next::Done(done)),
+        Reuse::Parts(parts) => Some(parts),
+        Reuse::Nothing => None,
+    };
+    let (prepared, mut tasks, mut edges) = (dry_run::prepare(job)?, Tasks::new(), Vec::new());
+    if let Some(done) = parts.map(|parts| identity.relocate(&prepared.site, parts)).transpose()?.flatten() {
         return Ok(Next::Done(done));
     }
-    let (prepared, mut tasks, mut edges) = (dry_run::prepare(job)?, Tasks::new(), Vec::new());
     for (at, _) in prepared.site.dry_run.commands.iter().enumerate().filter(|(_, it)| it.is_host_compiler()) {
         let (site, has_steps) = (Arc::clone(&prepared.site), prepared.steps.is_ok());
         edges.push(tasks.add(Cost::short(0), &[], move |_| preprocess::run(&site, at, has_steps).map(Next::Done)));
@@ -57,7 +71,7 @@ fn compile(prepared: &Prepared, texts: &[&Preprocessed]) -> Result<Next<Report>>
     }
     let inputs = lock(&job.snapshot).inputs(&report.deps);
     let in_folder = site.is_portable || inputs.uses_working_folder() || inputs.uncacheable.is_some() || cfg!(windows);
-    if if site.is_portable { naming::reads_checkout_by_its_path(&job.request, &inputs) } else { in_folder } {
+    if in_folder && !site.is_portable {
         let folder = lock(&job.snapshot).ask(&Query::WorkingFolder);
         [&mut report, &mut of_host].into_iter().for_each(|report| report.deps.add(&[folder]));
     }

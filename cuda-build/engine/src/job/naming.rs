@@ -5,7 +5,6 @@ use std::path::Path;
 use cuda_build_formats::bytes::find;
 use cuda_build_toolkit::{Error, Result, files};
 
-use crate::inputs::{Answer, Inputs, Query};
 use crate::nvcc::dry_run::Command;
 use crate::paths::ANY_FOLDER;
 use crate::request::Request;
@@ -30,16 +29,6 @@ pub(super) fn can_name_paths(site: &Site, whole_call: Option<&String>) -> Result
     }
     Err(Error::setting(format!("the paths in {} cannot be trimmed: {obstacle}", source.display()))
         .help("change that, or set CUDA_BUILD_PATHS=relative"))
-}
-
-/// gcc may name a system header by its real path. Another checkout must not get line information that leads here.
-pub(super) fn reads_checkout_by_its_path(request: &Request, inputs: &Inputs) -> bool {
-    inputs.states.iter().any(|state| match (&state.query, &state.answer) {
-        (Query::Path(path), Answer::File(_)) => {
-            request.naming.is_below_root(path) && !Path::new(path).starts_with(request.toolkit.root())
-        }
-        _ => false,
-    })
 }
 
 /// fatbinary notes the source's name beside each image.

@@ -154,6 +154,7 @@ fn with_lookups(site: &Site, at: usize, command: &Command, result: &mut Preproce
         result.own = Some(own_digest(&text, &directives, job.request.toolkit.include_dirs()));
         files::write(output, &text)?;
     }
+    result.report.not_portable = crate::relocate::path_in_code(&text, &job.request.naming.folders);
     if !source.starts_with(scratch) {
         result.included = Included::of(&directives);
     }

@@ -1,28 +1,37 @@
 //! The first and last stages: taking an output that exists, and offering a new one to later builds.
 
-use cuda_build_toolkit::digest::{Digest, Key};
+use cuda_build_toolkit::digest::Digest;
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Error, files};
 
+use super::cached::{Cached, Found, List, Stored};
 use super::naming;
 use crate::event::{Done, Event, Outcome, Result};
+use crate::inputs::lookups::Lookups;
 use crate::inputs::{Dependencies, Inputs};
 use crate::plan::action::Report;
 use crate::record::invocation::Invocation;
-use crate::record::log::{self, Log};
+use crate::record::log::Log;
 use crate::record::{Asker, CallRecord, Freshness};
+use crate::relocate;
 use crate::run::job::Job;
 use crate::run::site::Site;
-use crate::store::{Kind, Store, entry};
-
-/// How many lists of questions the cache remembers for one invocation. Branches may include different headers.
-const QUERY_LISTS: usize = 8;
+use crate::store::Kind;
 
 /// What a request is known by, before any program runs.
 pub(super) struct Identity {
     invocation: Invocation,
+    portable: Vec<u8>,
     /// The files that the engine adds to the arguments.
     given: Inputs,
+}
+
+/// What there is of an output.
+pub(super) enum Reuse {
+    Done(Done),
+    /// Its parts, which need nvcc's commands to be put together.
+    Parts(Found),
+    Nothing,
 }
 
 impl Identity {
@@ -35,18 +44,37 @@ impl Identity {
             let file = file.ok_or_else(|| Error::io("read", path, &std::io::ErrorKind::NotFound.into()))?;
             contents.push(snapshot.state(file).answer.clone());
         }
-        Ok(Self { invocation: Invocation::new(&job.request, &contents), given: snapshot.inputs(&deps) })
+        let invocation = Invocation::new(&job.request, &contents);
+        Ok(Self { portable: invocation.portable(&job.request), invocation, given: snapshot.inputs(&deps) })
     }
 
-    /// `None` if the output has to be made.
-    pub(super) fn reuse(&self, job: &Job) -> Result<Option<Done>> {
-        match self.keep(job) {
-            Ok((inputs, output, log)) => return self.succeed(job, Outcome::Fresh, inputs, output, log).map(Some),
-            Err(reason) => job.tell(Event::Outdated(reason)),
+    fn cached<'a>(&'a self, job: &'a Job) -> Cached<'a> {
+        Cached { job, call: &self.portable }
+    }
+
+    /// Does the part of [`Self::reuse`] that waits for the remote store.
+    pub(super) fn prefetch(&self, job: &Job) {
+        if job.store().shares() || self.keep(job).is_err() {
+            self.cached(job).find().iter().for_each(|found| self.cached(job).share(&found.list, &found.stored.steps));
         }
-        let Some((inputs, output, log)) = self.restore(job) else { return Ok(None) };
-        files::write(&job.request.output, &output)?;
-        self.succeed(job, Outcome::Cached, inputs, Digest::of(&output), log).map(Some)
+    }
+
+    pub(super) fn reuse(&self, job: &Job) -> Result<Reuse> {
+        (job.store().shares() && !job.request.after.is_empty()).then(|| self.prefetch(job));
+        let reason = match self.keep(job) {
+            Ok((inputs, output, log)) => {
+                return self.succeed(job, Outcome::Fresh, inputs, output, log).map(Reuse::Done);
+            }
+            Err(reason) => reason,
+        };
+        let found = self.cached(job).find();
+        let difference = found.as_ref().err().and_then(Option::as_ref);
+        job.tell(Event::Outdated(difference.map_or(reason.clone(), |difference| format!("{reason}; {difference}"))));
+        Ok(match found {
+            Ok(found) if found.kind == Kind::Output => Reuse::Done(self.restore(job, found)?),
+            Ok(found) => Reuse::Parts(found),
+            Err(_) => Reuse::Nothing,
+        })
     }
 
     /// The error says why the output that is in place will not do.
@@ -61,16 +89,19 @@ impl Identity {
         }
     }
 
-    fn output_key(&self, inputs: &Inputs) -> Digest {
-        Key::new("output").digest(self.invocation.key()).digest(inputs.fingerprint()).finish()
+    fn restore(&self, job: &Job, Found { stored, deps, .. }: Found) -> Result<Done> {
+        files::write(&job.request.output, &stored.files[0])?;
+        let inputs = lock(&job.snapshot).inputs(&deps);
+        self.succeed(job, Outcome::Cached, inputs, Digest::of(&stored.files[0]), stored.log)
     }
 
-    fn restore(&self, job: &Job) -> Option<(Inputs, Vec<u8>, Log)> {
-        job.store().get(Kind::Inputs, self.invocation.key())?.iter().find_map(|queries| {
-            let inputs = lock(&job.snapshot).ask_again(&entry::text(queries));
-            let mut parts = job.store().get(Kind::Output, self.output_key(&inputs))?;
-            Some((inputs, parts.pop()?, log::decode(&parts)?))
-        })
+    /// `None` if the output has to be made after all.
+    pub(super) fn relocate(&self, site: &Site, mut found: Found) -> Result<Option<Done>> {
+        let name_source = |command: &mut _| naming::name_source(&site.job.request, command);
+        let Some(output) = relocate::put_together(site, &found.stored.files, &name_source)? else { return Ok(None) };
+        found.stored.files = vec![output];
+        self.cached(&site.job).put(Kind::Output, &found.list, &found.stored, false);
+        self.restore(&site.job, found).map(Some)
     }
 
     /// Leaves the call's record.
@@ -96,7 +127,7 @@ impl Identity {
     /// Checks the output and its inputs, puts it in place, and stores it.
     pub(super) fn finish(&self, site: &Site, report: &Report, mut log: Log) -> Result<Done> {
         let (job, folder) = (&site.job, &site.job.request.folder);
-        let output = site.read_complete(site.output().as_ref())?;
+        let output = relocate::normalise(site, site.read_complete(site.output().as_ref())?);
         naming::check_hidden_folders(site)?;
         log.messages = report.messages.values().cloned().collect();
         let mut inputs = lock(&job.snapshot).inputs(&report.deps);
@@ -110,7 +141,7 @@ impl Identity {
         inputs.uncacheable = for_caller.clone().or(is_unsure.then(|| "a folder changed during the last build".into()));
         files::write(&job.request.output, &output)?;
         if inputs.uncacheable.is_none() && !cfg!(windows) {
-            self.store(job.store(), &inputs, &output, &log);
+            self.store(site, report, &output, &log);
         }
         job.history.write(job.store());
         let mut done = self.succeed(job, Outcome::Compiled, inputs, Digest::of(&output), log)?;
@@ -118,15 +149,23 @@ impl Identity {
         Ok(done)
     }
 
-    fn store(&self, store: &Store, inputs: &Inputs, output: &[u8], log: &Log) {
-        let (log, key, queries) = (log::encode(log), self.invocation.key(), inputs.queries());
-        store.put(
-            Kind::Output,
-            self.output_key(inputs),
-            &Vec::from_iter(log.iter().map(String::as_bytes).chain([output])),
-        );
-        let earlier = store.get(Kind::Inputs, key).unwrap_or_default();
-        let others = earlier.iter().map(Vec::as_slice).filter(|list| *list != queries.as_bytes());
-        store.put(Kind::Inputs, key, &Vec::from_iter([queries.as_bytes()].into_iter().chain(others).take(QUERY_LISTS)));
+    fn store(&self, site: &Site, report: &Report, output: &[u8], log: &Log) {
+        let (cached, folders) = (self.cached(&site.job), &site.job.request.naming.folders);
+        let fixed = report.deps.fixed_paths.iter().find(|path| folders.found_in(path.as_bytes(), &|_| true).is_some());
+        let parts = match (&report.not_portable, fixed) {
+            _ if !site.is_portable => Err("it names files as nvcc does".to_owned()),
+            (Some(reason), _) => Err(reason.clone()),
+            (_, Some(path)) => Err(format!("a file that it reads spells out {path}")),
+            (None, None) => relocate::take_apart(site, output),
+        };
+        let lookups = Lookups::of(&lock(&site.job.snapshot), &report.deps, folders);
+        let list = List { lookups, not_portable: parts.as_ref().err().cloned() };
+        for (kind, files) in
+            [(Kind::Output, vec![output.to_vec()])].into_iter().chain(parts.map(|it| (Kind::Portable, it)))
+        {
+            cached.put(kind, &list, &Stored { log: log.clone(), steps: report.entries.clone(), files }, true);
+        }
+        cached.put_list(&list);
+        cached.share(&list, &report.entries);
     }
 }

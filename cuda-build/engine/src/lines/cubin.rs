@@ -8,7 +8,7 @@ use object::read::elf::FileHeader;
 use object::{LittleEndian as LE, bytes_of, bytes_of_slice};
 
 use super::ptx;
-use super::table::{self, Change};
+use super::table::{self, Change, Rename, Table};
 
 /// The cubin that ptxas would make of the PTX at `new` positions, from what it made at `old` ones.
 ///
@@ -16,8 +16,22 @@ use super::table::{self, Change};
 pub(super) fn move_lines(cubin: &[u8], old: &[u8], new: &[u8]) -> Option<Vec<u8>> {
     let (old, new, elf) = (std::str::from_utf8(old).ok()?, std::str::from_utf8(new).ok()?, Elf::parse(cubin).ok()?);
     let (old_files, files, moves) = (files(old)?, files(new)?, ptx::moves(old, new)?);
-    let is_understood = rewrite(&elf, &Change { files: &old_files, moves: None })? == cubin;
-    rewrite(&elf, &Change { files: &files, moves: Some(&moves) }).filter(|_| is_understood)
+    let with = |change: Change<'_>| rewrite(&elf, &|section| table::rewrite(section, &change));
+    let is_understood = with(Change { files: &old_files, moves: None })? == cubin;
+    with(Change { files: &files, moves: Some(&moves) }).filter(|_| is_understood)
+}
+
+/// The cubin that ptxas would make if its files were in the folders that `rename` gives.
+pub(crate) fn rename_folders(cubin: &[u8], rename: Rename<'_>) -> Option<Vec<u8>> {
+    let elf = Elf::parse(cubin).ok()?;
+    // A relocatable image has a hash of its whole PTX in a section's name.
+    let is_understood = !elf.is_relocatable() && rewrite(&elf, &|section| table::renamed(section, None))? == cubin;
+    rewrite(&elf, &|section| table::renamed(section, Some(rename))).filter(|_| is_understood)
+}
+
+/// A stored cubin has the times that its files had then.
+pub(crate) fn update_times(cubin: &mut Vec<u8>) {
+    _ = rename_folders(cubin, &<[u8]>::to_vec).map(|new| *cubin = new);
 }
 
 /// New offsets by old ones. `None` where things that were at one offset are no longer.
@@ -35,7 +49,7 @@ impl Offsets {
     }
 }
 
-fn rewrite(elf: &Elf<'_>, change: &Change<'_>) -> Option<Vec<u8>> {
+fn rewrite(elf: &Elf<'_>, change: &dyn Fn(&[u8]) -> Option<Table>) -> Option<Vec<u8>> {
     let is_table = |name: &[u8]| name == b".debug_line" || name == b".nv.merc.debug_line";
     let mut headers = Vec::from_iter(elf.sections.iter().map(|section| *section.header));
     // All before the first line table stays as it is.
@@ -53,10 +67,10 @@ fn rewrite(elf: &Elf<'_>, change: &Change<'_>) -> Option<Vec<u8>> {
         }
         let mut content = section.data.to_vec();
         if is_table(section.name) {
-            let table = table::rewrite(section.data, change)?;
+            let table = change(section.data)?;
             content = table.bytes;
             header.sh_size.set(LE, content.len() as u64);
-            tables.insert(index, table.addresses);
+            tables.insert(index, (table.addresses, section.data.len(), content.len()));
         } else if section.name.ends_with(b".debug_line") {
             // Each relocation starts with the offset of one address.
             let mut places = Vec::from_iter(
@@ -65,8 +79,11 @@ fn rewrite(elf: &Elf<'_>, change: &Change<'_>) -> Option<Vec<u8>> {
                     .filter_map(|it| it.first_chunk_mut::<8>()),
             );
             places.sort_by_key(|place| u64::from_le_bytes(**place));
-            let addresses: &Vec<usize> = tables.get(&section.info()).filter(|it| it.len() == places.len())?;
-            places.into_iter().zip(addresses).for_each(|(place, &new)| *place = (new as u64).to_le_bytes());
+            let (addresses, old, new) = tables.get(&section.info())?;
+            let shifted = |place: &&mut [u8; 8]| (u64::from_le_bytes(**place) as usize + new).checked_sub(*old);
+            let addresses = addresses.clone().or_else(|| places.iter().map(shifted).collect());
+            let addresses = addresses.filter(|it| it.len() == places.len())?;
+            places.into_iter().zip(addresses).for_each(|(place, new)| *place = (new as u64).to_le_bytes());
         }
         result.resize(result.len().checked_next_multiple_of(header.sh_addralign.get(LE).max(1) as usize)?, 0);
         header.sh_offset.set(LE, result.len() as u64);

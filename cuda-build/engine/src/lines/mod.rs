@@ -9,7 +9,9 @@ mod rewrite;
 mod table;
 mod text;
 
+pub(crate) use cubin::{rename_folders, update_times};
 pub(crate) use rewrite::rewrite;
+pub(crate) use text::READS_POSITION;
 
 use std::collections::HashMap;
 

@@ -35,16 +35,18 @@ impl Shortcut for Cicc {
     fn keyed(&self, site: &Site, action: &Action, input: &[u8]) -> Option<Keyed> {
         // A check has only messages.
         let mut command = Some(action.command.clone()).filter(|command| !command.has(SYNTAX_ONLY))?;
-        let CodeAndLines { code, positions } = text::part(input, &site.job.request.toolkit.root().to_string_lossy())?;
+        let CodeAndLines { code, positions } =
+            text::part(input, &format!("{}/", site.job.request.toolkit.root().display()))?;
         // The source's own folder shows only in the line markers.
         command.set(SOURCE_NAME, command.value(SOURCE_NAME)?.rsplit('/').next()?.to_owned());
         Some(Keyed { command, input: code, rest: positions })
     }
 
     fn adapt(&self, site: &Site, action: &Action, old: &[u8], new: &[u8], result: &mut Stored) -> Result<bool> {
-        let [folder, toolkit] =
-            [site.recorded_folder(action.in_folder), site.job.request.toolkit.root()].map(|it| it.to_string_lossy());
-        let Some(moved) = text::move_ptx(&result.files[0], old, new, &folder, &toolkit) else { return Ok(false) };
+        let folder = site.recorded_folder(action.in_folder).to_string_lossy();
+        let Some(moved) = result.files.first().and_then(|ptx| text::move_ptx(ptx, old, new, &folder)) else {
+            return Ok(false);
+        };
         result.files[0] = moved;
         let stub = action.outputs.iter().position(|file| self.is_stub_read && action.command.value(STUB) == Some(file));
         if stub.is_none() && result.message.text().is_empty() {

@@ -19,8 +19,8 @@ type Instruction<'a> = LineInstruction<EndianSlice<'a, LittleEndian>>;
 
 pub(super) struct Table {
     pub(super) bytes: Vec<u8>,
-    /// The offset of each address, which a relocation names.
-    pub(super) addresses: Vec<usize>,
+    /// The offset of each address, which a relocation names. `None` if each is as far from the end as before.
+    pub(super) addresses: Option<Vec<usize>>,
     first_special: u8,
 }
 
@@ -58,22 +58,42 @@ fn lists<'a>(folders: impl Iterator<Item = &'a [u8]>, files: impl Iterator<Item 
     bytes
 }
 
-pub(super) fn rewrite(section: &[u8], change: &Change<'_>) -> Option<Table> {
+pub(super) type Rename<'a> = &'a dyn Fn(&[u8]) -> Vec<u8>;
+
+type Program<'a> = gimli::IncompleteLineProgram<EndianSlice<'a, LittleEndian>>;
+/// The folders, and each file's name with its numbers.
+type Lists<'a> = (Vec<&'a [u8]>, Vec<(&'a [u8], [i64; 3])>);
+
+/// The section's only program, if it has the usual form.
+fn read(section: &[u8]) -> Option<(Program<'_>, Lists<'_>)> {
     let program = program_at(section, 0).ok()?;
     let (header, text) = (program.header(), |value| {
         if let AttributeValue::String(text) = value { text } else { EndianSlice::new(&[], LittleEndian) }.slice()
     });
     let is_usual = (header.line_base().into(), header.line_range().into()) == (LINE_BASE, LINE_RANGE);
-    if !is_usual || header.version() > 3 || header.file_names().len() != change.files.len() {
-        return None;
-    }
-    let old_files = header.file_names().iter();
-    let old_files = Vec::from_iter(
-        old_files
-            .map(|it| (text(it.path_name()), [it.directory_index(), it.timestamp(), it.size()].map(|it| it as i64))),
-    );
-    let (mut folders, mut files) = (Vec::new(), Vec::new());
-    for (path, (_, [_, time, size])) in change.files.iter().zip(&old_files) {
+    let files = header.file_names().iter();
+    let files =
+        files.map(|it| (text(it.path_name()), [it.directory_index(), it.timestamp(), it.size()].map(|it| it as i64)));
+    let lists = (header.include_directories().iter().map(|it| text(*it)).collect(), files.collect());
+    (is_usual && header.version() <= 3 && header.unit_length() + 4 == section.len()).then_some((program, lists))
+}
+
+/// The header with other lists, and with its own length set.
+fn with_lists(section: &[u8], program: &Program<'_>, old: Lists<'_>, new: Lists<'_>) -> Option<Vec<u8>> {
+    let [old, new] = [old, new].map(|(folders, files)| lists(folders.into_iter(), files.into_iter()));
+    let (start, rest) = section
+        .get(..LENGTHS + program.header().header_length())?
+        .split_at_checked(LENGTHS + 4 + usize::from(program.header().opcode_base()))?;
+    let mut bytes = [start, &new, rest.strip_prefix(&old[..])?].concat();
+    let length = (bytes.len() - LENGTHS) as u32;
+    bytes[6..LENGTHS].copy_from_slice(&length.to_le_bytes());
+    Some(bytes)
+}
+
+pub(super) fn rewrite(section: &[u8], change: &Change<'_>) -> Option<Table> {
+    let (program, old) = read(section).filter(|(_, (_, files))| files.len() == change.files.len())?;
+    let (header, mut folders, mut files) = (program.header(), Vec::new(), Vec::new());
+    for (path, (_, [_, time, size])) in change.files.iter().zip(&old.1) {
         let (folder, name) = match path.rfind(['/', '\\']) {
             Some(at @ 1..) => (Some(&path.as_bytes()[..at]), &path[at + 1..]),
             _ => (None, *path),
@@ -85,21 +105,26 @@ pub(super) fn rewrite(section: &[u8], change: &Change<'_>) -> Option<Table> {
             if header.version() == 2 && change.moves.is_some() { time_and_size(path) } else { [*time, *size] };
         files.push((name.as_bytes(), [folder, time, size]));
     }
-    // What comes before the lists and after them stays.
-    let (start, rest) = section
-        .get(..LENGTHS + header.header_length())?
-        .split_at_checked(LENGTHS + 4 + usize::from(header.opcode_base()))?;
-    let old_lists = lists(header.include_directories().iter().map(|it| text(*it)), old_files.into_iter());
-    let bytes = [start, &lists(folders.into_iter(), files.into_iter()), rest.strip_prefix(&old_lists[..])?].concat();
-
-    let header_length = (bytes.len() - LENGTHS) as u32;
-    let mut table = Table { bytes, addresses: Vec::new(), first_special: header.opcode_base() };
+    let bytes = with_lists(section, &program, old, (folders, files))?;
+    let mut table = Table { bytes, addresses: Some(Vec::new()), first_special: header.opcode_base() };
     let mut instructions = header.instructions();
     table.add_program(std::iter::from_fn(|| instructions.next_instruction(header).ok()?), change.moves)?;
-    let length = table.bytes.len() as u32 - 4;
-    table.bytes[..4].copy_from_slice(&length.to_le_bytes());
-    table.bytes[6..LENGTHS].copy_from_slice(&header_length.to_le_bytes());
-    Some(table)
+    Some(table.finished())
+}
+
+/// With the same rows. Without `rename`, the files' times and sizes stay too.
+pub(super) fn renamed(section: &[u8], rename: Option<Rename<'_>>) -> Option<Table> {
+    let (program, old) = read(section)?;
+    let (header, mut files) = (program.header(), old.1.clone());
+    let folders = Vec::from_iter(old.0.iter().map(|folder| rename.map_or(folder.to_vec(), |rename| rename(folder))));
+    for (name, [folder, time, size]) in files.iter_mut().filter(|_| rename.is_some() && header.version() == 2) {
+        let folder = (*folder as usize).checked_sub(1).and_then(|at| folders.get(at));
+        [*time, *size] = folder
+            .map_or([*time, *size], |it| time_and_size(&String::from_utf8_lossy(&[it, &b"/"[..], name].concat())));
+    }
+    let mut bytes = with_lists(section, &program, old, (folders.iter().map(Vec::as_slice).collect(), files))?;
+    bytes.extend_from_slice(&section[LENGTHS + header.header_length()..]);
+    Some(Table { bytes, addresses: None, first_special: 0 }.finished())
 }
 
 /// What a row says, but for its address.
@@ -116,6 +141,12 @@ struct Row {
 const START: Row = Row { place: (1, 1), caller: 0, function: 0 };
 
 impl Table {
+    fn finished(mut self) -> Self {
+        let length = self.bytes.len() as u32 - 4;
+        self.bytes[..4].copy_from_slice(&length.to_le_bytes());
+        self
+    }
+
     fn add_program<'a>(&mut self, program: impl Iterator<Item = Instruction<'a>>, moves: Option<&Moved>) -> Option<()> {
         // The old rows of this sequence, the one that is being read, and the line of the last new one.
         let (mut rows, mut next, mut line) = (Vec::new(), START, 1);
@@ -145,7 +176,7 @@ impl Table {
                 }
                 SetAddress(address) => {
                     self.extended(DW_LNE_set_address, &address.to_le_bytes());
-                    self.addresses.push(self.bytes.len() - 8);
+                    self.addresses.as_mut()?.push(self.bytes.len() - 8);
                 }
                 UnknownExtended(opcode, mut operands) => {
                     self.extended(opcode, operands.slice());

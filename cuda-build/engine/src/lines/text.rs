@@ -9,14 +9,14 @@ use crate::inputs::directives::raw_strings;
 use crate::paths::in_ptx;
 
 /// With these, the compiler itself puts a position into the code.
-const READS_POSITION: [&str; 3] = ["__builtin_LINE", "__builtin_FILE", "__builtin_source_location"];
+pub(crate) const READS_POSITION: [&str; 3] = ["__builtin_LINE", "__builtin_FILE", "__builtin_source_location"];
 
 /// Whether a file is the toolkit's or the system's. Those do not move, and are too long to take line by line.
 fn is_fixed(name: &[u8], toolkit: &str) -> bool {
     name.starts_with(toolkit.as_bytes()) || name.starts_with(b"/usr/")
 }
 
-/// The positions are the files' names, a line each, and then the index of the file and the line for each line of code.
+/// The positions are the toolkit's folder and the files' names, a line each, and then the index of the file and the line for each line of code.
 pub(super) fn part(text: &[u8], toolkit: &str) -> Option<CodeAndLines> {
     // An empty line in a raw string is part of the code.
     if READS_POSITION.iter().any(|word| find(text, word.as_bytes()).is_some())
@@ -31,7 +31,9 @@ pub(super) fn part(text: &[u8], toolkit: &str) -> Option<CodeAndLines> {
         (section, rest) = rest.split_at(find(rest, b"\n# ").map_or(rest.len(), |at| at + 1));
         let quote = find(section, b" \"")?;
         if is_fixed(&section[quote + 2..], toolkit) {
-            code.extend_from_slice(section);
+            let (start, rest) = section.split_at(quote + 2);
+            code.extend_from_slice(start);
+            code.extend_from_slice(rest.strip_prefix(toolkit.as_bytes()).unwrap_or(rest));
             continue;
         }
         let (marker, mut lines) = section.split_at(find(section, b"\n")?);
@@ -53,7 +55,7 @@ pub(super) fn part(text: &[u8], toolkit: &str) -> Option<CodeAndLines> {
         }
     }
     let mut positions = Vec::new();
-    for name in names {
+    for name in [toolkit.as_bytes()].into_iter().chain(names) {
         positions.extend_from_slice(in_ptx(name).as_bytes());
         positions.push(b'\n');
     }
@@ -62,9 +64,10 @@ pub(super) fn part(text: &[u8], toolkit: &str) -> Option<CodeAndLines> {
 }
 
 /// The PTX that cicc would make of the code at `new` positions, from what it made at `old` ones when it ran in `folder`.
-pub(super) fn move_ptx(ptx: &[u8], old: &[u8], new: &[u8], folder: &str, toolkit: &str) -> Option<Vec<u8>> {
-    let (old_names, old) = std::str::from_utf8(old).ok()?.rsplit_once('\n')?;
-    let (new_names, new) = std::str::from_utf8(new).ok()?.rsplit_once('\n')?;
+pub(super) fn move_ptx(ptx: &[u8], old: &[u8], new: &[u8], folder: &str) -> Option<Vec<u8>> {
+    let (toolkit, old) = std::str::from_utf8(old).ok()?.split_once('\n')?;
+    let (new_toolkit, new) = std::str::from_utf8(new).ok()?.split_once('\n')?;
+    let ((old_names, old), (new_names, new)) = (old.rsplit_once('\n')?, new.rsplit_once('\n')?);
     let recorded = |names: &str| -> Vec<String> {
         names.lines().map(|name| if name.starts_with('/') { name.into() } else { format!("{folder}/{name}") }).collect()
     };
@@ -90,7 +93,10 @@ pub(super) fn move_ptx(ptx: &[u8], old: &[u8], new: &[u8], folder: &str, toolkit
     let moved = lines::with_lines(ptx.as_bytes(), &|at| {
         own_files.get(at.file)?.map_or(Some(at.line), |own| moves[own].get(at.line))
     })?;
-    let rename = |name: &str| old_names.iter().position(|other| other == name).map(|own| new_names[own].clone());
+    let rename = |name: &str| match old_names.iter().position(|other| other == name) {
+        Some(own) => Some(new_names[own].clone()),
+        None => name.strip_prefix(toolkit).map(|rest| format!("{new_toolkit}{rest}")),
+    };
     Some(lines::with_files(&moved, &rename))
 }
 

@@ -1,6 +1,5 @@
 //! The environment variables that can change an output. A test holds these lists against what the tools ask for.
 
-use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::{Env, Error, HOST_VARIABLES, Result};
 
 /// Read by nvcc itself. Their effect shows in the commands that it runs.
@@ -14,6 +13,9 @@ const OF_STEPS: &str = "EDG_BASE EDG_MODULES_PATH USR_INCLUDE LLVM_OVERRIDE_PROD
 
 /// With `on`, a large source is compiled as groups of kernels.
 pub const SPLIT: &str = "CUDA_BUILD_SPLIT";
+
+/// `matrix` and `bundle` set it, to have device code compressed for size where every driver of the release reads that.
+pub const SHIPPED: &str = "CARGO_CUDA_SHIPPED";
 
 /// Read by gcc or clang, besides those that decide which compiler is found.
 const OF_HOST: &str = "LIBRARY_PATH LPATH GCC_ROOT G++_ROOT BINUTILS_ROOT GCC_COMPARE_DEBUG CCC_OVERRIDE_OPTIONS";
@@ -46,15 +48,15 @@ pub fn switch(env: &Env, name: &str) -> Result<Option<bool>> {
     }
 }
 
-/// A hash of their values. To a compiler an empty variable is not an unset one.
-pub(crate) fn digest(env: &Env, names: &[&str]) -> Digest {
-    let mut key = Key::new("variables");
+/// Each with its value. To a compiler an empty variable is not an unset one.
+pub(crate) fn values(env: &Env, names: &[&str]) -> Vec<u8> {
+    let mut text = Vec::new();
     for name in names {
         if let Some(value) = env.all().get(*name) {
-            key.text(name).bytes(value.as_encoded_bytes());
+            text.extend([name.as_bytes(), b"=", value.as_encoded_bytes(), b"\0"].concat());
         }
     }
-    key.finish()
+    text
 }
 
 fn is_name_part(c: char) -> bool {

@@ -13,6 +13,7 @@ use crate::nvcc::dry_run::Command;
 use crate::nvcc::tools::{MAKES_MODULE_ID, MODULE_ID, Tool};
 use crate::run::site::Site;
 use crate::scheduler::tasks::Next;
+use crate::store::Kind;
 
 /// One run of a program. Its key follows from this value and the content of its inputs.
 #[derive(Clone)]
@@ -63,6 +64,10 @@ pub(crate) struct Report {
     pub(crate) deps: Dependencies,
     /// When nvcc was called whole, if it was.
     pub(crate) called_at: Option<SystemTime>,
+    /// The stored results that serve another machine where the whole output does not.
+    pub(crate) entries: Vec<(Kind, Digest)>,
+    /// Why the output holds only for this machine's paths, if a preprocessed text shows that.
+    pub(crate) not_portable: Option<String>,
 }
 
 /// A way to use the stored result of an action whose main input was a little different.
@@ -162,13 +167,15 @@ pub(crate) fn read_by(steps: &[Step]) -> BTreeSet<String> {
 
 impl Report {
     pub(crate) fn of(order: Order, message: Message, deps: Dependencies) -> Self {
-        Self { messages: [(order, message)].into(), deps, called_at: None }
+        Self { messages: [(order, message)].into(), deps, ..Self::default() }
     }
 
     /// Work that was done again replaces the messages of the first time.
     pub(crate) fn merge(&mut self, later: &Self) {
         self.messages.extend(later.messages.clone());
         self.deps.merge(&later.deps);
+        self.entries.extend_from_slice(&later.entries);
+        self.not_portable = self.not_portable.take().or_else(|| later.not_portable.clone());
         self.called_at = self.called_at.or(later.called_at);
     }
 }

@@ -8,12 +8,15 @@ use cuda_build_toolkit::sync::lock;
 
 use super::action::{Action, Keyed, Report, Stored};
 use crate::event::{Event, Message, Result};
+use crate::inputs::lookups::Lookups;
 use crate::inputs::{Dependencies, generated};
 use crate::nvcc::tools::Tool;
 use crate::nvcc::variables;
+use crate::paths::in_ptx;
 use crate::run::site::Site;
 use crate::store::Kind;
 use crate::store::entry::text;
+use crate::store::remote::Operation;
 
 /// Stands for a stub's own name in the store, since that name depends on the list of architectures.
 const OWN_NAME: &[u8] = b"\0own name\0";
@@ -23,17 +26,34 @@ pub(crate) fn execute(site: &Site, action: &Action) -> Result<Report> {
     let (tool, arch, job, mut deps) = (action.tool, action.arch, &site.job, action.deps.clone());
     let (mut key, rest) = key(site, action, &mut deps)?;
     site.add_program(&mut deps, &action.command.program);
-    let inputs = lock(&job.snapshot).inputs(&deps);
-    let (key, kind) = (key.digest(inputs.fingerprint()).finish(), tool.to_string().parse().unwrap_or(Kind::Step));
+    let (inputs, folders) = (lock(&job.snapshot).inputs(&deps), &job.request.naming.folders);
+    let lookups = Lookups::of(&lock(&job.snapshot), &deps, folders).0;
+    // The toolkit's programs do not say where they are.
+    if tool == Tool::HostCompiler && job.request.naming.hidden.is_empty() {
+        folders.add_paths(&mut key, [lookups.as_bytes(), &[]]);
+    }
+    let (key, kind) = (key.text(&lookups).finish(), tool.to_string().parse().unwrap_or(Kind::Step));
+    // The other steps are quick, and their inputs name paths.
+    let (store, is_shared) = (job.store(), [Kind::Cicc, Kind::Ptxas].contains(&kind));
+    let deliver = |stored| {
+        let report = deliver(site, action, stored, deps.clone())?;
+        Ok(Report { entries: Vec::from_iter(is_shared.then_some((kind, key))), ..report })
+    };
 
-    let mut parts = job.store().get(kind, key).filter(|_| inputs.uncacheable.is_none()).unwrap_or_default();
+    let find = || store.get(kind, key).or_else(|| is_shared.then(|| store.fetch(kind, key))?);
+    let mut parts = inputs.uncacheable.is_none().then(find).flatten().unwrap_or_default();
+    parts.truncate(if parts.len() == action.outputs.len() + 3 { parts.len() } else { 0 });
     if let (Some(old), Some(stderr), Some(stdout)) = (parts.pop(), parts.pop(), parts.pop()) {
         let message = Message { tool, arch, stdout: text(&stdout), stderr: text(&stderr) };
         let mut stored = Stored { message, files: parts };
         let shortcut = action.shortcut.as_ref().filter(|_| old != rest);
         if shortcut.map_or(Ok(true), |shortcut| shortcut.adapt(site, action, &old, &rest, &mut stored))? {
             job.tell(Event::StepFinished { tool, arch, run: None });
-            return deliver(site, action, stored, deps);
+            is_shared.then(|| store.offer(kind, key));
+            if tool == Tool::Ptxas && site.is_tested_release() {
+                stored.files.iter_mut().for_each(crate::lines::update_times);
+            }
+            return deliver(stored);
         }
     }
 
@@ -42,9 +62,11 @@ pub(crate) fn execute(site: &Site, action: &Action) -> Result<Report> {
     let is_sound = inputs.uncacheable.is_none() && inputs.changed(&job.request.folder).is_none();
     if is_sound && !files::is_nearly_full(site.scratch.as_ref()) {
         let said = [message.stdout.as_bytes(), message.stderr.as_bytes(), &rest];
-        job.store().put(kind, key, &Vec::from_iter(files.iter().map(Vec::as_slice).chain(said)));
+        let parts = Vec::from_iter(files.iter().map(Vec::as_slice).chain(said));
+        store.put(kind, key, &parts);
+        (is_shared && store.shares()).then(|| store.upload(Operation::Put, key, &parts));
     }
-    deliver(site, action, Stored { message, files }, deps)
+    deliver(Stored { message, files })
 }
 
 /// All of the key but `deps`, to which it may add, and what a shortcut has left out of it.
@@ -52,7 +74,7 @@ fn key(site: &Site, action: &Action, deps: &mut Dependencies) -> Result<(Key, Ve
     let (request, is_host) = (&site.job.request, action.command.is_host_compiler());
     let (mut key, mut command, mut rest) = (Key::new("step"), action.command.clone(), Vec::new());
     let variables = if is_host { variables::all() } else { variables::of_steps() };
-    key.digest(request.toolkit.identity()).digest(variables::digest(&request.env, &variables));
+    key.digest(request.toolkit.identity()).bytes(&variables::values(&request.env, &variables));
     for (at, name) in action.inputs.iter().enumerate() {
         let content = files::read(name.as_ref())?;
         if is_host {
@@ -71,9 +93,9 @@ fn key(site: &Site, action: &Action, deps: &mut Dependencies) -> Result<(Key, Ve
         key.text(&action.unkeyed.iter().find_map(before_file).unwrap_or(argument).replace(&site.scratch, "."));
     }
     match is_host && site.is_portable {
-        true => request.naming.add_to(&mut key),
-        false => _ = key.path(site.recorded_folder(action.in_folder)),
-    }
+        true => key.text(&request.naming.describe()),
+        false => key.path(site.recorded_folder(action.in_folder)),
+    };
     key.text(&format!("{} {}", action.tool, action.outputs.len()));
     Ok((key, rest))
 }
@@ -89,8 +111,10 @@ fn deliver(site: &Site, action: &Action, stored: Stored, deps: Dependencies) -> 
     for (name, mut content) in action.outputs.iter().zip(stored.files) {
         if name.ends_with(".stub.c") {
             content = replaced(&content, OWN_NAME, name.replace(&site.scratch, ".").as_bytes());
+        } else if site.is_portable && name.ends_with(".fatbin.c") {
+            content = crate::relocate::without_size(content);
         } else if site.is_portable && action.tool == Tool::Cicc && name == action.command.output() {
-            content = with_files(&content, &|path| site.job.request.naming.shown(path));
+            content = with_files(&content, &|path| site.job.request.naming.shown(path).map(|it| in_ptx(it.as_bytes())));
         }
         files::write(name.as_ref(), &content)?;
     }

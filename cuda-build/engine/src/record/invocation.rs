@@ -17,6 +17,10 @@ pub(crate) struct Invocation {
     pub(super) arguments: Vec<String>,
 }
 
+fn settings(request: &Request) -> Vec<u8> {
+    [request.naming.describe().into_bytes(), variables::values(&request.env, &variables::all())].concat()
+}
+
 impl Invocation {
     /// `contents` has the answer for each of the call's given files.
     pub(crate) fn new(request: &Request, contents: &[Answer]) -> Self {
@@ -27,8 +31,7 @@ impl Invocation {
             given.text(&format!("{:?} {content:?}", path.extension()));
         }
         let mut variables = Key::new("variables");
-        request.naming.add_to(variables.digest(variables::digest(&request.env, &variables::all())));
-        let variables = variables.finish();
+        let variables = variables.bytes(&settings(request)).finish();
         Self { toolkit, variables, given: given.finish(), arguments: request.arguments.clone() }
     }
 
@@ -38,9 +41,16 @@ impl Invocation {
         Self { toolkit: unknown, variables: unknown, given: unknown, arguments }
     }
 
-    pub(crate) fn key(&self) -> Digest {
-        let mut key = Key::new("invocation");
-        key.digest(self.toolkit).digest(self.variables).digest(self.given).texts(&self.arguments).finish()
+    /// The same for any machine, as a text with the names of `request`'s folders.
+    pub(crate) fn portable(&self, request: &Request) -> Vec<u8> {
+        let start = format!(
+            "{} {} {}\0{}\0",
+            request.toolkit.identity(),
+            self.given,
+            self.arguments.len(),
+            self.arguments.join("\0")
+        );
+        request.naming.folders.named(&[start.into_bytes(), settings(request)].concat())
     }
 
     pub(crate) fn difference(&self, old: &Self) -> Option<String> {

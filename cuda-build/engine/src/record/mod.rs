@@ -73,15 +73,12 @@ impl CallRecord {
         let uncacheable = self.uncacheable.as_deref().unwrap_or_default();
         parts.extend([&arguments, &started, &outputs, uncacheable, &self.notes].map(str::as_bytes));
         parts.extend(log.iter().map(String::as_bytes));
-        let mut content = Vec::new();
-        // Writing to memory does not fail.
-        let _ = entry::write(&mut content, key(), &parts);
-        files::write(path, &content)
+        files::write(path, &entry::to_bytes(key(), &parts))
     }
 
     /// `None` if the file is missing or damaged.
     pub fn read(path: &Path) -> Option<Self> {
-        let parts = entry::read(&std::fs::File::open(path).ok()?, key())?;
+        let parts = entry::read_file(&std::fs::File::open(path).ok()?, key())?;
         let ([toolkit, variables, given, package, out_dir, folder], rest) = parts.split_first_chunk()?;
         let ([script_queries, script_answers, queries, answers], rest) = rest.split_first_chunk()?;
         let ([arguments, started, outputs, uncacheable, notes], log) = rest.split_first_chunk()?;

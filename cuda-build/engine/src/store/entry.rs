@@ -24,9 +24,21 @@ pub(crate) fn write(file: &mut dyn Write, key: Digest, parts: &[&[u8]]) -> io::R
     Ok(())
 }
 
-pub(crate) fn read(mut file: &File, key: Digest) -> Option<Vec<Vec<u8>>> {
+pub(crate) fn to_bytes(key: Digest, parts: &[&[u8]]) -> Vec<u8> {
+    let mut content = Vec::new();
+    // Writing to memory does not fail.
+    let _ = write(&mut content, key, parts);
+    content
+}
+
+pub(crate) fn read_file(mut file: &File, key: Digest) -> Option<Vec<Vec<u8>>> {
+    let length = file.metadata().ok()?.len();
+    read(&mut file, length, key)
+}
+
+pub(crate) fn read(file: &mut dyn Read, bytes: u64, key: Digest) -> Option<Vec<Vec<u8>>> {
     let (mut sum, mut length, mut parts) = ([0; 32], [0; 8], Vec::new());
-    let mut left = file.metadata().ok()?.len().checked_sub(32)?;
+    let mut left = bytes.checked_sub(32)?;
     file.read_exact(&mut sum).ok()?;
     while left > 0 {
         file.read_exact(&mut length).ok()?;

@@ -3,6 +3,7 @@
 //! It is only ever an aid: an entry that is damaged is a miss, and one that cannot be written is dropped.
 
 pub(crate) mod entry;
+pub mod remote;
 mod upkeep;
 
 use std::fs;
@@ -11,6 +12,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::SystemTime;
 
+use remote::{Operation, Remote};
 pub use upkeep::{Stats, Usage};
 
 use cuda_build_toolkit::Env;
@@ -21,7 +23,7 @@ use cuda_build_toolkit::{Error, Result, files};
 const FORMAT: &str = "cuda-build-v1";
 /// Part of every entry's name. Raising it retires the entries from before a fault that stored wrong results, and
 /// leaves them to be evicted like any others.
-const EPOCH: &str = "5";
+const EPOCH: &str = "6";
 const DEFAULT_LIMIT: u64 = 5 << 30;
 
 keywords! {
@@ -33,6 +35,8 @@ keywords! {
         Inputs = "inputs",
         /// A finished object, PTX file, fatbin or device link.
         Output = "output",
+        /// The parts of such an output, from which it can be made for other paths.
+        Portable = "portable",
         /// The result of cudafe++.
         Cudafe = "cudafe",
         /// The result of cicc.
@@ -59,10 +63,11 @@ pub struct Store {
     writes: AtomicUsize,
     /// Why the first write that failed did so.
     trouble: OnceLock<String>,
+    remote: Option<Remote>,
 }
 
 impl Store {
-    /// Reads `CUDA_BUILD_CACHE` and `CUDA_BUILD_CACHE_SIZE`.
+    /// Reads `CUDA_BUILD_CACHE`, `CUDA_BUILD_CACHE_SIZE` and the variables of the [`remote`] store.
     pub fn from_env(env: &Env) -> Result<Self> {
         let folder = match env.unwatched("CUDA_BUILD_CACHE") {
             Some(value) if value.eq_ignore_ascii_case("off") => None,
@@ -81,6 +86,7 @@ impl Store {
             limit: limit.unwrap_or(DEFAULT_LIMIT),
             writes: AtomicUsize::new(0),
             trouble: OnceLock::new(),
+            remote: Remote::from_env(env)?,
         })
     }
 
@@ -94,20 +100,23 @@ impl Store {
         self.limit
     }
 
-    /// The warning to give if an entry could not be written.
+    /// The warning to give if an entry could not be written, or the remote store has failed.
     pub fn trouble(&self) -> Option<String> {
+        if let Some(remote) = self.remote.as_ref().and_then(|it| it.warning.get()) {
+            return Some(remote.clone());
+        }
         let (folder, cause) = (self.folder()?.display(), self.trouble.get()?);
         Some(format!("going on without the cache in {folder}: {cause}; set CUDA_BUILD_CACHE to move it or turn it off"))
     }
 
     fn path(&self, kind: Kind, key: Digest) -> Option<PathBuf> {
-        let name = Key::new("name").text(EPOCH).digest(key).finish().to_string();
+        let name = name(key).to_string();
         Some(self.root.as_ref()?.join(&name[..2]).join(format!("{name}.{kind}")))
     }
 
     pub(crate) fn get(&self, kind: Kind, key: Digest) -> Option<Vec<Vec<u8>>> {
         let file = fs::File::open(self.path(kind, key)?).ok()?;
-        let parts = entry::read(&file, key)?;
+        let parts = entry::read_file(&file, key)?;
         // Eviction takes the least recently used first. A read-only cache still serves.
         let _ = file.set_modified(SystemTime::now());
         Some(parts)
@@ -122,6 +131,51 @@ impl Store {
             self.trouble.get_or_init(|| cause.to_string());
         }
     }
+
+    /// Whether what is fetched now will be at hand later.
+    pub(crate) fn can_prefetch(&self) -> bool {
+        self.root.is_some() && self.remote.is_some()
+    }
+
+    /// Whether builds send what they use to the remote store.
+    pub fn shares(&self) -> bool {
+        self.remote.as_ref().is_some_and(|remote| remote.writes)
+    }
+
+    /// From the remote store alone.
+    pub(crate) fn download(&self, operation: Operation, key: Digest) -> Option<Vec<Vec<u8>>> {
+        let remote = self.remote.as_ref()?;
+        let data = remote.get(operation, name(key))?;
+        entry::read(&mut &data[..], data.len() as u64, key).or_else(|| {
+            remote.reject(name(key));
+            None
+        })
+    }
+
+    /// From the remote store, and then kept here.
+    pub(crate) fn fetch(&self, kind: Kind, key: Digest) -> Option<Vec<Vec<u8>>> {
+        let parts = self.download(Operation::Get, key)?;
+        self.put(kind, key, &Vec::from_iter(parts.iter().map(Vec::as_slice)));
+        Some(parts)
+    }
+
+    pub(crate) fn upload(&self, operation: Operation, key: Digest, parts: &[&[u8]]) {
+        if let Some(remote) = self.remote.as_ref().filter(|remote| remote.writes) {
+            remote.send(operation, name(key), &entry::to_bytes(key, parts));
+        }
+    }
+
+    /// Sends an entry that is here, unless the remote store has it.
+    pub(crate) fn offer(&self, kind: Kind, key: Digest) {
+        let is_wanted = self.remote.as_ref().is_some_and(|remote| remote.lacks(name(key)));
+        if let Some(parts) = is_wanted.then(|| self.get(kind, key)).flatten() {
+            self.upload(Operation::Offer, key, &Vec::from_iter(parts.iter().map(Vec::as_slice)));
+        }
+    }
+}
+
+fn name(key: Digest) -> Digest {
+    Key::new("name").text(EPOCH).digest(key).finish()
 }
 
 impl cuda_build_toolkit::Memo for Store {

@@ -96,14 +96,16 @@ impl<'a> Container<'a> {
     }
 
     /// This container with only the images marked in `keep`, which follows [`Self::images`].
-    pub fn rewrite(&self, keep: &[bool], strip_lines: bool) -> Result<Vec<u8>, Malformed> {
+    pub fn rewrite(&self, keep: &[bool], strip_lines: bool, compress: Choice<'_>) -> Result<Vec<u8>, Malformed> {
         let mut keep = keep.iter();
         let kept = |entry: &Entry<'a>| Vec::from_iter((0..entry.images.len()).filter(|_| keep.next() == Some(&true)));
         let work: Vec<_> = self.entries.iter().zip(self.entries.iter().map(kept)).collect();
-        let entries = work.par_iter().map(|(entry, kept)| entry.rewrite(kept, strip_lines));
+        let entries = work.par_iter().map(|(entry, kept)| entry.rewrite(kept, strip_lines, compress));
         Ok(fatbin::of_entries(&entries.collect::<Result<Vec<_>, _>>()?.concat()))
     }
 }
+
+type Choice<'a> = &'a (dyn Fn(&Image<'_>) -> bool + Sync);
 
 /// An entry of its own for an image, with `data` in place of the image's.
 fn new_entry(header: Header<'_>, compression: Compression, data: &[u8]) -> Vec<u8> {
@@ -136,24 +138,34 @@ fn clear_identifier(entry: &mut [u8], header: Header<'_>) {
 
 impl<'a> Entry<'a> {
     /// The images at `kept`. A group is taken apart if any of its images goes or changes.
-    fn rewrite(&self, kept: &[usize], strip_lines: bool) -> Result<Vec<u8>, Malformed> {
+    fn rewrite(&self, kept: &[usize], strip_lines: bool, compress: Choice<'_>) -> Result<Vec<u8>, Malformed> {
         let images = || kept.iter().map(|&at| &self.images[at]);
         let stripped = images().map(|(_, image)| if strip_lines { image.stripped() } else { Ok(None) });
         let stripped = stripped.collect::<Result<Vec<_>, _>>()?;
         let is_group = Header(self.bytes).kind() == KIND_GROUP;
         let is_named = strip_lines && images().any(|(_, image)| image.identifier.is_some());
-        if kept.len() == self.images.len() && stripped.iter().all(Option::is_none) && !is_named {
+        if kept.len() == self.images.len()
+            && stripped.iter().all(Option::is_none)
+            && !is_named
+            && (is_group || !images().any(|(_, image)| compress(image)))
+        {
             return Ok(self.bytes.to_vec());
         }
         let mut out = Vec::new();
         for ((header, image), stripped) in images().zip(stripped) {
+            let compression = if compress(image) { Compression::Zstd } else { image.payload.compression };
             let mut entry = match stripped {
                 Some(mut data) => {
                     // The driver reads PTX as a C string.
                     data.resize((data.len() + usize::from(image.target.kind == Kind::Ptx)).next_multiple_of(8), 0);
-                    new_entry(*header, image.payload.compression, &data)
+                    new_entry(*header, compression, &data)
                 }
-                None if is_group => new_entry(*header, image.payload.compression, &image.padded_data()?),
+                None if is_group => new_entry(*header, compression, &image.padded_data()?),
+                None if compress(image) => std::cmp::min_by_key(
+                    self.bytes.to_vec(),
+                    new_entry(*header, compression, &image.padded_data()?),
+                    Vec::len,
+                ),
                 None => self.bytes.to_vec(),
             };
             if strip_lines {

@@ -13,7 +13,7 @@ fn exercise(data: &[u8]) {
         let _ = image.data().map(|data| Cubin::parse(&data).map(|cubin| cubin.resources()));
     }
     let choose = &|images: &[Image<'_>]| (0..images.len()).map(|at| at % 2 == 1).collect();
-    let _ = [false, true].map(|strip_lines| rewrite(data, Edit { choose, strip_lines }));
+    let _ = [false, true].map(|strip_lines| rewrite(data, Edit { choose, strip_lines, compress: &|_| strip_lines }));
 }
 
 fn targets(data: &[u8]) -> Vec<Vec<String>> {
@@ -69,7 +69,7 @@ fn ptx_is_read_however_it_was_saved() {
 fn ptx_keeps_its_line_info_where_it_would_not_assemble_without() {
     let stripped = |target: &str, body: &str| {
         let text = format!(".version 8.0\n.target {target}\n.entry k()\n{{\n{body}}}\n.file 1 \"/a;b.cu\"\n");
-        let edit = Edit { choose: &|_| vec![true], strip_lines: true };
+        let edit = Edit { choose: &|_| vec![true], strip_lines: true, compress: &|_| false };
         rewrite(text.as_bytes(), edit).unwrap().map(|text| String::from_utf8(text).unwrap())
     };
     let expected = ".version 8.0\n.target sm_80\n.entry k()\n{\n.local .b8 a[4];\nret;\n}\n";
@@ -110,7 +110,7 @@ proptest! {
         let all = ["sm_80", "compute_80", "sm_90a", "lto_90"];
         let data = fatbin(&all.join(" ")).repeat(2);
         let kept: Vec<_> = all.iter().zip(keep).filter(|&(_, keep)| keep).map(|(&name, _)| name).collect();
-        let pruned = rewrite(&data, Edit { choose: &|_| keep.to_vec(), strip_lines: false }).unwrap();
+        let pruned = rewrite(&data, Edit { choose: &|_| keep.to_vec(), strip_lines: false, compress: &|_| false }).unwrap();
         prop_assert_eq!(pruned.unwrap_or(data), fatbin(&kept.join(" ")).repeat(2));
     }
 

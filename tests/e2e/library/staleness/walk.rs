@@ -184,7 +184,7 @@ impl Walk {
 
     fn plain_nvcc(&self, source: &Path) -> PathBuf {
         let (mut nvcc, output) = (self.project.nvcc(), self.project.outside("plain.fatbin"));
-        nvcc.args(["-fatbin", "-lineinfo", "-Xptxas=-v", "--compress-mode=size"]);
+        nvcc.args(["-fatbin", "-lineinfo", "-Xptxas=-v"]);
         // With `-MMD` plain nvcc leaves a file in the package, which would run the script again.
         nvcc.args(
             self.variables.get("CXXFLAGS").filter(|flag| **flag != "-MMD").map(|flag| format!("-Xcompiler={flag}")),

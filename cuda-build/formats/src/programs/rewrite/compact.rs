@@ -11,6 +11,8 @@ pub struct Edit<'c> {
     /// Marks which of one container's images stay.
     pub choose: &'c dyn Fn(&[Image<'_>]) -> Vec<bool>,
     pub strip_lines: bool,
+    /// Whether to compress an image for size, with zstd.
+    pub compress: &'c (dyn Fn(&Image<'_>) -> bool + Sync),
 }
 
 /// A run of containers after pruning.
@@ -29,14 +31,15 @@ struct Move {
 pub(super) fn compact(data: &[u8], edit: Edit<'_>) -> Result<Option<Compacted>, Malformed> {
     let containers = container::parse_all(data)?;
     let choices: Vec<_> = containers.iter().map(|(_, container)| (edit.choose)(&container.images())).collect();
-    if !edit.strip_lines && choices.iter().flatten().all(|&keep| keep) {
+    let is_compressed = containers.iter().flat_map(|(_, it)| it.images()).any(|image| (edit.compress)(&image));
+    if !edit.strip_lines && !is_compressed && choices.iter().flatten().all(|&keep| keep) {
         return Ok(None);
     }
     let mut compacted = Compacted { data: Vec::new(), moves: Vec::new() };
     for ((at, container), keep) in containers.iter().zip(&choices) {
         let start = compacted.data.len().next_multiple_of(8);
         compacted.data.resize(start, 0);
-        compacted.data.extend(container.rewrite(keep, edit.strip_lines)?);
+        compacted.data.extend(container.rewrite(keep, edit.strip_lines, edit.compress)?);
         compacted.moves.push(Move {
             old: *at as u64..(at + container.bytes.len()) as u64,
             new: start as u64..compacted.data.len() as u64,

@@ -28,7 +28,7 @@ pub fn blank(data: &[u8], choose: &dyn Fn(&Image<'_>) -> bool) -> Result<Vec<u8>
     let mut copy = data.to_vec();
     for module in modules(data)?.iter().filter(|it| it.form == Form::Fatbin && !it.images.iter().all(choose)) {
         let kept = Vec::from_iter(module.images.iter().map(choose));
-        let mut new = Container::parse(&data[module.offset..])?.rewrite(&kept, false)?;
+        let mut new = Container::parse(&data[module.offset..])?.rewrite(&kept, false, &|_| false)?;
         // A group that is taken apart may grow.
         if new.len() <= module.bytes {
             new.resize(module.bytes, 0);

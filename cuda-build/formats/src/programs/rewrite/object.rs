@@ -3,9 +3,9 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use object::LittleEndian as LE;
 use object::elf::{SHT_REL, SHT_SYMTAB};
 use object::read::elf::{SectionHeader, Sym};
-use object::{LittleEndian as LE, bytes_of};
 
 use super::compact::{Compacted, Edit, compact};
 use crate::bytes::{Malformed, printable, put};
@@ -14,8 +14,6 @@ use crate::programs::host::is_fatbin_section;
 
 /// Symbols and relocations with addends both take this many bytes.
 const RECORD_BYTES: usize = 24;
-/// A section's alignment matters in memory. In the file, this much serves every linker.
-const MAX_FILE_ALIGNMENT: u64 = 64;
 
 pub(super) fn rewrite(data: &[u8], edit: Edit<'_>) -> Result<Option<Vec<u8>>, Malformed> {
     let elf = Elf::parse(data)?;
@@ -34,7 +32,7 @@ pub(super) fn rewrite(data: &[u8], edit: Edit<'_>) -> Result<Option<Vec<u8>>, Ma
     for (index, compacted) in shrunk {
         contents[index] = Cow::Owned(compacted.data);
     }
-    Ok(Some(lay_out(&elf, &contents)))
+    Ok(Some(elf.with_contents(&contents)))
 }
 
 fn move_references(
@@ -76,32 +74,4 @@ fn move_references(
         }
     }
     Ok(())
-}
-
-/// The object with these sections, in their old order, and its section table last.
-fn lay_out(elf: &Elf<'_>, contents: &[Cow<'_, [u8]>]) -> Vec<u8> {
-    let mut headers: Vec<_> = elf.sections.iter().map(|section| *section.header).collect();
-    let mut order: Vec<usize> = (1..headers.len()).collect();
-    order.sort_by_key(|&index| elf.sections[index].offset());
-
-    let mut file_header = *elf.header;
-    let mut out = vec![0; size_of_val(&file_header)];
-    for index in order {
-        let header = &mut headers[index];
-        let alignment = header.sh_addralign(LE).clamp(1, MAX_FILE_ALIGNMENT) as usize;
-        out.resize(out.len().next_multiple_of(alignment), 0);
-        header.sh_offset.set(LE, out.len() as u64);
-        if header.file_range(LE).is_some() {
-            header.sh_size.set(LE, contents[index].len() as u64);
-        }
-        out.extend_from_slice(&contents[index]);
-    }
-    out.resize(out.len().next_multiple_of(8), 0);
-    file_header.e_shoff.set(LE, out.len() as u64);
-    // An object needs no program headers, and their old place is gone.
-    file_header.e_phoff.set(LE, 0);
-    file_header.e_phnum.set(LE, 0);
-    out[..size_of_val(&file_header)].copy_from_slice(bytes_of(&file_header));
-    out.extend(headers.iter().flat_map(bytes_of));
-    out
 }

@@ -1,0 +1,118 @@
+//! An output in parts that name no folder, and putting those together for this machine's.
+//!
+//! Line information has absolute paths for the toolkit's headers and for a registry's crates. They stand in a few lists,
+//! which are rewritten, and then the images are packed again. An output with a path anywhere else is not taken apart.
+
+mod host;
+
+use cuda_build_formats::bytes::find;
+use cuda_build_formats::elf;
+use cuda_build_formats::ptx::lines::with_files;
+use cuda_build_toolkit::files;
+
+pub(crate) use self::host::without_size;
+use crate::event::Result;
+use crate::folders::Folders;
+use crate::lines;
+use crate::nvcc::dry_run::Command;
+use crate::nvcc::tools::Tool;
+use crate::run::site::Site;
+use crate::store::entry::text;
+
+/// In words, how the code of a preprocessed text depends on one of `folders`.
+pub(crate) fn path_in_code(text: &[u8], folders: &Folders) -> Option<String> {
+    if let Some(word) = lines::READS_POSITION[1..].iter().find(|word| find(text, word.as_bytes()).is_some()) {
+        return Some(format!("its code uses {word}"));
+    }
+    // A line marker has the path in its first quotes.
+    let is_code = |at: usize| {
+        let line = &text[text[..at].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1)..at];
+        !line.starts_with(b"# ")
+    };
+    folders.found_in(text, &is_code).map(|folder| format!("its code has the path {folder}"))
+}
+
+fn fatbinary(site: &Site) -> Option<&Command> {
+    site.dry_run.commands.iter().find(|command| command.name() == "fatbinary")
+}
+
+fn has_host_code(site: &Site) -> bool {
+    site.dry_run.commands.last().is_some_and(Command::is_host_compiler)
+}
+
+/// The files that hold the call's device code before it is packed.
+fn images(site: &Site) -> Vec<String> {
+    let Some(command) = fatbinary(site) else { return Vec::from_iter((!has_host_code(site)).then(|| site.output())) };
+    let images = command.arguments.iter().filter(|argument| argument.starts_with("--image3="));
+    images.filter_map(|image| Some(image.split_once(",file=")?.1.to_owned())).collect()
+}
+
+/// One that is not understood stays as it is.
+fn renamed(site: &Site, image: &[u8], rename: &dyn Fn(&[u8]) -> Vec<u8>) -> Vec<u8> {
+    match elf::is_cubin(image) {
+        true => site
+            .is_tested_release()
+            .then(|| lines::rename_folders(image, rename))
+            .flatten()
+            .unwrap_or_else(|| image.to_vec()),
+        false => with_files(image, &|path| Some(text(&rename(path.as_bytes())))),
+    }
+}
+
+/// Gives a new output the one form that [`put_together`] gives too.
+pub(crate) fn normalise(site: &Site, output: Vec<u8>) -> Vec<u8> {
+    let is_changed = site.is_portable && has_host_code(site);
+    is_changed.then(|| host::rewrite(&output, &<[u8]>::to_vec, None)).flatten().unwrap_or(output)
+}
+
+/// The images, and then any host object without them. The error says why there are no such parts.
+pub(crate) fn take_apart(site: &Site, output: &[u8]) -> std::result::Result<Vec<Vec<u8>>, String> {
+    let (folders, mut parts) = (&site.job.request.naming.folders, Vec::new());
+    let in_ptx = folders.in_ptx();
+    for path in images(site) {
+        let image =
+            renamed(site, &files::read(path.as_ref()).map_err(|error| error.to_string())?, &|it| in_ptx.named(it));
+        if let Some(folder) = in_ptx.found_in(&image, &|_| true) {
+            return Err(format!("its machine code names {folder} in a way that cannot be changed"));
+        }
+        parts.push(image);
+    }
+    if has_host_code(site) {
+        let object = host::rewrite(output, &|it| folders.named(it), fatbinary(site).map(|_| &[][..]));
+        let object = object.ok_or("its host code is compressed, or left for the linker to compile")?;
+        if let Some(folder) = folders.found_in(&object, &|_| true) {
+            return Err(format!("its host code names {folder} in a way that cannot be changed"));
+        }
+        parts.push(object);
+    }
+    Ok(parts)
+}
+
+/// `name_source` is for fatbinary's command. `None` if the parts are not those of this call.
+pub(crate) fn put_together(
+    site: &Site,
+    parts: &[Vec<u8>],
+    name_source: &dyn Fn(&mut Command),
+) -> Result<Option<Vec<u8>>> {
+    let (folders, images) = (&site.job.request.naming.folders, images(site));
+    if !site.is_portable || parts.len() != images.len() + usize::from(has_host_code(site)) {
+        return Ok(None);
+    }
+    let in_ptx = folders.in_ptx();
+    for (path, image) in images.iter().zip(parts) {
+        files::write(path.as_ref(), &renamed(site, image, &|it| in_ptx.spelled(it)))?;
+    }
+    let mut packed = site.output();
+    if let Some(mut command) = fatbinary(site).cloned() {
+        packed = site.file("packed.fatbin");
+        command.arguments.retain(|it| !it.starts_with("--create") && !it.starts_with("--embedded-fatbin"));
+        command.arguments.push(format!("--create={packed}"));
+        name_source(&mut command);
+        site.run(Tool::Fatbinary, None, &mut site.command(&command, false))?;
+    }
+    let code = (!images.is_empty()).then(|| site.read_complete(packed.as_ref())).transpose()?;
+    Ok(match parts.get(images.len()) {
+        Some(object) => host::rewrite(object, &|it| folders.spelled(it), code.as_deref()),
+        None => code,
+    })
+}
