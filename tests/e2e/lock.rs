@@ -31,9 +31,8 @@ fn locks_and_installs_exactly(source: &str) {
     let packages = lock["toolkits"][0]["packages"].as_array().unwrap();
     let at = packages.iter().position(|it| it["name"].as_str().unwrap().contains("nvcc")).unwrap();
     assert!(packages.iter().all(|it| it["sha256"].as_str().unwrap().len() == 64) && !text.contains("://"));
-    fs::write(format!("/tmp/lock-{source}.json"), &text).unwrap();
     verb(&project, "first", "setup --locked").ok().never_says("Installing");
-    verb(&project, "first", "build").ok().says("1 kernel");
+    verb(&project, "first", "build").ok().says("k: CUDA 13.2");
 
     let mut wrong = lock.clone();
     wrong["toolkits"][0]["packages"][at]["sha256"] = json!("0".repeat(64));
@@ -46,7 +45,7 @@ fn locks_and_installs_exactly(source: &str) {
     assert_eq!((read(&project), installations()), (lock.clone(), 1));
 
     fs::remove_dir_all(project.outside("first")).unwrap();
-    verb(&project, "second", "build --setup --locked").ok().says(&format!("13.2-{source}")).says("1 kernel");
+    verb(&project, "second", "build --setup --locked").ok().says(&format!("13.2-{source}")).says("k: CUDA 13.2");
     assert_eq!(fs::read_to_string(project.path("cuda.lock")).unwrap(), text);
 
     let manifest = fs::read_to_string(project.path("Cargo.toml")).unwrap();

@@ -87,7 +87,7 @@ fn a_workspaces_crate_is_not_compiled_again_at_other_paths() {
 #[test]
 #[ignore = "slow: copies two toolkits"]
 fn outputs_travel_with_every_release() {
-    for cuda in [Cuda::conda("12.9", &[]), Cuda::wheels("13.5", &[])] {
+    for cuda in [Cuda::wheels("13.5", &[]), Cuda::conda("12.9", &[])] {
         whole_outputs_travel(&cuda, "80,90a,120", false);
     }
 }

@@ -92,8 +92,8 @@ fn rewrite(elf: &Elf<'_>, change: &dyn Fn(&[u8]) -> Option<Table>) -> Option<Vec
         old_end = section.offset() + section.data.len();
         ends.add(old_end as u64, result.len());
     }
-    // From sm_100 on a second set of sections follows the first, and nothing pads it.
-    result.resize(result.len().next_multiple_of(if tables.len() > 1 { 1 } else { 8 }), 0);
+    // Releases pad differently here. The code's alignment keeps that as it was, and after a second table there is none.
+    result.resize(result.len() + (elf.header.e_shoff.get(LE) as usize).checked_sub(old_end).filter(|gap| *gap < 8)?, 0);
     let mut header = *elf.header;
     header.e_shoff.set(LE, result.len() as u64);
     result.extend_from_slice(bytes_of_slice(&headers));

@@ -47,15 +47,12 @@ fn images(site: &Site) -> Vec<String> {
     images.filter_map(|image| Some(image.split_once(",file=")?.1.to_owned())).collect()
 }
 
-/// One that is not understood stays as it is.
-fn renamed(site: &Site, image: &[u8], rename: &dyn Fn(&[u8]) -> Vec<u8>) -> Vec<u8> {
+/// `None` for a cubin that is not understood.
+fn renamed(site: &Site, image: &[u8], rename: &dyn Fn(&[u8]) -> Vec<u8>) -> Option<Vec<u8>> {
     match elf::is_cubin(image) {
-        true => site
-            .is_tested_release()
-            .then(|| lines::rename_folders(image, rename))
-            .flatten()
-            .unwrap_or_else(|| image.to_vec()),
-        false => with_files(image, &|path| Some(text(&rename(path.as_bytes())))),
+        true if rename(image) == image => Some(image.to_vec()),
+        true => lines::rename_folders(image, rename).filter(|_| site.is_tested_release()),
+        false => Some(with_files(image, &|path| Some(text(&rename(path.as_bytes()))))),
     }
 }
 
@@ -70,8 +67,8 @@ pub(crate) fn take_apart(site: &Site, output: &[u8]) -> std::result::Result<Vec<
     let (folders, mut parts) = (&site.job.request.naming.folders, Vec::new());
     let in_ptx = folders.in_ptx();
     for path in images(site) {
-        let image =
-            renamed(site, &files::read(path.as_ref()).map_err(|error| error.to_string())?, &|it| in_ptx.named(it));
+        let image = files::read(path.as_ref()).map_err(|error| error.to_string())?;
+        let image = renamed(site, &image, &|it| in_ptx.named(it)).unwrap_or(image);
         if let Some(folder) = in_ptx.found_in(&image, &|_| true) {
             return Err(format!("its machine code names {folder} in a way that cannot be changed"));
         }
@@ -100,7 +97,8 @@ pub(crate) fn put_together(
     }
     let in_ptx = folders.in_ptx();
     for (path, image) in images.iter().zip(parts) {
-        files::write(path.as_ref(), &renamed(site, image, &|it| in_ptx.spelled(it)))?;
+        let Some(image) = renamed(site, image, &|it| in_ptx.spelled(it)) else { return Ok(None) };
+        files::write(path.as_ref(), &image)?;
     }
     let mut packed = site.output();
     if let Some(mut command) = fatbinary(site).cloned() {
