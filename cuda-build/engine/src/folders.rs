@@ -3,10 +3,9 @@
 use std::path::Path;
 
 use cuda_build_formats::bytes::{find, replaced};
+use cuda_build_formats::recorded_path::in_ptx;
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::files;
-
-use crate::paths::in_ptx;
 
 /// These enclose a name.
 const OPEN: char = '\u{1}';

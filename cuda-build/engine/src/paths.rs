@@ -5,6 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
+use cuda_build_formats::recorded_path::in_ptx;
 use cuda_build_toolkit::digest::Key;
 
 use crate::folders::Folders;
@@ -107,15 +108,6 @@ fn prefix_relative_paths(prefix: &str) -> Vec<String> {
     // gcc maps its main file twice, so a path that has the prefix is left alone.
     let maps = [("", prefix), ("/", "/"), ("./", prefix), (prefix, prefix)];
     maps.map(|(old, new)| format!("-fdebug-prefix-map={old}={new}")).into()
-}
-
-/// PTX writes each byte beyond ASCII in octal.
-pub(crate) fn in_ptx(name: &[u8]) -> String {
-    let mut text = String::new();
-    for &byte in name {
-        if byte.is_ascii() { text.push(char::from(byte)) } else { text.push_str(&format!("\\{byte:o}")) }
-    }
-    text
 }
 
 #[cfg(all(test, unix))]

@@ -22,3 +22,14 @@ pub fn entries(data: &[u8]) -> Result<&[u8], Malformed> {
 pub fn of_entries(entries: &[u8]) -> Vec<u8> {
     [&SIGNATURE, &(entries.len() as u64).to_le_bytes(), entries].concat()
 }
+
+/// The C form of a fatbin, such that its size, which depends on its paths, does not show in debug information.
+pub fn c_form_without_size(mut c_form: Vec<u8>) -> Vec<u8> {
+    const DECLARATION: &[u8] = b"\nextern const unsigned long long fatbinData[";
+    let size =
+        |at: usize| Some(at..at + DECLARATION.len() + crate::bytes::find(&c_form[at + DECLARATION.len()..], b"]")?);
+    if let Some(old) = crate::bytes::find(&c_form, DECLARATION).and_then(size) {
+        c_form.splice(old, [b"\n#line 1", DECLARATION].concat());
+    }
+    c_form
+}

@@ -63,6 +63,15 @@ fn is_cut(text: &[u8]) -> bool {
     last_start.is_some_and(|back| std::str::from_utf8(&text[text.len() - 1 - back..]).is_err())
 }
 
+/// PTX writes each byte beyond ASCII in octal.
+pub fn in_ptx(name: &[u8]) -> String {
+    let mut text = String::new();
+    for &byte in name {
+        if byte.is_ascii() { text.push(char::from(byte)) } else { text.push_str(&format!("\\{byte:o}")) }
+    }
+    text
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -91,8 +91,16 @@ impl Home {
         Some((name.to_owned(), words.next()?.parse().ok()?, Source::from_str(words.next()?, false).ok()?))
     }
 
+    /// Adds the packages to a record that lacks them, where conda has its own list.
     pub fn read(&self, name: &str) -> Option<Installation> {
-        Installation::read(&self.managed.folder().join(name)).filter(|_| self.managed.root_of(name).is_some())
+        let folder = self.managed.folder().join(name);
+        let mut record = Installation::read(&folder).filter(|_| self.managed.root_of(name).is_some())?;
+        if record.packages.is_empty() && folder.join("conda-meta").exists() {
+            record.packages.extend(Source::Conda.installed(&Place { folder: &folder, work: &folder, is_new: false }));
+            // In place, since a running build would take a new time of the folder for a change.
+            _ = fs::write(folder.join(INSTALL_RECORD), serde_json::to_vec(&record).unwrap_or_default());
+        }
+        Some(record)
     }
 
     /// The first installation of this kind that `fits`, or else a name for a new one.

@@ -30,7 +30,7 @@ pub(crate) fn rename_folders(cubin: &[u8], rename: Rename<'_>) -> Option<Vec<u8>
 }
 
 /// A stored cubin has the times that its files had then.
-pub(crate) fn update_times(cubin: &mut Vec<u8>) {
+pub(super) fn update_times(cubin: &mut Vec<u8>) {
     _ = rename_folders(cubin, &<[u8]>::to_vec).map(|new| *cubin = new);
 }
 

@@ -9,7 +9,7 @@ mod rewrite;
 mod table;
 mod text;
 
-pub(crate) use cubin::{rename_folders, update_times};
+pub(crate) use cubin::rename_folders;
 pub(crate) use rewrite::rewrite;
 pub(crate) use text::READS_POSITION;
 

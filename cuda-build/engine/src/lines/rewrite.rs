@@ -43,6 +43,9 @@ impl Shortcut for Cicc {
     }
 
     fn adapt(&self, site: &Site, action: &Action, old: &[u8], new: &[u8], result: &mut Stored) -> Result<bool> {
+        if old == new {
+            return Ok(true);
+        }
         let folder = site.recorded_folder(action.in_folder).to_string_lossy();
         let Some(moved) = result.files.first().and_then(|ptx| text::move_ptx(ptx, old, new, &folder)) else {
             return Ok(false);
@@ -78,6 +81,10 @@ impl Shortcut for Ptxas {
     }
 
     fn adapt(&self, _: &Site, _: &Action, old: &[u8], new: &[u8], result: &mut Stored) -> Result<bool> {
+        if old == new {
+            result.files.iter_mut().for_each(cubin::update_times);
+            return Ok(true);
+        }
         // Any other line is a warning with a position.
         let has_no_position =
             result.message.text().lines().all(|line| line.starts_with(' ') || line.starts_with("ptxas "));

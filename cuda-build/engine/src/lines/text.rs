@@ -2,11 +2,11 @@
 
 use cuda_build_formats::bytes::find;
 use cuda_build_formats::ptx::lines;
+use cuda_build_formats::recorded_path::in_ptx;
 use cuda_build_toolkit::digest::Key;
 
 use super::{CodeAndLines, Moves};
 use crate::inputs::directives::raw_strings;
-use crate::paths::in_ptx;
 
 /// With these, the compiler itself puts a position into the code.
 pub(crate) const READS_POSITION: [&str; 3] = ["__builtin_LINE", "__builtin_FILE", "__builtin_source_location"];

@@ -74,7 +74,7 @@ pub(crate) struct Report {
 pub(crate) trait Shortcut: Send + Sync {
     /// `None` if all of the input has to be in the key.
     fn keyed(&self, site: &Site, action: &Action, input: &[u8]) -> Option<Keyed>;
-    /// Turns the result for the `old` rest into that for the `new` one, and returns whether it could.
+    /// Turns the result for the `old` rest into that for the `new` one, which may be the same, and returns whether it could.
     fn adapt(&self, site: &Site, action: &Action, old: &[u8], new: &[u8], result: &mut Stored) -> Result<bool>;
 }
 

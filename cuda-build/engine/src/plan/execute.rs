@@ -2,6 +2,7 @@
 
 use cuda_build_formats::bytes::replaced;
 use cuda_build_formats::ptx::lines::with_files;
+use cuda_build_formats::recorded_path::in_ptx;
 use cuda_build_toolkit::digest::{Digest, Key};
 use cuda_build_toolkit::files;
 use cuda_build_toolkit::sync::lock;
@@ -12,7 +13,6 @@ use crate::inputs::lookups::Lookups;
 use crate::inputs::{Dependencies, generated};
 use crate::nvcc::tools::Tool;
 use crate::nvcc::variables;
-use crate::paths::in_ptx;
 use crate::run::site::Site;
 use crate::store::Kind;
 use crate::store::entry::text;
@@ -46,13 +46,10 @@ pub(crate) fn execute(site: &Site, action: &Action) -> Result<Report> {
     if let (Some(old), Some(stderr), Some(stdout)) = (parts.pop(), parts.pop(), parts.pop()) {
         let message = Message { tool, arch, stdout: text(&stdout), stderr: text(&stderr) };
         let mut stored = Stored { message, files: parts };
-        let shortcut = action.shortcut.as_ref().filter(|_| old != rest);
+        let shortcut = action.shortcut.as_ref();
         if shortcut.map_or(Ok(true), |shortcut| shortcut.adapt(site, action, &old, &rest, &mut stored))? {
             job.tell(Event::StepFinished { tool, arch, run: None });
             is_shared.then(|| store.offer(kind, key));
-            if tool == Tool::Ptxas && site.is_tested_release() {
-                stored.files.iter_mut().for_each(crate::lines::update_times);
-            }
             return deliver(stored);
         }
     }
@@ -112,7 +109,7 @@ fn deliver(site: &Site, action: &Action, stored: Stored, deps: Dependencies) -> 
         if name.ends_with(".stub.c") {
             content = replaced(&content, OWN_NAME, name.replace(&site.scratch, ".").as_bytes());
         } else if site.is_portable && name.ends_with(".fatbin.c") {
-            content = crate::relocate::without_size(content);
+            content = cuda_build_formats::fatbin::c_form_without_size(content);
         } else if site.is_portable && action.tool == Tool::Cicc && name == action.command.output() {
             content = with_files(&content, &|path| site.job.request.naming.shown(path).map(|it| in_ptx(it.as_bytes())));
         }

@@ -22,7 +22,7 @@ pub(super) fn rewrite(object: &[u8], rename: &dyn Fn(&[u8]) -> Vec<u8>, fatbin: 
     for section in &elf.sections {
         let is_packed =
             [&b".gnu.lto"[..], b".llvm.lto", b".zdebug"].iter().any(|start| section.name.starts_with(start));
-        (!is_packed && section.header.sh_flags(LE).0 & u64::from(SHF_COMPRESSED.0) == 0).then_some(())?;
+        (!is_packed && section.header.sh_flags(LE).0 & SHF_COMPRESSED.0 == 0).then_some(())?;
         contents.push(Cow::Borrowed(section.data));
     }
     let named = |names: &[&[u8]]| elf.sections.iter().position(|section| names.contains(&section.name));
@@ -50,14 +50,4 @@ pub(super) fn rewrite(object: &[u8], rename: &dyn Fn(&[u8]) -> Vec<u8>, fatbin: 
     }
     contents[paths] = Cow::Owned(strings);
     Some(elf.with_contents(&contents)).filter(|_| !offsets.is_empty())
-}
-
-/// The C form of a fatbin, such that its size, which depends on its paths, does not show in debug information.
-pub(crate) fn without_size(mut c_form: Vec<u8>) -> Vec<u8> {
-    const DECLARATION: &[u8] = b"\nextern const unsigned long long fatbinData[";
-    let size = |at: usize| Some(at..at + DECLARATION.len() + find(&c_form[at + DECLARATION.len()..], b"]")?);
-    if let Some(old) = find(&c_form, DECLARATION).and_then(size) {
-        c_form.splice(old, [b"\n#line 1", DECLARATION].concat());
-    }
-    c_form
 }

@@ -10,7 +10,6 @@ use cuda_build_formats::elf;
 use cuda_build_formats::ptx::lines::with_files;
 use cuda_build_toolkit::files;
 
-pub(crate) use self::host::without_size;
 use crate::event::Result;
 use crate::folders::Folders;
 use crate::lines;

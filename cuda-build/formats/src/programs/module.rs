@@ -91,6 +91,12 @@ impl<'a> Module<'a> {
 
     /// Whether every image of this module is in `other` too.
     pub fn is_within(&self, other: &Module<'_>) -> bool {
-        self.images.iter().all(|image| other.images.iter().any(|theirs| image.identity() == theirs.identity()))
+        // Pruning may have compressed one again.
+        let is_same = |one: &Image<'_>, other: &Image<'_>| {
+            one.identity() == other.identity()
+                || ((one.target, one.unpacked_bytes()) == (other.target, other.unpacked_bytes())
+                    && one.data().is_ok_and(|it| other.data() == Ok(it)))
+        };
+        self.images.iter().all(|image| other.images.iter().any(|theirs| is_same(image, theirs)))
     }
 }

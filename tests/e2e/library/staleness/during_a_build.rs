@@ -94,7 +94,7 @@ fn build_with_limit(script: &Script, steps: &str, limit: &str, value: u32) -> Op
 /// ptxas overlooks only the failure of its last write, so there must be room for nearly all of the cubin.
 #[test]
 fn a_cut_cubin_is_neither_shipped_nor_stored() {
-    let script = Script::new([Spec::new().file("k.cu").compile_fatbin("k")]).with_headers(Headers::None);
+    let script = Script::new([Spec::new().file("k.cu").compress(true).compile_fatbin("k")]).with_headers(Headers::None);
     let (scratch, mut values) = (script.out_dir.join("cuda-build/k-fatbin"), 1001..);
     let is_cut = |error: &str| error.contains("wrote only part of") && error.contains(".cubin");
     for steps in ["on", "off"] {
