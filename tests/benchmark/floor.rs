@@ -15,9 +15,10 @@ fn total(times: &ByTool<'_>) -> u64 {
     times.values().sum()
 }
 
-/// The steps of the slowest architecture, and those that belong to none. The runs of one tool can all overlap.
+/// The steps of the slowest architecture, and those that belong to none. The runs of one tool can all overlap, and
+/// the host compiler runs beside ptxas.
 fn chain(source: &SourceRecord) -> ByTool<'_> {
-    let compiling = || source.steps.iter().filter(|step| step.tool != "preprocess");
+    let compiling = || source.steps.iter().filter(|step| !["preprocess", "host-compiler"].contains(&&*step.tool));
     let through = |one: &StepRecord| {
         let mut longest = ByTool::new();
         for step in compiling().filter(|step| step.arch.is_none() || step.arch == one.arch) {

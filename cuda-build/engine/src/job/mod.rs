@@ -98,6 +98,7 @@ fn compile(prepared: &Prepared, texts: &[&Preprocessed]) -> Result<Next<Report>>
     }
     empty_repeated_checks(&mut steps, texts)?;
     // Each changes the plan into one that gives the same output, and can be left out.
+    crate::relocate::rewrite(site, &mut steps);
     crate::lines::rewrite(site, &mut steps);
     crate::split::rewrite(site, &mut steps)?;
     Ok(schedule(site, &steps, report))

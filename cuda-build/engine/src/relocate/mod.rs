@@ -4,12 +4,14 @@
 //! which are rewritten, and then the images are packed again. An output with a path anywhere else is not taken apart.
 
 mod host;
+mod rewrite;
 
 use cuda_build_formats::bytes::find;
 use cuda_build_formats::elf;
 use cuda_build_formats::ptx::lines::with_files;
 use cuda_build_toolkit::files;
 
+pub(crate) use self::rewrite::rewrite;
 use crate::event::Result;
 use crate::folders::Folders;
 use crate::lines;
