@@ -11,7 +11,7 @@ use crate::failure::{Exit, Result};
 use crate::verbs::sanitize::monitor::wrapper;
 use crate::verbs::{
     build, bundle, cache, check, debug, doctor, env, exec, matrix, new, objdump, profile, prune, report, run, sanitize,
-    setup,
+    setup, tune,
 };
 use crate::{project, ui};
 
@@ -39,6 +39,7 @@ enum Verb {
     Sanitize(sanitize::Args),
     Debug(debug::Args),
     Profile(profile::Args),
+    Tune(tune::Args),
     Report(report::Args),
     Objdump(objdump::Args),
     Prune(prune::Args),
@@ -57,6 +58,8 @@ enum Verb {
     },
     #[command(name = exec::checked::VERB, hide = true)]
     Checked(exec::checked::Args),
+    #[command(name = tune::replay::VERB, hide = true)]
+    Replay(tune::replay::Args),
     #[command(name = runner::VERB, hide = true)]
     Runner {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -120,6 +123,8 @@ pub fn run() -> Result<Exit> {
         Verb::Sanitize(args) => sanitize::run(&args),
         Verb::Debug(args) => debug::run(&args),
         Verb::Profile(args) => profile::run(&args),
+        Verb::Tune(args) => tune::run(&args),
+        Verb::Replay(args) => Ok(tune::replay::run(&args)),
         Verb::Report(args) => report::run(&args),
         Verb::Objdump(args) => objdump::run(&args),
         Verb::Prune(args) => prune::run(&args),

@@ -11,6 +11,7 @@ mod diagnostics;
 mod failure;
 mod files;
 mod freshness;
+mod hooks;
 mod launcher;
 mod nvidia;
 mod process;

@@ -133,6 +133,16 @@ pub struct PlainCall {
     pub output: PathBuf,
 }
 
+impl PlainCall {
+    #[doc(hidden)]
+    pub fn of(request: &cuda_build_engine::Request, output: PathBuf) -> Self {
+        let value = |name: &str| Some((name.to_owned(), request.env.all().get(name)?.to_string_lossy().into_owned()));
+        let variables = cuda_build_engine::variables::all().into_iter().filter_map(value).collect();
+        let (arguments, inputs) = (request.arguments.clone(), request.call.given_files().to_vec());
+        Self { arguments, inputs, folder: request.folder.clone(), variables, output }
+    }
+}
+
 /// One step of a compilation.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct StepRecord {

@@ -15,6 +15,7 @@ mod no_op;
 mod peers;
 mod remote;
 mod split;
+mod tune;
 mod workload;
 
 use cuda_build_toolkit::digest::Digest;
@@ -43,6 +44,8 @@ const SECTIONS: &[(&str, fn())] = &[
     ("remote-launcher", remote::launcher),
     ("remote-library", remote::library),
     ("remote-writing", remote::writing),
+    ("tune", tune::small),
+    ("tune-candle", tune::candle),
     ("no-op", no_op::run),
     ("disassembly", disassembly::run),
 ];

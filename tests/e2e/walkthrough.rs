@@ -4,7 +4,7 @@ use std::fs;
 
 use cuda_tests::{Project, Run, local_gpu, repository};
 
-const NEED_A_GPU: [&str; 2] = ["sanitize", "profile"];
+const NEED_A_GPU: [&str; 3] = ["sanitize", "profile", "tune"];
 
 /// `diff` names its file in its first line.
 fn apply(project: &Project, diff: &str) {
@@ -33,6 +33,9 @@ fn follow(project: &mut Project, command: &str, shown: &str) -> bool {
         (false, _) => 0,
     };
     let printed = project.cargo_cuda(arguments).exits(code);
+    if arguments.starts_with("tune") {
+        println!("{}", printed.says("is the fastest").stdout);
+    }
     for line in shown.lines().filter(|_| !needs_a_gpu) {
         line.split('…').for_each(|part| _ = printed.says(part.trim()));
     }

@@ -49,3 +49,18 @@ pub fn candle_user() -> Project {
     }
     project
 }
+
+/// The same with its own copy of the kernels, in `../candle-kernels`. It prints the start of 2x + 1 for `values`.
+pub fn patched_candle(values: &str) -> Project {
+    let project = candle_user();
+    let kernels = project.outside("candle-kernels");
+    project.command("cp").arg("-a").arg(candle()).arg(&kernels).ok();
+    let manifest = std::fs::read_to_string(project.path("Cargo.toml")).unwrap();
+    project.write("Cargo.toml", format!("{manifest}[patch.crates-io]\ncandle-kernels.path = {kernels:?}\n"));
+    let main = r#"fn main() -> candle_core::Result<()> {
+        let tensor = candle_core::Tensor::new(VALUES, &candle_core::Device::new_cuda(0)?)?;
+        Ok(print!("{:?}", &tensor.affine(2., 1.)?.to_vec1::<f32>()?[..2]))
+    }"#;
+    project.write("src/main.rs", main.replace("VALUES", values));
+    project
+}

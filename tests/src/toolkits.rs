@@ -22,7 +22,7 @@ pub fn toolkits_home() -> PathBuf {
 }
 
 /// The standard release always has the parts that any but a slow test needs, so that it does not grow under a build.
-const STANDARD: (&str, &[&str]) = ("13.2", &["nvrtc"]);
+const STANDARD: (&str, &[&str]) = ("13.2", &["nvrtc", "cupti"]);
 
 impl Cuda {
     /// CUDA 13.2, from conda-forge or else the wheels. On a machine without either, `CUDA_TESTS_TOOLKIT` names one.

@@ -53,6 +53,8 @@ pub enum Part {
     /// cuda-gdb, for `cargo cuda debug`
     #[value(alias = "cuda-gdb")]
     Gdb,
+    /// CUPTI, for `cargo cuda tune`
+    Cupti,
     /// The run-time compiler
     Nvrtc,
     /// cuBLAS
@@ -113,6 +115,7 @@ impl Part {
         let add_on = |add_on: AddOn| add_on.find(toolkit, toolkit.lib_dirs(), std::env::consts::ARCH, env).is_ok();
         match self {
             Self::Nsight => toolkit.tool("ncu").is_some(),
+            Self::Cupti => header("cupti.h") || toolkit.root().join("extras/CUPTI").exists(),
             Self::Gdb => toolkit.tool("cuda-gdb").is_some(),
             Self::Nvrtc | Self::Cublas | Self::Cufft | Self::Curand | Self::Cusparse => header(&format!("{self}.h")),
             Self::Cusolver => header("cusolverDn.h"),

@@ -1,6 +1,6 @@
 //! A place in a source file.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 /// A line of source.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -14,4 +14,11 @@ pub struct Location {
 pub struct Span {
     pub location: Location,
     pub label: String,
+}
+
+/// Whether a header is CUDA's or the system's, on this machine or another.
+pub fn is_toolkits(path: &Path) -> bool {
+    let marks = ["-linux/include/", "/nvidia/cu1", "/bin/../include/", "/bin/..//include/"];
+    let (roots, path) = (["/usr/local/cuda", "/usr/include/", "/opt/cuda/"], path.to_string_lossy());
+    marks.iter().any(|mark| path.contains(mark)) || roots.iter().any(|root| path.starts_with(root))
 }

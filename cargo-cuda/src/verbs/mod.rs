@@ -17,3 +17,4 @@ pub mod report;
 pub mod run;
 pub mod sanitize;
 pub mod setup;
+pub mod tune;

@@ -95,6 +95,7 @@ impl Engine {
         std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(fetch)));
         let (jobs, mut indices) = (Arc::new(jobs), 0..);
         self.scheduler.run(tasks.map(|work| (indices.next().unwrap_or(0), work)), Arc::clone(&jobs) as _);
+        self.store.finish_uploads();
         self.store.trim();
         let result = |((job, stop), done): (&(Arc<Job>, Mutex<Stop>), Edge<Done>)| {
             let mut result = done.get().cloned().map_err(|_| lock(stop).clone());

@@ -116,14 +116,7 @@ impl<'a> Batch<'a> {
         };
         request.name_paths(self.paths, self.root.as_deref(), &self.folders);
         if let Call::Compile { .. } | Call::Link { .. } | Call::Pack { .. } = request.call {
-            let value = |name: &str| Some((name.to_owned(), self.env.all().get(name)?.to_string_lossy().into_owned()));
-            source.call = Some(PlainCall {
-                arguments: request.arguments.clone(),
-                inputs: request.call.given_files().to_vec(),
-                folder: self.script.package.clone(),
-                variables: variables::all().into_iter().filter_map(value).collect(),
-                output: item.output.to_owned(),
-            });
+            source.call = Some(PlainCall::of(&request, item.output.to_owned()));
         }
         self.sources.push(source);
         self.requests.push(request);

@@ -1,6 +1,6 @@
 //! Published crates, unchanged, and the first release of cuda-build.
 
-use cuda_tests::third_party::{candle, candle_user, user_of};
+use cuda_tests::third_party::{candle_user, patched_candle, user_of};
 use cuda_tests::{Project, Run, conda_package, repository, require_gpu};
 
 use super::{foreign, package};
@@ -24,22 +24,11 @@ fn candle_builds_for_a_list() {
 #[test]
 #[ignore = "slow: compiles all of candle's kernels, and needs a GPU"]
 fn on_a_gpu_candle_runs_an_edit_that_has_an_old_time() {
-    let (project, gpu) = (candle_user(), require_gpu());
-    let kernels = project.outside("candle-kernels");
-    project.command("cp").arg("-a").arg(candle()).arg(&kernels).ok();
-    let manifest = std::fs::read_to_string(project.path("Cargo.toml")).unwrap();
-    project.write("Cargo.toml", format!("{manifest}[patch.crates-io]\ncandle-kernels.path = {kernels:?}\n"));
-    project.write(
-        "src/main.rs",
-        r#"fn main() -> candle_core::Result<()> {
-               let tensor = candle_core::Tensor::new(&[1f32, 2.], &candle_core::Device::new_cuda(0)?)?;
-               Ok(print!("{:?}", tensor.affine(2., 1.)?.to_vec1::<f32>()?))
-           }"#,
-    );
+    let (project, gpu) = (patched_candle("&[1f32, 2.]"), require_gpu());
     let run = || project.cargo_cuda(&format!("run --archs {}", gpu.number())).ok();
     assert_eq!(run().stdout, "[3.0, 5.0]");
 
-    let source = std::fs::read_to_string(kernels.join("src/affine.cu")).unwrap();
+    let source = std::fs::read_to_string(project.outside("candle-kernels/src/affine.cu")).unwrap();
     project.write("../edited.cu", source.replace("x * mul + add", "x * mul - add"));
     let copy = "touch -d 2020-01-01 ../edited.cu && cp -p ../edited.cu ../candle-kernels/src/affine.cu";
     project.command("sh").args(["-c", copy]).ok();

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::{Arc, Mutex};
 
 use cuda_build::check::{Depth, Setting};
-use cuda_build::manifest::SourceRecord;
+use cuda_build::manifest::{PlainCall, SourceRecord};
 use cuda_build_engine::{self as engine, Done, Engine, Mode, Naming, Paths, Request, Stop, interrupt, module_argument};
 use cuda_build_formats::options::{Argument, Role};
 use cuda_build_toolkit::sync::lock;
@@ -213,6 +213,7 @@ fn deliver(
         write(&request.folder.join(&depfile.path), depfile.text(name, &done.included, &request).as_bytes())?;
     }
     let output = files::tidy(&request.folder.join(output));
+    source.call = Some(PlainCall::of(&request, output.clone()));
     source.not_cached.clone_from(&done.inputs.uncacheable);
     let (how, messages) = (source.outcome.to_string(), done.messages.iter().map(|it| it.stderr.as_str()).collect());
     let (inputs, uncacheable) = (done.inputs.saved(), done.inputs.uncacheable.clone());

@@ -5,6 +5,7 @@ mod args;
 mod assemble;
 mod import;
 mod programs;
+mod ptx_origin;
 mod record;
 mod render;
 mod tools;

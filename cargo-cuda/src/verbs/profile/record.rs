@@ -9,6 +9,7 @@ use super::analysis::{Profile, interference};
 use super::args::{Args, Stages};
 use super::assemble::{self, Replayed, Results};
 use super::programs::Programs;
+use super::ptx_origin;
 use super::tools::flags;
 use super::tools::ncu::{self, Kernels, Ncu, Report, Request};
 use super::tools::nsys::{self, Nsys};
@@ -16,6 +17,7 @@ use super::tools::nvml::Monitor;
 use super::tools::run::{self, Program, RunStatus};
 use crate::device_code::kernel_names::spellings;
 use crate::failure::{At, Exit, Failure, Result};
+use crate::hooks::nvrtc::NvrtcHook;
 use crate::nvidia::tools::Tool;
 use crate::{files, process, ui};
 
@@ -56,7 +58,9 @@ pub fn run(args: &Args) -> Result<Results> {
 
     let (mut results, mut nothing) = (Results::default(), Vec::new());
     for (launch, stem) in launches.iter().take_while(|_| !process::interrupted()) {
-        let program = Program { launch, args: &args.args, timeout: args.timeout, workspace: workspace.as_deref() };
+        let nvrtc = NvrtcHook::new(&launch.program, stem.parent().unwrap_or(stem))?;
+        let program =
+            Program { launch, nvrtc, args: &args.args, timeout: args.timeout, workspace: workspace.as_deref() };
         let mut run = Run { args, program, status: RunStatus::Finished, failures: Vec::new(), why_empty: None };
         results.profiles.extend(run.profile(&profilers, stem, &roots)?);
         results.cut_short |= run.status != RunStatus::Finished;
@@ -165,7 +169,11 @@ impl Run<'_> {
         }
         let idle = launched_nothing().note(ui::plain(&trace.warnings.join("\n")));
         let timeline = assemble::timeline(trace, self.args).and_then(|timeline| timeline.ok_or(idle));
-        Ok(timeline.map_err(|nothing| self.why_empty = Some(nothing)).ok())
+        let mut timeline = timeline.map_err(|nothing| self.why_empty = Some(nothing)).ok();
+        timeline
+            .iter_mut()
+            .for_each(|timeline| ptx_origin::find(&mut timeline.lost_time, &self.program.launch.program));
+        Ok(timeline)
     }
 
     fn replay<'r>(

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use cuda_build_toolkit::gpu;
 
-use super::analysis::{Aggregator, Outcome, OwnCrates, Run, RunData, UncheckedReason};
+use super::analysis::{Aggregator, Outcome, OwnCrates, Run, RunData, UncheckedReason, pools};
 use super::args::Args;
 use super::logs::Logs;
 use super::monitor;
@@ -20,6 +20,7 @@ use super::sanitizer::{Fault, LaunchLog, Options, Record, Reports, Tool, log};
 use crate::failure::{At, Failure, Result};
 use crate::files;
 use crate::files::package::has_extension;
+use crate::hooks::nvrtc::NvrtcHook;
 
 /// How much of a file is read to tell whether it is a log.
 const SNIFFED_BYTES: u64 = 1 << 16;
@@ -49,6 +50,8 @@ impl<'a> Checker<'a> {
         if std::env::var_os("CUDA_VISIBLE_DEVICES").is_some_and(|value| value.is_empty()) {
             command.env("CUDA_VISIBLE_DEVICES", "-1");
         }
+        let nvrtc = NvrtcHook::new(&unit.launch.program, self.logs.folder())?;
+        nvrtc.iter().for_each(|hook| hook.apply(&mut command));
         let launches = self.options.picks_kernels().then(|| LaunchLog::request(&mut command)).transpose()?;
         let program = [unit.launch.command_line(), unit.args.clone()].concat();
         let output = self.capture.then(|| file("out"));
@@ -71,6 +74,7 @@ impl<'a> Checker<'a> {
             (Some(reports.log).filter(|path| path.exists()), Some(reports.xml).filter(|path| path.exists()));
         let mut data = read(log.as_deref().map(open).transpose()?, xml.as_deref().map(open).transpose()?, &self.own)?;
         data.termination = Some(termination);
+        data.aggregator.has_pool |= tool == Tool::Memcheck && pools::is_in(&unit.launch.program);
         let mut report = data.evaluate(tool);
         // Without a GPU no kernel runs, so a lack of findings does not mean that the program is clean.
         if !matches!(report.outcome, Outcome::Findings | Outcome::Interrupted)
@@ -98,8 +102,8 @@ pub fn saved(path: &Path, args: &Args) -> Result<Run> {
         return Err(Failure::bad_input(format!("{} is not a report of compute-sanitizer", path.display()))
             .help("make one with `compute-sanitizer --xml --save FILE`; a binary `--save` file cannot be read"));
     }
-    // Only records of an unknown kind do not show which tool made them.
-    let tool = args.tools()[0];
+    // A clean log of initcheck or synccheck, and records of an unknown kind, do not show which tool made them.
+    let tool = data.log.and_then(|log| log.tool).unwrap_or(args.tools()[0]);
     let mut report = data.evaluate(tool);
     let tool = report.findings.first().map_or(tool, |finding| finding.tool);
     if report.outcome == Outcome::NoCudaCall {
@@ -141,6 +145,9 @@ fn read(log: Option<Input<'_>>, xml: Option<Input<'_>>, own: &OwnCrates) -> Resu
         aggregator = Aggregator::new(own.clone());
     }
     let has_findings = is_whole && aggregator.has_faults();
+    if !has_findings && log.is_some() {
+        aggregator.excused = 0;
+    }
     let add = |record: Record| match has_findings || (is_whole && matches!(record.fault, Fault::Notice { .. })) {
         true => aggregator.merge_details(record),
         false => aggregator.add(record),

@@ -34,6 +34,10 @@ impl Logs {
         self.0.path().join(format!("{:03}-{name}.{extension}", index + 1))
     }
 
+    pub fn folder(&self) -> &Path {
+        self.0.path()
+    }
+
     pub fn suppressions(&self) -> PathBuf {
         self.0.path().join("suppressions.xml")
     }

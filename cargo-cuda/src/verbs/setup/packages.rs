@@ -36,6 +36,7 @@ fn packages(part: Part) -> (&'static str, Wheel) {
     match part {
         Part::Nsight => ("nsight-compute", Wheel::Missing),
         Part::Gdb => ("cuda-gdb", Wheel::Missing),
+        Part::Cupti => ("cuda-cupti-dev", Wheel::Extra("cupti")),
         Part::Nvrtc => ("cuda-nvrtc-dev", Wheel::Extra("nvrtc")),
         Part::Cublas => ("libcublas-dev", Wheel::Extra("cublas")),
         Part::Cufft => ("libcufft-dev", Wheel::Extra("cufft")),

@@ -151,6 +151,7 @@ impl Cached<'_> {
         store.offer(list.shared_kind(), self.key(list.shared_kind(), list));
         let theirs = lists(store.download(Operation::Peek, key));
         if !theirs.iter().any(|it| it.lookups.asks_the_same(&list.lookups) && it.shared_kind() == list.shared_kind()) {
+            store.finish_uploads();
             store.upload(Operation::Put, key, &list.before(&theirs));
         }
     }

@@ -8,8 +8,8 @@ mod upkeep;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::SystemTime;
 
 use remote::{Operation, Remote};
@@ -63,7 +63,7 @@ pub struct Store {
     writes: AtomicUsize,
     /// Why the first write that failed did so.
     trouble: OnceLock<String>,
-    remote: Option<Remote>,
+    remote: Option<Arc<Remote>>,
 }
 
 impl Store {
@@ -86,7 +86,7 @@ impl Store {
             limit: limit.unwrap_or(DEFAULT_LIMIT),
             writes: AtomicUsize::new(0),
             trouble: OnceLock::new(),
-            remote: Remote::from_env(env)?,
+            remote: Remote::from_env(env)?.map(Arc::new),
         })
     }
 
@@ -161,8 +161,12 @@ impl Store {
 
     pub(crate) fn upload(&self, operation: Operation, key: Digest, parts: &[&[u8]]) {
         if let Some(remote) = self.remote.as_ref().filter(|remote| remote.writes) {
-            remote.send(operation, name(key), &entry::to_bytes(key, parts));
+            remote.send(operation, name(key), entry::to_bytes(key, parts));
         }
+    }
+
+    pub(crate) fn finish_uploads(&self) {
+        self.remote.iter().for_each(|remote| remote.wait_for_uploads(0));
     }
 
     /// Sends an entry that is here, unless the remote store has it.

@@ -1,11 +1,12 @@
 //! The cache's second level. Only `cargo cuda` can reach it, and is run for each request.
 
-use std::collections::HashSet;
+use std::collections::{HashSet, VecDeque};
 use std::io::Write;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
+use std::thread::JoinHandle;
 
 use cuda_build_toolkit::digest::Digest;
 use cuda_build_toolkit::sync::lock;
@@ -22,6 +23,7 @@ pub const VERB: &str = "__remote";
 /// Its exit code for an entry that is not there. After any other but 0, nothing more is asked.
 /// Its standard error may have a warning.
 pub const ABSENT: u8 = 1;
+const MOST_UPLOADS: usize = 8;
 
 keywords! {
     /// What is asked of the store.
@@ -50,6 +52,8 @@ pub(super) struct Remote {
     present: Mutex<HashSet<Digest>>,
     is_down: AtomicBool,
     pub(super) warning: OnceLock<String>,
+    /// The uploads that no step waits for.
+    under_way: Mutex<VecDeque<JoinHandle<()>>>,
 }
 
 impl Remote {
@@ -63,7 +67,7 @@ impl Remote {
                     .help("give `read` or `write`"));
             }
         };
-        let (absent, present, is_down, warning) = Default::default();
+        let (absent, present, is_down, warning, under_way) = Default::default();
         Ok(env.unwatched(VARIABLE).map(|_| Self {
             env: env.all().clone().into_iter().collect(),
             writes,
@@ -71,6 +75,7 @@ impl Remote {
             present,
             is_down,
             warning,
+            under_way,
         }))
     }
 
@@ -85,9 +90,21 @@ impl Remote {
         self.writes && !self.is_down.load(Ordering::Relaxed) && !lock(&self.present).contains(&name)
     }
 
-    pub(super) fn send(&self, operation: Operation, name: Digest, entry: &[u8]) {
-        self.run(operation, name, entry);
+    /// Starts an upload.
+    pub(super) fn send(self: &Arc<Self>, operation: Operation, name: Digest, entry: Vec<u8>) {
         lock(&self.present).insert(name);
+        self.wait_for_uploads(MOST_UPLOADS - 1);
+        let remote = Arc::clone(self);
+        let upload = std::thread::Builder::new().spawn(move || drop(remote.run(operation, name, &entry)));
+        lock(&self.under_way).extend(upload);
+    }
+
+    pub(super) fn wait_for_uploads(&self, left: usize) {
+        // Under the lock, so that no other thread takes an upload for ended.
+        let mut under_way = lock(&self.under_way);
+        under_way.retain(|upload| !upload.is_finished());
+        let ended = under_way.len().saturating_sub(left);
+        under_way.drain(..ended).for_each(|upload| drop(upload.join()));
     }
 
     pub(super) fn reject(&self, name: Digest) {

@@ -77,7 +77,8 @@ pub fn find(launch: &Launch, problems: &[Problem], lines: &[Line]) -> Vec<HotLin
 /// part, since an unrolled kernel may spread one fault over many lines.
 fn worst(lines: &[Line], whole: Option<f64>, part: impl Fn(&Line) -> f64) -> Vec<usize> {
     let Some(whole) = whole else { return Vec::new() };
-    let mut order: Vec<usize> = (0..lines.len()).filter(|&at| part(&lines[at]) > 0.0).collect();
+    let mut order: Vec<usize> =
+        (0..lines.len()).filter(|&at| !lines[at].is_callers && part(&lines[at]) > 0.0).collect();
     order.sort_by(|&a, &b| part(&lines[b]).total_cmp(&part(&lines[a])));
     let noticeable = order.iter().take_while(|&&at| part(&lines[at]) * 100.0 >= whole * NOTICEABLE_PERCENT);
     order.truncate(noticeable.count().clamp(1, LINES_SHOWN));

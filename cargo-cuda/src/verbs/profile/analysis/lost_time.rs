@@ -15,6 +15,7 @@ const LONG_GAP_NS: u64 = 1_000_000;
 const GAPS_SHOWN: usize = 3;
 const MANY_SYNCHRONISED_LAUNCHES: u64 = 10;
 const LARGE_COPY_BYTES: u64 = 64 << 10;
+const MOSTLY_COPIES_PERCENT: f64 = 80.0;
 /// A cause is reported only if it costs this much of the timeline.
 const NOTICEABLE_PERCENT: f64 = 2.0;
 /// Every program has a few gaps, so they must cost more.
@@ -42,6 +43,8 @@ pub enum Cause {
     PtxCompilation {
         evidence: Evidence,
         symbol: Option<String>,
+        /// Known only where the program is at hand.
+        origin: Option<PtxOrigin>,
     },
     /// `symbol` is the kernel with the most such launches.
     TinyLaunches {
@@ -61,6 +64,28 @@ pub enum Cause {
         copy_ns: u64,
         compute_ns: u64,
     },
+    /// The kernels could hide little of the copies' time.
+    MostlyCopies {
+        copy_ns: u64,
+        compute_ns: u64,
+        copies: Copies,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PtxOrigin {
+    Fatbin,
+    /// The program embeds the PTX by itself, so no list of architectures adds machine code to it.
+    Text,
+    Nvrtc,
+}
+
+/// The copies that take the most time.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Copies {
+    Small,
+    OverTheBus,
+    OnTheGpu,
 }
 
 /// How it is known that PTX was compiled.
@@ -104,7 +129,7 @@ pub fn find(trace: &Trace, device: u32, work: &[&Work], busy: &Spans, windows: &
         (view.tiny_launches(), NOTICEABLE_PERCENT),
         (view.sync_after_launch(), NOTICEABLE_PERCENT),
         (view.pageable_copies(), NOTICEABLE_PERCENT),
-        (view.no_overlap(), NOTICEABLE_PERCENT),
+        (view.mostly_copies().or_else(|| view.no_overlap()), NOTICEABLE_PERCENT),
     ];
     let noticeable = |(found, least): (Option<_>, f64)| {
         let (kind, cost_ns) = found?;
@@ -160,7 +185,7 @@ impl DeviceTrace<'_> {
             Task::Kernel { symbol, .. } if work.span.start >= longest.end => Some(self.trace.name(symbol).to_owned()),
             _ => None,
         });
-        Some((Cause::PtxCompilation { evidence, symbol }, spans.ns()))
+        Some((Cause::PtxCompilation { evidence, symbol, origin: None }, spans.ns()))
     }
 
     fn explain(&self, span: Span) -> Gap {
@@ -253,6 +278,20 @@ impl DeviceTrace<'_> {
         let (copies, bytes) = (large.clone().count(), total(large.clone().map(|(bytes, _)| bytes)));
         let cost = total(large.map(|(_, work)| work.span.ns()));
         (copies > 0).then_some((Cause::PageableCopies { copies, bytes }, cost))
+    }
+
+    fn mostly_copies(&self) -> Option<(Cause, u64)> {
+        let mut kinds = BTreeMap::<Copies, Vec<Span>>::new();
+        for work in self.work {
+            let Task::Transfer { kind: Transfer::Copy { .. }, bytes } = work.task else { continue };
+            let large = if work.crosses_bus() { Copies::OverTheBus } else { Copies::OnTheGpu };
+            kinds.entry(if bytes < LARGE_COPY_BYTES { Copies::Small } else { large }).or_default().push(work.span);
+        }
+        let copy_ns = Spans::from_iter(kinds.values().flatten().copied()).ns();
+        let compute_ns = Spans::from_iter(self.work.iter().filter(|work| work.computes()).map(|work| work.span)).ns();
+        let (copies, _) = kinds.into_iter().max_by_key(|(_, spans)| total(spans.iter().map(|span| span.ns())))?;
+        (percent(copy_ns, total([copy_ns, compute_ns])) >= MOSTLY_COPIES_PERCENT)
+            .then_some((Cause::MostlyCopies { copy_ns, compute_ns, copies }, copy_ns.saturating_sub(compute_ns)))
     }
 
     fn no_overlap(&self) -> Option<(Cause, u64)> {

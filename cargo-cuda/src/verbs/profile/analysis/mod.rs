@@ -8,6 +8,7 @@ pub mod hot_lines;
 pub mod interference;
 pub mod lost_time;
 pub mod plan;
+mod range_groups;
 pub mod roofline;
 mod spans;
 mod startup;

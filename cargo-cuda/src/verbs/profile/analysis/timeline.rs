@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::chart::Chart;
 use super::lost_time::{self, LostTime};
+use super::range_groups::RangeGroups;
 use super::spans::Spans;
 use super::startup;
 use super::timing::{self, Durations, Timing, total};
@@ -92,14 +93,15 @@ impl Timeline {
         }
         found.sort_by_key(|lost| Reverse(lost.cost_ns));
         let phases = startup::phases(trace.startup.iter(), &trace.overhead.iter().copied().collect());
+        let groups = RangeGroups::of(trace.ranges.iter().map(|range| trace.name(range.name)));
         Self {
             devices,
             startup: phases.into_iter().map(|(phase, spans)| (phase, spans.ns())).collect(),
             events: None,
             kernels: kernels(trace),
             transfers: transfers(&trace.work),
-            calls: tallies(trace, trace.calls.iter().map(|call| (call.name, call.span))),
-            ranges: tallies(trace, trace.ranges.iter().map(|range| (range.name, range.span))),
+            calls: tallies(trace.calls.iter().map(|call| (trace.name(call.name), call.span))),
+            ranges: tallies(trace.ranges.iter().map(|range| (groups.name_of(trace.name(range.name)), range.span))),
             lost_time: found,
             chart: Chart::of(trace, windows.extent().unwrap_or_default()),
             opaque_graphs: trace.work.iter().filter(|work| work.task == Task::Graph).count(),
@@ -145,13 +147,13 @@ fn transfers(all: &[Work]) -> Vec<Transfers> {
     kinds
 }
 
-fn tallies(trace: &Trace, events: impl Iterator<Item = (NameId, Span)>) -> Vec<Tally> {
-    let mut durations: BTreeMap<NameId, Vec<u64>> = BTreeMap::new();
+fn tallies<'a>(events: impl Iterator<Item = (&'a str, Span)>) -> Vec<Tally> {
+    let mut durations: BTreeMap<&str, Vec<u64>> = BTreeMap::new();
     for (name, span) in events {
         durations.entry(name).or_default().push(span.ns());
     }
-    let tally = |(name, mut durations): (_, Vec<u64>)| Tally {
-        name: trace.name(name).to_owned(),
+    let tally = |(name, mut durations): (&str, Vec<u64>)| Tally {
+        name: name.to_owned(),
         count: durations.len() as u64,
         total_ns: total(durations.iter().copied()),
         median_ns: timing::median(&mut durations),

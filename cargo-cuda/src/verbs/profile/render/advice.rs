@@ -1,9 +1,11 @@
 //! Findings in words: what was seen, with its measurements, and the next thing to try.
 
+use cuda_build::Arch;
+
 use super::names::Names;
 use super::units::{self, count, percent, time, whole_time};
 use crate::verbs::profile::analysis::Counters;
-use crate::verbs::profile::analysis::lost_time::{Cause, Evidence, Gap, LostTime};
+use crate::verbs::profile::analysis::lost_time::{Cause, Copies, Evidence, Gap, LostTime, PtxOrigin};
 use crate::verbs::profile::analysis::timeline::Timeline;
 use crate::verbs::profile::analysis::verdict::{self, Bound, Limiter, Problem, Traffic, Unit};
 use crate::verbs::profile::tools::ncu::Metric;
@@ -80,7 +82,7 @@ pub fn for_lost_time(lost: &LostTime, timeline: &Timeline, names: &Names) -> Adv
             format!("the GPU sat idle for {cost} while modules were loaded, which happens once, at first use"),
             "load at the start, with CUDA_MODULE_LOADING=EAGER or a warm-up; `--nvtx` leaves a warm-up out",
         ),
-        Cause::PtxCompilation { evidence, symbol } => {
+        Cause::PtxCompilation { evidence, symbol, origin } => {
             let seen = match evidence {
                 Evidence::Compiled => format!("the driver compiled PTX for {cost}"),
                 Evidence::Cached => {
@@ -92,13 +94,7 @@ pub fn for_lost_time(lost: &LostTime, timeline: &Timeline, names: &Names) -> Adv
             };
             let before = symbol.as_ref().map_or(String::new(), |symbol| format!(", ahead of {}", names.get(symbol)));
             let device = timeline.devices.iter().find(|device| device.number == lost.device);
-            let next = match device.and_then(|device| device.gpu.as_ref()?.arch) {
-                Some(arch) => format!(
-                    "build machine code for {arch}: add {0} to CUDA_ARCHS or `archs`; `cargo cuda objdump --runs-on {0}` checks it",
-                    arch.short_name()
-                ),
-                None => "build machine code for this GPU: add `native` to CUDA_ARCHS or `archs`".to_owned(),
-            };
+            let next = against_ptx_compilation(*origin, device.and_then(|device| device.gpu.as_ref()?.arch));
             Advice::new("ptx-compilation", seen + &before, next)
         }
         Cause::TinyLaunches { launches, median_ns, symbol } => Advice::new(
@@ -139,11 +135,46 @@ pub fn for_lost_time(lost: &LostTime, timeline: &Timeline, names: &Names) -> Adv
             ),
             "split the data, and use cudaMemcpyAsync from pinned memory on two or more streams",
         ),
+        Cause::MostlyCopies { copy_ns, compute_ns, copies } => Advice::new(
+            "mostly-copies",
+            format!(
+                "copies take {} and kernels only {}, so faster kernels would gain little",
+                whole_time(*copy_ns),
+                whole_time(*compute_ns)
+            ),
+            match copies {
+                Copies::Small => {
+                    "most of that is in small copies: join them, or pass single values as a kernel's arguments"
+                }
+                Copies::OverTheBus => {
+                    "leave data on the GPU between steps, send it in a narrower type, and fetch only the result"
+                }
+                Copies::OnTheGpu => "most of that is within the GPU: work in place, or pass a view in place of a copy",
+            },
+        ),
     };
     if timeline.devices.len() > 1 {
         advice.seen = format!("on GPU {}, {}", lost.device, advice.seen);
     }
     advice
+}
+
+fn against_ptx_compilation(origin: Option<PtxOrigin>, arch: Option<Arch>) -> String {
+    const KEEP: &str =
+        "keep the driver's cache between runs: CUDA_CACHE_PATH names its folder, ~/.nv/ComputeCache by default";
+    let (gpu, list) =
+        arch.map_or(("this GPU".to_owned(), "native".to_owned()), |arch| (arch.to_string(), arch.short_name()));
+    let build = format!("build machine code for {gpu}: add {list} to CUDA_ARCHS or `archs`");
+    match origin {
+        Some(PtxOrigin::Fatbin) => format!("{build}; `cargo cuda objdump --runs-on {list}` checks it"),
+        Some(PtxOrigin::Text) => format!(
+            "the program embeds PTX alone: in your own script, make `fatbins` instead; for a dependency, {KEEP}"
+        ),
+        Some(PtxOrigin::Nvrtc) => format!(
+            "the PTX is from NVRTC: ask it for machine code for {gpu} (nvrtcGetCUBIN) and store that; for a dependency, {KEEP}"
+        ),
+        None => format!("{build}; if the program embeds PTX alone or uses NVRTC, {KEEP}"),
+    }
 }
 
 fn describe_gap(gap: &Gap, origin_ns: u64) -> String {

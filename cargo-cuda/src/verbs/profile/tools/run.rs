@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use crate::cargo::runner::Launch;
 use crate::failure::{At, Failure, Result};
+use crate::hooks::nvrtc::NvrtcHook;
 use crate::process::supervisor::{Ended, StopPolicy, Supervisor};
 use crate::process::tree::{self, Signal};
 use crate::ui;
@@ -26,6 +27,7 @@ pub struct Program<'a> {
     pub args: &'a [OsString],
     pub timeout: Option<Duration>,
     pub workspace: Option<&'a Path>,
+    pub nvrtc: Option<NvrtcHook>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -45,6 +47,7 @@ impl Program<'_> {
     pub fn under(&self, profiler: &Path, flags: impl FnOnce(&mut Command)) -> Command {
         let mut command = self.launch.command_for(profiler);
         flags(&mut command);
+        self.nvrtc.iter().for_each(|hook| hook.apply(&mut command));
         // Tests that run side by side would share the GPU, and spoil each other's times.
         if std::env::var_os("RUST_TEST_THREADS").is_none() {
             command.env("RUST_TEST_THREADS", "1");

@@ -34,6 +34,9 @@ pub struct Aggregator {
     /// What the tool said about itself.
     pub(super) notices: Vec<(String, Impact)>,
     pub(super) notice_records: u64,
+    /// The records that the tool counts as errors, and that are no faults.
+    pub excused: u64,
+    pub has_pool: bool,
     /// The first API error that means there is no usable GPU.
     pub(super) no_gpu: Option<ApiError>,
 }
@@ -70,6 +73,9 @@ impl Aggregator {
             (Fault::ApiDetail(_), _) if self.details.len() < MAX_NOTES => self.details.push(record),
             (Fault::Api(error), _) => self.add_api_error(error.clone(), record),
             (Fault::Leak { .. }, Some(cause)) => self.groups[cause].later_leaks += 1,
+            (Fault::Leak { .. }, _) if self.own.is_dependencys_pool(&record.host) => {
+                (self.has_pool, self.excused) = (true, self.excused + 1)
+            }
             _ => drop(self.add_to_group(record)),
         }
     }
@@ -115,6 +121,8 @@ impl Aggregator {
         let details = std::mem::take(&mut self.details);
         if error.means_no_gpu() {
             self.no_gpu.get_or_insert(error);
+        } else if error.is_an_answer() {
+            self.excused += 1 + details.len() as u64;
         } else if let Some(cause) = self.cause_of(&error, &record) {
             let later = &mut self.groups[cause].later_errors;
             match later.iter().position(|(known, _)| *known == error) {

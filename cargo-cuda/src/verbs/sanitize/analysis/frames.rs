@@ -1,7 +1,7 @@
 //! Picks out of a stack the frames that the user wrote.
 
-use std::path::Path;
-
+use super::pools::is_pools;
+use crate::source::location::is_toolkits;
 use crate::verbs::sanitize::sanitizer::Frame;
 
 const RUST_RUNTIME: [&str; 6] = ["std", "core", "alloc", "test", "__rustc", "proc_macro"];
@@ -37,6 +37,12 @@ impl OwnCrates {
             }
         }
         frames
+    }
+
+    /// Whether a pool that the user did not write made this allocation. It may keep its blocks until the end.
+    pub(super) fn is_dependencys_pool(&self, stack: &[Frame]) -> bool {
+        let is_foreign = |caller: &Caller| self.0.is_empty() || !self.is_own(&caller.frame);
+        stack.iter().map(demangle).take_while(is_foreign).any(|caller| is_pools(&caller.frame.function))
     }
 
     fn is_own(&self, frame: &Frame) -> bool {
@@ -100,17 +106,15 @@ pub(super) fn fault_frame(device: &[Frame]) -> Option<usize> {
 }
 
 fn in_toolkit(frame: &Frame) -> bool {
-    let marks = ["-linux/include/", "/nvidia/cu1", "/bin/../include/", "/bin/..//include/"];
-    let roots = ["/usr/local/cuda", "/usr/include/", "/opt/cuda/"];
-    path_has(frame, &marks) || path_is(frame, |path| roots.iter().any(|root| path.starts_with(root)))
+    frame.location.as_ref().is_some_and(|at| is_toolkits(&at.path))
 }
 
 fn path_has(frame: &Frame, marks: &[&str]) -> bool {
-    path_is(frame, |path| marks.iter().any(|mark| path.contains(mark)))
-}
-
-fn path_is(frame: &Frame, test: impl Fn(&str) -> bool) -> bool {
-    frame.location.as_ref().map(|at| at.path.as_path()).and_then(Path::to_str).is_some_and(test)
+    frame
+        .location
+        .as_ref()
+        .and_then(|at| at.path.to_str())
+        .is_some_and(|path| marks.iter().any(|mark| path.contains(mark)))
 }
 
 /// A C++ function's name without its parameters, and without a return type of `void`.

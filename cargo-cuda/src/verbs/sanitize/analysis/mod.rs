@@ -5,6 +5,7 @@ mod explain;
 mod frames;
 mod group;
 mod outcome;
+pub mod pools;
 
 pub use aggregator::Aggregator;
 pub use explain::Finding;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use super::aggregator::Aggregator;
 use super::explain::Finding;
+use super::pools;
 use crate::failure::Exit;
 use crate::process::termination::Termination;
 use crate::ui::words::count;
@@ -111,6 +112,7 @@ impl RunData {
         let warnings =
             self.aggregator.notices.iter().filter(|(text, impact)| *impact != Impact::Fatal && !is_the_outcome(text));
         let mut caveats: Vec<String> = warnings.map(|(text, _)| format!("compute-sanitizer says: {text}")).collect();
+        caveats.extend(self.aggregator.has_pool.then(|| pools::CAVEAT.to_owned()));
         if findings.is_empty() {
             return Report { outcome: without_findings, findings, caveats, unrecorded };
         }
@@ -152,9 +154,9 @@ impl RunData {
         let unlisted = self.log.map_or(0, |log| {
             log.errors
                 .unwrap_or(0)
-                .saturating_sub(self.aggregator.notice_records)
+                .saturating_sub(self.aggregator.notice_records + self.aggregator.excused)
                 .max(log.unrecorded)
-                .max(log.has_leaks.into())
+                .max((log.has_leaks && self.aggregator.excused == 0).into())
         });
         if let Some(error) = &self.aggregator.no_gpu {
             return Some(UncheckedReason::NoGpu(format!(

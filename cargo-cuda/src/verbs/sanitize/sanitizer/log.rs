@@ -4,6 +4,7 @@ use std::io::{self, BufRead};
 
 use super::input::Utf8Lines;
 use super::record::*;
+use super::tool::Tool;
 use crate::nvidia::runtime::{Thread, triple_after};
 use crate::source::location::Location;
 
@@ -48,6 +49,8 @@ pub struct Totals {
     pub has_leaks: bool,
     /// Runs that began and have no summary. One file may hold several runs.
     pub unfinished: u64,
+    /// The tool, if it has a summary of its own.
+    pub tool: Option<Tool>,
 }
 
 /// Gives each record to `sink`. Lines without the prefix are the program's own, and are skipped.
@@ -103,12 +106,14 @@ impl Totals {
         } else if line.starts_with("Tracking kernels launched by child processes") {
             return self.no_cuda_call;
         } else if line.starts_with("LEAK SUMMARY:") {
+            self.tool = Some(Tool::Memcheck);
             self.has_leaks |= numbers.any(|number| number > 0);
         } else if line == "Target application returned an error" {
             self.program_failed = true;
         } else if line.starts_with("ERROR SUMMARY:") {
             numbers.next().into_iter().for_each(|errors| self.finish_run(errors));
         } else if line.starts_with("RACECHECK SUMMARY:") {
+            self.tool = Some(Tool::Racecheck);
             if let (Some(shown), Some(errors), Some(warnings)) = (numbers.next(), numbers.next(), numbers.next()) {
                 let all = errors.saturating_add(warnings);
                 self.finish_run(all);

@@ -173,6 +173,11 @@ impl ApiError {
         is_sticky_code(self.code)
     }
 
+    /// Whether it only tells a program that asks for peer access how the GPUs are joined.
+    pub fn is_an_answer(&self) -> bool {
+        matches!(self.code, 217 | 704) && self.call.ends_with("EnablePeerAccess")
+    }
+
     /// Whether the cause is the machine, not the program: a missing, busy or unfit driver or device.
     pub fn means_no_gpu(&self) -> bool {
         matches!(self.code, 34 | 35 | 46 | 100 | 802..=804)

@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use super::metrics::{Metric, PER_LINE};
 use super::raw::number;
+use crate::source::location::is_toolkits;
 
 const SEPARATOR: &str = "\",\"";
 const NO_SOURCE: &str = "<Unable to open source file>";
@@ -27,6 +28,8 @@ pub struct Line {
     pub local_loads: f64,
     /// Those of both that no earlier line has. An inlined instruction is listed under each line that leads to it.
     pub unlisted_local: f64,
+    /// Whether it is in a header of CUDA's, and its instructions are also under a line outside those, which called it.
+    pub is_callers: bool,
 }
 
 impl Line {
@@ -43,6 +46,7 @@ pub fn parse(page: &str) -> Result<Vec<Line>, String> {
     // ncu lists some instructions twice under one line, and counts them twice in that line's row.
     let mut counted = HashSet::new();
     let mut listed = HashSet::new();
+    let mut instructions = Vec::new();
     for row in page.lines() {
         let row = row.strip_prefix('"').and_then(|row| row.trim_end().strip_suffix('"'));
         let Some((first, rest)) = row.and_then(|row| row.split_once(SEPARATOR)) else { continue };
@@ -53,7 +57,9 @@ pub fn parse(page: &str) -> Result<Vec<Line>, String> {
             }
             ("", Some(columns)) => {
                 let Some(address) = rest.split(SEPARATOR).nth(1) else { continue };
-                let Some(line) = lines.last_mut().filter(|_| counted.insert(address)) else { continue };
+                let at = lines.len().wrapping_sub(1);
+                let Some(line) = lines.get_mut(at).filter(|_| counted.insert(address)) else { continue };
+                instructions.extend(address.starts_with("0x").then_some((at, address)));
                 let opcode = rest.split(SEPARATOR).nth(2).unwrap_or_default();
                 let opcode = opcode.split([' ', '.']).find(|word| !word.is_empty() && !word.starts_with('@'));
                 for (column, cell) in columns.iter().rev().zip(rest.rsplit(SEPARATOR)) {
@@ -79,6 +85,9 @@ pub fn parse(page: &str) -> Result<Vec<Line>, String> {
             (_, None) => {}
         }
     }
+    let in_toolkit = Vec::from_iter(lines.iter().map(|line| is_toolkits(&line.file)));
+    let own = HashSet::<&str>::from_iter(instructions.iter().filter(|(at, _)| !in_toolkit[*at]).map(|it| it.1));
+    instructions.iter().for_each(|(at, address)| lines[*at].is_callers |= in_toolkit[*at] && own.contains(address));
     Ok(merged(lines))
 }
 
@@ -102,6 +111,7 @@ fn merged(mut lines: Vec<Line>) -> Vec<Line> {
             kept.local_stores += again.local_stores;
             kept.local_loads += again.local_loads;
             kept.unlisted_local += again.unlisted_local;
+            kept.is_callers |= again.is_callers;
         }
         same
     });
