@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use cuda_tests::{Cuda, Project, Run, repository, require_gpu};
+use cuda_tests::{Cuda, Project, Run, nsight, repository, require_gpu};
 
 const LINE: &str = "out[threadIdx.x] = square(threadIdx.x);";
 
@@ -25,11 +25,9 @@ fn their_line_information_names_a_copy_of_the_source() {
     let project = project(Cuda::standard());
     Command::new(project.path("opens")).ok().never_says(".file");
     for program in ["opens", "links"] {
-        let ran = project.cargo_cuda(&format!("sanitize --file {program} --log-dir")).arg("a log").exits(3);
-        let files = ran.stdout.lines().filter(|line| line.trim().starts_with(".file"));
-        let texts = Vec::from_iter(files.map(|line| std::fs::read_to_string(line.split('"').nth(1).unwrap()).unwrap()));
-        assert_eq!(texts[0].lines().nth(2).unwrap().trim(), LINE);
-        assert!(texts[1].starts_with("__device__ int square") && ran.stdout.contains(".loc\t1 3"));
+        // The program prints its PTX, and loads nothing.
+        let ran = project.cargo_cuda(&format!("report --run --file {program}")).exits(3);
+        ran.says("/nvrtc/default_program-").says("/nvrtc/square-").says(".loc\t1 3").says("inlined_at 1 3");
     }
     project.cargo_cuda("report --file opens").exits(3).says("`--run` shows those");
 }
@@ -45,6 +43,7 @@ fn on_a_gpu_the_verbs_show_them() {
         verb("objdump --run --sass", 32).ok().says(LINE).says("STG");
         verb("sanitize", 32).ok();
         verb("sanitize", 33).exits(1).says(LINE);
+        verb("profile --tool ncu", 32).env("CARGO_CUDA_NCU", nsight().join("ncu")).ok().says("squares");
         verb("tune", 32).ok().says("the same").says("only replayed");
     }
 }

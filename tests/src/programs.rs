@@ -148,3 +148,12 @@ fn lock(path: &Path) -> File {
     file.lock().unwrap();
     file
 }
+
+/// The folder of Nsight Compute, with nsys in it. On a machine without conda, `CUDA_TESTS_NSIGHT` names it.
+pub fn nsight() -> PathBuf {
+    std::env::var_os("CUDA_TESTS_NSIGHT").map(PathBuf::from).unwrap_or_else(|| {
+        // The release that made the recordings. Its dependencies serve only its graphical viewer.
+        let prefix = conda_package("nsight-compute", &["--no-deps", "nsight-compute=2025.3"]);
+        prefix.join("bin/ncu").canonicalize().unwrap().parent().unwrap().to_owned()
+    })
+}

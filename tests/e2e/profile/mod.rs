@@ -12,11 +12,11 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
 
 use cuda_tests::{Ran, Run, cargo_cuda, clean_command, conda_package, repository};
 use serde_json::{Value, json};
 use tempfile::TempDir;
+
 
 /// Nsight Compute, and a scratch folder in which commands run.
 struct Bench {
@@ -27,14 +27,8 @@ struct Bench {
 
 impl Bench {
     fn new() -> Self {
-        static NSIGHT: OnceLock<PathBuf> = OnceLock::new();
-        let install = || {
-            // The release that made the recordings. Its dependencies serve only its graphical viewer.
-            let prefix = conda_package("nsight-compute", &["--no-deps", "nsight-compute=2025.3"]);
-            prefix.join("bin/ncu").canonicalize().unwrap().parent().unwrap().to_owned()
-        };
         // Both profilers expand `%` in the names of their reports.
-        Self { nsight: NSIGHT.get_or_init(install).clone(), scratch: TempDir::with_prefix("é 100%h ").unwrap() }
+        Self { nsight: cuda_tests::nsight(), scratch: TempDir::with_prefix("é 100%h ").unwrap() }
     }
 
     fn path(&self, name: &str) -> PathBuf {
