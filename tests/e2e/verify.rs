@@ -69,6 +69,14 @@ fn headers_that_were_swapped_for_older_ones_are_found_out() {
 }
 
 #[test]
+fn an_assertion_in_a_header_of_the_toolkit_is_no_difference() {
+    let project = project(Headers::All, &[Spec::new().file("k.cu").archs("80").compile_ptx("k")]);
+    let kernel = "__global__ void k(char* p) { *p = __nv_cvt_float_to_e8m0(*p, __NV_NOSAT, cudaRoundMode(p[1])); }";
+    project.write("k.cu", format!("#include <cuda_fp8.h>\n{kernel}\n"));
+    project.cargo_cuda("build --verify").ok().says("1 file the same");
+}
+
+#[test]
 fn the_members_of_a_library_and_its_device_link_are_compared() {
     let spec = Spec::new().files(["k.cu", "host.c"]).archs("80-real").rdc(true).compress(false);
     let project = project(Headers::Few, &[spec.compile("k")]);

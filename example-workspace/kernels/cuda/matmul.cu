@@ -2,7 +2,9 @@
 #include "buffer.cuh"
 #include "range.cuh"
 
-constexpr int TILE = 16;
+#ifndef TILE
+#define TILE 16
+#endif
 
 __global__ void matmul_naive(const float* a, const float* b, float* c, int n) {
     int row = blockIdx.y * blockDim.y + threadIdx.y;

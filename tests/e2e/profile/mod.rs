@@ -17,7 +17,6 @@ use cuda_tests::{Ran, Run, cargo_cuda, clean_command, conda_package, repository}
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-
 /// Nsight Compute, and a scratch folder in which commands run.
 struct Bench {
     /// The folder that holds `ncu`, `host` and `extras`.

@@ -53,7 +53,7 @@ fn lost_time_is_found_where_it_is_and_only_there() {
     assert_eq!(lost("pipelined.sqlite", &[]), [""; 0]);
     assert_eq!(lost("ailments.sqlite", &["--nvtx", "healthy"]), [""; 0]);
     assert_eq!(lost("ailments.sqlite", &["--nvtx", "tiny launches"]), ["sync-after-launch", "tiny-launches"]);
-    assert_eq!(lost("ailments.sqlite", &["--nvtx", "serial copies"]), ["no-overlap", "pageable-copies"]);
+    assert_eq!(lost("ailments.sqlite", &["--nvtx", "serial copies"]), ["mostly-copies", "no-overlap", "pageable-copies"]);
     bench
         .read(&["ailments.sqlite"], "")
         .ok()
@@ -121,4 +121,12 @@ fn a_million_launches_fit_in_500_mb_and_a_small_page() {
         json!([1_000_000, 800.0])
     );
     assert!(fs::metadata(bench.path("page.html")).unwrap().len() < 500_000);
+}
+
+#[test]
+fn a_trace_of_copies_gets_advice_and_its_counted_ranges_are_one() {
+    let ran = Bench::new().read(&["copies.sqlite"], JSON).ok();
+    assert_eq!(lost_time(ran.says("leave data on the GPU")), ["mostly-copies"]);
+    let ranges = Vec::from_iter(ran.messages("nvtx-range").iter().map(|it| json!([it["name"], it["count"]])));
+    assert_eq!(ranges, [json!(["upload, op_id = *", 8])]);
 }

@@ -9,11 +9,14 @@ use super::{Variables, forget_all, with_mode};
 use crate::launcher::{foreign, package};
 
 const SOURCE: &str = r#"#include <cassert>
-#include <cuda_fp16.h>
+#include <cuda_fp8.h>
 #include "own.h"
 #warning look here
 namespace { __global__ void hidden(const char** p) { *p = __FILE__; } }
 __global__ void k(__half* p) { assert(p); *p = twice(*p); }
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
+__global__ void asserts(unsigned char* p) { *p = __nv_cvt_float_to_e8m0(*p, __NV_NOSAT, cudaRoundMode(p[1])); }
+#endif
 void launch() { hidden<<<1, 1>>>(0); }
 "#;
 const HEADER: &str = "inline __device__ __half twice(__half x) {\n    return __hadd(x, x);\n}\n";

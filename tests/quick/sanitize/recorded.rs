@@ -110,6 +110,22 @@ fn the_reports_of_cuda_12_6_read_like_newer_ones() {
 }
 
 #[test]
+fn a_dependencys_memory_pool_is_no_leak_and_is_named() {
+    let log = recording("pool.log").unwrap();
+    for ran in [replayed("pool"), of_text(&log)] {
+        assert_eq!(ran.says("has a memory pool").code, Some(0));
+    }
+    assert_eq!(of_text(log.replace("3 errors", "4 errors")).code, Some(3));
+    let plain = of_text(log.replace("memory_pool", "memory_pile").replace("MemoryPool", "MemoryPile"));
+    assert_eq!(plain.says("leak").never_says("has a memory pool").code, Some(1));
+}
+
+#[test]
+fn a_clean_log_is_labelled_by_its_summary() {
+    assert_eq!(replayed("clean-racecheck").messages("sanitize-run")[0]["tool"], "racecheck");
+}
+
+#[test]
 fn each_pair_of_racing_lines_is_a_finding() {
     let messages: Vec<_> = replayed("odd-races").messages("finding").iter().map(|it| it["message"].clone()).collect();
     let (writes, mixed) =

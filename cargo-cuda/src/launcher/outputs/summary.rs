@@ -88,7 +88,7 @@ impl Outputs {
             if self.has_run() && !self.is_new(call) {
                 (source.outcome, source.steps) = (Outcome::Fresh, Vec::new());
             }
-            source.reason = Some("its script asked for it".to_owned());
+            source.reason.get_or_insert_with(|| "its script asked for it".to_owned());
             sources.push(source);
         }
         sources.sort_by(|one, other| one.path.cmp(&other.path));

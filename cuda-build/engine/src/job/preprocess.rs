@@ -1,5 +1,6 @@
 //! The preprocessor's step, which also finds out what the call reads.
 
+use std::path::Path;
 use std::time::SystemTime;
 
 use cuda_build_toolkit::digest::Digest;
@@ -152,8 +153,13 @@ fn with_lookups(site: &Site, at: usize, command: &Command, result: &mut Preproce
         (result.own, text) = (Some(as_printed), files::read(output)?);
     } else {
         result.own = Some(own_digest(&text, &directives, job.request.toolkit.include_dirs()));
-        files::write(output, &text)?;
     }
+    // Behind the launcher, `CUDA_PATH` is a tree of links to the toolkit.
+    let tree = job.request.env.unwatched("CUDA_PATH").map(Path::new).filter(|tree| tree.is_absolute());
+    for root in tree.into_iter().chain([job.request.toolkit.root()]).filter(|_| site.is_portable) {
+        text = crate::relocate::with_toolkit_named(&text, root);
+    }
+    files::write(output, &text)?;
     result.report.not_portable = crate::relocate::path_in_code(&text, &job.request.naming.folders);
     if !source.starts_with(scratch) {
         result.included = Included::of(&directives);

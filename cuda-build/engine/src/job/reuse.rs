@@ -79,7 +79,7 @@ impl Identity {
 
     /// The error says why the output that is in place will not do.
     fn keep(&self, job: &Job) -> std::result::Result<(Inputs, Digest, Log), String> {
-        let old = job.request.record.as_ref().and_then(|(path, _)| CallRecord::read(path));
+        let old = CallRecord::read(&job.request.record.as_ref().ok_or("its script asked for it")?.0);
         let (old, now) = (old.ok_or("it had not been built here")?, &mut *lock(&job.snapshot));
         let asker = Asker::Call { invocation: &self.invocation, output: &job.request.output };
         match (old.freshness(now, asker), old.outputs.first()) {

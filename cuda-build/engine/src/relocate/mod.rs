@@ -6,6 +6,8 @@
 mod host;
 mod rewrite;
 
+use std::path::Path;
+
 use cuda_build_formats::bytes::find;
 use cuda_build_formats::elf;
 use cuda_build_formats::ptx::lines::with_files;
@@ -20,17 +22,34 @@ use crate::nvcc::tools::Tool;
 use crate::run::site::Site;
 use crate::store::entry::text;
 
+/// A preprocessed text in which `__FILE__` starts with `cuda/` in the toolkit's headers. `cuda_fp8.h` has assertions, so
+/// any file that includes it would otherwise depend on where the toolkit is. gcc has an option for this only from 8 on.
+pub(crate) fn with_toolkit_named(text: &[u8], root: &Path) -> Vec<u8> {
+    let start = [b"\"", root.as_os_str().as_encoded_bytes(), b"/"].concat();
+    let (mut named, mut copied, mut from, mut marked) = (Vec::with_capacity(text.len()), 0, 0, &b""[..]);
+    while let Some(at) = find(&text[from..], &start).map(|at| from + at) {
+        from = find(&text[at + 1..], b"\"").map_or(text.len(), |length| at + length + 2);
+        if is_in_marker(text, at) {
+            marked = &text[at..from];
+        } else if text[at..from] == *marked {
+            named.extend_from_slice(&text[std::mem::replace(&mut copied, at + start.len())..at]);
+            named.extend_from_slice(b"\"cuda/");
+        }
+    }
+    named.extend_from_slice(&text[copied..]);
+    named
+}
+
+fn is_in_marker(text: &[u8], at: usize) -> bool {
+    text[text[..at].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1)..].starts_with(b"# ")
+}
+
 /// In words, how the code of a preprocessed text depends on one of `folders`.
 pub(crate) fn path_in_code(text: &[u8], folders: &Folders) -> Option<String> {
     if let Some(word) = lines::READS_POSITION[1..].iter().find(|word| find(text, word.as_bytes()).is_some()) {
         return Some(format!("its code uses {word}"));
     }
-    // A line marker has the path in its first quotes.
-    let is_code = |at: usize| {
-        let line = &text[text[..at].iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1)..at];
-        !line.starts_with(b"# ")
-    };
-    folders.found_in(text, &is_code).map(|folder| format!("its code has the path {folder}"))
+    folders.found_in(text, &|at| !is_in_marker(text, at)).map(|folder| format!("its code has the path {folder}"))
 }
 
 fn fatbinary(site: &Site) -> Option<&Command> {

@@ -135,6 +135,13 @@ impl<'a> Job<'a> {
             let cause = "split kernels need not have nvcc's code; verify a build with CUDA_BUILD_SPLIT=off";
             return ended(Status::Unverified, cause.into());
         }
+        // Only where the steps could be run one by one do the toolkit's headers have a relative `__FILE__`.
+        let mut named = self.call.clone();
+        let root = self.nvcc.ancestors().nth(2).map(Path::display);
+        named.arguments.extend(root.map(|root| format!("-Xcompiler=-fmacro-prefix-map={root}/=cuda/")));
+        if plain::run(self.nvcc, &named, substitutes)?.is_ok_and(|(it, _)| compare::changed(&copies, &it).is_empty()) {
+            return Ok((verdict(Status::Same, None), None));
+        }
         // What nvcc makes differently each time, such as `__TIME__`, is no evidence against the build.
         let again = match plain::run(self.nvcc, self.call, substitutes)? {
             Ok((again, _)) => again,

@@ -129,7 +129,8 @@ pub fn find(trace: &Trace, device: u32, work: &[&Work], busy: &Spans, windows: &
         (view.tiny_launches(), NOTICEABLE_PERCENT),
         (view.sync_after_launch(), NOTICEABLE_PERCENT),
         (view.pageable_copies(), NOTICEABLE_PERCENT),
-        (view.mostly_copies().or_else(|| view.no_overlap()), NOTICEABLE_PERCENT),
+        (view.no_overlap(), NOTICEABLE_PERCENT),
+        (view.mostly_copies(), NOTICEABLE_PERCENT),
     ];
     let noticeable = |(found, least): (Option<_>, f64)| {
         let (kind, cost_ns) = found?;

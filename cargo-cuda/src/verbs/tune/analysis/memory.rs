@@ -114,3 +114,49 @@ impl Layout {
             .or_else(|| self.recording.variables().enumerate().find_map(in_variable))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::testing::recording;
+
+    /// A matrix product, c = a × b, with the variables `scale` and `bias`.
+    fn matmul() -> (Layout, [State; 2]) {
+        let layout = Layout::of(serde_json::from_slice(&recording("tune/recording.json").unwrap()).unwrap());
+        let states =
+            ["before", "after"].map(|when| layout.state(|at| recording(&format!("tune/{when}-{at}"))).unwrap());
+        (layout, states)
+    }
+
+    #[test]
+    fn a_changed_byte_is_placed_wherever_it_is() {
+        let (layout, [before, after]) = matmul();
+        let started_with = Vec::from_iter(before.variables.iter().map(Option::as_deref));
+        let found = |change: &dyn Fn(&mut State)| {
+            let mut now = after.clone();
+            change(&mut now);
+            layout
+                .difference([&before, &after, &now], &started_with, None)
+                .map(|it| format!("{} {} {}", it.place, it.offset, it.recorded[0]))
+        };
+        assert_eq!(found(&|_| {}), None);
+        assert_eq!(found(&|now| now.spans[1][1997] ^= 1).unwrap(), "parameter 3 1996 4928.0");
+        assert_eq!(found(&|now| now.spans[0][1_000_448] ^= 1).unwrap(), "parameter 2 0 0.0");
+        assert_eq!(
+            found(&|now| now.spans[1][1_000_000] = 1).unwrap(),
+            "the memory past the end of parameter 3 0 0x00000000"
+        );
+        assert_eq!(found(&|now| now.variables[0] = Some(vec![0; 4])).unwrap(), "the variable scale 0 0x40000000");
+    }
+
+    #[test]
+    fn an_output_that_was_in_place_already_is_known_by_inverting_it() {
+        let (layout, [mut before, after]) = matmul();
+        assert!(before == after);
+        layout.invert(&mut before, 2);
+        assert!(
+            layout.is_output(2, &before, &after, after.clone())
+                && !layout.is_output(2, &before, &after, before.clone())
+        );
+    }
+}

@@ -156,6 +156,15 @@ mod tests {
     }
 
     #[test]
+    fn a_line_of_cudas_headers_gives_way_to_its_caller() {
+        let page = String::from_utf8(crate::testing::recording("ncu/header-lines.csv").unwrap()).unwrap();
+        let kept =
+            |page: &str| Vec::from_iter(parse(page).unwrap().iter().filter(|it| !it.is_callers).map(|it| it.number));
+        assert!(kept(&page).contains(&8) && !kept(&page).contains(&3451));
+        assert!(kept(&page.replace("/build/", "/usr/local/cuda/include/")).contains(&3451));
+    }
+
+    #[test]
     fn the_placeholder_for_a_missing_file_is_not_source_text() {
         assert_eq!(parse(&page("<Unable to open source file>", "# Samples")).unwrap()[0].text, "");
     }
