@@ -13,8 +13,9 @@ const SOURCE: &str = include_str!("../fixtures/tune/kernels.cu");
 const WITH_CUDA_BUILD: &str = r#"Build::new().file("k.cu").compile("k");"#;
 const WITH_NVCC: &str = r#"
     let out = std::env::var("OUT_DIR").unwrap();
-    let arguments = ["-lib", "-Xcompiler=-fPIC", "-arch=native", "k.cu", "-o", &format!("{out}/libk.a")];
-    assert!(std::process::Command::new("nvcc").args(arguments).status().unwrap().success());
+    let nvcc = |words: &[&str]| assert!(std::process::Command::new("nvcc").args(words).status().unwrap().success());
+    nvcc(&["-c", "-Xcompiler=-fPIC", "-arch=native", "k.cu", "-o", &format!("{out}/k.o")]);
+    nvcc(&["-lib", &format!("{out}/k.o"), "-o", &format!("{out}/libk.a")]);
     println!("cargo:rustc-link-search={out}\ncargo:rustc-link-lib=static=k\ncargo:rustc-link-lib=cudart");
     println!("cargo:rustc-link-lib=stdc++\ncargo:rerun-if-changed=k.cu");"#;
 const MATMUL: &str = "--kernel matmul --launch 2";

@@ -152,7 +152,7 @@ fn source(built: &Built, symbol: &str, arch: Arch) -> std::result::Result<Source
     }
     found.dedup_by(|one, other| one.path == other.path && one.call.arguments == other.call.arguments);
     match &found[..] {
-        [] => Err("no build script compiled it".to_owned()),
+        [] => Err("no build script compiled it, or only in a call that also links".to_owned()),
         [only] => Ok(only.clone()),
         [one, other, ..] => Err(format!("both {} and {} have it", one.path.display(), other.path.display())),
     }
