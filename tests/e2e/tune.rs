@@ -81,7 +81,7 @@ fn on_a_gpu_every_wrong_edit_is_caught() {
         ("sum * scale", "sum", "3454.0"),
         ("k < Size; ++k", "k < Size - 1; ++k", "parameter 3"),
         ("b_tile[k][x]", "b_tile[x][k]", "parameter 3"),
-        (store, &format!("{store} const_cast<float*>(a)[7] = 99;"), "parameter 1, at byte 28"),
+        (store, &format!("{store} const_cast<float*>(a)[3] = -0.0f;"), "parameter 1, at byte 12: -0.0"),
         ("c[row * n + column] =", "c[row * n + column + (1ll << 36)] =", "it faults: an illegal memory access"),
         (store, "while (*(volatile float*)a != 77) {}", "it hangs"),
     ] {

@@ -39,7 +39,7 @@ fn verbs() -> Vec<(String, String)> {
 #[test]
 fn each_verb_has_an_example_and_a_page_with_exactly_its_flags() {
     let verbs = verbs();
-    assert_eq!(verbs.len(), 19);
+    assert_eq!(verbs.len(), 20);
     let common = std::fs::read_to_string(repository().join("docs/cargo-cuda.md")).unwrap();
     let cargos = flags(verbs.iter().find_map(|(_, help)| help.split_once("Cargo's options:")).unwrap().1);
     for (verb, help) in &verbs {

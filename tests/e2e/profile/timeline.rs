@@ -53,7 +53,10 @@ fn lost_time_is_found_where_it_is_and_only_there() {
     assert_eq!(lost("pipelined.sqlite", &[]), [""; 0]);
     assert_eq!(lost("ailments.sqlite", &["--nvtx", "healthy"]), [""; 0]);
     assert_eq!(lost("ailments.sqlite", &["--nvtx", "tiny launches"]), ["sync-after-launch", "tiny-launches"]);
-    assert_eq!(lost("ailments.sqlite", &["--nvtx", "serial copies"]), ["mostly-copies", "no-overlap", "pageable-copies"]);
+    assert_eq!(
+        lost("ailments.sqlite", &["--nvtx", "serial copies"]),
+        ["mostly-copies", "no-overlap", "pageable-copies"]
+    );
     bench
         .read(&["ailments.sqlite"], "")
         .ok()

@@ -8,6 +8,8 @@ use crate::verbs::tune::recording::{Piece, Recording};
 
 /// The driver maps memory in such pages.
 pub const PAGE_BYTES: u64 = 2 << 20;
+/// Lies around the allocations. A stray write is most often of 0, and a stray read of this gives NaN.
+const PADDING: [u8; 2] = [0xa5, 0xff];
 
 /// The content of each span, and of each variable that the module has.
 #[derive(Clone, PartialEq, Eq)]
@@ -39,7 +41,9 @@ impl Layout {
 
     /// `saved` gives the content of the region with that index.
     pub fn state(&self, saved: impl Fn(usize) -> io::Result<Vec<u8>>) -> io::Result<State> {
-        let mut spans = Vec::from_iter(self.spans.iter().map(|span| vec![0; (span.end - span.start) as usize]));
+        let mut spans = Vec::from_iter(
+            self.spans.iter().map(|span| PADDING.repeat((span.end - span.start) as usize / PADDING.len())),
+        );
         for (at, region) in self.recording.allocations() {
             let (data, (span, range)) = (saved(at)?, self.locate(&(region.address..region.address + region.bytes)));
             (data.len() == range.len()).then_some(()).ok_or(io::ErrorKind::UnexpectedEof)?;
@@ -143,8 +147,8 @@ mod tests {
         assert_eq!(found(&|now| now.spans[1][1997] ^= 1).unwrap(), "parameter 3 1996 4928.0");
         assert_eq!(found(&|now| now.spans[0][1_000_448] ^= 1).unwrap(), "parameter 2 0 0.0");
         assert_eq!(
-            found(&|now| now.spans[1][1_000_000] = 1).unwrap(),
-            "the memory past the end of parameter 3 0 0x00000000"
+            found(&|now| now.spans[1][1_000_000] = 0).unwrap(),
+            "the memory past the end of parameter 3 0 0xffa5ffa5"
         );
         assert_eq!(found(&|now| now.variables[0] = Some(vec![0; 4])).unwrap(), "the variable scale 0 0x40000000");
     }
