@@ -55,6 +55,13 @@ impl Folders {
         self.0.iter().map(|(path, _)| path.as_str()).find(|path| occurrences(text, path).any(counts))
     }
 
+    /// One of these paths that an image has in a string of its program. PTX spells those as lists of numbers.
+    pub(crate) fn found_in_data(&self, image: &[u8]) -> Option<&str> {
+        let numbers = |path: &str| Vec::from_iter(path.bytes().chain([b'/']).map(|it| it.to_string())).join(", ");
+        let listed = self.0.iter().find(|(path, _)| find(image, numbers(path).as_bytes()).is_some());
+        listed.map(|(path, _)| path.as_str()).or_else(|| self.found_in(image, &|_| true))
+    }
+
     /// A name for the file at `path` that it has on any machine, if there is one.
     pub(crate) fn name_of(&self, path: &Path) -> Option<String> {
         let named = String::from_utf8(self.named(path.as_os_str().as_encoded_bytes())).ok()?;

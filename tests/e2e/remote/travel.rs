@@ -171,3 +171,15 @@ fn behind_the_launcher_the_verbs_and_a_shell_share_one_store() {
     assert_eq!(verb("cache stats --message-format json").ok().messages("cache")[0]["remote"]["hits"], 2);
     assert_eq!(outputs(), cold);
 }
+
+#[test]
+fn the_toolkits_source_location_travels_only_while_no_path_comes_of_it() {
+    let call = [Spec::new().file("k.cu").archs("80").compile_ptx("k")];
+    let header = "#include <cuda/std/source_location>\n";
+    let build = travelled(&Cuda::standard(), &call, &format!("{header}__global__ void k() {{}}"), false).remove(0);
+    assert_eq!(with_outcome(&build, Outcome::Cached).len(), 1, "{:#?}", build.sources);
+
+    let own = "__global__ void k(char* p) { *p = cuda::std::source_location::current().file_name()[9]; }";
+    let build = travelled(&Cuda::standard(), &call, &format!("{header}{own}"), false).remove(0);
+    assert!(build.sources[0].reason.as_ref().unwrap().contains("its code uses source_location"));
+}

@@ -63,7 +63,7 @@ fn record(args: &Args, hook: &Hook, all: &Path, folder: &Path) -> Result<Recordi
     others.sort_by_key(|path| std::cmp::Reverse(Stamp::of(path).map(|it| it.changed)));
     others.iter().skip(MOST_RECORDINGS - 1).for_each(|path| drop(std::fs::remove_dir_all(path)));
     // It holds the program's data.
-    let mut builder = tempfile::Builder::new();
+    let builder = &mut tempfile::Builder::new();
     #[cfg(unix)]
     builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
     let partial = builder.tempdir_in(all).at("write to", all)?;

@@ -156,11 +156,12 @@ fn with_lookups(site: &Site, at: usize, command: &Command, result: &mut Preproce
     }
     // Behind the launcher, `CUDA_PATH` is a tree of links to the toolkit.
     let tree = job.request.env.unwatched("CUDA_PATH").map(Path::new).filter(|tree| tree.is_absolute());
-    for root in tree.into_iter().chain([job.request.toolkit.root()]).filter(|_| site.is_portable) {
+    let toolkit = Vec::from_iter(tree.into_iter().chain([job.request.toolkit.root()]));
+    for root in toolkit.iter().filter(|_| site.is_portable) {
         text = crate::relocate::with_toolkit_named(&text, root);
     }
     files::write(output, &text)?;
-    result.report.not_portable = crate::relocate::path_in_code(&text, &job.request.naming.folders);
+    result.report.not_portable = crate::relocate::path_in_code(&text, &job.request.naming.folders, &toolkit);
     if !source.starts_with(scratch) {
         result.included = Included::of(&directives);
     }

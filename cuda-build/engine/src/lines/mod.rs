@@ -11,7 +11,6 @@ mod text;
 
 pub(crate) use cubin::rename_folders;
 pub(crate) use rewrite::rewrite;
-pub(crate) use text::READS_POSITION;
 
 use std::collections::HashMap;
 

@@ -9,7 +9,7 @@ use super::{CodeAndLines, Moves};
 use crate::inputs::directives::raw_strings;
 
 /// With these, the compiler itself puts a position into the code.
-pub(crate) const READS_POSITION: [&str; 3] = ["__builtin_LINE", "__builtin_FILE", "__builtin_source_location"];
+const READS_POSITION: [&str; 3] = ["__builtin_LINE", "__builtin_FILE", "__builtin_source_location"];
 
 /// Whether a file is the toolkit's or the system's. Those do not move, and are too long to take line by line.
 fn is_fixed(name: &[u8], toolkit: &str) -> bool {

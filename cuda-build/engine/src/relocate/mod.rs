@@ -45,9 +45,22 @@ fn is_in_marker(text: &[u8], at: usize) -> bool {
 }
 
 /// In words, how the code of a preprocessed text depends on one of `folders`.
-pub(crate) fn path_in_code(text: &[u8], folders: &Folders) -> Option<String> {
-    if let Some(word) = lines::READS_POSITION[1..].iter().find(|word| find(text, word.as_bytes()).is_some()) {
-        return Some(format!("its code uses {word}"));
+///
+/// Thrust and CUB ask for the name of a file in order to print it. If that code is used, [`take_apart`] finds the string.
+pub(crate) fn path_in_code(text: &[u8], folders: &Folders, toolkit: &[&Path]) -> Option<String> {
+    let is_in_toolkit = |at: usize| {
+        let marker = &text[text[..at].windows(3).rposition(|it| it == b"\n# ").unwrap_or(0)..];
+        let path = &marker[find(marker, b"\"").map_or(0, |quote| quote + 1)..];
+        toolkit.iter().any(|root| path.starts_with(&[root.as_os_str().as_encoded_bytes(), b"/"].concat()))
+    };
+    for word in ["__builtin_FILE", "source_location"] {
+        let mut from = 0;
+        while let Some(at) = find(&text[from..], word.as_bytes()).map(|at| from + at) {
+            if !is_in_marker(text, at) && !is_in_toolkit(at) {
+                return Some(format!("its code uses {word}"));
+            }
+            from = at + word.len();
+        }
     }
     folders.found_in(text, &|at| !is_in_marker(text, at)).map(|folder| format!("its code has the path {folder}"))
 }
@@ -89,7 +102,7 @@ pub(crate) fn take_apart(site: &Site, output: &[u8]) -> std::result::Result<Vec<
     for path in images(site) {
         let image = files::read(path.as_ref()).map_err(|error| error.to_string())?;
         let image = renamed(site, &image, &|it| in_ptx.named(it)).unwrap_or(image);
-        if let Some(folder) = in_ptx.found_in(&image, &|_| true) {
+        if let Some(folder) = in_ptx.found_in(&image, &|_| true).or_else(|| folders.found_in_data(&image)) {
             return Err(format!("its machine code names {folder} in a way that cannot be changed"));
         }
         parts.push(image);
