@@ -7,7 +7,7 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cargo::runner;
 use crate::device_code::kernel_names;
-use crate::failure::{Exit, Result};
+use crate::failure::{Exit, Failure, Result};
 use crate::verbs::sanitize::monitor::wrapper;
 use crate::verbs::{
     build, bundle, cache, check, debug, doctor, env, exec, matrix, new, objdump, profile, prune, report, run, sanitize,
@@ -76,6 +76,13 @@ enum Verb {
     },
 }
 
+impl Verb {
+    fn needs_linux(&self) -> bool {
+        use Verb::{Bundle, Debug, Exec, Profile, Prune, Sanitize, Tune};
+        matches!(self, Bundle(_) | Debug(_) | Exec(_) | Profile(_) | Prune(_) | Sanitize(_) | Tune(_))
+    }
+}
+
 fn matches() -> Result<clap::ArgMatches> {
     exec::front::leave()?;
     // Cargo passes the subcommand's name on; a user on a machine without Cargo need not.
@@ -105,6 +112,10 @@ pub fn run() -> Result<Exit> {
     let mut formats = flags.try_get_raw("message_format").ok().flatten().into_iter().flatten();
     let is_json = formats.any(|format| format.to_string_lossy().to_lowercase().starts_with("json"));
     ui::init(ui::Common { is_json, ..cli.common }, project::config().text(&["term", "color"]).as_deref());
+    if !cfg!(target_os = "linux") && cli.verb.needs_linux() {
+        let name = matches.subcommand_name().unwrap_or_default();
+        return Err(Failure::unavailable(format!("`cargo cuda {name}` works only on Linux")).help("run it under WSL 2"));
+    }
     match &mut cli.verb {
         Verb::Report(args) => kernel_names::split(&mut args.filter.kernels),
         Verb::Objdump(args) => kernel_names::split(&mut args.filter.kernels),

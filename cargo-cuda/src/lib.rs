@@ -32,9 +32,12 @@ pub fn main() -> std::process::ExitCode {
     if let Some(nvcc) = launcher::nvcc::real_nvcc() {
         return launcher::nvcc::main(&nvcc);
     }
+    process::tree::set_children_end_with_us(true);
     let exit = cli::run().unwrap_or_else(|failure| {
         ui::failure(&failure);
         failure.exit
     });
+    // A build that ended by itself may have left a server, such as sccache's, that is meant to stay.
+    process::tree::set_children_end_with_us(process::interrupted());
     (exit as u8).into()
 }

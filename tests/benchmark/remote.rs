@@ -69,8 +69,8 @@ pub fn library() {
         ("SCCACHE_REGION", "us-east-1".to_owned()),
         ("SCCACHE_ENDPOINT", store[1].1.clone()),
     ];
-    let [_, theirs] = users.map(|user| {
-        let sccache = Sccache::start_with(&user, &[&store[..], &own].concat());
+    let [_, theirs] = users.each_ref().map(|user| {
+        let sccache = Sccache::start_with(user, &[&store[..], &own].concat());
         let seconds = time(
             user.clean(),
             &sccache.variables,

@@ -93,7 +93,7 @@ impl Environment {
         let store = Store::from_env(&env)?;
         let needs = workspace.as_ref().map(|workspace| needs(selection, workspace, &store)).transpose()?.flatten();
         let mut launcher = None;
-        if switch != Switch::Off && cfg!(unix) {
+        if switch != Switch::Off {
             let fallback = workspace.as_ref().map(|it| it.target_directory.join("cuda/launchers").into_std_path_buf());
             launcher = self::launcher(&env, switch, needs.as_ref(), fallback.as_deref())?;
         }

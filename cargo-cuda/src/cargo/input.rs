@@ -63,7 +63,7 @@ impl Input {
         for launch in &launches {
             ui::status("Running", &launch.label);
             let folder = files::temp_dir()?;
-            files.extend(hook.modules(launch, &self.args, folder.path())?);
+            files.extend(hook.modules(launch.with(&self.args), folder.path())?);
             saved.push(folder);
         }
         Ok(Found { files, dependencies: Vec::new(), built: Built { root, ..Built::default() }, _saved: saved })

@@ -20,6 +20,7 @@ use super::runner_config::RunnerConfig;
 use super::selection::Selection;
 use crate::failure::{At, Exit, Failure, Result};
 use crate::files::placeholder;
+use crate::hooks::launches::Program;
 
 pub use super::build::RUNNER_VERB as VERB;
 
@@ -61,6 +62,14 @@ struct Call {
 }
 
 impl Launch {
+    /// With the user's own arguments.
+    pub fn with(&self, args: &[OsString]) -> Program<'_> {
+        let line = self.command_line();
+        let mut command = self.command_for(&line[0]);
+        command.args(&line[1..]).args(args);
+        Program { label: &self.label, path: &self.program, command }
+    }
+
     /// A program that is already built, to be started in this folder and environment.
     pub fn file(path: &Path) -> Result<Self> {
         let program = std::path::absolute(path).at("find", path)?;

@@ -1,8 +1,8 @@
 //! Running a program with the library that watches its launches and modules.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use cuda_build_formats::cubin::Cubin;
 use cuda_build_formats::names::demangle;
@@ -12,7 +12,6 @@ use cuda_build_toolkit::files::children;
 use tempfile::TempDir;
 
 use super::nvrtc::NvrtcHook;
-use crate::cargo::runner::Launch;
 use crate::failure::{At, Exit, Failure, Result};
 use crate::nvidia::tools;
 use crate::{files, process, project, ui};
@@ -31,6 +30,13 @@ pub enum Watch<'a> {
     Launch(&'a Seen),
     /// Each module that it loads, saved as `module-*`.
     Modules,
+}
+
+/// A program that is ready to start.
+pub struct Program<'a> {
+    pub label: &'a str,
+    pub path: &'a Path,
+    pub command: Command,
 }
 
 /// One launch of a run.
@@ -67,8 +73,8 @@ impl Hook {
     }
 
     /// The cubins that a run loaded, each once, in `folder`.
-    pub fn modules(&self, launch: &Launch, args: &[OsString], folder: &Path) -> Result<Vec<PathBuf>> {
-        self.run(launch, args, folder, Watch::Modules)?;
+    pub fn modules(&self, program: Program<'_>, folder: &Path) -> Result<Vec<PathBuf>> {
+        self.run(program, folder, Watch::Modules)?;
         let mut kept = BTreeSet::new();
         for path in saved_modules(folder) {
             let data = std::fs::read(&path).at("read", &path)?;
@@ -84,10 +90,9 @@ impl Hook {
     }
 
     /// What is saved goes to `folder`.
-    pub fn run(&self, launch: &Launch, args: &[OsString], folder: &Path, watch: Watch<'_>) -> Result<Vec<Seen>> {
-        let line = launch.command_line();
-        let mut command = launch.command_for(&line[0]);
-        command.args(&line[1..]).args(args).env("CUDA_INJECTION64_PATH", self.library());
+    pub fn run(&self, program: Program<'_>, folder: &Path, watch: Watch<'_>) -> Result<Vec<Seen>> {
+        let Program { label, path, mut command } = program;
+        command.env("CUDA_INJECTION64_PATH", self.library());
         command.env("CARGO_CUDA_HOOK_CUPTI", &self.cupti).env("CARGO_CUDA_HOOK_FOLDER", folder);
         let mut nvrtc = None;
         match watch {
@@ -96,7 +101,7 @@ impl Hook {
                 command.env("CARGO_CUDA_HOOK_KERNEL", symbol).env("CARGO_CUDA_HOOK_SKIP", earlier.to_string());
             }
             Watch::Modules => {
-                nvrtc = NvrtcHook::new(&launch.program, folder)?;
+                nvrtc = NvrtcHook::new(path, folder)?;
                 command.env("CARGO_CUDA_HOOK_MODULES", "1");
             }
         }
@@ -105,13 +110,13 @@ impl Hook {
         let show = |reader: &mut dyn std::io::BufRead| process::lines(reader).for_each(ui::err);
         let (status, (), ()) = process::with_readers(&mut command, show, show)?;
         if let Ok(cause) = std::fs::read_to_string(folder.join("trouble")) {
-            return Err(Failure::unavailable(format!("{} cannot be recorded: {cause}", launch.label)));
+            return Err(Failure::unavailable(format!("{label} cannot be recorded: {cause}")));
         }
         let list = folder.join("launches");
         match (status.success(), list.exists()) {
-            (_, false) => Err(Failure::unavailable(format!("{} did not start NVIDIA's driver", launch.label))
+            (_, false) => Err(Failure::unavailable(format!("{label} did not start NVIDIA's driver"))
                 .help("`cargo cuda doctor` shows whether there is a GPU")),
-            (false, _) => Err(Failure::new(Exit::ProgramFailed, format!("{} failed ({status})", launch.label))
+            (false, _) => Err(Failure::new(Exit::ProgramFailed, format!("{label} failed ({status})"))
                 .help("check its arguments, which go after `--`")),
             (true, true) => Ok(launches(&std::fs::read_to_string(&list).at("read", &list)?)),
         }

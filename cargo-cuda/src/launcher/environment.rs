@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use cuda_build::{ArchList, Archs};
 use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::gpu::{NoGpu, why_no_gpu};
-use cuda_build_toolkit::{CACHES, Env, REAL_NVCC, ROOT_VARIABLES, Toolkit};
+use cuda_build_toolkit::{CACHES, Env, Host, REAL_NVCC, ROOT_VARIABLES, Toolkit};
 
 use super::detect::Needs;
 use super::fronts::{self, CACHE_VARIABLE, SMI};
 use super::record::Lasting;
 use super::tree::Tree;
+use super::windows;
 use crate::failure::{Failure, Result};
 use crate::project;
 
@@ -56,6 +57,8 @@ pub struct Launcher {
     /// What the graph's scripts are known to want.
     pub needs: Needs,
     tree: Tree,
+    /// On Windows, the compiler that scripts are given.
+    msvc: Option<Host>,
 }
 
 impl Launcher {
@@ -63,22 +66,38 @@ impl Launcher {
     pub fn new(env: &Env, toolkit: Toolkit, fallback: Option<&Path>) -> Result<Self> {
         let resolve = |list: ArchList| toolkit.resolve(&list, &archs_origin(env));
         let archs = env.parsed("CUDA_ARCHS")?.map(resolve).transpose()?;
-        Ok(Self { archs, ..Self::without_list(env, toolkit, fallback)? })
+        let msvc = cfg!(windows).then(|| windows::compiler(env, &toolkit)).transpose()?;
+        Ok(Self { archs, msvc, ..Self::without_list(env, toolkit, fallback)? })
     }
 
     pub fn without_list(env: &Env, toolkit: Toolkit, fallback: Option<&Path>) -> Result<Self> {
-        if !cfg!(unix) {
-            return Err(Failure::unavailable("the launcher runs only on Linux"));
-        }
         let tree = Tree::make(env, &toolkit, fallback)?;
         if std::env::join_paths([tree.root()]).is_err() {
             return Err(Failure::bad_input(format!("{} cannot be put on PATH", tree.root().display()))
                 .help("set CARGO_CUDA_HOME to a folder with no colon in its path"));
         }
-        Ok(Self { toolkit, archs: None, root: None, is_for_shell: false, needs: Needs::UNKNOWN, tree })
+        Ok(Self { toolkit, archs: None, root: None, is_for_shell: false, needs: Needs::UNKNOWN, tree, msvc: None })
     }
 
     pub fn changes(&self, env: &Env) -> Vec<(&'static str, Change)> {
+        let mut changes = match &self.msvc {
+            Some(host) => windows::changes(env, &self.toolkit, host),
+            None => self.to_the_tree(env),
+        };
+        changes.extend(self.is_for_shell.then(|| self.own_out_dirs()).into_iter().flatten());
+        let unset = self.root.as_ref().filter(|_| env.path(ROOT_VARIABLE).is_none());
+        changes.extend(unset.map(|root| (ROOT_VARIABLE, Change::Set(root.into()))));
+        let release = self.needs.for_cudarc(self.toolkit.version()).filter(|_| env.os(CUDARC_VARIABLE).is_none());
+        changes.extend(release.map(|release| (CUDARC_VARIABLE, Change::Set(release.into()))));
+        changes.extend(
+            self.needs.has_bindgen.then(|| ("CPATH", Change::Prepend(vec![self.root_for_scripts().join("include")]))),
+        );
+        let lists = self.archs.iter().flat_map(lists_for_scripts);
+        changes.extend(lists.map(|(name, value)| (name, Change::Set(value.into()))));
+        changes
+    }
+
+    fn to_the_tree(&self, env: &Env) -> Vec<(&'static str, Change)> {
         let (root, nvcc, libraries) = (self.tree.root(), self.tree.nvcc(), self.tree.libraries());
         let mut changes = Vec::from(ROOT_VARIABLES.map(|name| (name, Change::Set(root.into()))));
         // Scripts look for `lib64` below each of its folders.
@@ -92,20 +111,12 @@ impl Launcher {
         let folders = [self.tree.nvcc()].into_iter().chain(fronts).filter_map(|path| Some(path.parent()?.to_owned()));
         changes.push(("PATH", Change::Prepend(folders.collect())));
         changes.extend(self.in_front_of_caches(env));
-        changes.extend(self.is_for_shell.then(|| self.own_out_dirs()).into_iter().flatten());
         // FindCUDAToolkit looks in the real toolkit, where the wheels have no `libcudart.so`.
         changes.push(("CMAKE_LIBRARY_PATH", Change::Prepend(vec![libraries.clone()])));
         // The stub of the driver lets a program link where there is no GPU. It must never be found at run time.
         let stubs = Some(libraries.join("stubs")).filter(|folder| folder.exists());
         changes.push(("LIBRARY_PATH", Change::Prepend([libraries].into_iter().chain(stubs).collect())));
         changes.push(self.library_path(false));
-        let unset = self.root.as_ref().filter(|_| env.path(ROOT_VARIABLE).is_none());
-        changes.extend(unset.map(|root| (ROOT_VARIABLE, Change::Set(root.into()))));
-        let release = self.needs.for_cudarc(self.toolkit.version()).filter(|_| env.os(CUDARC_VARIABLE).is_none());
-        changes.extend(release.map(|release| (CUDARC_VARIABLE, Change::Set(release.into()))));
-        changes.extend(self.needs.has_bindgen.then(|| ("CPATH", Change::Prepend(vec![root.join("include")]))));
-        let lists = self.archs.iter().flat_map(lists_for_scripts);
-        changes.extend(lists.map(|(name, value)| (name, Change::Set(value.into()))));
         changes
     }
 
@@ -145,6 +156,9 @@ impl Launcher {
     /// The change that lets a program find the toolkit's shared libraries. Tests that link the driver get its stub
     /// where there is none, so that those which use no GPU can run.
     pub fn library_path(&self, for_tests: bool) -> (&'static str, Change) {
+        if cfg!(windows) {
+            return ("PATH", Change::Prepend(windows::program_folders(&self.toolkit)));
+        }
         let stub = (for_tests && why_no_gpu() == Some(NoGpu::NoDriver)).then(|| self.tree.stub_as_driver());
         ("LD_LIBRARY_PATH", Change::Prepend([self.tree.libraries()].into_iter().chain(stub).collect()))
     }
@@ -156,7 +170,7 @@ impl Launcher {
 
     /// What scripts take for the toolkit's root.
     pub fn root_for_scripts(&self) -> &Path {
-        self.tree.root()
+        if cfg!(windows) { self.toolkit.root() } else { self.tree.root() }
     }
 
     pub fn lasting(&self, package: &str) -> Lasting {

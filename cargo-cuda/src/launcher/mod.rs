@@ -14,6 +14,7 @@ pub mod placeholders;
 pub mod record;
 mod switch;
 mod tree;
+mod windows;
 
 pub use environment::{Change, Launcher, ROOT_VARIABLE, archs_origin};
 pub use switch::{SWITCH_VARIABLE, Switch};

@@ -64,6 +64,10 @@ impl Tree {
 
     pub(super) fn fill(&self, toolkit: &Toolkit) -> Result<()> {
         files::create_dir(&self.0)?;
+        // There it only holds the records that outlast `cargo clean`.
+        if cfg!(windows) {
+            return Ok(());
+        }
         let _lock = crate::files::lock(&self.0.join("lock"), || {})?.ok();
         let link = |target: &Path, name: &Path| match self.0.join(name) {
             at if fs::read_link(&at).is_ok_and(|old| old == target) => Ok(()),

@@ -2,7 +2,9 @@
 
 use std::process::ExitStatus;
 
-pub use cuda_build_toolkit::process::tree::{Signal, group_lives, groups_below, kill_descendants, signal_group};
+pub use cuda_build_toolkit::process::tree::{
+    Signal, group_lives, groups_below, kill_descendants, set_children_end_with_us, signal_group,
+};
 
 /// From now on, a descendant whose parent dies becomes our child.
 pub fn adopt_orphans() {

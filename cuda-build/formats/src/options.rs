@@ -69,6 +69,7 @@ const TABLE: [(Role, &str); 12] = [
          --default-stream|-default-stream= --restrict|-restrict \
          --extra-device-vectorization|-extra-device-vectorization --fdevice-syntax-only|-fdevice-syntax-only \
          --allow-unsupported-compiler|-allow-unsupported-compiler --ftemplate-depth|-ftemplate-depth= \
+         --use-local-env|-use-local-env \
          --ftemplate-backtrace-limit|-ftemplate-backtrace-limit= --no-exceptions|-noeh --resource-usage|-res-usage \
          --compress-mode|-compress-mode= --no-compress|-no-compress \
          --static-global-template-stub|-static-global-template-stub= \

@@ -238,6 +238,8 @@ fn host_arguments(context: &Context<'_>, raw_flags: &[String], is_cuda: bool) ->
     let mut host: Vec<String> = Vec::new();
     let is_msvc = compiler.family == Family::Msvc;
     if is_msvc {
+        // nvcc would run vcvars for each call, which takes seconds and gives the default toolset's headers.
+        arguments.push("--use-local-env".to_owned());
         // CCCL needs the conforming preprocessor, and two C runtimes in one program do not link.
         host.extend(
             ["/Zc:preprocessor", "/EHsc", if context.platform.crt_static { "/MT" } else { "/MD" }].map(String::from),

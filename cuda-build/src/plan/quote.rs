@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use cuda_build_formats::shell;
-use cuda_build_toolkit::{Error, Result};
+use cuda_build_toolkit::{Error, Result, files};
 
 /// Which shell nvcc will paste into.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,7 +74,7 @@ impl Shell {
             Error::setting(format!("the path {} is not valid UTF-8", path.display())).help("rename the file or folder")
         })?;
         self.check("the path", text, "$`\"\\", "%\"")?;
-        Ok(if self == Self::Windows { text.trim_start_matches(r"\\?\").replace('\\', "/") } else { text.to_owned() })
+        Ok(if self == Self::Windows { files::with_slashes(text) } else { text.to_owned() })
     }
 
     fn check(self, what: &str, text: &str, posix: &str, windows: &str) -> Result<()> {

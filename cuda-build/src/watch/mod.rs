@@ -57,9 +57,16 @@ impl Watch {
     pub(crate) fn new(env: &Env) -> Self {
         let folder = |name| PathBuf::from(env.unwatched(name).unwrap_or_default());
         let (package_dir, out_dir) = (folder("CARGO_MANIFEST_DIR"), folder("OUT_DIR"));
-        let busy = [&package_dir, &out_dir, &folder("HOME"), &std::env::temp_dir()];
+        let busy = [
+            &package_dir,
+            &out_dir,
+            &folder(if cfg!(windows) { "USERPROFILE" } else { "HOME" }),
+            &std::env::temp_dir(),
+        ];
         Self {
-            busy: busy.map(|folder| folder.canonicalize().unwrap_or_else(|_| folder.clone())).to_vec(),
+            busy: busy
+                .map(|folder| folder.canonicalize().ok().filter(|_| cfg!(unix)).unwrap_or_else(|| folder.clone()))
+                .to_vec(),
             package_dir,
             out_dir,
             present: BTreeSet::new(),
@@ -215,6 +222,25 @@ impl Watch {
         paths.iter().filter(|path| !path.ancestors().skip(skip).any(|folder| self.present.contains(folder))).collect()
     }
 
+    /// Windows gives links only to some users, so there the folder in which a file would appear is watched whole, or
+    /// the script `always` runs. The folders of installed programs are left to `cargo cuda`: Cargo would take seconds.
+    fn without_links<'a>(&self, env: &Env, absent: &[&'a PathBuf], always: &'a Path) -> BTreeSet<&'a Path> {
+        let lists = ["PATH", "ProgramFiles", "ProgramFiles(x86)", "CONDA_PREFIX", "VIRTUAL_ENV"];
+        let installed =
+            Vec::from_iter(lists.iter().filter_map(|name| env.unwatched(name)).flat_map(std::env::split_paths));
+        let is_installed = |path: &Path| {
+            !path.starts_with(&self.package_dir) && installed.iter().any(|it| it.is_absolute() && path.starts_with(it))
+        };
+        let folders =
+            absent.iter().filter(|path| !is_installed(path)).filter_map(|path| path.ancestors().find(|it| it.exists()));
+        let watched = |folder: &'a Path| match self.is_busy(folder) {
+            true if !folder.starts_with(&self.package_dir) => None,
+            true if self.holds_the_target_folder(folder) => Some(always),
+            _ => Some(folder),
+        };
+        folders.filter_map(watched).collect()
+    }
+
     pub(crate) fn directives(self, env: &Env) -> Vec<Directive> {
         static WATCHES: AtomicUsize = AtomicUsize::new(0);
         let (absent, shallow) = (self.uncovered(&self.absent, 1), self.uncovered(&self.shallow, 0));
@@ -230,12 +256,8 @@ impl Watch {
         if !absent.is_empty() || !shallow.is_empty() {
             match files::reset_dir(&links).is_ok() && links::make(&links, &absent, &shallow).is_ok() {
                 true => paths.push(&links),
-                false if cfg!(unix) => paths.push(&always),
-                // On Windows, of the files that may appear only those of `cargo cuda setup` are noticed.
-                false => {
-                    let parents = absent.iter().filter_map(|path| path.parent());
-                    paths.extend(parents.filter(|parent| parent.ends_with("toolkits") && parent.exists()));
-                }
+                false if cfg!(windows) => paths.extend(self.without_links(env, &absent, &always)),
+                false => paths.push(&always),
             }
         }
         paths.extend(self.always.then_some(always.as_path()));

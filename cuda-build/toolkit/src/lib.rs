@@ -30,4 +30,5 @@ pub use cuda_build_formats::{Error, ErrorKind, FULL_DISK, Result, TOO_MUCH_CODE}
 pub use toolkit::{
     AddOn, AddOnFolders, CACHES, Family, HOST_VARIABLES, Host, Layout, Managed, Memo, NoMemo, Platform, REAL_NVCC,
     ROOT_VARIABLES, TargetFolders, Toolkit, is_a_cache, is_cuda_library, make_driver_stub, named_host_compiler,
+    toolset,
 };

@@ -32,9 +32,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let env = crate::project::env()?;
     let (found, driver) = (Toolkit::find_in(&env), Driver::find());
     let toolkit = found.as_ref().ok();
-    let triple =
-        format!("{}-{}", std::env::consts::ARCH, if cfg!(windows) { "pc-windows-msvc" } else { "unknown-linux-gnu" });
-    let platform = Platform { target: triple.clone(), host: triple, crt_static: false };
+    let platform = Platform::native();
     let host = match toolkit {
         Some(toolkit) => Host::choose(&env, &platform, toolkit, &[], &NoMemo),
         None => {

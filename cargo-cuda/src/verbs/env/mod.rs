@@ -24,14 +24,13 @@ pub struct Args {
     #[arg(long, value_name = "LIST")]
     archs: Option<String>,
     /// The syntax to print
-    #[arg(long, value_enum, default_value_t)]
+    #[arg(long, value_enum, default_value_t = if cfg!(windows) { Shell::Powershell } else { Shell::Sh })]
     shell: Shell,
 }
 
-#[derive(Clone, Copy, Debug, Default, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, clap::ValueEnum)]
 enum Shell {
     /// sh, bash and zsh
-    #[default]
     #[value(alias = "bash", alias = "zsh")]
     Sh,
     Fish,
@@ -119,7 +118,8 @@ impl Shell {
             (Self::Fish, true) => format!("set -gx --path {name} {} ${name}", for_fish()),
             (Self::Powershell, false) => format!("$env:{name} = {}", for_powershell()),
             (Self::Powershell, true) => {
-                format!("$env:{name} = {} + $(if ($env:{name}) {{ ':' + $env:{name} }})", for_powershell())
+                let separator = if cfg!(windows) { ';' } else { ':' };
+                format!("$env:{name} = {} + $(if ($env:{name}) {{ '{separator}' + $env:{name} }})", for_powershell())
             }
             (Self::Github, _) => format!("{name}={value}"),
         })

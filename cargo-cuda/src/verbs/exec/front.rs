@@ -27,9 +27,8 @@ fn is_front(program: &Path) -> bool {
 
 /// Has `command` find this program where it looks for Cargo: in `CARGO` and on `PATH`.
 pub fn put_before(command: &mut Command, archs: Option<&str>, env: &Env) -> Result<()> {
-    let managed = Managed::from_env(env).filter(|_| cfg!(unix)).ok_or_else(|| {
-        Failure::unavailable("other programs can be given `cargo cuda` only on Linux, with a data folder")
-            .help("set CARGO_CUDA_HOME or HOME")
+    let managed = Managed::from_env(env).ok_or_else(|| {
+        Failure::unavailable("there is no data folder for the launcher").help("set CARGO_CUDA_HOME or HOME")
     })?;
     let ourselves = ourselves()?;
     let name = format!("cargo-{}", Key::new("front").path(&ourselves).finish().short());

@@ -19,6 +19,7 @@ use super::sanitizer::xml::{self, ReadError};
 use super::sanitizer::{Fault, LaunchLog, Options, Record, Reports, Tool, log};
 use crate::failure::{At, Failure, Result};
 use crate::files;
+use crate::files::binary::Binary;
 use crate::files::package::has_extension;
 use crate::hooks::nvrtc::NvrtcHook;
 
@@ -74,7 +75,8 @@ impl<'a> Checker<'a> {
             (Some(reports.log).filter(|path| path.exists()), Some(reports.xml).filter(|path| path.exists()));
         let mut data = read(log.as_deref().map(open).transpose()?, xml.as_deref().map(open).transpose()?, &self.own)?;
         data.termination = Some(termination);
-        data.aggregator.has_pool |= tool == Tool::Memcheck && pools::is_in(&unit.launch.program);
+        data.aggregator.has_pool |=
+            tool == Tool::Memcheck && Binary::open(&unit.launch.program).is_ok_and(|file| pools::is_in(file.data()));
         let mut report = data.evaluate(tool);
         // Without a GPU no kernel runs, so a lack of findings does not mean that the program is clean.
         if !matches!(report.outcome, Outcome::Findings | Outcome::Interrupted)

@@ -153,6 +153,8 @@ pub struct Place<'a> {
     pub is_new: bool,
 }
 
+/// On Windows `python3` opens the Microsoft Store.
+const PYTHONS: [&str; 2] = if cfg!(windows) { ["py", "python"] } else { ["python3", "python"] };
 const REPORT: &str = "report.json";
 const GET_CONDA: &str = "install micromamba, mamba or conda, and give `--from conda`";
 
@@ -164,8 +166,8 @@ fn conda_command(release: Release, parts: &[Part], exact: &BTreeSet<Package>, pl
     command.arg(format!("cuda-version={release}"));
     command.args(exact.iter().map(|it| format!("{}={}={}", it.name, it.version, it.build)));
     if is_new && exact.is_empty() {
-        let core = "cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-static cuda-cudart-dev cuda-driver-dev cuda-cuobjdump cuda-nvdisasm";
-        command.args(core.split(' '));
+        let core = "cuda-nvcc-tools cuda-nvcc-impl cuda-cudart-static cuda-cudart-dev cuda-cuobjdump cuda-nvdisasm";
+        command.args(core.split(' ')).args(cfg!(unix).then_some("cuda-driver-dev"));
         // NVTX's headers had no package of their own at first, and these two tools cannot always be had for 13.0.
         command.arg(if release < Release(12, 4) { "cuda-nvtx" } else { "cuda-nvtx-dev" });
         command.args(["cuda-nvprune", "cuda-sanitizer-api"].iter().filter(|_| release != Release(13, 0)));
@@ -197,7 +199,7 @@ fn pip_commands(
             }
         }
     }
-    let python = first_program(&["python3", "python"]).ok_or_else(|| {
+    let python = first_program(&PYTHONS).ok_or_else(|| {
         Failure::unavailable("neither conda nor Python was found").help("install micromamba, or Python with pip")
     })?;
     // It lists what was installed, from pip 22.2 on. As a variable it does not stop an older one.

@@ -36,9 +36,9 @@ pub fn record(args: &Args, hook: &Hook, folder: &Path) -> Result<Recording> {
             .help("choose it with `--bin`, `--example`, `--test` or `--bench`"));
     };
     ui::status("Running", format_args!("{}, to find the launch", launch.label));
-    let seen = choose(args, hook.run(launch, &args.args, folder, Watch::Launches)?)?;
+    let seen = choose(args, hook.run(launch.with(&args.args), folder, Watch::Launches)?)?;
     ui::status("Recording", format_args!("launch {} of {}", seen.earlier + 1, ui::plain(&demangle(&seen.symbol))));
-    hook.run(launch, &args.args, folder, Watch::Launch(&seen))?;
+    hook.run(launch.with(&args.args), folder, Watch::Launch(&seen))?;
     let saved = std::fs::read(folder.join("launch.json")).ok().and_then(|text| serde_json::from_slice(&text).ok());
     let launch: recording::Launch = saved.ok_or_else(|| {
         Failure::unavailable("the program did not make that launch again").help("choose an earlier one with `--launch`")

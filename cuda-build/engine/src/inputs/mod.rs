@@ -10,6 +10,7 @@ pub(crate) mod headers;
 pub(crate) mod host_flags;
 pub(crate) mod included;
 pub(crate) mod lookups;
+pub(crate) mod msvc;
 pub(crate) mod pass_text;
 pub(crate) mod programs;
 pub(crate) mod saved;

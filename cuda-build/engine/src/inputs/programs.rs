@@ -33,11 +33,12 @@ fn program_behind(
 ) -> Option<usize> {
     let own_path = snapshot.env.unwatched("PATH").unwrap_or_default().to_string_lossy().into_owned();
     let in_front = path.strip_suffix(&own_path).unwrap_or(path).split_terminator(':');
-    let mut file = match name.contains('/') {
+    let is_path = name.contains(std::path::is_separator);
+    let mut file = match is_path {
         true => snapshot.file(deps, name),
         false => in_front.into_iter().find_map(|folder| snapshot.file(deps, &join(folder, name))),
     };
-    if file.is_none() && !name.contains('/') {
+    if file.is_none() && !is_path {
         let search = snapshot.ask(&Query::Program(name.to_owned()));
         deps.add(&[search]);
         if let Answer::Text(found) = &snapshot.state(search).answer {

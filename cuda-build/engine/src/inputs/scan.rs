@@ -26,6 +26,18 @@ pub(super) fn scan(text: &[u8]) -> Scan {
     }
 }
 
+/// The header of each `#include`, whether or not it is reached. `None` stands for one that a macro names.
+pub(super) fn includes(text: &[u8]) -> Vec<Option<(String, Form)>> {
+    let include = |(before, after): (String, String)| {
+        let start = before.trim_end().strip_suffix('#')?.trim_start_matches('\u{feff}').trim();
+        let rest = after.strip_prefix("_next").unwrap_or(&after).trim_start();
+        let name = rest.strip_prefix(['<', '"']).and_then(|rest| rest.split_once(['>', '"']));
+        let form = if rest.starts_with('"') { Form::Quoted } else { Form::Angled };
+        (name.is_some() || start.is_empty()).then(|| name.map(|(name, _)| (name.to_owned(), form)))
+    };
+    surroundings(text, "include").into_iter().filter_map(include).collect()
+}
+
 fn scan_code(text: &[u8]) -> Scan {
     let gap = UNRECORDED.iter().chain(&ASSEMBLER_READS).find(|word| find(text, word.as_bytes()).is_some());
     let mut scan = Scan { uncacheable: gap.copied(), asks_for: Vec::new() };
@@ -132,6 +144,12 @@ mod tests {
         ] {
             assert_eq!(scan(blind.as_bytes()).uncacheable, Some("__has_include through a macro"), "{blind}");
         }
+    }
+
+    #[test]
+    fn includes_are_listed_as_they_are_written() {
+        let text = b"\xef\xbb\xbf#include <a.h>\r\n # include\"b c.h\"\n// An #include guard\n#\tinclude CONFIG\n";
+        assert_eq!(includes(text), [Some(("a.h".into(), Form::Angled)), Some(("b c.h".into(), Form::Quoted)), None]);
     }
 
     #[test]

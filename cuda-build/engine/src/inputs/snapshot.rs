@@ -1,5 +1,6 @@
 //! Answering questions about the machine, each once for a whole batch, and checking later that the answers hold.
 
+use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::io::Read;
@@ -8,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use cuda_build_toolkit::digest::{Digest, Key};
-use cuda_build_toolkit::files::Stamp;
+use cuda_build_toolkit::files::{self, Stamp};
 use cuda_build_toolkit::{Env, gpu};
 
 use super::saved::SavedInputs;
@@ -47,7 +48,7 @@ pub(crate) struct Snapshot {
 
 pub(crate) fn join(folder: &str, name: &str) -> String {
     match folder {
-        _ if name.starts_with('/') => name.to_owned(),
+        _ if Path::new(name).is_absolute() => name.to_owned(),
         "" => name.to_owned(),
         "/" => format!("/{name}"),
         _ => format!("{folder}/{name}"),
@@ -116,8 +117,8 @@ impl Snapshot {
                 self.env.all().get(name).map(|value| Digest::of(value.as_encoded_bytes()).to_string())
             }
             Query::Program(name) => {
-                let folders = self.env.unwatched("PATH").unwrap_or_default().to_string_lossy();
-                folders.split(':').map(|folder| join(folder, name)).find(|path| self.folder.join(path).is_file())
+                let folders = std::env::split_paths(self.env.unwatched("PATH").unwrap_or_default());
+                folders.map(|it| join(&it.to_string_lossy(), name)).find(|path| self.folder.join(path).is_file())
             }
             Query::Processor => {
                 let text = fs::read_to_string("/proc/cpuinfo").unwrap_or_default();
@@ -132,7 +133,7 @@ impl Snapshot {
 
     fn examine(&self, path: &Path) -> (Answer, Option<Stamp>) {
         let Ok(data) = fs::symlink_metadata(path) else { return (Answer::Absent, None) };
-        let stamp = Stamp::from_metadata(&data);
+        let stamp = Stamp::from_metadata(path, &data);
         let answer = match data.file_type() {
             kind if kind.is_dir() => Some(Answer::Folder),
             kind if kind.is_symlink() => {
@@ -147,7 +148,7 @@ impl Snapshot {
     /// The hash of a file as it is now, whatever was answered before.
     pub(crate) fn hash(&self, path: &Path) -> Option<Digest> {
         let data = fs::metadata(path).ok()?;
-        self.digest(path, Stamp::from_metadata(&data).filter(|_| data.len() >= LARGE))
+        self.digest(path, Stamp::from_metadata(path, &data).filter(|_| data.len() >= LARGE))
     }
 
     fn digest(&self, path: &Path, remember_under: Option<Stamp>) -> Option<Digest> {
@@ -201,9 +202,11 @@ impl Snapshot {
     }
 
     fn walk_through(&mut self, path: &str, links_left: usize) -> Arc<ResolvedPath> {
+        let path = &self.as_opened(path)[..];
         self.resolve_once(path, &mut |snapshot| match path {
-            "" | "/" => ResolvedPath { folder: Some(path.to_owned()), ..ResolvedPath::default() },
-            _ if cfg!(windows) => snapshot.step(Vec::new(), path.to_owned(), 0),
+            _ if Path::new(path).parent().is_none() => {
+                ResolvedPath { folder: Some(path.to_owned()), ..ResolvedPath::default() }
+            }
             _ => {
                 let above = snapshot.walk_through(parent(path), links_left);
                 let (states, name) = (above.states.clone(), path.rsplit('/').next().unwrap_or(path));
@@ -221,6 +224,16 @@ impl Snapshot {
                 }
             }
         })
+    }
+
+    /// Windows takes `.` and `..` out of a path before it looks at any file. A drive is spelled `C:`.
+    pub(super) fn as_opened<'a>(&self, path: &'a str) -> Cow<'a, str> {
+        if !cfg!(windows) || path.ends_with(':') {
+            return path.into();
+        }
+        let joined = files::with_slashes(&self.folder.join(path).to_string_lossy());
+        let whole = std::path::absolute(&joined).map_or(joined, |path| files::with_slashes(&path.to_string_lossy()));
+        whole.trim_end_matches('/').to_owned().into()
     }
 
     /// The last step of a walk. `states` led to the folder of `path`.
@@ -325,7 +338,7 @@ impl Snapshot {
 
 fn entries(folder: &Path) -> (Answer, Option<Stamp>) {
     let mut key = Key::lasting("entries");
-    for path in cuda_build_toolkit::files::children(folder) {
+    for path in files::children(folder) {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         if !name.starts_with(['.', '#']) && !name.ends_with('~') && !name.ends_with(".rs") {
             key.text(&name);
@@ -335,7 +348,7 @@ fn entries(folder: &Path) -> (Answer, Option<Stamp>) {
 }
 
 fn stamp_at(path: &Path) -> Option<Stamp> {
-    Stamp::from_metadata(&fs::symlink_metadata(path).ok()?)
+    Stamp::from_metadata(path, &fs::symlink_metadata(path).ok()?)
 }
 
 impl Inputs {

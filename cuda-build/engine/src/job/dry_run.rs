@@ -25,6 +25,8 @@ const HOST_CODE: &str = "it is host code";
 pub(super) struct Prepared {
     pub(super) site: Arc<Site>,
     pub(super) steps: OrWhole<Vec<Step>>,
+    /// All that nvcc is given, with the content of its variables and options files.
+    pub(super) arguments: Vec<Argument>,
     /// nvcc's own warnings, and the dependencies so far.
     pub(super) report: Report,
 }
@@ -46,6 +48,7 @@ pub(super) fn prepare(job: &Arc<Job>) -> Result<Prepared> {
     let steps = steps(&site, &arguments, &dry_run);
     match dry_run {
         Ok(dry_run) => site.dry_run = dry_run,
+        // There the inputs are found after the call.
         Err(_) if cfg!(windows) => {}
         Err(reason) => deps.set_uncacheable(reason),
     }
@@ -60,7 +63,7 @@ pub(super) fn prepare(job: &Arc<Job>) -> Result<Prepared> {
         let stderr = site.dry_run.warnings.clone();
         report.messages.insert((0, 0), Message { tool: Tool::Nvcc, arch: None, stdout: String::new(), stderr });
     }
-    Ok(Prepared { site: Arc::new(site), steps, report })
+    Ok(Prepared { site: Arc::new(site), steps, arguments, report })
 }
 
 fn dry_run(site: &Site) -> Result<OrWhole<DryRun>> {

@@ -80,7 +80,8 @@ fn compile(prepared: &Prepared, texts: &[&Preprocessed]) -> Result<Next<Report>>
         Ok(steps) => steps.clone(),
         Err(reason) => {
             job.request.call.source().inspect(|_| job.tell(Event::WholeCall(reason.clone())));
-            return Ok(whole::call(site, in_folder, 2 * texts.iter().map(|text| text.millis).sum::<u64>(), report));
+            let millis = 2 * texts.iter().map(|text| text.millis).sum::<u64>();
+            return Ok(whole::call(site, prepared.arguments.clone(), in_folder, millis, report));
         }
     };
     // cicc's time on the text that each file comes from.

@@ -106,8 +106,7 @@ impl Identity {
 
     /// Leaves the call's record.
     fn succeed(&self, job: &Job, outcome: Outcome, mut inputs: Inputs, output: Digest, log: Log) -> Result<Done> {
-        // On Windows the compiler does not list its lookups, so nothing can show that an output still holds.
-        if let Some((path, script)) = job.request.record.as_ref().filter(|_| !cfg!(windows)) {
+        if let Some((path, script)) = &job.request.record {
             let mut record = CallRecord {
                 inputs: inputs.saved(),
                 uncacheable: inputs.uncacheable.clone(),
@@ -140,7 +139,7 @@ impl Identity {
         let is_unsure = report.called_at.is_some_and(|time| inputs.may_have_changed_since(time, folder));
         inputs.uncacheable = for_caller.clone().or(is_unsure.then(|| "a folder changed during the last build".into()));
         files::write(&job.request.output, &output)?;
-        if inputs.uncacheable.is_none() && !cfg!(windows) {
+        if inputs.uncacheable.is_none() {
             self.store(site, report, &output, &log);
         }
         job.history.write(job.store());

@@ -6,11 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
+use cuda_build_formats::options::Argument;
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Layout, files};
 
 use crate::event::{Event, Message, Result, Stop};
-use crate::inputs::depfile;
+use crate::inputs::{depfile, msvc};
 use crate::nvcc::long_command::shortened;
 use crate::nvcc::tools::Tool;
 use crate::plan::action::Report;
@@ -40,7 +41,13 @@ pub(super) fn given_names(request: &Request, place: &str) -> Vec<String> {
 }
 
 /// Makes the call, and adds to the `earlier` report. `millis` is a guess at its time.
-pub(super) fn call(site: &Arc<Site>, in_folder: bool, millis: u64, earlier: Report) -> Next<Report> {
+pub(super) fn call(
+    site: &Arc<Site>,
+    arguments: Vec<Argument>,
+    in_folder: bool,
+    millis: u64,
+    earlier: Report,
+) -> Next<Report> {
     let (mut tasks, cost, site) = (Tasks::new(), site.cost(Tool::Nvcc, None, millis), Arc::clone(site));
     let report = tasks.add(cost, &[], move |allowance| {
         let mut report = Report { called_at: Some(SystemTime::now()), ..earlier.clone() };
@@ -53,10 +60,11 @@ pub(super) fn call(site: &Arc<Site>, in_folder: bool, millis: u64, earlier: Repo
                 site.read_complete(&path)?;
             }
         }
-        // On Windows only this says which files were read, so that the caller can watch them.
-        let rule = std::fs::read_to_string(site.file("inputs.d")).unwrap_or_default();
-        for path in depfile::prerequisites(&rule, &|path| Path::new(path).exists()) {
-            lock(&site.job.snapshot).file(&mut report.deps, &path);
+        if cfg!(windows) {
+            let rule = std::fs::read(site.file("inputs.d")).unwrap_or_default();
+            let listed = depfile::prerequisites(&String::from_utf8_lossy(&rule), &|_| true);
+            let call = msvc::Call { toolkit: &site.job.request.toolkit, arguments: &arguments, listed: &listed };
+            msvc::add_dependencies(&mut lock(&site.job.snapshot), &mut report.deps, &call);
         }
         Ok(Next::Done(report))
     });

@@ -1,7 +1,7 @@
 //! What kind of file some bytes are, and the modules in it.
 
 use super::module::{Form, Module};
-use super::{embedded, host};
+use super::{coff, embedded, host};
 use crate::bytes::{self, Malformed};
 use crate::cubin::Cubin;
 use crate::ptx::{self, Ptx};
@@ -48,7 +48,7 @@ pub fn modules(data: &[u8]) -> Result<Vec<Module<'_>>, Malformed> {
         Format::Fatbin => Module::of_containers(data)?,
         Format::Cubin => vec![Module::of_image(0, Form::Cubin, Cubin::parse(data)?.image())],
         Format::Ptx => vec![Module::of_image(0, Form::Ptx, Ptx::parse(data)?.image())],
-        Format::Other => foreign_modules(data)?,
+        Format::Other => coff::modules(data).unwrap_or_else(|| foreign_modules(data))?,
     };
     if modules.iter().map(|module| module.images.len()).sum::<usize>() > MAX_IMAGES {
         return Err(Malformed::new(format!("it holds more than the limit of {MAX_IMAGES} images")));
@@ -63,7 +63,7 @@ fn foreign_modules(data: &[u8]) -> Result<Vec<Module<'_>>, Malformed> {
         _ if data.starts_with(b"!<thin>\n") => {
             Err(Malformed::new("it is a thin archive, which only names its objects; give those instead"))
         }
-        _ if modules.is_empty() && !data.starts_with(b"MZ") => {
+        _ if modules.is_empty() => {
             Err(Malformed::new("it is not a 64-bit executable, library or object, nor a fatbin, cubin or PTX"))
         }
         _ => Ok(modules),

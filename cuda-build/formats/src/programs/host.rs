@@ -7,7 +7,7 @@ use object::elf::{SHF_ALLOC, SHF_EXECINSTR, SHT_PROGBITS, SymbolBind};
 use object::read::archive::{ArchiveFile, ArchiveMember};
 use object::read::elf::SectionHeader;
 
-use super::embedded;
+use super::{coff, embedded};
 use super::module::{Linkage, Module};
 use crate::bytes::{Malformed, printable, u32_at, u64_at};
 use crate::elf::{self, Elf, Section, Symbol};
@@ -55,14 +55,19 @@ fn section_modules<'a>(section: &Section<'a>) -> Result<Vec<Module<'a>>, Malform
     if is_data || section.name == b".rmeta" { embedded::search(section.data) } else { Ok(Vec::new()) }
 }
 
-/// The file offsets of the fatbins that came from a device link.
+/// Where the wrappers in `data` point to fatbins that came from a device link.
 ///
 /// nvcc registers each fatbin through a wrapper (`fatbinary_section.h`): a magic number, a version,
 /// and a pointer to the fatbin. Version 2 is a device link's.
-fn device_link_outputs(elf: &Elf<'_>) -> Result<HashSet<usize>, Malformed> {
+pub(super) fn link_wrappers(data: &[u8]) -> impl Iterator<Item = usize> {
     const WRAPPER_MAGIC: u32 = 0x4662_43b1;
     const LINK_VERSION: u32 = 2;
+    let is_links = |at: &usize| (u32_at(data, *at), u32_at(data, at + 4)) == (Some(WRAPPER_MAGIC), Some(LINK_VERSION));
+    (0..data.len()).step_by(8).filter(is_links).map(|at| at + 8)
+}
 
+/// The file offsets of the fatbins that came from a device link.
+fn device_link_outputs(elf: &Elf<'_>) -> Result<HashSet<usize>, Malformed> {
     let mut outputs = HashSet::new();
     let Some(index) = elf.sections.iter().position(|section| section.name == b".nvFatBinSegment") else {
         return Ok(outputs);
@@ -71,11 +76,9 @@ fn device_link_outputs(elf: &Elf<'_>) -> Result<HashSet<usize>, Malformed> {
     let base = wrappers.header.sh_addr(LE);
     let mut pointers = HashSet::new();
     let mut addresses = Vec::new();
-    for at in (0..wrappers.data.len()).step_by(8) {
-        if (u32_at(wrappers.data, at), u32_at(wrappers.data, at + 4)) == (Some(WRAPPER_MAGIC), Some(LINK_VERSION)) {
-            pointers.insert(base.wrapping_add(at as u64 + 8));
-            addresses.extend(u64_at(wrappers.data, at + 8));
-        }
+    for at in link_wrappers(wrappers.data) {
+        pointers.insert(base.wrapping_add(at as u64));
+        addresses.extend(u64_at(wrappers.data, at));
     }
     if pointers.is_empty() {
         return Ok(outputs);
@@ -147,7 +150,10 @@ pub fn members<'a>(data: &'a [u8]) -> Result<Vec<Member<'a>>, Malformed> {
 pub(super) fn archive_modules(data: &[u8]) -> Result<Vec<Module<'_>>, Malformed> {
     let mut modules = Vec::new();
     for member in members(data)? {
-        let found = if member.is_host_object() { elf_modules(member.data) } else { embedded::search(member.data) };
+        let found = match member.is_host_object() {
+            true => elf_modules(member.data),
+            false => coff::modules(member.data).unwrap_or_else(|| embedded::search(member.data)),
+        };
         modules.extend(found.map_err(|error| member.add_context(error))?.into_iter().map(|mut module| {
             module.offset += member.offset;
             module.member = Some(member.name.clone());

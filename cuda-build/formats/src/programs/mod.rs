@@ -2,6 +2,7 @@
 //!
 //! A file holds modules, and a module holds images. Listing them reads only headers.
 
+mod coff;
 mod container;
 mod contents;
 mod embedded;

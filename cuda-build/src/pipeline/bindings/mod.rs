@@ -42,7 +42,7 @@ impl Compiled<'_> {
         key.texts(constants);
         key.digest(tools.toolkit.identity()).texts(&self.call.arguments).digest(self.done.inputs.fingerprint());
         self.call.variables.iter().for_each(|(name, value)| _ = key.text(name).text(value));
-        Some(key.finish()).filter(|_| self.done.inputs.uncacheable.is_none() && !cfg!(windows))
+        Some(key.finish()).filter(|_| self.done.inputs.uncacheable.is_none())
     }
 }
 

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::{Duration, SystemTime};
+use std::time::SystemTime;
 
 use cuda_build_formats::{Error, Result};
 
@@ -93,6 +93,12 @@ pub fn tidy(path: &Path) -> PathBuf {
     tidy
 }
 
+/// A path of Windows with forward slashes, and without the `\\?\` that compilers do not take.
+pub fn with_slashes(path: &str) -> String {
+    let plain = path.strip_prefix(r"\\?\UNC").map(|share| format!("/{share}"));
+    plain.as_deref().unwrap_or(path.trim_start_matches(r"\\?\")).replace('\\', "/")
+}
+
 /// The sorted entries of a folder; none if it cannot be read.
 pub fn children(folder: &Path) -> Vec<PathBuf> {
     let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
@@ -139,25 +145,26 @@ impl Drop for WorkDir {
 pub struct Stamp {
     size: u64,
     inode: u64,
-    /// Unlike the modification time, this cannot be set back on Unix.
+    /// Unlike the modification time, this cannot be set back.
     pub changed: SystemTime,
 }
 
 impl Stamp {
     /// Follows links. `None` if nothing is there.
     pub fn of(path: &Path) -> Option<Self> {
-        Self::from_metadata(&fs::metadata(path).ok()?)
+        Self::from_metadata(path, &fs::metadata(path).ok()?)
     }
 
-    /// Of the file that `data` describes.
-    pub fn from_metadata(data: &fs::Metadata) -> Option<Self> {
+    /// Of the file at `path`, which `data` describes.
+    #[cfg_attr(unix, allow(unused_variables))]
+    pub fn from_metadata(path: &Path, data: &fs::Metadata) -> Option<Self> {
         #[cfg(unix)]
         let (inode, changed) = {
             use std::os::unix::fs::MetadataExt;
-            (data.ino(), Duration::new(data.ctime().max(0) as u64, data.ctime_nsec() as u32))
+            (data.ino(), std::time::Duration::new(data.ctime().max(0) as u64, data.ctime_nsec() as u32))
         };
-        #[cfg(not(unix))]
-        let (inode, changed): (u64, Duration) = (0, data.modified().ok()?.duration_since(SystemTime::UNIX_EPOCH).ok()?);
+        #[cfg(windows)]
+        let (inode, changed) = (0, super::windows::change_time(path, data)?);
         Some(Self { size: data.len(), inode, changed: SystemTime::UNIX_EPOCH + changed })
     }
 }

@@ -7,3 +7,6 @@ pub mod process;
 #[cfg(test)]
 pub(crate) mod seeded;
 pub mod sync;
+
+#[cfg(windows)]
+mod windows;

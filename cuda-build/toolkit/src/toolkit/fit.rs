@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use cuda_build_formats::Result;
 use cuda_build_formats::bytes::find;
 
-use super::{Family, Host, Memo, Platform, Toolkit, named_host_compiler};
+use super::{Family, Host, Memo, Platform, Toolkit, named_host_compiler, visual_studio};
 use crate::base::env::Env;
 use crate::base::process;
 
@@ -57,6 +57,18 @@ impl Host {
                 ),
             ));
         }
+        if self.family == Family::Msvc {
+            let (oldest, version) = (number_after(toolkit, "#if _MSC_VER < ")?, self.major?);
+            return (!(oldest..=newest).contains(&version)).then(|| {
+                (
+                    format!("{self} does not suit {toolkit}, which accepts {oldest} to {newest}"),
+                    format!(
+                        "in the Visual Studio Installer, add MSVC build tools of v14.{} or just below",
+                        newest % 100
+                    ),
+                )
+            });
+        }
         let program = if self.family == Family::Gnu { "g++" } else { "clang++" };
         let setting = if self.is_named { format!(" and set NVCC_CCBIN={program}-{newest}") } else { String::new() };
         (self.major > Some(newest)).then(|| {
@@ -79,6 +91,9 @@ impl Host {
     /// Where distributions and conda install further compilers, the best first.
     fn alternatives(&self, env: &Env, platform: &Platform, toolkit: &Toolkit) -> Vec<PathBuf> {
         let mut programs = Vec::from_iter(env.path("CUDAHOSTCXX").filter(|_| !platform.is_cross()));
+        if self.family == Family::Msvc {
+            return [programs, visual_studio::compilers(&self.path, env)].concat();
+        }
         env.os("PATH");
         let name = self.path.file_name().unwrap_or_default().to_string_lossy();
         let cross_prefix = name.strip_suffix("g++").unwrap_or_default();
@@ -107,13 +122,17 @@ impl Host {
 }
 
 fn newest_accepted(family: Family, toolkit: &Toolkit) -> Option<u32> {
-    let header = String::from_utf8(header(toolkit, "crt/host_config.h")?).ok()?;
-    let number_after = |text: &str| header.split_once(text)?.1.split(' ').next()?.parse::<u32>().ok();
     match family {
-        Family::Gnu => number_after("gcc versions later than "),
-        Family::Clang => number_after("! clang version must be less than ")?.checked_sub(1),
-        Family::Msvc => None,
+        Family::Gnu => number_after(toolkit, "gcc versions later than "),
+        Family::Clang => number_after(toolkit, "! clang version must be less than ")?.checked_sub(1),
+        Family::Msvc => number_after(toolkit, " || _MSC_VER >= ")?.checked_sub(1),
     }
+}
+
+/// In the header that refuses a compiler.
+fn number_after(toolkit: &Toolkit, text: &str) -> Option<u32> {
+    let header = String::from_utf8(header(toolkit, "crt/host_config.h")?).ok()?;
+    header.split_once(text)?.1.split_whitespace().next()?.parse().ok()
 }
 
 fn header(toolkit: &Toolkit, name: &str) -> Option<Vec<u8>> {

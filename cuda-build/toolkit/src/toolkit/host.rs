@@ -7,8 +7,8 @@ use std::process::Command;
 use cuda_build_formats::{Error, Result, flags};
 use serde::{Deserialize, Serialize};
 
-use super::Platform;
 use super::memo::{Answer, Memo, recall_or_ask};
+use super::{Platform, visual_studio};
 use crate::base::digest::Key;
 use crate::base::env::Env;
 use crate::base::{files, process};
@@ -32,13 +32,13 @@ pub struct Host {
     pub path: PathBuf,
     /// Its kind.
     pub family: Family,
-    /// Its major version; `None` for MSVC.
+    /// Its major version, or MSVC's `_MSC_VER`.
     pub major: Option<u32>,
     /// The minor version of the glibc whose headers it reads.
     pub glibc_minor: Option<u32>,
     /// The arguments in `CXX`, the target's flags and the user's `CXXFLAGS`.
     pub flags: Vec<String>,
-    /// The variables that it needs, as MSVC does.
+    /// The search paths that MSVC needs.
     pub env: Vec<(String, String)>,
     /// The program and its arguments.
     pub archiver: Vec<String>,
@@ -82,7 +82,8 @@ impl Host {
         let per_target = ["CXX", "CXXFLAGS", "AR", "ARFLAGS"]
             .map(|name| [format!("{name}_{dashed}"), format!("{name}_{plain}"), format!("{kind}_{name}"), name.into()]);
         let others = ["CRATE_CC_NO_DEFAULTS", "CC_SHELL_ESCAPED_FLAGS", "CC_KNOWN_WRAPPER_CUSTOM", "CROSS_COMPILE"];
-        for name in per_target.iter().flatten().map(String::as_str).chain(others).chain(HOST_VARIABLES) {
+        let of_msvc = visual_studio::VARIABLES.into_iter().filter(|_| platform.is_msvc());
+        for name in per_target.iter().flatten().map(String::as_str).chain(others).chain(HOST_VARIABLES).chain(of_msvc) {
             key.text(&format!("{:?}", env.os(name)));
         }
         let is_named = named.is_some() || per_target[0].iter().any(|name| env.unwatched(name).is_some());
@@ -118,7 +119,7 @@ pub fn named_host_compiler(env: &Env, script_flags: &[String]) -> Option<String>
 fn ask(env: &Env, platform: &Platform, named: Option<&str>, is_named: bool) -> Result<Host> {
     let missing = |what: String| {
         let help = match platform {
-            _ if platform.is_msvc() => "install Visual Studio's C++ build tools".to_owned(),
+            _ if platform.is_msvc() => visual_studio::HOW_TO_INSTALL.to_owned(),
             _ if platform.is_cross() => format!("install a g++ for {}, such as g++-aarch64-linux-gnu", platform.target),
             _ => "install g++".to_owned(),
         };
@@ -172,7 +173,10 @@ fn ask(env: &Env, platform: &Platform, named: Option<&str>, is_named: bool) -> R
         path,
     };
 
-    if family != Family::Msvc {
+    if family == Family::Msvc {
+        host.major = visual_studio::compiler_version(&host.path);
+        visual_studio::use_own_toolset(&mut host, env, &platform.target);
+    } else {
         // Any header of the C library defines its version.
         let question = ["-E", "-dM", "-include", "limits.h", "-x", "c++", "-"];
         let macros = process::checked(Command::new(&host.path).args(&host.flags).args(question))

@@ -10,6 +10,7 @@ mod memo;
 mod probe;
 mod spread;
 mod target;
+mod visual_studio;
 
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -29,6 +30,7 @@ pub use managed::Managed;
 pub use memo::{Memo, NoMemo};
 pub use spread::is_cuda_library;
 pub use target::{Platform, TargetFolders};
+pub use visual_studio::toolset;
 
 /// Beside the launcher that `cargo cuda` makes for nvcc, a link of this name leads to the real one.
 pub const REAL_NVCC: &str = "real-nvcc";

@@ -20,6 +20,13 @@ pub struct Platform {
 }
 
 impl Platform {
+    /// For building on this machine, for itself.
+    pub fn native() -> Self {
+        let system = if cfg!(windows) { "pc-windows-msvc" } else { "unknown-linux-gnu" };
+        let triple = format!("{}-{system}", std::env::consts::ARCH);
+        Self { target: triple.clone(), host: triple, crt_static: false }
+    }
+
     /// Whether the two differ.
     pub fn is_cross(&self) -> bool {
         self.target != self.host

@@ -1,10 +1,6 @@
 //! Memory pools. The sanitizer sees a pool's blocks, and not the buffers that are cut from them.
 
-use std::path::Path;
-
 use cuda_build_formats::programs::defined_symbols;
-
-use crate::files::binary::Binary;
 
 /// In the paths of the pools of cubecl, PyTorch and ggml, and of most others.
 const NAMES: [&str; 4] = ["memory_pool", "MemoryPool", "CachingAllocator", "cuda_pool"];
@@ -19,8 +15,6 @@ pub fn is_pools(function: &str) -> bool {
 }
 
 /// A pool that is freed at exit leaves no record, so the program's symbols are asked too.
-pub fn is_in(program: &Path) -> bool {
-    let has_pool =
-        |file: Binary| defined_symbols(file.data()).is_some_and(|all| all.iter().any(|(name, _)| is_pools(name)));
-    Binary::open(program).is_ok_and(has_pool)
+pub fn is_in(program: &[u8]) -> bool {
+    defined_symbols(program).is_some_and(|all| all.iter().any(|(name, _)| is_pools(name)))
 }

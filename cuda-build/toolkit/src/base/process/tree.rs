@@ -99,3 +99,10 @@ pub fn group_lives(group: u32) -> bool {
     #[cfg(not(unix))]
     false
 }
+
+/// Says whether all that this process starts is killed when it ends, however that comes. Only Windows can do that.
+#[cfg_attr(not(windows), allow(unused_variables))]
+pub fn set_children_end_with_us(they_do: bool) {
+    #[cfg(windows)]
+    crate::base::windows::set_children_end_with_us(they_do);
+}
