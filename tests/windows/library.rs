@@ -12,7 +12,8 @@ use crate::spec::{Limit, Spec};
 pub const LAUNCH: &str = "__device__ int twice(int x);\n__global__ void k(int* p) { *p = twice(*p); }\n\
                           extern \"C\" int launch() { k<<<1, 1>>>(0); return cudaGetLastError() != cudaSuccess; }\n";
 pub const TWICE: &str = "__device__ int twice(int x) { return 2 * x; }\n";
-pub const MAIN: &str = "extern \"C\" { fn launch() -> i32; }\nfn main() { println!(\"ended {}\", unsafe { launch() } < 2) }";
+pub const MAIN: &str =
+    "extern \"C\" { fn launch() -> i32; }\nfn main() { println!(\"ended {}\", unsafe { launch() } < 2) }";
 
 pub fn one() -> Spec {
     Spec::new().dir("cuda").archs("80")
@@ -43,7 +44,7 @@ fn wine_machine_code_is_that_of_linux() {
         let sass = package.cuobjdump("--dump-sass", file);
         Vec::from_iter(sass.lines().filter(|line| line.contains("/* 0x")).map(str::to_owned))
     };
-    let ours = instructions(&package.write("cuda/k.cu", KERNELS).build().files[0]);
+    let ours = instructions(&package.write("cuda/k.cu", KERNELS).object());
     assert!(ours.len() > 50);
     assert_eq!(ours, instructions(std::env::var("CUDA_TESTS_LINUX_CUBIN").unwrap().as_ref()));
 }
@@ -53,6 +54,15 @@ fn a_library_links_into_a_program_that_starts() {
     let package = Package::new(&[one().file("cuda/host.cpp").compile("k")]);
     package.write("cuda/k.cu", [LAUNCH, TWICE].concat()).write("cuda/host.cpp", "int host() { return 1; }\n");
     package.write("src/main.rs", MAIN).command("cargo").arg("run").ok().says("ended true");
+    assert!(
+        package
+            .command("cargo")
+            .arg("build")
+            .ok()
+            .stderr
+            .lines()
+            .all(|line| !line.ends_with(".cu") && !line.ends_with(".cpp"))
+    );
 }
 
 #[test]
@@ -79,20 +89,28 @@ fn resources_are_reported_and_held_to_a_budget() {
 #[test]
 fn an_error_names_its_file_and_line() {
     let package = Package::new(&[one().compile_ptx("k")]);
-    package.write("cuda/k.cu", "\n__global__ void k() { missing(); }\n").script().exits(1).says("k.cu(2)").says("missing");
+    package
+        .write("cuda/k.cu", "\n__global__ void k() { missing(); }\n")
+        .script()
+        .exits(1)
+        .says("k.cu:2: error")
+        .says("missing");
 }
 
 #[test]
 fn bindings_have_a_kernels_parameters() {
     let package = Package::new(&[one().bindings(true).compile_fatbin("k")]);
-    package.write("cuda/k.cu", "struct P { long n; float by; };\nextern \"C\" __global__ void step(P params) {}\n").build();
+    package
+        .write("cuda/k.cu", "struct P { long n; float by; };\nextern \"C\" __global__ void step(P params) {}\n")
+        .build();
     let bindings = std::fs::read_to_string(package.out_dir.join("k.rs")).unwrap();
     assert!(bindings.contains("pub n: i32") && bindings.contains("pub params: "), "{bindings}");
 }
 
 #[test]
 fn macros_arrive_as_they_were_given() {
-    let package = Package::new(&[one().define("TEXT", r#""a, b & \"c\" <d> ^|\\""#).define("SUM", "(1 + 2)").compile_ptx("k")]);
+    let package =
+        Package::new(&[one().define("TEXT", r#""a, b & \"c\" <d> ^|\\""#).define("SUM", "(1 + 2)").compile_ptx("k")]);
     let source = r#"constexpr char given[] = TEXT, meant[] = "a, b & \"c\" <d> ^|\\";
         constexpr bool same(int at) { return given[at] == meant[at] && (!given[at] || same(at + 1)); }
         static_assert(same(0) && SUM == 3, "");
@@ -103,7 +121,7 @@ fn macros_arrive_as_they_were_given() {
 /// The second build must find the first one's record, which shows that each path was understood.
 fn builds_and_is_fresh(package: &Package, include: &str) {
     package.write("cuda/k.cu", format!("#include \"own.h\"\n{LAUNCH}")).write(Path::new(include).join("own.h"), TWICE);
-    assert_eq!(images(package, &package.build().files[0])[0], "sm_80");
+    assert_eq!(images(package, &package.object())[0], "sm_80");
     let again = package.build().sources.remove(0);
     assert_eq!(again.outcome, cuda_build::manifest::Outcome::Fresh, "{:?}", again.reason);
 }
@@ -125,7 +143,8 @@ fn paths_may_be_verbatim_and_on_another_drive() {
     let headers = tempfile::tempdir_in(std::env::current_exe().unwrap().parent().unwrap()).unwrap();
     let verbatim = format!(r"\\?\{}", headers.path().display());
     let mut package = Package::new(&[one().include(&verbatim).compile("k")]);
-    (package.root, package.out_dir) = (package.root.canonicalize().unwrap(), package.root.canonicalize().unwrap().join("out"));
+    (package.root, package.out_dir) =
+        (package.root.canonicalize().unwrap(), package.root.canonicalize().unwrap().join("out"));
     builds_and_is_fresh(&package, &verbatim);
 }
 

@@ -92,6 +92,12 @@ impl Package {
         Manifest::read(&self.out_dir).unwrap().unwrap().builds.remove(0)
     }
 
+    /// Builds, and gives the first source's object.
+    #[track_caller]
+    pub fn object(&self) -> PathBuf {
+        self.build().sources.remove(0).call.unwrap().output
+    }
+
     /// Builds one source as PTX, and gives that with how it was had.
     #[track_caller]
     pub fn ptx(&self) -> (String, Outcome) {

@@ -60,7 +60,7 @@ fn wine_without_visual_studio_the_error_names_the_workload() {
 
 #[test]
 fn doctor_compiles_a_kernel() {
-    Package::new(&[]).cargo_cuda("doctor").ok().says("CUDA 13.2").says("compiled");
+    Package::new(&[]).cargo_cuda("doctor").ok().says("CUDA 13.2").says("it compiles");
 }
 
 #[test]
@@ -68,15 +68,15 @@ fn objdump_and_report_read_programs_libraries_and_objects() {
     let package = Package::new(&[one().archs("80,90-real").rdc(true).compile("k")]);
     package.write("cuda/k.cu", [LAUNCH, KERNELS].concat()).write("cuda/twice.cu", TWICE).write("src/main.rs", MAIN);
     let resources = package.cargo_cuda("report --message-format json").ok().messages("kernel");
-    let totals = Vec::from_iter(resources.iter().filter(|kernel| kernel["name"] == "total").map(|it| &it["shared_bytes"]));
+    let totals =
+        Vec::from_iter(resources.iter().filter(|kernel| kernel["name"] == "total").map(|it| &it["shared_bytes"]));
     assert_eq!(totals, [512, 512]);
     package.cargo_cuda("objdump").ok().says("demo.exe").says("sm_80").says("sm_90");
     package.cargo_cuda("objdump --sass --kernel total").ok().says("BAR.SYNC");
 
     let record = package.build();
-    let object = &record.sources[0].call.as_ref().unwrap().output;
-    package.cargo_cuda("objdump --file").arg(object).ok().says("relocatable");
-    package.cargo_cuda("objdump --file").arg(&record.files[0]).ok().says("relocatable").says("linked");
+    package.cargo_cuda("objdump --file").arg(package.object()).ok().says("rdc part");
+    package.cargo_cuda("objdump --file").arg(&record.files[0]).ok().says("rdc part").says("device link");
 }
 
 #[test]

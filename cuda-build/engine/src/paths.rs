@@ -15,6 +15,10 @@ pub(crate) const ANY_FOLDER: &str = "/proc/self/cwd";
 /// nvcc makes private symbols unique by a hash of this option's value, which is by default the source's absolute path.
 pub(crate) const MODULE_PATH: &str = "--orig_src_path_name";
 
+pub(crate) fn has_any_folder() -> bool {
+    cfg!(unix) && Path::new(ANY_FOLDER).exists()
+}
+
 keywords! {
     /// How line information and `__FILE__` name source files.
     pub enum Paths {

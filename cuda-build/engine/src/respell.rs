@@ -8,7 +8,7 @@ use cuda_build_toolkit::files;
 
 use crate::event::Message;
 use crate::nvcc::tools::Tool;
-use crate::paths::{ANY_FOLDER, MODULE_PATH, Paths, module_argument};
+use crate::paths::{MODULE_PATH, Paths, has_any_folder, module_argument};
 use crate::request::{Call, Mode, Request};
 
 impl Request {
@@ -110,7 +110,7 @@ fn way_up(folder: &Path, root: &Path) -> Option<(String, PathBuf)> {
         up.push("..");
     }
     let leads_there = || Some(folder.join(&up).canonicalize().ok()? == root.canonicalize().ok()?);
-    (Path::new(ANY_FOLDER).exists() && (root.parent().is_none() || leads_there()?)).then_some((down, up))
+    (has_any_folder() && (root.parent().is_none() || leads_there()?)).then_some((down, up))
 }
 
 /// `text` with the paths that were made relative as the caller gave them. `folder` is the request's.

@@ -1,6 +1,6 @@
 //! Putting objects in a static library.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::process::Command;
 
 use cuda_build_toolkit::files::{self, WorkDir};
@@ -35,11 +35,11 @@ pub(crate) fn file_name(name: &str, platform: &Platform) -> String {
     if platform.is_msvc() { format!("{name}.lib") } else { format!("lib{name}.a") }
 }
 
-/// The archiver's own arguments, for a list of members in the file `list`. Neither form records times.
-fn arguments(archive: &str, list: &str, platform: &Platform) -> [String; 3] {
+/// The archiver's own arguments, for a list of members in the file `list`. `ar` is told to record no times.
+fn arguments(archive: &str, list: &str, platform: &Platform) -> Vec<String> {
     match platform.is_msvc() {
-        true => ["/Brepro".into(), format!("/OUT:{archive}"), format!("@{list}")],
-        false => ["qcsD".into(), archive.into(), format!("@{list}")],
+        true => vec![format!("/OUT:{archive}"), format!("@{list}")],
+        false => vec!["qcsD".into(), archive.into(), format!("@{list}")],
     }
 }
 
@@ -52,9 +52,12 @@ pub(crate) fn create(
     library: &Path,
 ) -> Result<()> {
     let work = WorkDir::new(folder.join("work").join("archive"))?;
-    let relative =
-        |object: &PathBuf| object.strip_prefix(folder).unwrap_or(object).to_string_lossy().replace('\\', "/");
-    let list: String = objects.iter().map(|object| format!("../../{}\n", relative(object))).collect();
+    // lib.exe keeps a member's path, and cuobjdump fails on one with forward slashes.
+    let relative = |object: &PathBuf| {
+        let below = object.strip_prefix(folder).unwrap_or(object).components();
+        PathBuf::from_iter([Component::ParentDir; 2].into_iter().chain(below))
+    };
+    let list: String = objects.iter().map(|object| format!("{}\n", relative(object).display())).collect();
     files::write(&work.path().join("members.txt"), list.as_bytes())?;
     let name = file_name("new", platform);
     let (program, flags) = host.archiver.split_first().ok_or_else(|| Error::toolchain("no archiver was found"))?;
@@ -64,8 +67,8 @@ pub(crate) fn create(
         "members.txt",
         platform,
     ));
-    process::checked(&mut command)
-        .map_err(|error| error.help("check that binutils is installed, and that AR names an archiver"))?;
+    let help = if platform.is_msvc() { "check that AR" } else { "check that binutils is installed, and that AR" };
+    process::checked(&mut command).map_err(|error| error.help(format!("{help} names an archiver")))?;
     files::rename(&work.path().join(name), library)
 }
 
@@ -77,6 +80,6 @@ mod tests {
     fn msvc_gets_a_lib_file_from_a_response_file() {
         let windows = "x86_64-pc-windows-msvc";
         let platform = Platform { target: windows.into(), host: windows.into(), crt_static: false };
-        assert_eq!(arguments(&file_name("k", &platform), "list", &platform), ["/Brepro", "/OUT:k.lib", "@list"]);
+        assert_eq!(arguments(&file_name("k", &platform), "list", &platform), ["/OUT:k.lib", "@list"]);
     }
 }

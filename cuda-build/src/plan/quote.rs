@@ -25,6 +25,7 @@ impl Shell {
         }
         let text = value.map_or_else(|| name.to_owned(), |value| format!("{name}={value}"));
         self.check("the macro", &text, "", "%")?;
+        let text = if self == Self::Windows { before_quotes_doubled(&text) } else { text };
         let escape = |c: char| match (c, self) {
             ('\\', Self::Posix) => r"\\\\".to_owned(),
             ('$' | '`', Self::Posix) => format!(r"\\{c}"),
@@ -39,7 +40,9 @@ impl Shell {
         self.check("the flag", value, "", "%\"")?;
         let word = match self {
             Self::Posix => shell::quote(value),
-            Self::Windows if value.contains([' ', '&', '|', '<', '>', '^']) => format!("\"{value}\""),
+            Self::Windows if value.contains([' ', '&', '|', '<', '>', '^']) => {
+                format!("\"{}\"", before_quotes_doubled(value))
+            }
             Self::Windows => value.to_owned(),
         };
         Ok(format!("{option}={}", word.replace('\\', r"\\").replace(',', r"\,").replace('"', "\\\"")))
@@ -86,4 +89,10 @@ impl Shell {
         Err(Error::setting(format!("{what} {text:?} holds the character '{name}', which nvcc cannot pass on"))
             .help("rename it, or write it without that character"))
     }
+}
+
+/// Windows halves the backslashes before a quote, and `text` is about to be put in quotes.
+fn before_quotes_doubled(text: &str) -> String {
+    let doubled = |part: &str| format!("{part}{}", &part[part.trim_end_matches('\\').len()..]);
+    Vec::from_iter(text.split('"').map(doubled)).join("\"")
 }

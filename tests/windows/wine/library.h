@@ -18,10 +18,18 @@ extern "C" void __cdecl exit(int);
 extern "C" unsigned short _byteswap_ushort(unsigned short);
 extern "C" unsigned long _byteswap_ulong(unsigned long);
 extern "C" unsigned __int64 _byteswap_uint64(unsigned __int64);
+extern "C" int __cdecl fprintf(FILE*, const char*, ...);
 template <class T> bool isfinite(T) noexcept;
 template <class T> bool isinf(T) noexcept;
 template <class T> bool isnan(T) noexcept;
+extern "C" { double _j0(double), _j1(double), _jn(int, double), _y0(double), _y1(double), _yn(int, double); }
+extern "C" FILE* stderr;
 namespace std {
+using ::fprintf;
+struct string {
+    string(const char*);
+    const char* c_str() const;
+};
 template <class T> T&& forward(T&);
 template <bool, class T> using enable_if_t = T;
 template <class> constexpr bool is_arithmetic_v = true;

@@ -33,6 +33,12 @@ void __mingw_raise_matherr(void) {}
 __attribute__((naked)) static void dispatch(void) { __asm__("jmpq *%rax"); }
 Function __guard_dispatch_icall_fptr = dispatch;
 
+// Local statics, for one thread at a time.
+__declspec(thread) int _Init_thread_epoch = -2;
+void _Init_thread_header(int* state) { *state = *state ? *state : -1; }
+void _Init_thread_footer(int* state) { *state = -2; }
+void _Init_thread_abort(int* state) { *state = 0; }
+
 int main(int count, char** arguments);
 int _crt_atexit(Function function);
 void _initterm(const Function* first, const Function* last);

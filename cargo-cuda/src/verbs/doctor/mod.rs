@@ -54,7 +54,9 @@ pub fn run(args: &Args) -> Result<Exit> {
     checks.extend(gpus.map(|(index, gpu)| checks::gpu(index, gpu, toolkit.map(|it| it.supported_archs()))));
     // A compiler that does not fit is said once.
     checks.extend(trial.filter(|_| checks[1].status != Status::Error));
-    checks.extend(Tool::ALL.map(|tool| checks::tool(tool, usable(tool))));
+    let is_used =
+        |tool: &Tool| cfg!(target_os = "linux") || matches!(tool, Tool::Ptxas | Tool::Cuobjdump | Tool::Nvdisasm);
+    checks.extend(Tool::ALL.into_iter().filter(is_used).map(|tool| checks::tool(tool, usable(tool))));
     let pinned = crate::project::pins()?;
     checks.extend(toolkit.filter(|_| !pinned.with.is_empty()).map(|it| checks::pinned_parts(pinned, it, &env)));
 

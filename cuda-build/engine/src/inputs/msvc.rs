@@ -156,7 +156,7 @@ impl Search<'_> {
         OF_GENERATED_CODE.iter().for_each(|name| self.look_on_path(name, true));
         let mut done = HashSet::new();
         loop {
-            let folders = BTreeSet::from_iter(self.scanned.iter().map(|path| parent(path)).chain([""]));
+            let folders = BTreeSet::from_iter(self.scanned.iter().map(|path| parent(path)));
             let folders = Vec::from_iter(folders.into_iter().chain(self.path.iter().map(String::as_str)));
             let places = self.strays.iter().flat_map(|name| folders.iter().map(|folder| join(folder, name)));
             let places = Vec::from_iter(places.filter(|place| done.insert(place.clone())));

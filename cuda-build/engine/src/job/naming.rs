@@ -6,7 +6,7 @@ use cuda_build_formats::bytes::find;
 use cuda_build_toolkit::{Error, Result, files};
 
 use crate::nvcc::dry_run::Command;
-use crate::paths::ANY_FOLDER;
+use crate::paths::{ANY_FOLDER, has_any_folder};
 use crate::request::Request;
 use crate::run::site::Site;
 
@@ -17,7 +17,7 @@ pub(super) fn can_name_paths(site: &Site, whole_call: Option<&String>) -> Result
     let Some(source) = request.call.source() else { return Ok(false) };
     let has = |option| site.dry_run.commands.iter().any(|command| command.name() == "cicc" && command.has(option));
     let obstacle = match whole_call {
-        _ if !Path::new(ANY_FOLDER).exists() => "this system has no /proc",
+        _ if !has_any_folder() => "this system has no /proc",
         _ if request.toolkit.version().major < 12 => "that needs CUDA 12",
         Some(reason) => reason,
         None if has("-g") => "it is built with -G",

@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use cuda_build_toolkit::Error;
 use cuda_build_toolkit::arch::Arch;
 use cuda_build_toolkit::digest::Key;
-use cuda_build_toolkit::files::WorkDir;
+use cuda_build_toolkit::files::{self, WorkDir};
 use cuda_build_toolkit::sync::lock;
 
 use super::complete;
@@ -32,16 +32,24 @@ pub(crate) struct Site {
     pub(crate) is_portable: bool,
 }
 
+/// With the longest name that nvcc adds, a folder of this length stays within the 260 characters of Windows.
+const LONGEST_ON_WINDOWS: usize = 160;
+
 /// nvcc pastes paths into shell commands and splits them at commas, so a folder with any other name will not do.
 fn scratch_folder(wanted: &Path) -> Result<WorkDir> {
     let is_plain = |path: &Path| {
+        let bytes = path.as_os_str().as_encoded_bytes();
         let is_safe = |byte: &u8| byte.is_ascii_alphanumeric() || b"/._-+".contains(byte);
-        path.is_absolute() && path.as_os_str().as_encoded_bytes().iter().all(is_safe)
+        match cfg!(windows) {
+            true => bytes.len() <= LONGEST_ON_WINDOWS && !bytes.iter().any(|byte| b",%&^".contains(byte)),
+            false => path.is_absolute() && bytes.iter().all(is_safe),
+        }
     };
-    if cfg!(windows) || is_plain(wanted) {
+    if is_plain(wanted) {
         return Ok(WorkDir::new(wanted.to_owned())?);
     }
-    let temporary = Some(std::env::temp_dir()).filter(|path| is_plain(path)).unwrap_or_else(|| "/tmp".into());
+    let temporary = Some(std::env::temp_dir()).filter(|path| cfg!(windows) || is_plain(path));
+    let temporary = temporary.unwrap_or_else(|| "/tmp".into());
     let unique = Key::new("scratch").path(wanted).text(&format!("{:?}", SystemTime::now())).finish();
     let path = temporary.join(format!("cuda-build-{}", unique.short()));
     // This fails if somebody else has made it first.
@@ -49,11 +57,23 @@ fn scratch_folder(wanted: &Path) -> Result<WorkDir> {
     Ok(WorkDir::existing(path))
 }
 
+/// cl.exe and nvcc print the name of each file that they are given, alone on a line.
+fn without_file_names(text: &str) -> String {
+    let is_name = |line: &str| {
+        let extension = line.rsplit_once('.').map_or("", |(_, extension)| extension).to_lowercase();
+        !line.contains(':')
+            && !line.starts_with(' ')
+            && ["c", "cc", "cpp", "cu", "cxx", "lib", "obj", "stub"].contains(&&*extension)
+    };
+    text.lines().filter(|line| !is_name(line)).flat_map(|line| [line, "\n"]).collect()
+}
+
 impl Site {
     /// Makes the scratch folder.
     pub(crate) fn new(job: Arc<Job>) -> Result<Self> {
         let work = scratch_folder(&job.request.scratch)?;
-        let scratch = work.path().to_string_lossy().into_owned();
+        let scratch = work.path().to_string_lossy();
+        let scratch = if cfg!(windows) { files::with_slashes(&scratch) } else { scratch.into_owned() };
         Ok(Self { job, scratch, _work: work, dry_run: DryRun::default(), is_portable: false })
     }
 
@@ -122,7 +142,8 @@ impl Site {
         self.job.tell(Event::StepFinished { tool, arch, run: Some(run) });
         self.job.history.add(tool, arch, &run);
         let stderr = ptx_lines::with_source_lines(finished.stderr, self.scratch.as_ref());
-        let message = Message { tool, arch, stdout: finished.stdout, stderr };
+        let tidy = |text: String| if cfg!(windows) { without_file_names(&text) } else { text };
+        let message = Message { tool, arch, stdout: tidy(finished.stdout), stderr: tidy(stderr) };
         match finished.status {
             status if status.success() => Ok(message),
             status => Err(Stop::Failed(vec![Failure { status, message }])),

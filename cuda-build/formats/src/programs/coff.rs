@@ -20,7 +20,8 @@ pub(super) fn modules(data: &[u8]) -> Option<Result<Vec<Module<'_>>, Malformed>>
 fn in_sections<'a>(data: &'a [u8], file: &File<'a>) -> Result<Vec<Module<'a>>, Malformed> {
     let (linked, mut modules) = (device_link_outputs(file), embedded::search(data)?);
     for section in file.sections() {
-        let (name, (start, length)) = (section.name_bytes().unwrap_or_default(), section.file_range().unwrap_or_default());
+        let (name, (start, length)) =
+            (section.name_bytes().unwrap_or_default(), section.file_range().unwrap_or_default());
         section.data().map_err(|_| Malformed::new(format!("it is cut in section `{}`", printable(name))))?;
         for module in modules.iter_mut().filter(|it| (start..start + length).contains(&(it.offset as u64))) {
             module.section = Some(printable(name));

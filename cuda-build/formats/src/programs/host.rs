@@ -7,8 +7,8 @@ use object::elf::{SHF_ALLOC, SHF_EXECINSTR, SHT_PROGBITS, SymbolBind};
 use object::read::archive::{ArchiveFile, ArchiveMember};
 use object::read::elf::SectionHeader;
 
-use super::{coff, embedded};
 use super::module::{Linkage, Module};
+use super::{coff, embedded};
 use crate::bytes::{Malformed, printable, u32_at, u64_at};
 use crate::elf::{self, Elf, Section, Symbol};
 
