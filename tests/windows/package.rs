@@ -59,7 +59,7 @@ impl Package {
 
     pub fn command(&self, program: impl AsRef<Path>) -> Command {
         let mut command = Command::new(program.as_ref());
-        command.current_dir(&self.root).env("CUDA_PATH", toolkit()).env("CARGO_HOME", self.outside("cargo"));
+        command.current_dir(&self.root).env("CUDA_PATH", toolkit());
         command.env("CUDA_BUILD_CACHE", self.outside("cache")).env("CARGO_CUDA_HOME", self.outside("home"));
         for name in ["CARGO", "CARGO_TARGET_DIR", "RUSTC", "RUST_BACKTRACE"] {
             command.env_remove(name);

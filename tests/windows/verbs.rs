@@ -34,6 +34,19 @@ fn a_foreign_crate_builds_and_follows_the_list_and_its_sources() {
 }
 
 #[test]
+fn a_crate_on_cc_gets_the_compiler_that_nvcc_gets() {
+    let package = Package::new(&[]);
+    let manifest =
+        std::fs::read_to_string(package.root.join("Cargo.toml")).unwrap() + "[build-dependencies]\ncc = '1'\n";
+    package.write("Cargo.toml", manifest).write("k.cu", [LAUNCH, TWICE].concat()).write("src/main.rs", MAIN);
+    package.write(
+        "build.rs",
+        r#"fn main() { cc::Build::new().cuda(true).flag("-arch=sm_80").file("k.cu").compile("k") }"#,
+    );
+    package.cargo_cuda("run --archs 80").ok().says("ended true");
+}
+
+#[test]
 fn a_foreign_crate_that_ignores_the_list_is_a_finding() {
     let package = foreign();
     package.write("build.rs", FOREIGN_SCRIPT.replace("sm_{arch}", "sm_90{arch:.0}"));
