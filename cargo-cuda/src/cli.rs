@@ -13,14 +13,12 @@ use crate::verbs::{
     build, bundle, cache, check, debug, doctor, env, exec, matrix, new, objdump, profile, prune, report, run, sanitize,
     setup, tune,
 };
-use crate::{project, ui};
+use crate::{help, project, ui};
 
-/// Build, sanitize, profile, inspect and prune the CUDA code in Rust programs
+/// Build, debug, tune and ship the CUDA code in Rust programs
 #[derive(Parser)]
 #[command(name = "cargo-cuda", bin_name = "cargo cuda", version)]
-#[command(
-    after_help = "Any other verb of Cargo's or of an extension, such as `bench`, `clippy` or `nextest`, runs as `test` does."
-)]
+#[command(after_help = "Cargo's other commands work too, such as `cargo cuda clippy` and `cargo cuda nextest run`.")]
 struct Cli {
     #[command(subcommand)]
     verb: Verb,
@@ -88,7 +86,7 @@ fn matches() -> Result<clap::ArgMatches> {
     // Cargo passes the subcommand's name on; a user on a machine without Cargo need not.
     let mut words = Vec::from_iter(std::env::args_os().skip(1));
     words.drain(..usize::from(words.first().is_some_and(|word| word == "cuda")));
-    let parse = |words: &[OsString]| Cli::command().no_binary_name(true).try_get_matches_from(words);
+    let parse = |words: &[OsString]| help::complete(Cli::command()).no_binary_name(true).try_get_matches_from(words);
     let is_cargos = |error: &clap::Error| {
         error.get(ContextKind::InvalidSubcommand).is_some_and(|name| exec::route::is_cargos(&name.to_string()))
     };

@@ -11,6 +11,7 @@ mod diagnostics;
 mod failure;
 mod files;
 mod freshness;
+mod help;
 mod hooks;
 mod launcher;
 mod nvidia;

@@ -10,6 +10,7 @@ mod launcher;
 mod library;
 mod lock;
 mod manifests;
+mod manual;
 mod matrix;
 mod new;
 mod nvrtc;

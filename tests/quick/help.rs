@@ -2,12 +2,16 @@
 
 use crate::session::Session;
 
+/// Those that the help lists.
+pub fn verbs(overview: &str) -> Vec<&str> {
+    let listed = overview.split_once("Options:").unwrap().0.lines().filter(|line| line.starts_with("  "));
+    listed.filter_map(|line| line.split_whitespace().next()).collect()
+}
+
 #[test]
 fn every_verb_has_its_help() {
     let mut session = Session::with(&[]);
-    let overview = session.run("--help", 0).stdout;
-    let listed = overview.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
-    for verb in listed.filter_map(|line| line.split_whitespace().next()).filter(|verb| *verb != "help") {
+    for verb in verbs(&session.run("--help", 0).stdout) {
         session.run(&format!("{verb} --help"), 0);
     }
     session.matches("help");

@@ -14,9 +14,12 @@ fn files(folder: &str, extension: &str) -> Vec<(PathBuf, String)> {
     paths.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()
 }
 
+fn manual() -> Vec<(PathBuf, String)> {
+    [files("docs", "md"), files("README.md", "md")].concat()
+}
+
 fn pages() -> Vec<(PathBuf, String)> {
-    [files("docs", "md"), files("CONTRIBUTING.md", "md"), files("CHANGELOG.md", "md"), files("README.md", "md")]
-        .concat()
+    [files("CONTRIBUTING.md", "md"), files("CHANGELOG.md", "md"), manual()].concat()
 }
 
 fn words(text: &str, wanted: impl Fn(&str) -> bool) -> BTreeSet<String> {
@@ -28,49 +31,28 @@ fn flags(text: &str) -> BTreeSet<String> {
     words(text, |word| word.strip_prefix("--").is_some_and(|name| name.starts_with(|c: char| c.is_ascii_lowercase())))
 }
 
-/// Each verb, and its help.
-fn verbs() -> Vec<(String, String)> {
-    let overview = cargo_cuda().arg("--help").ok().stdout;
-    let listed = overview.split_once("Commands:\n").unwrap().1.lines().take_while(|line| !line.is_empty());
-    let names = listed.filter_map(|line| line.split_whitespace().next()).filter(|name| *name != "help");
-    names.map(|name| (name.to_owned(), cargo_cuda().args([name, "--help"]).ok().stdout)).collect()
+#[test]
+fn each_verb_has_an_example_and_the_manual_names_only_flags_that_exist() {
+    let (overview, mut known) = (cargo_cuda().arg("--help").ok().stdout, BTreeSet::new());
+    let verbs = crate::help::verbs(&overview);
+    assert_eq!(verbs.len(), 20);
+    for verb in verbs {
+        let help = cargo_cuda().args([verb, "--help"]).ok().stdout;
+        assert!(help.split_once("Example").is_some_and(|(_, rest)| rest.contains("cargo cuda ")), "{verb}");
+        known.extend(flags(&help));
+    }
+    // Those of other programs, and of the tools in the design.
+    let others = flags("--build --cap-add --gpus --dryrun --extensible-whole-program --keep");
+    for (path, text) in manual() {
+        let prose = text.split("```").step_by(2).collect::<String>();
+        assert_eq!(&(&flags(&prose) - &known) - &others, BTreeSet::new(), "{}", path.display());
+    }
 }
 
 #[test]
-fn each_verb_has_an_example_and_a_page_with_exactly_its_flags() {
-    let verbs = verbs();
-    assert_eq!(verbs.len(), 20);
-    let common = std::fs::read_to_string(repository().join("docs/cargo-cuda.md")).unwrap();
-    let cargos = flags(verbs.iter().find_map(|(_, help)| help.split_once("Cargo's options:")).unwrap().1);
-    for (verb, help) in &verbs {
-        assert!(
-            help.split_once("Example").is_some_and(|(_, rest)| rest.contains("cargo cuda ")),
-            "{verb} has no example"
-        );
-        let page =
-            std::fs::read_to_string(repository().join(format!("docs/{verb}.md"))).ok().filter(|_| verb != "cache");
-        let page = page.unwrap_or_else(|| {
-            common.split("\n## ").find(|section| section.starts_with(verb.as_str())).unwrap().to_owned()
-        });
-
-        let declared: String = help
-            .lines()
-            .filter(|line| line.trim_start().starts_with('-'))
-            .flat_map(|line| line.trim_start().split("  ").take(1))
-            .collect::<Vec<_>>()
-            .join(" ");
-        let documented = flags(&format!("{page} --help {}", common.split("\n## ").next().unwrap()));
-        let undocumented: Vec<_> =
-            flags(&declared).into_iter().filter(|flag| !documented.contains(flag) && !cargos.contains(flag)).collect();
-        assert!(undocumented.is_empty(), "the page of {verb} lacks {undocumented:?}");
-
-        let rows = page
-            .lines()
-            .filter(|line| line.starts_with("| `--"))
-            .filter_map(|line| line.split('`').nth(1)?.split(' ').next());
-        let invented: Vec<_> = rows.filter(|flag| !flags(help).contains(*flag)).collect();
-        assert!(invented.is_empty(), "{verb} does not have {invented:?}");
-    }
+fn the_manual_can_be_read_in_an_hour() {
+    let words: usize = manual().iter().map(|(_, text)| text.split_whitespace().count()).sum();
+    assert!(manual().len() <= 16 && words <= 20_000, "{words} words");
 }
 
 #[test]
@@ -83,8 +65,9 @@ fn the_variables_in_the_manual_are_those_in_the_code() {
     let manual = Vec::from_iter(pages().into_iter().filter(|(path, _)| !path.ends_with("CHANGELOG.md")));
     assert_eq!(in_files(&manual), in_files(&[files("cuda-build", "rs"), files("cargo-cuda/src", "rs")].concat()));
 
-    let page = std::fs::read_to_string(repository().join("docs/cargo-cuda.md")).unwrap();
-    for variable in words(&page, |word| word.starts_with("CARGO_CUDA_") && word != "CARGO_CUDA_HOME") {
+    let tools = words(&cargo_cuda().args(["doctor", "--help"]).ok().stdout, |word| word.starts_with("CARGO_CUDA_"));
+    assert_eq!(tools.len(), 8);
+    for variable in tools {
         cargo_cuda()
             .arg("doctor")
             .env(&variable, "nowhere")
@@ -94,13 +77,20 @@ fn the_variables_in_the_manual_are_those_in_the_code() {
 }
 
 #[test]
-fn every_link_leads_to_a_page_and_every_page_is_listed() {
+fn every_link_leads_to_a_section_and_every_page_is_listed() {
     let pages = pages();
     let readme = &pages.last().unwrap().1;
     for (path, text) in &pages {
-        let targets = text.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        for target in targets.filter(|target| !target.contains("://")) {
-            assert!(path.parent().unwrap().join(target).exists(), "{}: {target}", path.display());
+        let links = text.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains("://")) {
+            let (target, section) = link.split_once('#').unwrap_or((link, ""));
+            let target = if target.is_empty() { path.clone() } else { path.with_file_name(target) };
+            let is_its = |line: &str| {
+                let title = line.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+                line.starts_with('#') && title.replace([',', '?'], "") == section
+            };
+            let has_section = || std::fs::read_to_string(&target).unwrap().lines().any(is_its);
+            assert!(target.exists() && (section.is_empty() || has_section()), "{}: {link}", path.display());
         }
         let name = path.strip_prefix(repository()).unwrap();
         assert!(name == Path::new("README.md") || readme.contains(&format!("({})", name.display())), "{name:?}");

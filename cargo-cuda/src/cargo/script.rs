@@ -31,7 +31,7 @@ impl Script {
             ["#cuda-build@0.1.0", "/cuda-build#0.1.0"].iter().any(|end| it.package_id.repr.ends_with(end))
         };
         if artifacts.iter().any(is_first_release) {
-            return Err(Failure::bad_input("the verbs cannot check what cuda-build 0.1.0 has built")
+            return Err(Failure::bad_input("`cargo cuda` cannot check what cuda-build 0.1.0 has built")
                 .help("run `cargo update cuda-build`"));
         }
         let written = Manifest::path(out_dir).metadata().and_then(|data| data.modified()).ok();

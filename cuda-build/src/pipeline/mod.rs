@@ -221,14 +221,6 @@ impl<'a> Pipeline<'a> {
             ))
             .help(format!("add `links = \"{}\"` to [package] in its Cargo.toml", self.package_name)));
         }
-        let for_bindings = [
-            (settings.bindings_copy.is_some(), "bindings_copy"),
-            (!settings.constants.is_empty(), "constants"),
-            (!settings.mapped_types.is_empty(), "map_type"),
-        ];
-        if let Some((_, setter)) = for_bindings.iter().find(|(is_set, _)| *is_set && !settings.bindings) {
-            return Err(Error::setting(format!("{setter}(…) is for a build with bindings")).help("add bindings(true)"));
-        }
         let texts = settings.constants.iter().chain(settings.mapped_types.iter().map(|(cpp, _)| cpp));
         if let Some(text) = texts.into_iter().find(|text| text.is_empty() || is_more_than_an_expression(text)) {
             return Err(Error::setting(format!("{text:?} is not a name of C++")).help("give one name in each string"));

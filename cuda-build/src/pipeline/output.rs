@@ -74,6 +74,7 @@ impl Build {
 
     /// Writes one `.ptx` per source in `$OUT_DIR/<name>/`, for the lowest architecture, and `$OUT_DIR/<name>.rs`
     /// with a `&str` for each: `cuda/add.cu` gives `ADD`. No host code is compiled, and nothing is linked.
+    /// A warning names any kernel that only a later architecture of the list would have.
     /// On failure it prints the error and exits with 1.
     ///
     /// ```no_run
@@ -87,6 +88,9 @@ impl Build {
 
     /// Like [`compile_ptx`](Self::compile_ptx), with a `.fatbin` of every architecture for each source. The items
     /// dereference to `[u8]`. Under [`rdc`](Self::rdc) the sources are linked into one fatbin, named `name`.
+    ///
+    /// The module has `unsafe` code. The linker leaves out the fatbins that a program never uses. Sources of one name get their
+    /// folders too: `A_K` and `B_K`.
     ///
     /// ```no_run
     /// cuda_build::Build::new().dir("cuda").compile_fatbin("fatbins");

@@ -26,6 +26,12 @@ impl Build {
     /// Adds a `.cu`, `.cpp`, `.cc`, `.cxx` or `.c` file, or for [`compile_fatbin`](Self::compile_fatbin) a `.cubin`
     /// or `.ptx` file. A relative path starts at the package's folder.
     ///
+    /// A source may be UTF-8 with a byte order mark, but not UTF-16. nvcc cannot take `$`, a backtick, `"` or `\` in its path,
+    /// nor a comma in its name.
+    ///
+    /// A cubin is packed unchanged, and PTX is assembled for each architecture that it can serve. A warning names the others,
+    /// unless the file has a list of its own. Neither gets bindings or joins a device link.
+    ///
     /// ```
     /// cuda_build::Build::new().file("cuda/gemm.cu");
     /// ```
@@ -69,7 +75,7 @@ impl Build {
     /// Adds a file with options of its own, or gives them to one that [`dir`](Self::dir) finds.
     ///
     /// The path may be a glob, as for [`exclude`](Self::exclude). Calls with one path and different macros or flags
-    /// compile it once for each.
+    /// compile it once for each, and in a generated module those are `K`, `K_2` and so on.
     ///
     /// ```
     /// cuda_build::Build::new().dir("cuda").file_with("cuda/wgmma.cu", |file| file.archs("90a"));
@@ -150,6 +156,8 @@ impl Build {
 
     /// Compiles relocatable device code and links it, for calls between files and dynamic parallelism.
     ///
+    /// The device runtime is added when it is needed. A linked fatbin holds machine code only, and a library keeps its PTX.
+    ///
     /// ```
     /// cuda_build::Build::new().rdc(true);
     /// ```
@@ -158,7 +166,8 @@ impl Build {
         self
     }
 
-    /// Optimises device code across files when it is linked. This implies [`rdc`](Self::rdc).
+    /// Optimises device code across files when it is linked. This implies [`rdc`](Self::rdc), needs machine code for
+    /// some architecture, and does not go with `-G`.
     ///
     /// ```
     /// cuda_build::Build::new().lto(true);
@@ -243,6 +252,13 @@ impl Build {
     /// Compiles a large file as groups of kernels, in parallel and cached one by one, unless `CUDA_BUILD_SPLIT` says
     /// otherwise. The output is one module, as without it, but its machine code can differ from nvcc's.
     ///
+    /// An edit to a kernel compiles its group, one to a `__device__` function the groups that call it, and one to a type, a
+    /// variable or host code all of them. Nsight Compute shows no PTX for such code.
+    ///
+    /// These are compiled whole, and `cargo cuda build -v` says why: a small file; one with rdc, LTO or `-G`; one with a mutable
+    /// `static` in a device function, an address of a function, or a function that no kernel calls; and any under sccache or a
+    /// CUDA release other than 12.9, 13.0, 13.2 and 13.5.
+    ///
     /// ```
     /// cuda_build::Build::new().split_kernels(true);
     /// ```
@@ -292,7 +308,7 @@ impl Build {
     }
 
     /// Adds a prebuilt static library of relocatable device code to the device link and the host link.
-    /// This implies [`rdc`](Self::rdc).
+    /// This implies [`rdc`](Self::rdc). It must have every architecture of the build, and only one library of a program may link it.
     ///
     /// ```
     /// cuda_build::Build::new().device_library("vendor/lib/libsolver_device.a");
@@ -325,7 +341,7 @@ impl Build {
     }
 
     /// Takes in what the dependency with this `links` key exports, and what that one imported.
-    /// Its device code is linked if this build uses [`rdc`](Self::rdc).
+    /// Its device code is linked if this build uses [`rdc`](Self::rdc), which needs binutils' `ar`, `nm` and `objcopy`.
     ///
     /// ```
     /// cuda_build::Build::new().import("field-arithmetic").rdc(true);
@@ -337,6 +353,9 @@ impl Build {
 
     /// Sets how much is said of the kernels, unless `CUDA_BUILD_REPORT` does. The default is [`Report::Summary`].
     ///
+    /// Shared memory leaves out what is dynamic. Under rdc the figures are those after the link, where a kernel that calls an
+    /// overloaded function is given the spills of the worst.
+    ///
     /// ```
     /// cuda_build::Build::new().report(cuda_build::Report::Kernels);
     /// ```
@@ -345,7 +364,8 @@ impl Build {
         self
     }
 
-    /// Fails the build if a kernel passes a limit. Every budget that is added must hold.
+    /// Fails the build if a kernel passes a limit. Every budget that is added must hold. One that cannot be checked gives a
+    /// warning: its glob fits no kernel, the spills are unknown, or `-G` is on.
     ///
     /// ```
     /// cuda_build::Build::new().budget(cuda_build::Budget::new().registers(128).spill_bytes(0));

@@ -16,6 +16,9 @@ impl Build {
     /// Links a library of the toolkit: `cublas` for the shared one, `cublas_static` for the static one and
     /// what it needs, `cuda` for the driver. `nccl` and `cudnn` are found beside the toolkit, with their headers.
     ///
+    /// Those two are looked for in `NCCL_ROOT` or `CUDNN_ROOT`, with the toolkit, in what `cargo cuda setup` installed, and then in
+    /// `/usr/local` and `/usr`. For cuFFT's legacy callbacks, give `libcufft_static.a` to [`device_library`](Self::device_library).
+    ///
     /// ```
     /// cuda_build::Build::new().link("cublas").link("cuda");
     /// ```

@@ -68,7 +68,7 @@ impl Drop for Server {
 
 /// The settings in the manual, nested as an editor sends them.
 fn documented_settings(project: &Project) -> Value {
-    let page = std::fs::read_to_string(repository().join("docs/check.md")).unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/write.md")).unwrap();
     let text = page.split_once("```json\n").unwrap().1.split_once("```").unwrap().0;
     let text = text.replace("\"target/", &format!("\"{}/", project.target.display()));
     let mut settings = json!({ "cachePriming": { "enable": false } });

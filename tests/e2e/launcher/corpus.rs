@@ -109,10 +109,10 @@ fn large_crates_build_with_one_command() {
 
 #[test]
 fn the_manual_lists_the_corpus() {
-    let page = std::fs::read_to_string(repository().join("docs/other-crates.md")).unwrap();
-    let rows = Vec::from_iter(
-        page.lines().skip_while(|line| !line.starts_with("| Crate |")).skip(2).take_while(|line| !line.is_empty()),
-    );
-    let expected = SMALL.iter().chain(LARGE).map(|it| format!("| {} {} | {} |", it.name, it.version, it.script));
-    assert_eq!(rows.join("\n"), Vec::from_iter(expected).join("\n"));
+    let page = std::fs::read_to_string(repository().join("docs/use.md")).unwrap();
+    let rows = page.lines().skip_while(|line| !line.starts_with("| Crates |")).skip(2);
+    let rows = rows.filter_map(|row| row.strip_prefix("| ")?.strip_suffix(" |")?.split_once(" | "));
+    let listed = rows.flat_map(|(crates, script)| crates.split(", ").map(move |it| (it.to_owned(), script)));
+    let all = SMALL.iter().chain(LARGE).map(|it| (format!("{} {}", it.name, it.version), it.script));
+    assert_eq!(Vec::from_iter(listed), Vec::from_iter(all));
 }

@@ -1,6 +1,7 @@
 //! The crates can be published, and do their jobs away from this checkout.
 
 mod registry;
+mod release;
 
 use std::path::Path;
 use std::process::Command;
@@ -15,7 +16,7 @@ const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// which it installs, and serve a script that calls nvcc. Then the manual's command must give the API documentation.
 fn does_its_jobs(project: &Project, source: &[&str], origin: &str) {
     let root = project.outside("installed");
-    let mut install = project.cargo("install --locked --debug --config profile.dev.package.'*'.debug=false --root");
+    let mut install = project.cargo("install --locked --debug --root");
     install.arg(&root).args(source).env("CARGO_TARGET_DIR", lasting_dir("install")).ok();
     let as_installed = |mut command: Command| {
         command.env("PATH", format!("{}/bin:{}", root.display(), std::env::var("PATH").unwrap()));
@@ -32,7 +33,7 @@ fn does_its_jobs(project: &Project, source: &[&str], origin: &str) {
     let other = foreign(EMBEDS_PTX);
     as_installed(other.write("src/main.rs", PRINTS_PTX).cargo("cuda run")).ok().says("1001");
 
-    let page = std::fs::read_to_string(repository().join("docs/library.md")).unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/write.md")).unwrap();
     let section = page.split_once("## The API documentation").unwrap().1;
     let commands = section.split_once("```sh\n").unwrap().1.split_once("```").unwrap().0;
     project.command("sh").args(["-ec", commands]).env("BROWSER", "true").current_dir(&fresh).ok();
@@ -43,7 +44,9 @@ fn does_its_jobs(project: &Project, source: &[&str], origin: &str) {
 #[ignore = "slow: compiles the libraries from their packages"]
 fn each_library_is_a_whole_package() {
     let (project, target) = (Project::new(""), lasting_dir("package"));
-    let mut package = project.cargo("package --workspace --exclude cuda-tests --exclude cargo-cuda --all-features");
+    let mut package = project.cargo(
+        "package --workspace --exclude cuda-tests --exclude cuda-windows-tests --exclude cargo-cuda --all-features",
+    );
     let ran = package.arg("--allow-dirty").current_dir(repository()).env("CARGO_TARGET_DIR", &target).ok();
     ran.never_says("no description").never_says("no license");
     for name in ["cuda-build-formats", "cuda-build-toolkit", "cuda-build-engine", "cuda-build"] {
@@ -86,7 +89,7 @@ fn a_git_url_works() {
 
 #[test]
 fn the_manuals_prebuilt_fatbins_need_no_toolkit() {
-    let page = std::fs::read_to_string(repository().join("docs/publishing.md")).unwrap();
+    let page = std::fs::read_to_string(repository().join("docs/ship.md")).unwrap();
     let section = page.split_once("## Prebuilt fatbins").unwrap().1;
     let blocks = Vec::from_iter(section.split("```").skip(1).step_by(2).map(|it| it.split_once('\n').unwrap().1));
     let project = Project::new("").with_headers(Headers::None);

@@ -25,6 +25,10 @@ pub enum Origin {
 
 impl Origin {
     pub fn of_this_program() -> Result<Self> {
+        // The release workflow sets it, since a prebuilt program has no folder to tell by.
+        if let Some((url, commit)) = option_env!("CARGO_CUDA_RELEASED_FROM").and_then(|it| it.rsplit_once('#')) {
+            return Ok(Self::Git { url: without_credentials(url), commit: Some(commit.to_owned()) });
+        }
         let record = || {
             let program = std::env::current_exe().ok()?;
             std::fs::read_to_string(program.parent()?.with_file_name(".crates.toml")).ok()

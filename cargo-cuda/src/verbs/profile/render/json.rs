@@ -1,4 +1,4 @@
-//! A profile as one JSON object a line. docs/profile.md lists the fields.
+//! A profile as one JSON object a line. `help.txt` lists the fields.
 
 use serde_json::{Value, json};
 
