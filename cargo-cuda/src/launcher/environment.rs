@@ -1,6 +1,5 @@
 //! The variables that lead build scripts to the launcher, to the toolkit and to the architectures.
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use cuda_build::{ArchList, Archs};
@@ -8,6 +7,7 @@ use cuda_build_toolkit::digest::Key;
 use cuda_build_toolkit::gpu::{NoGpu, why_no_gpu};
 use cuda_build_toolkit::{CACHES, Env, Host, REAL_NVCC, ROOT_VARIABLES, Toolkit};
 
+use super::change::Change;
 use super::detect::Needs;
 use super::fronts::{self, CACHE_VARIABLE, SMI};
 use super::record::Lasting;
@@ -21,28 +21,6 @@ pub const ROOT_VARIABLE: &str = "CUDA_BUILD_ROOT";
 
 const CUDARC_VARIABLE: &str = "CUDARC_CUDA_VERSION";
 const CMAKE_LAUNCHER: &str = "CMAKE_CUDA_COMPILER_LAUNCHER";
-
-/// What happens to one variable.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Change {
-    Set(OsString),
-    /// These folders go in front of a search path.
-    Prepend(Vec<PathBuf>),
-}
-
-impl Change {
-    /// The variable's new value. Making a change twice gives the same as making it once.
-    pub fn value(&self, name: &str, env: &Env) -> OsString {
-        match self {
-            Self::Set(value) => value.clone(),
-            Self::Prepend(folders) => {
-                let old = env.unwatched(name).map(std::env::split_paths).into_iter().flatten();
-                let all = folders.iter().cloned().chain(old.filter(|folder| !folders.contains(folder)));
-                std::env::join_paths(all).unwrap_or_default()
-            }
-        }
-    }
-}
 
 /// The launcher for one toolkit and one list.
 #[derive(Clone, Debug)]

@@ -4,6 +4,7 @@
 //! During the build, [`nvcc`] serves each call and leaves a record in the script's `OUT_DIR`. Afterwards,
 //! [`outputs`] says what the script made, and whether that covers the architectures asked for.
 
+mod change;
 pub mod detect;
 mod environment;
 pub mod fronts;
@@ -16,6 +17,7 @@ mod switch;
 mod tree;
 mod windows;
 
-pub use environment::{Change, Launcher, ROOT_VARIABLE, archs_origin};
+pub use change::Change;
+pub use environment::{Launcher, ROOT_VARIABLE, archs_origin};
 pub use switch::{SWITCH_VARIABLE, Switch};
 pub use tree::is_cudas;

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use cuda_build_toolkit::{Env, Host, Layout, NoMemo, Platform, ROOT_VARIABLES, Toolkit, toolset};
 
-use super::Change;
+use super::change::Change;
 use crate::failure::{Failure, Result};
 
 const LOCAL_ENV: &str = "--use-local-env";
