@@ -42,7 +42,7 @@ fn each_verb_has_an_example_and_the_manual_names_only_flags_that_exist() {
         known.extend(flags(&help));
     }
     // Those of other programs, and of the tools in the design.
-    let others = flags("--build --cap-add --gpus --dryrun --extensible-whole-program --keep");
+    let others = flags("--build --cap-add --gpus --dryrun --exit-code --extensible-whole-program --keep");
     for (path, text) in manual() {
         let prose = text.split("```").step_by(2).collect::<String>();
         assert_eq!(&(&flags(&prose) - &known) - &others, BTreeSet::new(), "{}", path.display());

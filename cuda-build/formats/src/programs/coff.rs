@@ -4,8 +4,8 @@ use std::collections::HashSet;
 
 use object::{File, Object, ObjectSection, ObjectSymbol, RelocationTarget};
 
+use super::container::link_wrappers;
 use super::embedded;
-use super::host::link_wrappers;
 use super::module::{Linkage, Module};
 use crate::bytes::{Malformed, printable, u32_at, u64_at};
 

@@ -318,3 +318,14 @@ impl<'a> Header<'a> {
         })
     }
 }
+
+/// Where the wrappers in `data` point to fatbins that came from a device link.
+///
+/// nvcc registers each fatbin through a wrapper (`fatbinary_section.h`): a magic number, a version,
+/// and a pointer to the fatbin. Version 2 is a device link's.
+pub(super) fn link_wrappers(data: &[u8]) -> impl Iterator<Item = usize> {
+    const WRAPPER_MAGIC: u32 = 0x4662_43b1;
+    const LINK_VERSION: u32 = 2;
+    let is_links = |at: &usize| (u32_at(data, *at), u32_at(data, at + 4)) == (Some(WRAPPER_MAGIC), Some(LINK_VERSION));
+    (0..data.len()).step_by(8).filter(is_links).map(|at| at + 8)
+}

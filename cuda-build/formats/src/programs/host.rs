@@ -7,9 +7,10 @@ use object::elf::{SHF_ALLOC, SHF_EXECINSTR, SHT_PROGBITS, SymbolBind};
 use object::read::archive::{ArchiveFile, ArchiveMember};
 use object::read::elf::SectionHeader;
 
+use super::container::link_wrappers;
 use super::module::{Linkage, Module};
 use super::{coff, embedded};
-use crate::bytes::{Malformed, printable, u32_at, u64_at};
+use crate::bytes::{Malformed, printable, u64_at};
 use crate::elf::{self, Elf, Section, Symbol};
 
 const RELOCATABLE_SECTION: &[u8] = b"__nv_relfatbin";
@@ -53,17 +54,6 @@ fn section_modules<'a>(section: &Section<'a>) -> Result<Vec<Module<'a>>, Malform
     let is_data = section.header.sh_type(LE) == SHT_PROGBITS
         && section.header.sh_flags(LE) & (SHF_ALLOC | SHF_EXECINSTR) == SHF_ALLOC;
     if is_data || section.name == b".rmeta" { embedded::search(section.data) } else { Ok(Vec::new()) }
-}
-
-/// Where the wrappers in `data` point to fatbins that came from a device link.
-///
-/// nvcc registers each fatbin through a wrapper (`fatbinary_section.h`): a magic number, a version,
-/// and a pointer to the fatbin. Version 2 is a device link's.
-pub(super) fn link_wrappers(data: &[u8]) -> impl Iterator<Item = usize> {
-    const WRAPPER_MAGIC: u32 = 0x4662_43b1;
-    const LINK_VERSION: u32 = 2;
-    let is_links = |at: &usize| (u32_at(data, *at), u32_at(data, at + 4)) == (Some(WRAPPER_MAGIC), Some(LINK_VERSION));
-    (0..data.len()).step_by(8).filter(is_links).map(|at| at + 8)
 }
 
 /// The file offsets of the fatbins that came from a device link.
