@@ -290,3 +290,12 @@ fn on_a_gpu_the_pruned_example_computes_the_right_answers() {
         .ok();
     passes_on_gpu("app", &project.outside("app"));
 }
+
+#[test]
+fn a_gpu_that_is_left_with_only_ptx_gets_a_warning() {
+    let script = cuda_tests::Script::new([cuda_tests::Spec::new().file("k.cu").archs("75").compile_fatbin("k")]);
+    let fatbin = script.write("k.cu", "__global__ void k() {}").build(&[]).files.remove(0);
+    let prune = |gpu| script.cargo_cuda(&format!("prune -o small.fatbin --archs {gpu} --file")).arg(&fatbin).ok();
+    prune("80").says("a 8.0 GPU gets no machine code");
+    prune("75").never_says("warning");
+}

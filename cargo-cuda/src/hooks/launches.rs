@@ -64,7 +64,7 @@ impl Hook {
         if !cfg!(target_os = "linux") {
             return Err(Failure::unavailable("a program's kernels can be watched only on Linux"));
         }
-        let hook = Self { cupti: cupti()?, home: files::temp_dir()? };
+        let hook = Self { cupti: cupti().map_err(tools::and_no_gpu)?, home: files::temp_dir()? };
         files::write(&hook.library(), include_bytes!(concat!(env!("OUT_DIR"), "/launches.so"))).map(|()| hook)
     }
 

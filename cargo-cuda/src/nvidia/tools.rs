@@ -122,6 +122,13 @@ fn newest_first(folder: &Path) -> Vec<PathBuf> {
     files::children(folder).into_iter().rev().collect()
 }
 
+/// For a tool that is missing, and that would be of no use here if it were installed.
+pub fn and_no_gpu(mut failure: Failure) -> Failure {
+    let why = cuda_build_toolkit::gpu::why_no_gpu().filter(|_| failure.exit == crate::failure::Exit::Unavailable);
+    failure.notes.extend(why.map(|why| format!("this also needs a GPU, and {why}")));
+    failure
+}
+
 /// The usual reason that a tool refuses an image which this program can read.
 pub fn other_release(failure: Failure) -> Failure {
     if !failure.helps.is_empty() || crate::process::interrupted() {

@@ -16,7 +16,9 @@ fn common(shipped: &[String], arch: Option<Arch>) -> Vec<String> {
     arguments.extend(arch.map(|arch| format!("-gencode=arch={0},code={0}", arch.virtual_name())));
     for argument in options::parse(shipped) {
         let limits_debug_information = ["--generate-line-info", "--dopt", "--Ofast-compile"].contains(&argument.name);
-        if !limits_debug_information && !matches!(argument.role, Role::Phase | Role::Arch) {
+        // A check has this, and would get no code to read.
+        let limits_code = argument.name == "--fdevice-syntax-only";
+        if !limits_debug_information && !limits_code && !matches!(argument.role, Role::Phase | Role::Arch) {
             arguments.extend(argument.words);
         }
     }

@@ -1,5 +1,6 @@
 //! `cargo cuda check`, and the compilers' messages in rustc's forms.
 
+mod bindings;
 mod editor;
 mod flags;
 mod isolation;

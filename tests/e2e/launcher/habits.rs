@@ -154,3 +154,10 @@ fn a_scripts_own_program_hears_the_list_only_while_the_script_runs() {
     project.cargo_cuda("build --archs 86").ok();
     project.command(project.outside("ask")).env("CUDA_VISIBLE_DEVICES", "").exits(1);
 }
+
+#[test]
+fn a_scripts_own_debug_flag_gives_way_to_trimmed_paths() {
+    let project = super::foreign(r#"nvcc("-ptx -G -arch=sm_75 k.cu -o OUT/k.ptx")"#);
+    project.write("src/main.rs", super::PRINTS_PTX);
+    project.cargo_cuda("run").env("CUDA_BUILD_PATHS", "trimmed").ok().says("1001").never_says(", debug");
+}

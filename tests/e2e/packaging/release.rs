@@ -3,7 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::TcpListener;
 
-use cuda_tests::{Project, Run, actionlint, cargo_cuda_path, conda_package, repository};
+use cuda_tests::{Project, Run, actionlint, cargo_cuda_path, repository, toolkits_home};
 
 use super::VERSION;
 
@@ -34,7 +34,7 @@ fn serve(folder: std::path::PathBuf) -> String {
 }
 
 #[test]
-#[ignore = "slow: installs cargo-binstall"]
+#[ignore = "slow: compiles cargo-binstall"]
 fn binstall_finds_a_release() {
     let project = Project::without_cargo();
     let (program, release) = (project.outside("cargo-cuda"), project.outside("release"));
@@ -44,7 +44,11 @@ fn binstall_finds_a_release() {
 
     let page = std::fs::read_to_string(repository().join("docs/platforms.md")).unwrap();
     let address = page.split_once("--pkg-url \"$REPO").unwrap().1.split('"').next().unwrap();
-    let mut binstall = project.command(conda_package("binstall", &["cargo-binstall"]).join("bin/cargo-binstall"));
+    let root = toolkits_home().join("programs/binstall");
+    let mut install =
+        project.cargo("install --debug --locked cargo-binstall@1.24.0 --no-default-features --features git,rustls");
+    install.args(["--config", "profile.dev.debug=false", "--root"]).arg(&root).ok();
+    let mut binstall = project.command(root.join("bin/cargo-binstall"));
     binstall.args(["--no-confirm", "--strategies=crate-meta-data", "--disable-telemetry", "--allow-insecure-http"]);
     binstall.args(["--no-discover-github-token", "--git", &format!("file://{}", repository().display())]);
     binstall

@@ -100,7 +100,9 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
     let platform = Platform { target: env.text("TARGET").unwrap_or_default(), host: String::new(), crt_static };
     platform.check_can_load_driver().map_err(Failure::from).inspect_err(tell)?;
     let (targets, chosen_by) = targets(&call, purpose, &env, &toolkit).inspect_err(tell)?;
-    let debug_info: Option<DebugInfo> = env.parsed("CUDA_BUILD_DEBUG")?;
+    // `cc` adds `-G` by itself, and the paths of such code cannot be trimmed.
+    let is_trimmed = env.parsed("CUDA_BUILD_PATHS")? == Some(Paths::Trimmed);
+    let debug_info = env.parsed("CUDA_BUILD_DEBUG")?.or(is_trimmed.then_some(DebugInfo::Lines));
     let rewritten = Rewritten::new(call, purpose, &env, &targets, debug_info);
     // A verb reports this when the build has ended, for all sources at once.
     if !rewritten.overruled.is_empty() && env.os(SETTINGS_VARIABLE).is_none() {
@@ -133,7 +135,7 @@ fn serve(real: &Path, arguments: Vec<OsString>) -> Result<u8> {
         Err(reason) => {
             entry.how = format!("passed to nvcc, because {reason}");
             let ended = engine.admit(|| direct::run(&context, &mut nvcc, &reason))?;
-            if ended.code == 0 && entry.compiles && env.parsed("CUDA_BUILD_PATHS")? == Some(Paths::Trimmed) {
+            if ended.code == 0 && entry.compiles && is_trimmed {
                 return Err(Failure::bad_input(format!("the paths of this call cannot be trimmed, because {reason}"))
                     .help("set CUDA_BUILD_PATHS=relative"));
             }

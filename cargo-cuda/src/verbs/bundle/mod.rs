@@ -61,7 +61,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     index.files.iter().for_each(|file| outln!("{:>10}  {}", ui::bytes(file.bytes), ui::plain(&file.path)));
     let driver = index.least_driver["cuda"].as_str().map(|cuda| format!(", with a driver for CUDA {cuda} or later"));
     outln!("It starts with glibc {} or later.", index.least_glibc.unwrap_or_default());
-    outln!("It has code for the GPUs {}{}.", index.gpus.join(", "), driver.unwrap_or_default());
+    outln!("It was checked for the GPUs {}{}.", index.gpus.join(", "), driver.unwrap_or_default());
     ui::status("Wrote", folder.display());
     Ok(Exit::Clean)
 }

@@ -15,7 +15,7 @@ const QUERIES: [(&str, &str); 3] =
 
 /// A batch run reads no script of the user's or of the program's.
 pub const BATCH_FLAGS: [&str; 6] =
-    ["-batch", "-nx", "-iex", "set auto-load gdb-scripts off", "-iex", "set auto-load python-scripts off"];
+    ["-batch", "-nx", "-iex", "set auto-load no", "-iex", "set auto-load libthread-db on"];
 
 /// The commands that every session starts with. `runner` is the user's, and may be empty.
 pub fn setup(runner: &[OsString], has_driver: bool) -> Result<Vec<String>> {

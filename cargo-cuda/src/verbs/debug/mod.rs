@@ -18,7 +18,7 @@ use crate::cargo::libtest::{self, TestArgs};
 use crate::cargo::runner::{self, Benches, Launch};
 use crate::failure::{At, Exit, Failure, Result};
 use crate::files;
-use crate::nvidia::tools::Tool;
+use crate::nvidia::tools::{self, Tool};
 use crate::process::supervisor::{Ended, InterruptGroup, Supervisor};
 use crate::process::termination::Termination;
 use crate::process::{self, tree};
@@ -30,7 +30,7 @@ pub use args::Args;
 pub fn run(args: &Args) -> Result<Exit> {
     files::check_outputs(&[("--transcript", args.transcript.as_deref())], &args.file)?;
     args.transcript.as_deref().map(files::check_writable).transpose()?;
-    let debugger = Tool::Gdb.require()?;
+    let debugger = Tool::Gdb.require().map_err(tools::and_no_gpu)?;
     let (launches, root) = match &args.file {
         Some(path) => (vec![Launch::file(path)?], None),
         None => build(args).map(|(launches, root)| (launches, Some(root)))?,

@@ -18,7 +18,7 @@ use super::tools::run::{self, Program, RunStatus};
 use crate::device_code::kernel_names::spellings;
 use crate::failure::{At, Exit, Failure, Result};
 use crate::hooks::nvrtc::NvrtcHook;
-use crate::nvidia::tools::Tool;
+use crate::nvidia::tools::{Tool, and_no_gpu};
 use crate::{files, process, ui};
 
 const REPORT_KINDS: [&str; 4] = ["nsys-rep", "ncu-rep", "qdstrm", "log"];
@@ -47,7 +47,7 @@ pub fn run(args: &Args) -> Result<Results> {
         // A wrong path is reported before a missing tool.
         crate::cargo::runner::Launch::file(path)?;
     }
-    let profilers = Profilers::find(args)?;
+    let profilers = Profilers::find(args).map_err(and_no_gpu)?;
     let Programs { launches, roots, workspace } = Programs::build(args)?;
     for (launch, stem) in &launches {
         let reports = REPORT_KINDS.map(|kind| stem.with_extension(kind));

@@ -14,7 +14,7 @@ use crate::{files, ui};
                         cargo cuda prune --file libkernels.a --archs 80,86 --keep-ptx -o libkernels-ampere.a")]
 #[command(mut_arg("arch_lists", |arg| arg.long("build-archs")))]
 pub struct Args {
-    /// The GPUs to serve, such as 86,90 or native
+    /// The GPUs whose code to keep, such as 86,90 or native; it does not change what is built
     #[arg(long, value_name = "LIST", required_unless_present = "strip_lines")]
     pub archs: Vec<ArchList>,
     /// Also keep PTX, for GPUs newer than these

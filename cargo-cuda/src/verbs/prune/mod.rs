@@ -128,6 +128,13 @@ fn check_input(policy: &Policy, file: &Binary) -> Result<()> {
                 .note(missing.join("\n"))
                 .help(format!("build with {} among the architectures; nothing was written", gpu.number())));
         }
+        if coverage.machine_code_modules == 0 && coverage.jit_modules > 0 {
+            ui::warning(format_args!(
+                "a {} GPU gets no machine code, so its driver has to compile; `--build-archs {}` builds some",
+                capability(gpu),
+                gpu.number()
+            ));
+        }
         if !missing.is_empty() {
             let lacking = count(coverage.missing.len(), "module");
             ui::warning(format_args!(

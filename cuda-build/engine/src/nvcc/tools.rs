@@ -103,7 +103,7 @@ const FRONT_END: Known = Known(
      --device-hidden-visibility --device-syntax-only --diag_error= --diag_suppress= --diag_warn= --display_error_number --extended-lambda \
      --frandom-seed= --gnu_version= --clang --clang_version= --host-stub-linkage-explicit --m64 --parse_templates \
      --pending_instantiations= --promote_warnings --relaxed_constexpr --simt-only --static-host-stub --unicode_source_kind= \
-     --unsigned_chars --unsigned_wchar_t --arm_cl -w --orig_src_file_name= --orig_src_path_name= --include_file_name= \
+     --unsigned_chars --unsigned_wchar_t --arm_cl --arm_cross_compiler -w --orig_src_file_name= --orig_src_path_name= --include_file_name= \
      --gen_c_file_name= --gen_device_file_name= --stub_file_name= --gen_module_id_file --module_id_file_name= \
      --gen_div_approx_ftz --no-version-ident -O0 -O1 -O2 -O3 -arch= -extra-device-vectorization -fast-math -fmad= -ftz= -g \
      -generate-line-info -kernel-params-are-restrict -m64 -maxreg= -prec_div= -prec_sqrt= -tused -o= -olto=",

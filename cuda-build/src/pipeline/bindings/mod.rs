@@ -38,7 +38,7 @@ struct Compiled<'a> {
 impl Compiled<'_> {
     /// The probes read nothing that the build did not, so this covers them. `None` if the inputs are not all known.
     fn key(&self, tools: &Tools, constants: &[String]) -> Option<Digest> {
-        let mut key = Key::new("interface");
+        let mut key = Key::new("interface of a source");
         key.texts(constants);
         key.digest(tools.toolkit.identity()).texts(&self.call.arguments).digest(self.done.inputs.fingerprint());
         self.call.variables.iter().for_each(|(name, value)| _ = key.text(name).text(value));
