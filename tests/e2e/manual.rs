@@ -36,6 +36,8 @@ fn has_test(name: &str) -> bool {
 /// With a GPU such a command may find the bug that it is to show. Without one it must say that there is none.
 fn checked(line: &str) -> String {
     match NEED_A_GPU.iter().any(|verb| line.starts_with(&format!("cargo cuda {verb} "))) {
+        // Nothing could be saved for it.
+        true if local_gpu().is_none() && line.contains("--baseline") => format!("{line} || [ $? = 2 ]"),
         true if local_gpu().is_some() => format!("{line} || [ $? = 1 ]"),
         true => {
             format!("{{ {line} 2>&1 || echo \"exit $?\"; }} >said; grep -q GPU said; grep -q 'exit 3' said; rm said")

@@ -47,7 +47,7 @@ fn binstall_finds_a_release() {
     let root = toolkits_home().join("programs/binstall");
     let mut install =
         project.cargo("install --debug --locked cargo-binstall@1.24.0 --no-default-features --features git,rustls");
-    install.args(["--config", "profile.dev.debug=false", "--root"]).arg(&root).ok();
+    install.args(["--config", "profile.dev.debug=false", "--ignore-rust-version", "--root"]).arg(&root).ok();
     let mut binstall = project.command(root.join("bin/cargo-binstall"));
     binstall.args(["--no-confirm", "--strategies=crate-meta-data", "--disable-telemetry", "--allow-insecure-http"]);
     binstall.args(["--no-discover-github-token", "--git", &format!("file://{}", repository().display())]);
