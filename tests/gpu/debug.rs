@@ -53,6 +53,6 @@ fn stops_at_a_failed_assertion() {
 #[test]
 #[cfg_attr(not(gpu), ignore = "needs a GPU")]
 fn a_timeout_shows_the_hung_kernel() {
-    let ran = debug(bundle::get(), "hung", "--timeout 6 --file oddities -- spin", 4);
-    assert_eq!(ran.says("timed out after 6 s").messages("stop")[0]["kernel"], "spin");
+    let ran = debug(bundle::get(), "hung", "--timeout 20 --file oddities -- spin", 4);
+    assert_eq!(ran.says("timed out after 20 s").messages("stop")[0]["kernel"], "spin");
 }

@@ -33,6 +33,11 @@ use crate::{files, process};
 const MOST_RECORDINGS: usize = 4;
 
 pub fn run(args: &Args) -> Result<Exit> {
+    // An interrupt is the way to end a watch, in the middle of a trial too.
+    tune(args).or_else(|failure| if args.watch && process::interrupted() { Ok(Exit::Clean) } else { Err(failure) })
+}
+
+fn tune(args: &Args) -> Result<Exit> {
     let variants = sweep::variants(&args.sweep)?;
     let any_shape = Shape { grid: [1; 3], block: [1; 3], dynamic_shared: 0 };
     variants.iter().try_for_each(|variant| args.shape(variant, any_shape).map(drop))?;
@@ -126,14 +131,12 @@ fn try_variants(
         let known = trials.iter_mut().find_map(|trial| trial.inputs.take());
         let is_current = known.is_some();
         inputs = known.or(inputs);
-        if !wait_for_an_edit(source, stamp.flatten(), inputs.as_ref(), is_current) {
-            return Ok(Some(Exit::Clean));
-        }
+        wait_for_an_edit(source, stamp.flatten(), inputs.as_ref(), is_current)?;
     }
 }
 
-/// False after an interrupt. After a failed compilation the inputs are those of the one before.
-fn wait_for_an_edit(source: &Source, stamp: Option<Stamp>, inputs: Option<&Inputs>, is_current: bool) -> bool {
+/// After a failed compilation the inputs are those of the one before.
+fn wait_for_an_edit(source: &Source, stamp: Option<Stamp>, inputs: Option<&Inputs>, is_current: bool) -> Result<()> {
     ui::status("Watching", source.path.display());
     let paths =
         inputs.iter().flat_map(|it| &it.states).filter_map(|state| Some(source.call.folder.join(state.query.path()?)));
@@ -147,5 +150,5 @@ fn wait_for_an_edit(source: &Source, stamp: Option<Stamp>, inputs: Option<&Input
     while !has_changed() && !process::interrupted() {
         std::thread::sleep(Duration::from_millis(100));
     }
-    !process::interrupted()
+    process::stop_if_interrupted()
 }
