@@ -15,8 +15,6 @@ use crate::scheduler::tasks::{Edge, Next, Tasks, Work};
 use crate::scheduler::{Allowance, Ended, Limits, Runner, Scheduler, memory};
 use crate::store::Store;
 
-const MOST_DOWNLOADS: usize = 16;
-
 /// A task, after the index of its request.
 type Task = (usize, Work);
 
@@ -87,12 +85,8 @@ impl Engine {
             let job = Arc::new(Job::new(index, request, Arc::clone(&batch), snapshot));
             let millis = job.history.chain_millis().unwrap_or(size.map_or(0, |data| data.len() / 5));
             jobs.0.push((Arc::clone(&job), Mutex::new(Stop::Cancelled)));
-            results.push(tasks.add(Cost::short(millis), &after, move |_| crate::job::begin(&job)));
+            results.push(crate::job::add(&mut tasks, job, millis, &after));
         }
-        let waiting = Mutex::new(jobs.0.iter());
-        let fetch = || std::iter::from_fn(|| lock(&waiting).next()).for_each(|(job, _)| crate::job::prefetch(job));
-        let threads = if self.store.can_prefetch() { jobs.0.len().min(MOST_DOWNLOADS) } else { 0 };
-        std::thread::scope(|scope| (0..threads).for_each(|_| _ = scope.spawn(fetch)));
         let (jobs, mut indices) = (Arc::new(jobs), 0..);
         self.scheduler.run(tasks.map(|work| (indices.next().unwrap_or(0), work)), Arc::clone(&jobs) as _);
         self.store.finish_uploads();

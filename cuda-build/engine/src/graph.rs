@@ -1,22 +1,35 @@
 //! Work as plain data: steps, and what each waits for.
 
+/// What a step does. Of two that can start, the later kind goes first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Kind {
+    Long,
+    /// It may add long steps, which should be known when they are chosen among.
+    Short,
+    /// It waits for the remote store, and needs no job token.
+    Transfer,
+}
+
 /// What a step is expected to take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Cost {
-    /// Short steps go first, so that the long ones are known when they are chosen among.
-    pub(crate) is_short: bool,
-    /// For a short step, the time of the chain that it will add to the graph.
+    pub(crate) kind: Kind,
+    /// Unless the step is long, the time of the chain that it will add to the graph.
     pub(crate) millis: u64,
     pub(crate) bytes: u64,
 }
 
 impl Cost {
     pub(crate) fn short(millis: u64) -> Self {
-        Self { is_short: true, millis, bytes: 0 }
+        Self { kind: Kind::Short, millis, bytes: 0 }
+    }
+
+    pub(crate) fn transfer(millis: u64) -> Self {
+        Self { kind: Kind::Transfer, millis, bytes: 0 }
     }
 
     pub(crate) fn long(millis: u64, bytes: u64) -> Self {
-        Self { is_short: false, millis, bytes }
+        Self { kind: Kind::Long, millis, bytes }
     }
 
     /// A small file takes cicc about 140 MB, and one that takes a minute about ten times as much.

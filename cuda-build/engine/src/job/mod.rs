@@ -28,18 +28,22 @@ use crate::nvcc::tools::{self, STUB, SYNTAX_ONLY, Tool};
 use crate::plan::action::{Report, Step, read_by};
 use crate::plan::schedule::schedule;
 use crate::run::job::Job;
-use crate::scheduler::tasks::{Next, Tasks};
+use crate::scheduler::tasks::{Edge, Next, Tasks};
 
-/// Exchanges the job's entries with the remote store, which needs no job token.
-pub(crate) fn prefetch(job: &Job) {
-    // What earlier requests make is not there yet.
-    if job.request.after.is_empty() {
-        Identity::of(job).iter().for_each(|identity| identity.prefetch(job));
+/// Adds the job as one task. `millis` is the time of its longest chain.
+pub(crate) fn add(tasks: &mut Tasks, job: Arc<Job>, millis: u64, after: &[usize]) -> Edge<Done> {
+    if !job.store().can_prefetch() {
+        return tasks.add(Cost::short(millis), after, move |_| begin(&job, &Arc::new(Identity::of(&job)?)));
     }
+    tasks.add(Cost::transfer(millis), after, move |_| {
+        let (job, identity) = (Arc::clone(&job), Arc::new(Identity::of(&job)?));
+        identity.prefetch(&job);
+        Ok(Tasks::new().finally(millis, move || begin(&job, &identity)))
+    })
 }
 
-pub(crate) fn begin(job: &Arc<Job>) -> Result<Next<Done>> {
-    let identity = Arc::new(Identity::of(job)?);
+fn begin(job: &Arc<Job>, identity: &Arc<Identity>) -> Result<Next<Done>> {
+    let identity = Arc::clone(identity);
     let parts = match identity.reuse(job)? {
         Reuse::Done(done) => return Ok(Next::Done(done)),
         Reuse::Parts(parts) => Some(parts),
@@ -56,7 +60,7 @@ pub(crate) fn begin(job: &Arc<Job>) -> Result<Next<Done>> {
     Ok(tasks.finally(0, move || {
         let texts = edges.iter().map(|edge| edge.get()).collect::<Result<Vec<_>>>()?;
         let (site, identity, log) = (Arc::clone(&prepared.site), Arc::clone(&identity), preprocess::log(&texts));
-        compile(&prepared, &texts)?.and_then(move |report| identity.finish(&site, report, log.clone()).map(Next::Done))
+        compile(&prepared, &texts)?.and_then(move |report| identity.finish(&site, report, log.clone()))
     }))
 }
 

@@ -1,5 +1,7 @@
 //! The first and last stages: taking an output that exists, and offering a new one to later builds.
 
+use std::sync::Arc;
+
 use cuda_build_toolkit::digest::Digest;
 use cuda_build_toolkit::sync::lock;
 use cuda_build_toolkit::{Error, files};
@@ -7,6 +9,7 @@ use cuda_build_toolkit::{Error, files};
 use super::cached::{Cached, Found, List, Stored};
 use super::naming;
 use crate::event::{Done, Event, Outcome, Result};
+use crate::graph::Cost;
 use crate::inputs::lookups::Lookups;
 use crate::inputs::{Dependencies, Inputs};
 use crate::plan::action::Report;
@@ -16,6 +19,7 @@ use crate::record::{Asker, CallRecord, Freshness};
 use crate::relocate;
 use crate::run::job::Job;
 use crate::run::site::Site;
+use crate::scheduler::tasks::{Next, Tasks};
 use crate::store::Kind;
 
 /// What a request is known by, before any program runs.
@@ -60,7 +64,6 @@ impl Identity {
     }
 
     pub(super) fn reuse(&self, job: &Job) -> Result<Reuse> {
-        (job.store().shares() && !job.request.after.is_empty()).then(|| self.prefetch(job));
         let reason = match self.keep(job) {
             Ok((inputs, output, log)) => {
                 return self.succeed(job, Outcome::Fresh, inputs, output, log).map(Reuse::Done);
@@ -124,7 +127,7 @@ impl Identity {
     }
 
     /// Checks the output and its inputs, puts it in place, and stores it.
-    pub(super) fn finish(&self, site: &Site, report: &Report, mut log: Log) -> Result<Done> {
+    pub(super) fn finish(self: &Arc<Self>, site: &Site, report: &Report, mut log: Log) -> Result<Next<Done>> {
         let (job, folder) = (&site.job, &site.job.request.folder);
         let output = relocate::normalise(site, site.read_complete(site.output().as_ref())?);
         naming::check_hidden_folders(site)?;
@@ -139,16 +142,21 @@ impl Identity {
         let is_unsure = report.called_at.is_some_and(|time| inputs.may_have_changed_since(time, folder));
         inputs.uncacheable = for_caller.clone().or(is_unsure.then(|| "a folder changed during the last build".into()));
         files::write(&job.request.output, &output)?;
-        if inputs.uncacheable.is_none() {
-            self.store(site, report, &output, &log);
-        }
+        let list = inputs.uncacheable.is_none().then(|| self.store(site, report, &output, &log));
         job.history.write(job.store());
         let mut done = self.succeed(job, Outcome::Compiled, inputs, Digest::of(&output), log)?;
         done.inputs.uncacheable = for_caller;
-        Ok(done)
+        let Some(list) = list.filter(|_| job.store().shares()) else { return Ok(Next::Done(done)) };
+        let (identity, job, steps) = (Arc::clone(self), Arc::clone(job), report.entries.clone());
+        let mut tasks = Tasks::new();
+        let shared = tasks.add(Cost::transfer(0), &[], move |_| {
+            identity.cached(&job).share(&list, &steps);
+            Ok(Next::Done(done.clone()))
+        });
+        Ok(Next::Then(tasks, shared))
     }
 
-    fn store(&self, site: &Site, report: &Report, output: &[u8], log: &Log) {
+    fn store(&self, site: &Site, report: &Report, output: &[u8], log: &Log) -> List {
         let (cached, folders) = (self.cached(&site.job), &site.job.request.naming.folders);
         let fixed = report.deps.fixed_paths.iter().find(|path| folders.found_in(path.as_bytes(), &|_| true).is_some());
         let parts = match (&report.not_portable, fixed) {
@@ -165,6 +173,6 @@ impl Identity {
             cached.put(kind, &list, &Stored { log: log.clone(), steps: report.entries.clone(), files }, true);
         }
         cached.put_list(&list);
-        cached.share(&list, &report.entries);
+        list
     }
 }

@@ -1,5 +1,7 @@
 //! The one place where an action is keyed, looked up, run, checked and stored.
 
+use std::sync::Arc;
+
 use cuda_build_formats::bytes::replaced;
 use cuda_build_formats::ptx::lines::with_files;
 use cuda_build_formats::recorded_path::in_ptx;
@@ -10,7 +12,7 @@ use cuda_build_toolkit::sync::lock;
 use super::action::{Action, Keyed, Report, Stored};
 use crate::event::{Event, Message, Result};
 use crate::inputs::lookups::Lookups;
-use crate::inputs::{Dependencies, generated};
+use crate::inputs::{Dependencies, Inputs, generated};
 use crate::nvcc::tools::Tool;
 use crate::nvcc::variables;
 use crate::run::site::Site;
@@ -21,20 +23,50 @@ use crate::store::remote::Operation;
 /// Stands for a stub's own name in the store, since that name depends on the list of architectures.
 const OWN_NAME: &[u8] = b"\0own name\0";
 
-/// Puts the action's outputs in the scratch folder, from the store or by running it.
-pub(crate) fn execute(site: &Site, action: &Action) -> Result<Report> {
-    let (tool, arch, job, mut deps) = (action.tool, action.arch, &site.job, action.deps.clone());
-    let (mut key, rest) = key(site, action, &mut deps)?;
-    site.add_program(&mut deps, &action.command.program);
-    let (inputs, folders) = (lock(&job.snapshot).inputs(&deps), &job.request.naming.folders);
-    let lookups = Lookups::of(&lock(&job.snapshot), &deps, folders).0;
-    // The toolkit's programs do not say where they are.
-    if tool == Tool::HostCompiler && job.request.naming.hidden.is_empty() {
-        folders.add_paths(&mut key, [lookups.as_bytes(), &[]]);
+/// Where an action's result is in the store, and what it depends on.
+pub(crate) struct Address {
+    kind: Kind,
+    key: Digest,
+    /// What a shortcut has left out of the key.
+    rest: Vec<u8>,
+    deps: Dependencies,
+    inputs: Inputs,
+}
+
+impl Address {
+    /// The action's inputs must be there.
+    pub(crate) fn of(site: &Site, action: &Action) -> Result<Self> {
+        let (tool, job, mut deps) = (action.tool, &site.job, action.deps.clone());
+        let (mut key, rest) = key(site, action, &mut deps)?;
+        site.add_program(&mut deps, &action.command.program);
+        let (inputs, folders) = (lock(&job.snapshot).inputs(&deps), &job.request.naming.folders);
+        let lookups = Lookups::of(&lock(&job.snapshot), &deps, folders).0;
+        // The toolkit's programs do not say where they are.
+        if tool == Tool::HostCompiler && job.request.naming.hidden.is_empty() {
+            folders.add_paths(&mut key, [lookups.as_bytes(), &[]]);
+        }
+        let (key, kind) = (key.text(&lookups).finish(), tool.to_string().parse().unwrap_or(Kind::Step));
+        Ok(Self { kind, key, rest, deps, inputs })
     }
-    let (key, kind) = (key.text(&lookups).finish(), tool.to_string().parse().unwrap_or(Kind::Step));
-    // The other steps are quick, and their inputs name paths.
-    let (store, is_shared) = (job.store(), [Kind::Cicc, Kind::Ptxas].contains(&kind));
+
+    /// The other steps are quick, and their inputs name paths.
+    fn is_shared(&self) -> bool {
+        [Kind::Cicc, Kind::Ptxas].contains(&self.kind)
+    }
+
+    /// The part of [`execute`] that would wait for the remote store, if there is one.
+    pub(crate) fn transfer(&self, site: &Arc<Site>) -> Option<impl Fn() + use<>> {
+        let (store, site, kind, key) = (site.job.store(), Arc::clone(site), self.kind, self.key);
+        let is_needed = self.is_shared() && self.inputs.uncacheable.is_none() && store.can_prefetch();
+        (is_needed && !store.has(kind, key)).then_some(move || drop(site.job.store().fetch(kind, key)))
+    }
+}
+
+/// Puts the action's outputs in the scratch folder, from the store or by running it.
+pub(crate) fn execute(site: &Site, action: &Action, address: &Address) -> Result<Report> {
+    let &Address { kind, key, ref rest, ref deps, ref inputs } = address;
+    let (tool, arch, job) = (action.tool, action.arch, &site.job);
+    let (store, is_shared) = (job.store(), address.is_shared());
     let deliver = |stored| {
         let report = deliver(site, action, stored, deps.clone())?;
         Ok(Report { entries: Vec::from_iter(is_shared.then_some((kind, key))), ..report })
@@ -47,7 +79,7 @@ pub(crate) fn execute(site: &Site, action: &Action) -> Result<Report> {
         let message = Message { tool, arch, stdout: text(&stdout), stderr: text(&stderr) };
         let mut stored = Stored { message, files: parts };
         let shortcut = action.shortcut.as_ref();
-        if shortcut.map_or(Ok(true), |shortcut| shortcut.adapt(site, action, &old, &rest, &mut stored))? {
+        if shortcut.map_or(Ok(true), |shortcut| shortcut.adapt(site, action, &old, rest, &mut stored))? {
             job.tell(Event::StepFinished { tool, arch, run: None });
             is_shared.then(|| store.offer(kind, key));
             return deliver(stored);
@@ -58,7 +90,7 @@ pub(crate) fn execute(site: &Site, action: &Action) -> Result<Report> {
     let files = action.outputs.iter().map(|name| read_output(site, action, name)).collect::<Result<Vec<_>>>()?;
     let is_sound = inputs.uncacheable.is_none() && inputs.changed(&job.request.folder).is_none();
     if is_sound && !files::is_nearly_full(site.scratch.as_ref()) {
-        let said = [message.stdout.as_bytes(), message.stderr.as_bytes(), &rest];
+        let said = [message.stdout.as_bytes(), message.stderr.as_bytes(), rest];
         let parts = Vec::from_iter(files.iter().map(Vec::as_slice).chain(said));
         store.put(kind, key, &parts);
         (is_shared && store.shares()).then(|| store.upload(Operation::Put, key, &parts));

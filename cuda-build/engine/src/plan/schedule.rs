@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cuda_build_toolkit::files;
 
 use super::action::{Action, Report, Step};
-use super::execute::execute;
+use super::execute::{Address, execute};
 use crate::event::Result;
 use crate::graph::Cost;
 use crate::nvcc::tools::Tool;
@@ -22,37 +22,36 @@ pub(crate) fn schedule(site: &Arc<Site>, steps: &[Step], earlier: Report) -> Nex
         let (site, after) = (Arc::clone(site), Vec::from_iter(step.after(&steps[..at])));
         reports.push(match step.clone() {
             Step::Own { millis, work, .. } => tasks.add(Cost::short(millis), &after, move |_| work(&site)),
-            // Whether it is needed, or how long it takes, is known only from its inputs.
-            Step::Run(action) if action.unless_equal.is_some() || action.tool == Tool::Ptxas => {
-                let millis = if action.unless_equal.is_some() {
-                    0
-                } else {
-                    site.cost(action.tool, action.arch, action.millis).millis
-                };
-                tasks.add(Cost::short(millis), &after, move |_| size_up(&site, (*action).clone()))
+            Step::Run(action) => {
+                let millis = site.cost(action.tool, action.arch, action.millis).millis;
+                let cost = Cost::short(if action.unless_equal.is_some() { 0 } else { millis });
+                tasks.add(cost, &after, move |_| size_up(&site, (*action).clone()))
             }
-            Step::Run(action) => add(&mut tasks, site, *action, &after),
         });
     }
     gather(tasks, earlier, reports)
 }
 
-fn add(tasks: &mut Tasks, site: Arc<Site>, action: Action, after: &[usize]) -> Edge<Report> {
-    tasks.add(site.cost(action.tool, action.arch, action.millis), after, move |_| {
-        execute(&site, &action).map(Next::Done)
-    })
-}
-
+/// Whether an action is needed, how long it takes and where its result may be are known only from its inputs.
 fn size_up(site: &Arc<Site>, mut action: Action) -> Result<Next<Report>> {
     match &action.unless_equal {
         Some([one, other]) if files::read(one.as_ref())? == files::read(other.as_ref())? => {
             return Ok(Next::Done(Report::default()));
         }
-        Some(_) => {}
-        None => action.millis = std::fs::metadata(&action.inputs[0]).map_or(0, |data| data.len()) / PTX_BYTES_PER_MILLI,
+        None if action.tool == Tool::Ptxas => {
+            action.millis = std::fs::metadata(&action.inputs[0]).map_or(0, |data| data.len()) / PTX_BYTES_PER_MILLI;
+        }
+        _ => {}
     }
-    let mut tasks = Tasks::new();
-    let report = add(&mut tasks, Arc::clone(site), action, &[]);
+    let (site, address, mut tasks) = (Arc::clone(site), Address::of(site, &action)?, Tasks::new());
+    let fetched = address.transfer(&site).map(|fetch| {
+        tasks.add(Cost::transfer(0), &[], move |_| {
+            fetch();
+            Ok(Next::Done(()))
+        })
+    });
+    let (cost, after) = (site.cost(action.tool, action.arch, action.millis), fetched.map(|edge| edge.index));
+    let report = tasks.add(cost, after.as_slice(), move |_| execute(&site, &action, &address).map(Next::Done));
     Ok(Next::Then(tasks, report))
 }
 

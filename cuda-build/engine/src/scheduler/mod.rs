@@ -19,13 +19,15 @@ use cuda_build_toolkit::sync::lock;
 use queue::Queue;
 
 use self::admission::{ALL_MEMORY, Admission};
-use crate::graph::{Cost, Graph};
+use crate::graph::{Cost, Graph, Kind};
 
 /// How long a step that could use further threads waits for the jobserver's answer.
 const PATIENCE: Duration = Duration::from_millis(30);
 
 /// Nothing tells when another process gives up its room, so a step that waits asks this often.
 const POLL: Duration = Duration::from_millis(15);
+
+const MOST_TRANSFERS: usize = 16;
 
 /// Carries out the steps of one batch.
 pub(crate) trait Runner<A>: Send + Sync {
@@ -69,6 +71,7 @@ struct State<A> {
     batches: Vec<Option<Batch<A>>>,
     /// Tokens in use.
     busy: usize,
+    transfers: usize,
     admission: Admission,
     /// Whether a step runs that must have nothing beside it.
     is_exclusive: bool,
@@ -94,6 +97,7 @@ impl<A: Send + 'static> Scheduler<A> {
             let state = State {
                 batches: Vec::new(),
                 busy: 0,
+                transfers: 0,
                 admission,
                 is_exclusive: false,
                 is_waiting: false,
@@ -127,7 +131,7 @@ impl<A: Send + 'static> Scheduler<A> {
         let mut state = lock(&self.0.state);
         state.batches.iter_mut().flatten().for_each(|batch| batch.queue.cancel());
         self.0.dispatch(&mut state);
-        while state.busy > 0 {
+        while state.busy + state.transfers > 0 {
             state = self.0.changed.wait(state).unwrap_or_else(PoisonError::into_inner);
         }
     }
@@ -153,9 +157,14 @@ impl<A: Send + 'static> Shared<A> {
         let mut is_held_back = false;
         loop {
             let queues = state.batches.iter().enumerate().filter_map(|(at, batch)| Some((at, &batch.as_ref()?.queue)));
-            let best = queues.rev().filter_map(|(at, queue)| Some((queue.next()?, at, queue))).max_by_key(|it| it.0.0);
+            let most = if state.transfers < MOST_TRANSFERS { Kind::Transfer } else { Kind::Short };
+            let best = queues.rev().filter_map(|(at, it)| Some((it.next(most)?, at, it))).max_by_key(|it| it.0.0);
             state.is_waiting = best.is_some();
-            let Some(((_, step), batch, queue)) = best else { break };
+            let Some((((kind, _), step), batch, queue)) = best else { break };
+            if kind == Kind::Transfer {
+                self.start(state, batch, step, 0);
+                continue;
+            }
             // Nothing overtakes the most urgent step, or smaller ones could keep it waiting to the end.
             let (is_alone, bytes) = (queue.runs_alone(step), queue.cost(step).bytes);
             is_held_back = state.busy > 0 && (state.is_exclusive || is_alone);
@@ -179,22 +188,28 @@ impl<A: Send + 'static> Shared<A> {
         let Some(Batch { queue, runner }) = &mut state.batches[batch] else { return };
         let (Some(action), runner) = (queue.start(step), Arc::clone(runner)) else { return };
         let (cost, is_alone) = (queue.cost(step), queue.runs_alone(step));
-        let mut slot = Slot { shared: Arc::clone(self), batch, step, tokens: 1, cost, is_alone };
+        let (tokens, transfers) = if cost.kind == Kind::Transfer { (0, 1) } else { (1, 0) };
+        let mut slot = Slot { shared: Arc::clone(self), batch, step, tokens, cost, is_alone };
         let work = move || {
             // A panic must not leave the batch waiting for ever.
             let result = catch_unwind(AssertUnwindSafe(|| runner.run(action, &mut slot))).unwrap_or(Ended::Failed);
             drop(runner);
             let mut state = lock(&slot.shared.state);
             state.busy -= slot.tokens;
+            state.transfers -= transfers;
             state.admission.release(bytes);
-            state.is_exclusive = false;
+            state.is_exclusive &= !is_alone;
             if let Some(batch) = &mut state.batches[batch] {
                 batch.queue.finish(step, result);
             }
             slot.shared.dispatch(&mut state);
         };
         match std::thread::Builder::new().spawn(work) {
-            Ok(_) => (state.busy, state.is_exclusive) = (state.busy + 1, is_alone),
+            Ok(_) => {
+                state.busy += tokens;
+                state.transfers += transfers;
+                state.is_exclusive |= is_alone;
+            }
             Err(_) => {
                 queue.finish(step, Ended::Failed);
                 state.admission.release(bytes);

@@ -1,7 +1,7 @@
 //! The state of one batch's steps, and which to start next. It starts no thread and no program.
 
 use super::Ended;
-use crate::graph::{Cost, Graph};
+use crate::graph::{Cost, Graph, Kind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
@@ -27,8 +27,8 @@ struct Node<A> {
     runs_alone: bool,
 }
 
-/// Higher goes first: short steps, then the step at the head of the longest chain.
-pub(super) type Priority = (bool, u64);
+/// Higher goes first: by kind, and then the step at the head of the longest chain.
+pub(super) type Priority = (Kind, u64);
 
 pub(super) struct Queue<A> {
     nodes: Vec<Node<A>>,
@@ -78,17 +78,18 @@ impl<A> Queue<A> {
             && (self.nodes[id].parent.is_some() || self.nodes[id].runs_alone || self.open < self.most_open)
     }
 
+    /// How many steps wait only for a token.
     pub(super) fn startable(&self) -> usize {
-        self.ready.iter().filter(|&&id| self.may_start(id)).count()
+        self.ready.iter().filter(|&&id| self.may_start(id) && self.nodes[id].cost.kind != Kind::Transfer).count()
     }
 
-    /// The most urgent step that can start. Of equals, the one that has been ready longest.
-    pub(super) fn next(&self) -> Option<(Priority, usize)> {
+    /// The most urgent step that can start, of a kind up to `most`. Of equals, the one that has been ready longest.
+    pub(super) fn next(&self, most: Kind) -> Option<(Priority, usize)> {
         let mut best: Option<(Priority, usize)> = None;
         for &id in &self.ready {
             let node = &self.nodes[id];
-            let priority = (node.cost.is_short, node.cost.millis + node.chain_after);
-            if self.may_start(id) && best.is_none_or(|(most, _)| priority > most) {
+            let priority = (node.cost.kind, node.cost.millis + node.chain_after);
+            if node.cost.kind <= most && self.may_start(id) && best.is_none_or(|(best, _)| priority > best) {
                 best = Some((priority, id));
             }
         }

@@ -248,7 +248,7 @@ fn only_so_many_top_level_steps_are_open() {
     let mut queue =
         Queue::new(graph(&[(0, Cost::short(0), &[]), (1, Cost::short(0), &[]), (2, Cost::short(0), &[])]), 2);
     let mut started = Vec::new();
-    while let Some((_, id)) = queue.next() {
+    while let Some((_, id)) = queue.next(Kind::Transfer) {
         let action = queue.start(id).unwrap();
         started.push(action);
         queue.finish(id, if action < 10 { Ended::Done(graph(&[(action + 10, long(1), &[])])) } else { done() });
@@ -275,4 +275,19 @@ proptest! {
             prop_assert!(step.after.iter().all(|&earlier| place(earlier) < place(step.action)));
         }
     }
+}
+
+#[test]
+fn transfers_run_side_by_side_and_leave_the_token_to_others() {
+    let mut steps = independent(1);
+    (1..=MOST_TRANSFERS).for_each(|action| _ = steps.push(action, Cost::transfer(0), &[]));
+    let (running, deadline) = (AtomicUsize::new(0), Instant::now() + Duration::from_secs(20));
+    let step = move |_, _: &mut dyn Allowance| {
+        running.fetch_add(1, SeqCst);
+        while running.load(SeqCst) <= MOST_TRANSFERS && Instant::now() < deadline {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        if running.load(SeqCst) > MOST_TRANSFERS { done() } else { Ended::Failed }
+    };
+    assert_eq!(order(&Scheduler::new(Limits::jobs(1), || None), steps, step).len(), MOST_TRANSFERS + 1);
 }

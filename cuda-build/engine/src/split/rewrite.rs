@@ -24,7 +24,7 @@ use crate::nvcc::dry_run::Command;
 use crate::nvcc::tools::{DEVICE_CODE, HOST_CODE, MAKES_MODULE_ID, MODULE_ID, STUB, SYNTAX_ONLY, Tool};
 use crate::nvcc::variables;
 use crate::plan::action::{Action, Report, Step};
-use crate::plan::execute::execute;
+use crate::plan::execute::{Address, execute};
 use crate::plan::schedule::{PTX_BYTES_PER_MILLI, gather, schedule};
 use crate::run::site::Site;
 use crate::scheduler::Allowance;
@@ -176,7 +176,7 @@ impl Pass {
         // The front end has given its warnings, and would now find much unused. The back end's still show.
         cicc.command.arguments.retain(|argument| argument != "--promote_warnings");
         cicc.command.arguments.push("--no_warnings".to_owned());
-        let compiled = match unless_rejected(execute(site, &cicc))? {
+        let compiled = match unless_rejected(execute(site, &cicc, &Address::of(site, &cicc)?))? {
             Some(report) => {
                 Module::parse(group, &files::read(output.as_ref())?, &grouping.contents).map(|it| (it, report))
             }
@@ -214,7 +214,9 @@ impl Pass {
                     // This gives a whole program's machine code, in a file that nvlink takes.
                     ptxas.command.arguments.push("--extensible-whole-program".to_owned());
                 }
-                let assemble = move |_: &mut dyn Allowance| unless_rejected(execute(&site, &ptxas)).map(Next::Done);
+                let assemble = move |_: &mut dyn Allowance| {
+                    unless_rejected(execute(&site, &ptxas, &Address::of(&site, &ptxas)?)).map(Next::Done)
+                };
                 parts.push(tasks.add(Cost::estimate(size / PTX_BYTES_PER_MILLI), &[], assemble));
             }
             let (after, whole, site) =

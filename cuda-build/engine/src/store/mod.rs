@@ -114,6 +114,10 @@ impl Store {
         Some(self.root.as_ref()?.join(&name[..2]).join(format!("{name}.{kind}")))
     }
 
+    pub(crate) fn has(&self, kind: Kind, key: Digest) -> bool {
+        self.path(kind, key).is_some_and(|path| path.exists())
+    }
+
     pub(crate) fn get(&self, kind: Kind, key: Digest) -> Option<Vec<Vec<u8>>> {
         let file = fs::File::open(self.path(kind, key)?).ok()?;
         let parts = entry::read_file(&file, key)?;
