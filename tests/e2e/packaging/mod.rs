@@ -64,13 +64,13 @@ fn published_crates_work_with_the_subcommand_under_another_name() {
     std::fs::create_dir(&copy).unwrap();
     let parts = ["Cargo.toml", "Cargo.lock", "cuda-build", "cargo-cuda", "tests"];
     project.command("cp").arg("-rL").args(parts).arg(&copy).current_dir(repository()).ok();
-    let edit = |file: &str, from: &str, to: &str, count: usize| {
+    let edit = |file: &str, from: &str, to: &str| {
         let text = std::fs::read_to_string(copy.join(file)).unwrap();
-        project.write(copy.join(file), text.replacen(from, to, count));
+        project.write(copy.join(file), text.replace(from, to));
     };
-    edit("cargo-cuda/Cargo.toml", "name = \"cargo-cuda\"", "name = \"cuda-build-cli\"", 1);
-    edit("tests/Cargo.toml", "cargo-cuda = { ", "cargo-cuda = { package = \"cuda-build-cli\", ", 1);
-    edit("Cargo.toml", "{ path = \"cuda-build", "{ registry = \"local\", path = \"cuda-build", 3);
+    edit("cargo-cuda/Cargo.toml", "[package]\nname = \"cargo-cuda\"", "[package]\nname = \"cuda-build-cli\"");
+    edit("tests/Cargo.toml", "cargo-cuda = { ", "cargo-cuda = { package = \"cuda-build-cli\", ");
+    edit("Cargo.toml", "{ path = \"cuda-build", "{ registry = \"local\", path = \"cuda-build");
 
     let mut publish = project.cargo("publish --workspace --registry local --no-verify");
     publish.env("CARGO_REGISTRIES_LOCAL_INDEX", &index).env("CARGO_REGISTRIES_LOCAL_TOKEN", "unchecked");
