@@ -91,12 +91,12 @@ fn every_kind_of_build_is_checked_on_every_toolkit() {
 
 #[test]
 #[ignore = "slow: compiles the released cuda-build"]
-fn a_crate_on_the_released_library_is_built_for_real() {
+fn a_crate_on_the_released_library_is_checked() {
     let project = printing_ptx();
     let url = format!("file://{}", cuda_tests::repository().display());
     let manifest = format!(
         "[package]\nname = \"demo\"\nedition = \"2021\"\n[workspace]\n\
-         [build-dependencies]\ncuda-build = {{ git = {url:?}, rev = \"2290dcd\" }}\n"
+         [build-dependencies]\ncuda-build = {{ git = {url:?}, rev = \"6e210b3\" }}\n"
     );
     project.write("Cargo.toml", manifest).write("cuda/k.cu", GOOD.replace("{ ", "{ int idle; "));
     let ran = project.check("--message-format=json").ok();
