@@ -2,7 +2,8 @@
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
+use std::sync::{Condvar, Mutex};
+use std::time::Duration;
 
 use cargo_metadata::diagnostic::DiagnosticLevel;
 use cargo_metadata::{Artifact, Message};
@@ -20,6 +21,7 @@ pub struct Messages<'a> {
     workspace: &'a Path,
     /// Each compiled build script.
     scripts: Mutex<Vec<Artifact>>,
+    script_arrived: Condvar,
     /// The lines that have been passed on.
     printed: Mutex<HashSet<String>>,
     /// rustc's warnings that are printed only if the build fails.
@@ -28,8 +30,8 @@ pub struct Messages<'a> {
 
 impl<'a> Messages<'a> {
     pub fn new(reporting: &'a Reporting, workspace: &'a Path) -> Self {
-        let (scripts, printed, held) = Default::default();
-        Self { reporting, workspace, scripts, printed, held }
+        let (scripts, script_arrived, printed, held) = Default::default();
+        Self { reporting, workspace, scripts, script_arrived, printed, held }
     }
 
     /// Whether another run of Cargo prints the warnings, if this build succeeds.
@@ -49,7 +51,8 @@ impl<'a> Messages<'a> {
         match &message {
             Message::CompilerArtifact(it) if it.target.is_custom_build() => {
                 program::note(it);
-                lock(&self.scripts).push(it.clone())
+                lock(&self.scripts).push(it.clone());
+                self.script_arrived.notify_all();
             }
             Message::CompilerMessage(it) if reporting.holds_rustcs_warnings() => {
                 // Cargo sends a message for each target that has it.
@@ -83,6 +86,13 @@ impl<'a> Messages<'a> {
 
     pub fn script(&self, is_meant: impl Fn(&Artifact) -> bool) -> Option<Artifact> {
         lock(&self.scripts).iter().rfind(|script| is_meant(script)).cloned()
+    }
+
+    /// For the reader of stderr, which can be ahead of that of stdout. Cargo names a script before it runs it.
+    pub fn wait_for_script(&self, is_meant: impl Fn(&Artifact) -> bool) -> Option<Artifact> {
+        let is_missing = |scripts: &mut Vec<Artifact>| !scripts.iter().any(&is_meant);
+        drop(self.script_arrived.wait_timeout_while(lock(&self.scripts), Duration::from_secs(10), is_missing));
+        self.script(is_meant)
     }
 
     fn package(&self, script: &Artifact) -> Package {

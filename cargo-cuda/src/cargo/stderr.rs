@@ -89,7 +89,7 @@ impl Held {
         let is_its = |script: &Artifact| {
             package_name(&script.package_id) == failed.package && script.package_id.repr.ends_with(&failed.version)
         };
-        match messages.script(is_its) {
+        match messages.wait_for_script(is_its) {
             Some(script) => {
                 messages.show(&script, &diagnostics);
                 summary.iter().for_each(ui::err);
@@ -141,5 +141,39 @@ impl Held {
         }
         self.errors.iter().for_each(|(script, diagnostics)| messages.emit(script, diagnostics));
         self.ending.iter().for_each(ui::err);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::process::Command;
+    use std::sync::mpsc;
+    use std::time::Duration;
+
+    use super::*;
+    use crate::cargo::message_format::Reporting;
+
+    #[test]
+    fn a_failed_script_is_explained_though_stdout_is_read_late() {
+        let script = serde_json::json!({
+            "reason": "compiler-artifact", "package_id": "path+file:///demo#0.1.0", "manifest_path": "/demo/Cargo.toml",
+            "target": { "name": "build-script-build", "kind": ["custom-build"], "src_path": "/demo/build.rs" },
+            "profile": { "opt_level": "0", "debug_assertions": true, "overflow_checks": true, "test": false },
+            "features": [], "filenames": [], "fresh": true,
+        });
+        let (reporting, log) = (Reporting::default(), Log::start(&mut Command::new("cargo")).unwrap());
+        let (messages, (stderr_ended, go)) = (&Messages::new(&reporting, Path::new("/demo")), mpsc::channel());
+        let report = "error: failed to run custom build command for `demo v0.1.0 (/demo)`".to_owned();
+        let stderr = [report].into_iter().chain(std::iter::from_fn(|| stderr_ended.send(()).ok().and(None)));
+        let held = std::thread::scope(|scope| {
+            scope.spawn(move || {
+                go.recv().unwrap();
+                std::thread::sleep(Duration::from_millis(50));
+                messages.read_line(script.to_string()).unwrap();
+            });
+            Held::filter(stderr, messages, &log)
+        });
+        assert_eq!(held.errors.len(), 1);
     }
 }
