@@ -24,6 +24,9 @@ pub fn toolkits_home() -> PathBuf {
 /// The standard release always has the parts that any but a slow test needs, so that it does not grow under a build.
 const STANDARD: (&str, &[&str]) = ("13.2", &["nvrtc", "cupti"]);
 
+/// A test may count on the lack of these parts, whichever tests have run before it.
+const NEVER_INSTALLED: [&str; 5] = ["cutlass", "nccl", "cudnn", "cusparse", "cusolver"];
+
 impl Cuda {
     /// CUDA 13.2, from conda-forge or else the wheels. On a machine without either, `CUDA_TESTS_TOOLKIT` names one.
     pub fn standard() -> Self {
@@ -64,6 +67,7 @@ impl Cuda {
 
     fn set_up(flags: &[&str], version: &str, parts: &[&str]) -> Self {
         static KNOWN: Mutex<BTreeMap<String, Cuda>> = Mutex::new(BTreeMap::new());
+        assert!(!NEVER_INSTALLED.iter().any(|name| parts.iter().any(|part| part.starts_with(name))), "{parts:?}");
         let always = if version == STANDARD.0 { STANDARD.1 } else { &[] };
         let with = always.iter().chain(parts).flat_map(|part| ["--with", part]);
         let arguments = Vec::from_iter(flags.iter().copied().chain(["--version", version]).chain(with));

@@ -86,7 +86,7 @@ fn a_scripts_failed_call_ends_in_help() {
         ("-cubin", wgmma, "--archs 90", "such as `90a`"),
         ("-cubin -arch=sm_35", "", "", "as in `--archs 80`"),
         ("-cubin -ccbin no-such-compiler", "", "", "install g++"),
-        ("-cubin", "#include <cufft.h>", "", "--with cufft`"),
+        ("-cubin", "#include <cusolverDn.h>", "", "--with cusolver`"),
     ] {
         let project = foreign(&format!(r#"nvcc("{call} k.cu -o OUT/k.cubin")"#));
         let ran = project.write("k.cu", source).cargo_cuda(&format!("build {flags}")).exits(101);
