@@ -152,6 +152,14 @@ impl Entries {
         id
     }
 
+    /// Whether a value of the type is or contains a union that starts with a bit-field.
+    pub(super) fn holds_union_of_bits(&self, ty: Option<Id>) -> bool {
+        let Some(id) = self.peeled(ty, &[gimli::DW_TAG_array_type]) else { return false };
+        let members = self.members(id);
+        (self[id].tag() == gimli::DW_TAG_union_type && members.iter().take(1).any(|first| first.bits.is_some()))
+            || members.iter().any(|member| self.holds_union_of_bits(member.ty))
+    }
+
     /// Whether a pointer to it is one to constant data.
     pub(super) fn is_const(&self, id: Option<Id>) -> bool {
         id.is_some_and(|id| match self[id].tag() {

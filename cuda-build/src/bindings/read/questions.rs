@@ -27,10 +27,10 @@ pub(super) enum Question {
 }
 
 impl Question {
-    fn line(&self, number: usize) -> String {
+    fn line(&self, number: usize, is_wary: bool) -> String {
         match self {
             Self::Type(ty) => format!("template struct cuda_build_ask<{number}, {ty}>;"),
-            Self::Default(ty) => format!("template struct cuda_build_ask_default<{number}, {ty}>;"),
+            Self::Default(ty) => format!("template struct cuda_build_ask_default<{number}, {ty}, {is_wary}>;"),
             Self::Constant(value) => format!(
                 "struct cuda_build_type_{number} {{ decltype({value}) cb_value; }}; \
                  template struct cuda_build_ask<{number}, cuda_build_type_{number}>; \
@@ -49,6 +49,8 @@ pub(crate) struct Questions {
     asked: BTreeMap<Question, usize>,
     /// The numbers of those that the compiler did not accept.
     refused: BTreeSet<usize>,
+    /// Once cicc has crashed: the numbers of the defaults that are known to be safe to ask for in full.
+    safe: Option<BTreeSet<usize>>,
     /// How many the compiler has seen.
     posed: usize,
     /// The line of the first.
@@ -79,17 +81,15 @@ impl Questions {
         let mut text = format!("#include \"{source}\"\n#if {condition}\n#define CB_SPACE {space}\n{DEFAULTS}{own}");
         self.first_line = text.lines().count() + 1;
         for (number, question) in BTreeMap::from_iter(self.asked.iter().map(|(question, &number)| (number, question))) {
-            let _ = writeln!(
-                text,
-                "{}",
-                if self.refused.contains(&number) { String::new() } else { question.line(number) }
-            );
+            let is_wary = self.safe.as_ref().is_some_and(|safe| !safe.contains(&number));
+            let line = if self.refused.contains(&number) { String::new() } else { question.line(number, is_wary) };
+            let _ = writeln!(text, "{line}");
         }
         Some(text + "#endif\n")
     }
 
     /// Drops the questions whose lines of `file` the compiler's `errors` name, so that the others can be asked again.
-    /// Returns whether there were any.
+    /// Returns whether that is worth a try.
     pub(crate) fn drop_refused(&mut self, file: &str, errors: &str) -> bool {
         let (marks, before) = ([format!("{file}("), format!("{file}:"), "at line ".to_owned()], self.refused.len());
         for rest in marks.iter().flat_map(|mark| errors.split(mark).skip(1)) {
@@ -98,7 +98,19 @@ impl Questions {
             self.refused.extend(number.filter(|number| *number < self.asked.len()));
         }
         self.ask_again();
-        self.refused.len() > before
+        // cicc crashes, and names no line, where it must initialise a union that starts with a bit-field.
+        let has_crashed = self.safe.is_none() && errors.contains("initialization of bit-field in union");
+        if has_crashed {
+            self.safe = Some(BTreeSet::new());
+        }
+        has_crashed || self.refused.len() > before
+    }
+
+    /// Notes that the type of this [`Question::Default`] holds no union that starts with a bit-field.
+    pub(super) fn mark_safe(&mut self, number: usize) {
+        if self.safe.as_mut().is_some_and(|safe| safe.insert(number)) {
+            self.ask_again();
+        }
     }
 
     /// For when the last source was not compiled.

@@ -38,7 +38,12 @@ impl<'a> Survey<'a> {
         };
         let mut defaults = BTreeMap::from_iter(ptx.statements.iter().filter(|it| it.is_variable()).filter_map(default));
         // `ask` puts each type's two questions in a row.
-        answers.iter_mut().for_each(|(number, (_, facts))| facts.default = defaults.remove(&(number + 1)));
+        for (number, (id, facts)) in &mut answers {
+            facts.default = defaults.remove(&(number + 1));
+            if !entries.holds_union_of_bits(*id) {
+                questions.mark_safe(number + 1);
+            }
+        }
         let facts = answers.values().filter_map(|(id, facts)| Some(((*id)?, facts.clone()))).collect();
         let (seen, enumerators, enums) = Default::default();
         Self { entries, questions, answers, seen, facts, enumerators, enums, ptx }

@@ -15,14 +15,15 @@ template <class cb_T> struct cuda_build_default<cb_T, 2> { char cb_start = cuda_
 template <class cb_T> struct cuda_build_default<cb_T, 3> { char cb_start = cuda_build_log<alignof(cb_T)>::cb_of; cb_T cb_value = cb_T(); };
 
 // A large type with no constructor is zeros, which would take long to work out.
-template <class cb_T, class = void> struct cuda_build_is_vast { static const bool cb_is = false; };
-template <class cb_T> struct cuda_build_is_vast<cb_T, decltype(void(sizeof(cb_T[1])))> { static const bool cb_is = sizeof(cb_T) > 4096 && __is_trivially_constructible(cb_T); };
-template <class cb_T, bool = cuda_build_is_vast<cb_T>::cb_is> struct cuda_build_how { static const int cb_is = 1; };
+template <class cb_T, class = void> struct cuda_build_traits { static const bool cb_plain = false, cb_vast = false; };
+template <class cb_T> struct cuda_build_traits<cb_T, decltype(void(sizeof(cb_T[1])))> { static const bool cb_plain = __is_trivially_constructible(cb_T), cb_vast = cb_plain && sizeof(cb_T) > 4096; };
+template <class cb_T, bool> struct cuda_build_how { static const int cb_is = cuda_build_traits<cb_T>::cb_plain; };
 template <class cb_T> struct cuda_build_how<cb_T, false> { static const int cb_is = cuda_build_braces<cb_T>::cb_is ? 2 : cuda_build_parentheses<cb_T>::cb_is ? 3 : 0; };
 
-template <int cb_Number, class cb_T> struct cuda_build_ask_default {
+// With `cb_Wary`, nothing is initialised, so only a type with no constructor has a value.
+template <int cb_Number, class cb_T, bool cb_Wary> struct cuda_build_ask_default {
     static CB_SPACE const void* cb_answer() {
-        static cuda_build_default<cb_T, cuda_build_how<cb_T>::cb_is> cb_value = {};
+        static cuda_build_default<cb_T, cuda_build_how<cb_T, cb_Wary || cuda_build_traits<cb_T>::cb_vast>::cb_is> cb_value = {};
         return &cb_value;
     }
 };

@@ -32,6 +32,25 @@ fn defaults_are_those_of_cpp(cuda: Cuda) {
 }
 
 #[test]
+fn a_union_that_nvcc_cannot_initialise_costs_no_other_type_its_default() {
+    let script = Script::new([spec().compile("k")]).with_headers(Headers::Few);
+    script.write(
+        "cuda/k.cu",
+        "union Bits { unsigned low : 3; int all; };
+        union Unnamed { unsigned : 2; unsigned low : 3; int all; };
+        union Flags { struct { unsigned low : 3; } parts; int all; };
+        struct Base { Bits bits[2]; };
+        struct Holder : Base { int n = 4; };
+        struct Far { int n = 5; };
+        struct P { int n = 6; Far* far; Flags flags; };
+        __global__ void k(Bits bits, Unnamed unnamed, Holder* holder, P* p) {}",
+    );
+    let body = "assert_eq!((unsafe { k::Bits::default().all }, k::Far::default().n, k::P::default().n), (0, 5, 6));";
+    run(&script, &script.invoke().envs(ONE).ok(), body);
+    check(&script, "k::Holder::default();").exits(1).says("named `default`");
+}
+
+#[test]
 fn a_default_is_that_of_cpp_or_absent() {
     defaults_are_those_of_cpp(Cuda::standard());
 }
