@@ -5,7 +5,7 @@ use cuda_build_toolkit::Family;
 /// Warnings that nvcc's generated code and the toolkit's headers give, whatever the user wrote.
 pub(crate) const UNAVOIDABLE_WARNINGS: &str = "old-style-cast zero-as-null-pointer-constant useless-cast cast-qual \
     redundant-decls undef unused-macros missing-declarations missing-prototypes float-equal effc++ padded \
-    reserved-identifier reserved-macro-identifier gnu-line-marker";
+    reserved-identifier reserved-macro-identifier";
 
 /// `is_generated` says whether the compiler gets nvcc's generated code, and not a C or C++ file.
 pub(super) fn adapted(given: Vec<String>, family: Family, is_generated: bool) -> Vec<String> {
@@ -28,6 +28,11 @@ pub(super) fn adapted(given: Vec<String>, family: Family, is_generated: bool) ->
             }
             flags.push(flag);
         }
+    }
+    // From version 15, clang has the same warning, in several groups. Before that it does not know the name.
+    if is_generated && family == Family::Clang && flags.iter().any(|it| it.starts_with("-W") || it.contains("pedantic"))
+    {
+        last.extend(["-Wno-unknown-warning-option", "-Wno-gnu-line-marker"].map(String::from));
     }
     flags.append(&mut last);
     flags

@@ -57,7 +57,6 @@ fn is_foreign(line: &str, toolkit_headers: &[PathBuf]) -> bool {
     let is_toolkits = || toolkit_headers.iter().any(|folder| files::tidy(Path::new(place)).starts_with(folder));
     let name = name.trim_end_matches([']', '=']);
     line.contains(LINE_MARKER)
-        || name == "gnu-line-marker"
         || GENERATED_FILES.iter().any(|file| place.contains(file))
         || (UNAVOIDABLE_WARNINGS.split(' ').any(|known| known == name) && is_toolkits())
 }

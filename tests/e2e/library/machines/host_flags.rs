@@ -50,6 +50,7 @@ fn only_the_users_warnings_show(headers: Headers, compiler: &str, flags: &str) {
 #[test]
 fn pedantic_shows_only_the_users_warnings() {
     only_the_users_warnings_show(Headers::Few, "g++", "-Wpedantic");
+    only_the_users_warnings_show(Headers::Few, "clang++", "-Wpedantic");
 }
 
 #[test]
