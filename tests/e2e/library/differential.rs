@@ -25,7 +25,8 @@ pub fn assert_same_as_plain_nvcc(project: &Project, build: &BuildRecord, flags: 
     assert_eq!(source.whole_call, None, "the steps were not taken");
     let is_library = build.product == Product::Library;
     let call = source.call.as_ref().unwrap();
-    // Private symbols are named after a seed, which is the one thing taken from the build.
+    // Private symbols are named after a seed and a stand-in for the path. Only those are taken from the build.
+    let module = call.arguments.iter().find(|word| word.starts_with("-Xcudafe=--orig_src_path_name="));
     let seed = call.arguments.iter().find(|word| word.starts_with("--frandom-seed=")).unwrap();
 
     let plain = project.outside(if is_library { "plain.o" } else { "plain.fatbin" });
@@ -41,7 +42,7 @@ pub fn assert_same_as_plain_nvcc(project: &Project, build: &BuildRecord, flags: 
         nvcc.arg(format!("-gencode=arch=compute_{arch},code=sm_{arch}"));
         nvcc.args(target.ptx.then(|| format!("-gencode=arch=compute_{arch},code=compute_{arch}")));
     }
-    nvcc.args(build.rdc.then_some("-rdc=true")).args(flags).arg(&source.path).arg("-o").arg(&plain).ok();
+    nvcc.args(module).args(build.rdc.then_some("-rdc=true")).args(flags).arg(&source.path).arg("-o").arg(&plain).ok();
 
     let ours = if is_library { call.output.clone() } else { build.files[0].clone() };
     let (our_bytes, plain_bytes) = (device_bytes(&ours), device_bytes(&plain));
