@@ -60,6 +60,7 @@ impl Server {
             ("CUDA_BUILD_REMOTE", format!("{scheme}://127.0.0.1:{port}/kernels")),
             ("CUDA_BUILD_REMOTE_TOKEN", SECRET.to_owned()),
             ("SSL_CERT_FILE", folder.join("ca.pem").display().to_string()),
+            ("SSL_CERT_DIR", String::new()),
         ];
         let mut nginx = clean_command(program);
         Self::start(nginx.args(["-e", "error.log", "-c", "nginx.conf", "-p"]).arg(folder), port, variables)

@@ -27,6 +27,7 @@ pub struct Counts {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Build {
     pub counts: Counts,
+    /// The most time that the store cost requests which ran one after another.
     pub lost: Duration,
     pub is_down: bool,
     /// Whether it takes no more entries.
@@ -64,6 +65,13 @@ impl Counts {
             fetched_bytes: self.fetched_bytes + other.fetched_bytes,
             sent_bytes: self.sent_bytes + other.sent_bytes,
         }
+    }
+}
+
+impl Build {
+    /// Notes what a request lost that started in the state `before`. Requests side by side lose the same time.
+    pub fn lose(&mut self, before: &Self, lost: Duration) {
+        self.lost = self.lost.max(before.lost + lost);
     }
 }
 
@@ -129,5 +137,20 @@ impl Ledger {
 
     pub fn clear(&self) {
         _ = self.paths.first().map(std::fs::remove_file);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn time_lost_side_by_side_counts_once_and_in_turn_adds_up() {
+        let mut build = Build::default();
+        for expected in [900, 1800] {
+            let before = build.clone();
+            [700, 900, 0, 800].into_iter().for_each(|lost| build.lose(&before, Duration::from_millis(lost)));
+            assert_eq!(build.lost, Duration::from_millis(expected));
+        }
     }
 }

@@ -97,7 +97,7 @@ pub fn serve() -> Option<u8> {
 
     let (warning, is_down) = ledger.update(|build| {
         let is_counted = matches!(operation, Operation::Get | Operation::GetList);
-        build.lost += lost;
+        build.lose(&before, lost);
         match &reply {
             Reply::Entry(_, bytes) => build.counts.add_entry(operation == Operation::Get, *bytes),
             Reply::Sent(bytes) => build.counts.sent_bytes += bytes,
