@@ -53,7 +53,7 @@ pub fn alias(name: &str) -> Option<Vec<String>> {
 }
 
 /// Outside a workspace, or without Cargo, nothing is pinned.
-pub fn pins() -> Result<&'static Pins> {
+pub fn pins() -> Result<Pins> {
     static PINS: OnceLock<Result<Pins>> = OnceLock::new();
     let read = || {
         let (flags, folder) = (FLAGS.get_or_init(Workspace::default), std::env::current_dir().unwrap_or_default());
@@ -68,7 +68,7 @@ pub fn pins() -> Result<&'static Pins> {
             Err(_) => Ok(Pins::default()),
         }
     };
-    PINS.get_or_init(read).as_ref().map_err(Clone::clone)
+    PINS.get_or_init(read).clone()?.with_lock()
 }
 
 /// This process's variables, with `[env]` of Cargo's configuration.

@@ -58,10 +58,15 @@ impl Pins {
                 )),
             }
         }
-        if pins.toolkit.is_some() {
-            pins.lock = Lock::beside(&pins.manifest)?;
-        }
         Ok(pins)
+    }
+
+    /// With `cuda.lock` as it is now, since `--setup` may write that in the middle of a verb.
+    pub(super) fn with_lock(mut self) -> Result<Self> {
+        if self.toolkit.is_some() {
+            self.lock = Lock::beside(&self.manifest)?;
+        }
+        Ok(self)
     }
 
     fn of_table(table: &Value) -> Result<Self> {

@@ -57,7 +57,7 @@ pub fn run(args: &Args) -> Result<Exit> {
     let is_used =
         |tool: &Tool| cfg!(target_os = "linux") || matches!(tool, Tool::Ptxas | Tool::Cuobjdump | Tool::Nvdisasm);
     checks.extend(Tool::ALL.into_iter().filter(is_used).map(|tool| checks::tool(tool, usable(tool))));
-    let pinned = crate::project::pins()?;
+    let pinned = &crate::project::pins()?;
     checks.extend(toolkit.filter(|_| !pinned.with.is_empty()).map(|it| checks::pinned_parts(pinned, it, &env)));
 
     for check in &checks {

@@ -47,7 +47,7 @@ pub struct Args {
 
 /// For `--setup`: installs what the project pins, unless builds find it already. `arch_lists` are those of `--archs`.
 pub fn if_needed(arch_lists: &[String], is_locked: bool) -> Result<()> {
-    let (pins, mut env) = (project::pins()?, project::variables());
+    let (pins, mut env) = (&project::pins()?, project::variables());
     if !arch_lists.is_empty() {
         env.set("CUDA_ARCHS", arch_lists.join(",").into());
     }
@@ -76,7 +76,7 @@ pub fn add(parts: &[Part], toolkit: &Toolkit) -> Result<bool> {
 }
 
 pub fn run(args: &Args) -> Result<Exit> {
-    let (pins, env) = (project::pins()?, project::variables());
+    let (pins, env) = (&project::pins()?, project::variables());
     match &pins.unread {
         Some(failure) if args.manifest_path.is_some() => return Err(failure.clone()),
         Some(failure) => {
