@@ -24,7 +24,7 @@ pub(crate) fn get(out_dir: &Path) -> &'static Path {
 }
 
 fn beside_toolkits(out_dir: &Path) -> Option<PathBuf> {
-    let all = Managed::from_env(&Env::current()).filter(|_| cfg!(unix))?.folder().with_file_name("links");
+    let all = Managed::from_env(&Env::current()).filter(|_| cfg!(unix))?.links();
     for folder in files::children(&all) {
         let is_old = Stamp::of(&folder).is_some_and(|stamp| stamp.changed.elapsed().is_ok_and(|age| age > GRACE));
         if is_old && !std::fs::read_to_string(folder.join(OWNER)).is_ok_and(|owner| Path::new(&owner).exists()) {

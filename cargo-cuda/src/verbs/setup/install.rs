@@ -75,9 +75,12 @@ impl Home {
         let managed = Managed::from_env(env).ok_or_else(|| {
             Failure::unavailable("there is no data folder to install in").help("set CARGO_CUDA_HOME or HOME")
         })?;
-        fs::create_dir_all(managed.folder())
-            .at("create", managed.folder())
-            .map_err(|failure| failure.help("set CARGO_CUDA_HOME to a folder that can be written"))?;
+        // Scripts watch the way to a toolkit. One that had to make the second folder would be run again for it.
+        for folder in [managed.folder(), &managed.links()] {
+            fs::create_dir_all(folder)
+                .at("create", folder)
+                .map_err(|failure| failure.help("set CARGO_CUDA_HOME to a folder that can be written"))?;
+        }
         let lock_path = managed.folder().join("lock");
         let on_wait = || ui::status("Waiting", "for another `cargo cuda setup` to finish");
         Ok(Self { _lock: files::lock(&lock_path, on_wait)?.at("lock", &lock_path)?, managed })

@@ -24,6 +24,11 @@ impl Managed {
         &self.0
     }
 
+    /// The folder beside that, in which build scripts keep their symbolic links.
+    pub fn links(&self) -> PathBuf {
+        self.0.with_file_name("links")
+    }
+
     pub(super) fn pointer(&self) -> PathBuf {
         self.0.join("current")
     }
