@@ -29,7 +29,7 @@ pub use headers::Headers;
 pub use inspect::{processes_of, ptx_entries, ran, shell_script, signal, wait_until, with_outcome};
 pub use limits::require_space;
 pub use locale::german_locale;
-pub use programs::{conda_package, debian_program, install, libdw_path, nsight, path_with, program};
+pub use programs::{conda_package, debian_program, libdw_path, nsight, path_with, program};
 pub use project::Project;
 pub use run::{Ran, Run};
 pub use sccache::Sccache;

@@ -128,7 +128,7 @@ pub fn debian_program(package: &str, file: &str) -> PathBuf {
 /// Runs a command that installs with conda or pip, and removes what it downloaded, which is as large as what it
 /// installed. Commands of one `queue` share conda's index, and run one at a time.
 #[track_caller]
-pub fn install(queue: &str, command: &mut Command) -> Ran {
+pub(crate) fn install(queue: &str, command: &mut Command) -> Ran {
     let downloads = toolkits_home().join("downloads").join(queue);
     let _lock = lock(&downloads.with_extension("lock"));
     fs::create_dir_all(&downloads).unwrap();

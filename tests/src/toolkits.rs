@@ -7,7 +7,8 @@ use std::sync::Mutex;
 
 use cuda_build_toolkit::{Env, Managed};
 
-use crate::{Run, cargo_cuda, clean_command, install};
+use crate::programs::install;
+use crate::{Run, cargo_cuda, clean_command};
 
 /// An installed toolkit.
 #[derive(Clone, Debug)]
@@ -21,11 +22,8 @@ pub fn toolkits_home() -> PathBuf {
     Managed::from_env(&Env::current()).expect("a data folder").folder().with_file_name("tests")
 }
 
-/// The standard release always has the parts that any but a slow test needs, so that it does not grow under a build.
+/// The standard release always has the parts that any but a slow test needs.
 const STANDARD: (&str, &[&str]) = ("13.2", &["nvrtc", "cupti"]);
-
-/// A test may count on the lack of these parts, whichever tests have run before it.
-const NEVER_INSTALLED: [&str; 5] = ["cutlass", "nccl", "cudnn", "cusparse", "cusolver"];
 
 impl Cuda {
     /// CUDA 13.2, from conda-forge or else the wheels. On a machine without either, `CUDA_TESTS_TOOLKIT` names one.
@@ -65,15 +63,21 @@ impl Cuda {
         Self { root }
     }
 
+    /// Each set of further parts has a home of its own. So no toolkit changes under another test's build, and a test may
+    /// count on the lack of what it did not ask for.
     fn set_up(flags: &[&str], version: &str, parts: &[&str]) -> Self {
         static KNOWN: Mutex<BTreeMap<String, Cuda>> = Mutex::new(BTreeMap::new());
-        assert!(!NEVER_INSTALLED.iter().any(|name| parts.iter().any(|part| part.starts_with(name))), "{parts:?}");
         let always = if version == STANDARD.0 { STANDARD.1 } else { &[] };
-        let with = always.iter().chain(parts).flat_map(|part| ["--with", part]);
+        let further = Vec::from_iter(parts.iter().copied().filter(|part| !always.contains(part)));
+        let home = match further.is_empty() {
+            true => toolkits_home(),
+            false => toolkits_home().join(format!("with-{}", further.join("-"))),
+        };
+        let with = always.iter().chain(&further).flat_map(|part| ["--with", part]);
         let arguments = Vec::from_iter(flags.iter().copied().chain(["--version", version]).chain(with));
         let set_up = || {
             let mut setup = cargo_cuda();
-            setup.env("CARGO_CUDA_HOME", toolkits_home()).args(["setup", "--message-format=json"]);
+            setup.env("CARGO_CUDA_HOME", home).args(["setup", "--message-format=json"]);
             let ran = install("toolkits", setup.args(&arguments));
             Self { root: ran.messages("toolkit")[0]["root"].as_str().unwrap().into() }
         };

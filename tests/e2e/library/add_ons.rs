@@ -1,8 +1,7 @@
 //! CUTLASS, NCCL, cuDNN, cuSPARSE and cuSOLVER.
 
 use cuda_tests::{
-    Cuda, GpuStep, Headers, Project, Run, Script, Spec, cargo_cuda, conda_package, export_for_gpu, passes_on_gpu,
-    repository, toolkits_home,
+    Cuda, GpuStep, Headers, Project, Run, Script, Spec, conda_package, export_for_gpu, passes_on_gpu, repository,
 };
 
 use super::{ONE, kernel};
@@ -25,16 +24,9 @@ fn an_add_on_is_found_by_its_variable_and_a_missing_one_says_how_to_get_it() {
     }
 }
 
-/// A toolkit apart from those of the other tests, some of which need these parts to be missing.
-fn set_up(source: &str, version: &str, parts: &str) -> Cuda {
-    let mut setup = cargo_cuda();
-    setup.env("CARGO_CUDA_HOME", toolkits_home().join("add-ons")).args(["setup", "--message-format=json"]);
-    let ran = cuda_tests::install("add-ons", setup.args(["--from", source, "--version", version, "--with", parts]));
-    Cuda { root: ran.messages("toolkit")[0]["root"].as_str().unwrap().into() }
-}
-
 fn toolkits() -> [(&'static str, Cuda); 2] {
-    ["conda", "wheels"].map(|source| (source, set_up(source, "13.2", "cutlass,nccl,cudnn,cusolver")))
+    let parts = ["cutlass", "nccl", "cudnn", "cusolver"];
+    [("conda", Cuda::conda("13.2", &parts)), ("wheels", Cuda::wheels("13.2", &parts))]
 }
 
 /// A program that calls the functions of a fixture: `on_host` if it is given an argument, and otherwise `on_gpu`.
@@ -107,7 +99,7 @@ fn on_a_gpu_the_shared_libraries_compute() {
 }
 
 fn call_the_static_solver(on_gpu: GpuStep) {
-    let (cuda, spec) = (set_up("conda", "12.8", "cusolver-static"), Spec::new().link("cusolver_static"));
+    let (cuda, spec) = (Cuda::conda("12.8", &["cusolver-static"]), Spec::new().link("cusolver_static"));
     let project = program(cuda, &spec, "solver.cu", &["solver_versions"], &["cusparse_product", "cusolver_systems"]);
     // GNU ld reads each archive once, so only it minds the order of static libraries.
     for linker in ["lld", "bfd"] {
