@@ -63,6 +63,18 @@ fn conda_installs_exactly_what_is_locked() {
 }
 
 #[test]
+#[ignore = "slow: installs cuBLAS"]
+fn nvrtc_can_be_added_after_cublas_and_the_lock_still_holds() {
+    let project = pinned();
+    project.write("Cargo.toml", fs::read_to_string(project.path("Cargo.toml")).unwrap() + "with = ['cublas']");
+    verb(&project, "home", "setup --from conda").ok();
+    let lock = read(&project);
+    verb(&project, "home", "setup --with nvrtc").ok();
+    verb(&project, "home", "build").ok().says("k: CUDA 13.2");
+    assert_eq!(read(&project), lock);
+}
+
+#[test]
 #[ignore = "slow: installs a toolkit five times"]
 fn the_wheels_install_exactly_what_is_locked() {
     locks_and_installs_exactly("wheels");

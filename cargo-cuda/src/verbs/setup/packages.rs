@@ -32,13 +32,16 @@ enum Wheel {
 }
 
 /// A part's conda-forge packages, and its wheel.
+///
+/// What is installed never changes, since a lock may count on it. conda's cuBLAS brings NVRTC's library, so NVRTC's
+/// headers come with it: a channel may have none that fit that library later.
 fn packages(part: Part) -> (&'static str, Wheel) {
     match part {
         Part::Nsight => ("nsight-compute", Wheel::Missing),
         Part::Gdb => ("cuda-gdb", Wheel::Missing),
         Part::Cupti => ("cuda-cupti-dev", Wheel::Extra("cupti")),
         Part::Nvrtc => ("cuda-nvrtc-dev", Wheel::Extra("nvrtc")),
-        Part::Cublas => ("libcublas-dev", Wheel::Extra("cublas")),
+        Part::Cublas => ("libcublas-dev cuda-nvrtc-dev", Wheel::Extra("cublas")),
         Part::Cufft => ("libcufft-dev", Wheel::Extra("cufft")),
         Part::Curand => ("libcurand-dev", Wheel::Extra("curand")),
         Part::Cusparse => ("libcusparse-dev", Wheel::Extra("cusparse")),
@@ -46,7 +49,7 @@ fn packages(part: Part) -> (&'static str, Wheel) {
         Part::Cudnn => ("cudnn", Wheel::ForMajor("nvidia-cudnn-cu")),
         Part::Nccl => ("nccl", Wheel::ForMajor("nvidia-nccl-cu")),
         Part::Cutlass => ("cutlass", Wheel::Common("nvidia-cutlass")),
-        Part::CublasStatic => ("libcublas-static libcublas-dev", Wheel::Missing),
+        Part::CublasStatic => ("libcublas-static libcublas-dev cuda-nvrtc-dev", Wheel::Missing),
         Part::CufftStatic => ("libcufft-static libcufft-dev", Wheel::Missing),
         Part::CurandStatic => ("libcurand-static libcurand-dev", Wheel::Missing),
         Part::CusparseStatic => ("libcusparse-static libcusparse-dev", Wheel::Missing),
