@@ -1,6 +1,6 @@
 //! Whole programs for aarch64, built by the real Cargo and started under QEMU.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use cuda_tests::{Headers, Project, Run, aarch64_runtime, conda_package, program};
 
@@ -13,8 +13,14 @@ fn cargo_and_the_matrix_build_a_program_that_starts_on_aarch64() {
     let rust = conda_package("rust-aarch64", &["rust=1.94", &format!("rust-std-{TARGET}=1.94")]).join("bin");
     let (linker, qemu) = (program("aarch64-linux-gnu-gcc"), program("qemu-aarch64"));
     let project = Project::new("").with_headers(Headers::Few).with_programs(&["aarch64-linux-gnu-g++"]);
-    let libc = project.command(&linker).arg("-print-file-name=libc.so.6").ok().stdout;
-    let sysroot = Path::new(libc.trim()).ancestors().nth(2).unwrap();
+    // conda keeps libstdc++ outside the folder that has glibc.
+    let [libc, libstdcxx] = ["libc.so.6", "libstdc++.so.6"]
+        .map(|name| PathBuf::from(project.command(&linker).arg(format!("-print-file-name={name}")).ok().stdout.trim()));
+    let start = |built: &Path| {
+        let mut command = project.command(&qemu);
+        command.arg("-L").arg(libc.ancestors().nth(2).unwrap());
+        command.arg("-E").arg(format!("LD_LIBRARY_PATH={}", libstdcxx.parent().unwrap().display())).arg(built).ok()
+    };
     let entry = format!("[[workspace.metadata.cuda.matrix]]\nname = 'orin'\narchs = '87-real'\ntarget = '{TARGET}'");
     project.package("", "demo", &entry, r#"Build::new().dir("cuda").rdc(true).compile("k")"#);
     project.write(".cargo/config.toml", format!("[target.{TARGET}]\nlinker = {linker:?}"));
@@ -39,7 +45,7 @@ fn cargo_and_the_matrix_build_a_program_that_starts_on_aarch64() {
     let check = |built: &Path, image: &str| {
         assert!(project.cuda.images(built).iter().all(|found| found == image));
         assert_eq!(project.cuda.kernels(built), ["_Z1kPi".to_owned()].into());
-        project.command(&qemu).arg("-L").arg(sysroot).arg(built).ok().says("42 on aarch64");
+        start(built).says("42 on aarch64");
     };
     let mut cargo = project.command(rust.join("cargo"));
     cargo.args(["build", "--target", TARGET]).envs(variables.clone()).env("CUDA_ARCHS", "90-real").ok();
@@ -55,8 +61,8 @@ fn cargo_and_the_matrix_build_a_program_that_starts_on_aarch64() {
             print!("{} on {}, {} {version}", value(), std::env::consts::ARCH, cuInit(0))
         } }"#;
     project.write("src/main.rs", main).cargo_cuda("matrix --bundle --out-dir dist").envs(variables).ok();
-    let mut start = project.command(&qemu);
-    start.arg("-L").arg(sysroot).arg(project.path("dist/orin/bin/demo")).ok().says("42 on aarch64, 100 13020");
+    let bundled = project.path("dist/orin/bin/demo");
+    start(&bundled).says("42 on aarch64, 100 13020");
     std::fs::remove_file(project.path("dist/orin/lib/libcudart.so.13")).unwrap();
-    start.ok().says("42 on aarch64, 100 0");
+    start(&bundled).says("42 on aarch64, 100 0");
 }

@@ -1,9 +1,10 @@
 //! Published crates, unedited, each used by a small program on a machine with no CUDA, driver or GPU.
 
+use std::fs::File;
 use std::time::Instant;
 
 use cuda_tests::third_party::user_of;
-use cuda_tests::{Run, repository, toolkits_home};
+use cuda_tests::{Run, lasting_dir, program, repository, toolkits_home};
 
 struct Crate {
     name: &'static str,
@@ -63,10 +64,15 @@ impl Crate {
     /// With the toolkit from `source`, which is installed by the first build.
     fn builds(&self, source: &str) -> bool {
         let Self { name, version, features, main, .. } = self;
-        let project = user_of("corpus", &format!("{name} = {{ version = \"={version}\"{features} }}"));
+        let dependency = format!("{name} = {{ version = \"={version}\"{features} }}");
+        let project = user_of(&format!("corpus-{source}"), &dependency).with_programs(&["cmake", "make"]);
         project.write("src/main.rs", format!("use {} as _;\nfn main() {{ {main} }}", name.replace('-', "_")));
+        // For bindgen.
+        let clang = program("clang++").canonicalize().unwrap();
+        let libclang = clang.ancestors().nth(2).unwrap().join("lib");
         let verb = |line: &str| {
             let mut command = project.cargo_cuda(line);
+            command.env("CLANG_PATH", &clang).env("LIBCLANG_PATH", &libclang);
             command.env_remove("CUDA_PATH").env("CARGO_CUDA_HOME", toolkits_home().join(format!("corpus-{source}")));
             command
         };
@@ -83,6 +89,9 @@ impl Crate {
 
 /// `CUDA_TESTS_CORPUS` narrows it to some names.
 fn all_build(crates: &[Crate], source: &str) {
+    // The tests of one source share a toolkit that grows, and one program's path.
+    let turn = File::create(lasting_dir("corpus").join(source)).unwrap();
+    turn.lock().unwrap();
     let only = std::env::var("CUDA_TESTS_CORPUS").ok();
     let chosen =
         crates.iter().filter(|it| only.as_ref().is_none_or(|only| only.split(',').any(|name| name == it.name)));

@@ -46,7 +46,7 @@ fn a_cc_crate_builds_for_a_list() {
 #[test]
 #[ignore = "slow: compiles all of boojum's kernels"]
 fn boojum_builds_for_a_list() {
-    let project = user_of("boojum", r#"boojum-cuda = "=0.156.2""#);
+    let project = user_of("boojum", r#"boojum-cuda = "=0.156.2""#).with_programs(&["cmake"]);
     let rust = conda_package("rust-1.88", &["rust=1.88"]).join("bin");
     let mut build = project.cargo_cuda("build --archs 90-real --message-format=json");
     build.env("CARGO", rust.join("cargo")).env("RUSTC", rust.join("rustc")).env("RUSTC_BOOTSTRAP", "1");
