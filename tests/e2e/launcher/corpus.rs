@@ -4,7 +4,7 @@ use std::fs::File;
 use std::time::Instant;
 
 use cuda_tests::third_party::user_of;
-use cuda_tests::{Run, lasting_dir, program, repository, toolkits_home};
+use cuda_tests::{Run, conda_package, lasting_dir, repository, toolkits_home};
 
 struct Crate {
     name: &'static str,
@@ -67,12 +67,11 @@ impl Crate {
         let dependency = format!("{name} = {{ version = \"={version}\"{features} }}");
         let project = user_of(&format!("corpus-{source}"), &dependency).with_programs(&["cmake", "make"]);
         project.write("src/main.rs", format!("use {} as _;\nfn main() {{ {main} }}", name.replace('-', "_")));
-        // For bindgen.
-        let clang = program("clang++").canonicalize().unwrap();
-        let libclang = clang.ancestors().nth(2).unwrap().join("lib");
+        // For bindgen, whose older releases fail with a newer clang.
+        let clang = conda_package("clang-15", &["clang-15", "libclang13=15"]);
         let verb = |line: &str| {
             let mut command = project.cargo_cuda(line);
-            command.env("CLANG_PATH", &clang).env("LIBCLANG_PATH", &libclang);
+            command.env("CLANG_PATH", clang.join("bin/clang-15")).env("LIBCLANG_PATH", clang.join("lib"));
             command.env_remove("CUDA_PATH").env("CARGO_CUDA_HOME", toolkits_home().join(format!("corpus-{source}")));
             command
         };
