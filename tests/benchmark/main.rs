@@ -45,6 +45,7 @@ const SECTIONS: &[(&str, fn())] = &[
     ("remote-library", remote::library),
     ("remote-writing", remote::writing),
     ("tune", tune::small),
+    ("replay", tune::example),
     ("tune-candle", tune::candle),
     ("no-op", no_op::run),
     ("disassembly", disassembly::run),

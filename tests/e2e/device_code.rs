@@ -4,7 +4,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use cuda_tests::{Cuda, Headers, Ran, Run, lasting_dir, repository};
+use cuda_tests::{Cuda, Headers, Ran, Run, lasting_dir, lock, repository};
 
 /// Machine code of each suffix, and PTX.
 pub const MIXED: &str = "sm_80 compute_80 sm_90a sm_100f";
@@ -20,8 +20,7 @@ pub fn compiled(cuda: &Cuda, sources: &[&str], images: &str, flags: &str) -> Pat
     let texts: Vec<_> = sources.iter().map(|source| std::fs::read(fixture(source)).unwrap()).collect();
     (&cuda.root, texts, images, flags, Headers::Few.variable()).hash(&mut key);
     let folder = lasting_dir(&format!("device-code/{:016x}", key.finish()));
-    let lock = std::fs::File::create(folder.join("lock")).unwrap();
-    lock.lock().unwrap();
+    let _lock = lock(&folder.join("lock"));
     let (output, log) = (folder.join("output"), folder.join("log"));
     if !log.exists() {
         let mut nvcc = nvcc(cuda, images, flags);

@@ -20,6 +20,7 @@ pub mod third_party;
 mod toolkits;
 mod workflow;
 
+use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -53,8 +54,17 @@ fn profile_dir() -> PathBuf {
 /// A folder for the tests that lasts from one run to the next.
 pub fn lasting_dir(name: &str) -> PathBuf {
     let folder = limits::lasting_root().join(name);
-    std::fs::create_dir_all(&folder).unwrap();
+    fs::create_dir_all(&folder).unwrap();
     folder
+}
+
+/// Waits for other tests, in this process or another, that hold the lock at `path`.
+#[must_use]
+pub fn lock(path: &Path) -> File {
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    let file = File::create(path).unwrap();
+    file.lock().unwrap();
+    file
 }
 
 /// The `cargo-cuda` program.

@@ -1,10 +1,10 @@
 //! The programs that tests need beyond a compiler and the base system. Each is fetched from conda-forge on first use.
 
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::{Ran, Run, clean_command, limits, toolkits_home};
+use crate::{Ran, Run, clean_command, limits, lock, toolkits_home};
 
 /// Programs that are installed together.
 struct Package {
@@ -140,13 +140,6 @@ pub(crate) fn install(queue: &str, command: &mut Command) -> Ran {
     limits::remove_entries(&downloads, |entry| !entry.ends_with("cache"));
     assert_eq!(ran.code, Some(0), "could not install with {command:?}\n{}", ran.all());
     ran
-}
-
-fn lock(path: &Path) -> File {
-    fs::create_dir_all(path.parent().unwrap()).unwrap();
-    let file = File::create(path).unwrap();
-    file.lock().unwrap();
-    file
 }
 
 /// The folder of Nsight Compute, with nsys in it. On a machine without conda, `CUDA_TESTS_NSIGHT` names it.

@@ -14,9 +14,7 @@ pub(crate) const PROFILE: [(&str, &str); 2] =
 
 /// Another process of tests may be compiling the seed, or copying it.
 fn lock() -> File {
-    let lock = File::create(lasting_dir("seed").join("lock")).unwrap();
-    lock.lock().unwrap();
-    lock
+    crate::lock(&lasting_dir("seed").join("lock"))
 }
 
 /// Brings the seed up to date. Returns its target folder, and a text that changes whenever it is compiled.

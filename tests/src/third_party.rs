@@ -2,13 +2,12 @@
 
 use std::path::PathBuf;
 
-use crate::{Cuda, Project, Run, clean_command, lasting_dir};
+use crate::{Cuda, Project, Run, clean_command, lasting_dir, lock};
 
 /// The unpacked source of a crate from the registry. It must not be changed.
 pub fn crate_source(name: &str, version: &str) -> PathBuf {
     let folder = lasting_dir(&format!("fetch-{name}"));
-    let lock = std::fs::File::create(folder.join("lock")).unwrap();
-    lock.lock().unwrap();
+    let _lock = lock(&folder.join("lock"));
     let manifest = format!(
         "[package]\nname = \"fetch\"\nedition = \"2021\"\n[lib]\npath = \"lock\"\n[workspace]\n[dependencies]\n{name} = \"={version}\"\n"
     );
@@ -44,9 +43,7 @@ pub fn user_of(name: &str, dependency: &str) -> Project {
 /// A program that depends on candle-core with CUDA, and a toolkit with the libraries that it needs.
 pub fn candle_user() -> Project {
     let mut project = user_of("candle", r#"candle-core = { version = "=0.11.1", features = ["cuda"] }"#);
-    if std::env::var_os("CUDA_TESTS_TOOLKIT").is_none() {
-        project.cuda = Cuda::conda("13.2", &["cublas", "curand", "nvrtc"]);
-    }
+    project.cuda = Cuda::standard_with(&["cublas", "curand"]);
     project
 }
 

@@ -8,7 +8,7 @@ use std::sync::Mutex;
 use cuda_build_toolkit::{Env, Managed};
 
 use crate::programs::install;
-use crate::{Run, cargo_cuda, clean_command};
+use crate::{Run, cargo_cuda, clean_command, lock};
 
 /// An installed toolkit.
 #[derive(Clone, Debug)]
@@ -28,10 +28,15 @@ const STANDARD: (&str, &[&str]) = ("13.2", &["nvrtc", "cupti"]);
 impl Cuda {
     /// CUDA 13.2, from conda-forge or else the wheels. On a machine without either, `CUDA_TESTS_TOOLKIT` names one.
     pub fn standard() -> Self {
+        Self::standard_with(&[])
+    }
+
+    /// The same, with the parts that `setup --with` names. A toolkit that is named must have them.
+    pub fn standard_with(parts: &[&str]) -> Self {
         // A build runs nvcc by its real path, which line information shows, so plain nvcc must be run by it too.
         let real = |root| std::fs::canonicalize(root).expect("CUDA_TESTS_TOOLKIT must name a toolkit's folder");
         let named = std::env::var_os("CUDA_TESTS_TOOLKIT").map(|root| Self { root: real(root) });
-        named.unwrap_or_else(|| Self::set_up(&[], STANDARD.0, &[]))
+        named.unwrap_or_else(|| Self::set_up(&[], STANDARD.0, parts))
     }
 
     /// A release from conda-forge, with the parts that `setup --with` names.
@@ -52,9 +57,7 @@ impl Cuda {
     /// A copy in another folder, whose files have other times.
     pub fn moved(&self) -> Self {
         let folder = crate::lasting_dir("moved-toolkits");
-        let (root, lock) =
-            (folder.join(self.root.file_name().unwrap()), std::fs::File::create(folder.join("lock")).unwrap());
-        lock.lock().unwrap();
+        let (root, _lock) = (folder.join(self.root.file_name().unwrap()), lock(&folder.join("lock")));
         if !root.exists() {
             let copy = "mkdir -p $1.new && tar -C $0 -c --exclude='libcublas*' --exclude='libcu[fr]*' --exclude='libnvrtc*' \
                         --exclude='*sanitizer*' --exclude='nsight*' . | tar -xm -C $1.new && mv $1.new $1";
@@ -118,8 +121,7 @@ impl Cuda {
 /// The root of NVIDIA's wheel of the 13.2 runtime for aarch64.
 pub fn aarch64_runtime() -> PathBuf {
     let folder = crate::lasting_dir("aarch64-runtime");
-    let (root, lock) = (folder.join("nvidia/cu13"), std::fs::File::create(folder.with_extension("lock")).unwrap());
-    lock.lock().unwrap();
+    let (root, _lock) = (folder.join("nvidia/cu13"), lock(&folder.with_extension("lock")));
     if !root.join("lib/libcudart_static.a").exists() {
         let flags =
             "-m pip install --no-cache-dir --upgrade --only-binary=:all: --platform manylinux2014_aarch64 --target";

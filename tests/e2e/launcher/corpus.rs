@@ -1,10 +1,9 @@
 //! Published crates, unedited, each used by a small program on a machine with no CUDA, driver or GPU.
 
-use std::fs::File;
 use std::time::Instant;
 
 use cuda_tests::third_party::user_of;
-use cuda_tests::{Run, conda_package, lasting_dir, repository, toolkits_home};
+use cuda_tests::{Run, conda_package, lasting_dir, lock, repository, toolkits_home};
 
 struct Crate {
     name: &'static str,
@@ -89,8 +88,7 @@ impl Crate {
 /// `CUDA_TESTS_CORPUS` narrows it to some names.
 fn all_build(crates: &[Crate], source: &str) {
     // The tests of one source share a toolkit that grows, and one program's path.
-    let turn = File::create(lasting_dir("corpus").join(source)).unwrap();
-    turn.lock().unwrap();
+    let _turn = lock(&lasting_dir("corpus").join(source));
     let only = std::env::var("CUDA_TESTS_CORPUS").ok();
     let chosen =
         crates.iter().filter(|it| only.as_ref().is_none_or(|only| only.split(',').any(|name| name == it.name)));

@@ -187,7 +187,7 @@ fn the_maths_libraries_link_shared_and_static() {
 
 fn run_the_example_with_vendor_libraries() -> Ran {
     let mut example = Project::example();
-    example.cuda = Cuda::conda("13.2", &["cublas", "cufft", "curand", "nvrtc"]);
+    example.cuda = Cuda::standard_with(&["cublas", "cufft", "curand"]);
     example.cargo("run --features vendor-libs").env("CUDA_ARCHS", "90").run()
 }
 
