@@ -52,7 +52,11 @@ impl Replayer {
     pub fn start(folder: &Path, tolerance: Option<f64>) -> Result<Self> {
         let mut command = Command::new(std::env::current_exe().at("find", Path::new("cargo-cuda"))?);
         command.arg(replay::VERB).arg(folder).arg(cupti()?).args(tolerance.map(|it| it.to_string()));
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).env_remove("CUDA_INJECTION64_PATH");
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .env_remove("CUDA_INJECTION64_PATH")
+            .env_remove("CUDA_DISABLE_PTX_JIT");
         let mut replayer = Self { command, running: None };
         replayer.running = Some(replayer.spawn()?);
         Ok(replayer)

@@ -1,6 +1,6 @@
 //! A launch's memory as a whole, and where two states of it differ.
 
-use std::io;
+use std::io::{self, Read};
 use std::ops::Range;
 
 use super::compare::{Difference, Outcomes};
@@ -40,16 +40,19 @@ impl Layout {
     }
 
     /// `saved` gives the content of the region with that index.
-    pub fn state(&self, saved: impl Fn(usize) -> io::Result<Vec<u8>>) -> io::Result<State> {
+    pub fn state<R: Read>(&self, saved: impl Fn(usize) -> io::Result<R>) -> io::Result<State> {
         let mut spans = Vec::from_iter(
             self.spans.iter().map(|span| PADDING.repeat((span.end - span.start) as usize / PADDING.len())),
         );
         for (at, region) in self.recording.allocations() {
-            let (data, (span, range)) = (saved(at)?, self.locate(&(region.address..region.address + region.bytes)));
-            (data.len() == range.len()).then_some(()).ok_or(io::ErrorKind::UnexpectedEof)?;
-            spans[span][range].copy_from_slice(&data);
+            let (span, range) = self.locate(&(region.address..region.address + region.bytes));
+            saved(at)?.read_exact(&mut spans[span][range])?;
         }
-        let variables = self.recording.variables().map(|(at, _)| saved(at).map(Some)).collect::<io::Result<_>>()?;
+        let variable = |(at, _)| {
+            let mut data = Vec::new();
+            saved(at)?.read_to_end(&mut data).map(|_| Some(data))
+        };
+        let variables = self.recording.variables().map(variable).collect::<io::Result<_>>()?;
         Ok(State { spans, variables })
     }
 
@@ -67,12 +70,12 @@ impl Layout {
     }
 
     /// Whether a launch from `before`, in which the piece is inverted, shows that the kernel only writes it.
-    pub fn is_output(&self, piece: usize, before: &State, recorded: &State, mut now: State) -> bool {
+    pub fn is_output(&self, piece: usize, before: &State, recorded: &State, now: &mut State) -> bool {
         let (span, range) = self.locate(&self.pieces[piece].range);
         let [before, wanted] = [before, recorded].map(|state| &state.spans[span][range.clone()]);
         let is_written = Outcomes { before, recorded: wanted, now: &now.spans[span][range.clone()] }.is_only_written();
         now.spans[span][range].copy_from_slice(wanted);
-        is_written && now == *recorded
+        is_written && now == recorded
     }
 
     /// `started_with` has the variables of the module that left `now`, as they were at its launch.
@@ -127,8 +130,8 @@ mod tests {
     /// A matrix product, c = a × b, with the variables `scale` and `bias`.
     fn matmul() -> (Layout, [State; 2]) {
         let layout = Layout::of(serde_json::from_slice(&recording("tune/recording.json").unwrap()).unwrap());
-        let states =
-            ["before", "after"].map(|when| layout.state(|at| recording(&format!("tune/{when}-{at}"))).unwrap());
+        let states = ["before", "after"]
+            .map(|when| layout.state(|at| recording(&format!("tune/{when}-{at}")).map(io::Cursor::new)).unwrap());
         (layout, states)
     }
 
@@ -159,8 +162,8 @@ mod tests {
         assert!(before == after);
         layout.invert(&mut before, 2);
         assert!(
-            layout.is_output(2, &before, &after, after.clone())
-                && !layout.is_output(2, &before, &after, before.clone())
+            layout.is_output(2, &before, &after, &mut after.clone())
+                && !layout.is_output(2, &before, &after, &mut before.clone())
         );
     }
 }

@@ -15,11 +15,15 @@ const ATTRIBUTE_WORDS: usize = 9;
 /// The launch attributes that need no event or stream of the program's.
 const KEPT_ATTRIBUTES: [u32; 8] = [1, 2, 4, 5, 9, 10, 11, 14];
 const COOPERATIVE: u64 = 2;
+const READER: &str = concat!(include_str!("read.ptx"), "\0");
+const READER_THREADS: u32 = 256;
 
 pub struct Gpu {
     api: Api,
     device: Word,
     pub timer: Timer,
+    /// The function of [`READER`].
+    reader: Word,
     /// What is mapped, each with a copy that it is restored from.
     pub spans: Vec<(Range<u64>, Word)>,
 }
@@ -38,6 +42,10 @@ struct Config {
     stream: Word,
     attributes: Word,
     count: u32,
+}
+
+pub fn miscounted() -> Box<Reply> {
+    Box::new(Reply::Unavailable("CUPTI did not time each launch once".to_owned()))
 }
 
 // SAFETY, for each call below: its arguments are those of cuda.h, and each pointer is to a value that outlives it.
@@ -71,7 +79,12 @@ impl Gpu {
             }
             spans.push((span, copy));
         }
-        Ok(Self { api, device, timer, spans })
+        let (mut module, mut reader) = (0, 0);
+        unsafe {
+            api.call("cuModuleLoadData", &[to::<Word>(&mut module), at(READER)])?;
+            api.call("cuModuleGetFunction", &[to::<Word>(&mut reader), module, at(c"read")])?;
+        }
+        Ok(Self { api, device, timer, reader, spans })
     }
 
     pub fn write(&self, address: Word, data: &[u8]) -> Result<()> {
@@ -80,12 +93,29 @@ impl Gpu {
 
     pub fn read(&self, address: Word, bytes: usize) -> Result<Vec<u8>> {
         let mut data = vec![0; bytes];
-        unsafe { self.api.call("cuMemcpyDtoH_v2", &[to(&mut data[..]), address, bytes]) }.map(|()| data)
+        self.read_into(address, &mut data).map(|()| data)
     }
 
+    pub fn read_into(&self, address: Word, data: &mut [u8]) -> Result<()> {
+        unsafe { self.api.call("cuMemcpyDtoH_v2", &[to(data), address, data.len()]) }
+    }
+
+    /// The copies leave L2 full of data that is still to be written back, which would cost the next kernel up to a sixth
+    /// of its time. Reading the memory pays that first, and leaves it in L2 if it fits.
     pub fn restore(&self) -> Result<()> {
         let copy = |(span, copy): &(Range<u64>, Word)| [span.start as Word, *copy, (span.end - span.start) as Word];
-        self.spans.iter().try_for_each(|span| unsafe { self.api.call("cuMemcpyDtoDAsync_v2", &copy(span)) })
+        self.spans.iter().try_for_each(|span| unsafe { self.api.call("cuMemcpyDtoDAsync_v2", &copy(span)) })?;
+        self.spans.iter().try_for_each(|(span, _)| {
+            let blocks = ((span.end - span.start) / 16 / u64::from(READER_THREADS)) as u32;
+            let shape = Shape { grid: [blocks, 1, 1], block: [READER_THREADS, 1, 1], dynamic_shared: 0 };
+            self.enqueue(self.reader, shape, &[], &[at(&span.start)])
+        })
+    }
+
+    /// The nanoseconds of each launch since the timer was last asked. Each must have followed a [`Self::restore`].
+    pub fn times(&self) -> Result<Vec<u64>> {
+        let (all, readers) = (self.timer.take()?, self.spans.len());
+        all.chunks(readers + 1).map(|launches| launches.get(readers).copied().ok_or_else(miscounted)).collect()
     }
 
     pub fn wait(&self) -> Result<()> {
@@ -148,17 +178,27 @@ impl Gpu {
                 .filter(|it| KEPT_ATTRIBUTES.contains(&(it[0] as u32))),
         );
         attributes.extend(launch.is_cooperative.then_some([COOPERATIVE, 1, 0, 0, 0, 0, 0, 0, 0]));
-        let Shape { grid, block, dynamic_shared } = kernel.shape;
+        let arguments = Vec::from_iter(launch.parameters.iter().map(|&(offset, _)| at(&launch.arguments[offset..])));
+        self.enqueue(kernel.function, kernel.shape, &attributes, &arguments)
+    }
+
+    fn enqueue(
+        &self,
+        function: Word,
+        shape: Shape,
+        attributes: &[[u64; ATTRIBUTE_WORDS]],
+        arguments: &[Word],
+    ) -> Result<()> {
+        let Shape { grid, block, dynamic_shared } = shape;
         let config = Config {
             grid,
             block,
             dynamic_shared,
             stream: 0,
-            attributes: at(&attributes[..]),
+            attributes: at(attributes),
             count: attributes.len() as u32,
         };
-        let arguments = Vec::from_iter(launch.parameters.iter().map(|&(offset, _)| at(&launch.arguments[offset..])));
-        unsafe { self.api.call("cuLaunchKernelEx", &[at(&config), kernel.function, at(&arguments[..]), 0]) }
+        unsafe { self.api.call("cuLaunchKernelEx", &[at(&config), function, at(arguments), 0]) }
     }
 
     pub fn usage(&self, kernel: &Kernel) -> Result<Usage> {

@@ -1,10 +1,11 @@
 //! Launching kernels on the recording's memory, and comparing what they leave.
 
+use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::driver::{Result, Word};
-use super::gpu::{Gpu, Kernel};
+use super::gpu::{Gpu, Kernel, miscounted};
 use crate::verbs::tune::analysis::compare::Difference;
 use crate::verbs::tune::analysis::memory::{Layout, State};
 use crate::verbs::tune::analysis::ratio::{LEAST_PAIRS, Timing};
@@ -32,6 +33,8 @@ pub struct Session {
     is_set: Vec<bool>,
     before: State,
     after: State,
+    /// What the last run left. Fresh memory for each would take longer to map than to fill.
+    now: State,
 }
 
 fn read(path: &Path) -> Result<Vec<u8>> {
@@ -63,7 +66,7 @@ impl Session {
         let damaged = || Box::new(Reply::Unavailable("the recording is damaged".to_owned()));
         let layout = Layout::of(Recording::read(folder).ok_or_else(damaged)?);
         let (recording, saved) = (&layout.recording, |when: &str| {
-            layout.state(|at| std::fs::read(folder.join(format!("{when}-{at}")))).map_err(|_| damaged())
+            layout.state(|at| File::open(folder.join(format!("{when}-{at}")))).map_err(|_| damaged())
         });
         let gpu = Gpu::open(recording.launch.device, &layout.spans, cupti)?;
         let (before, after) = (saved("before")?, saved("after")?);
@@ -73,9 +76,10 @@ impl Session {
             initial.zip(&before.variables).map(|(initial, now)| initial.is_some() && initial != now.as_ref()),
         );
         recorded.set_variables(&is_set, &before)?;
-        let mut session = Self { gpu, layout, tolerance, recorded, is_set, before, after };
+        let now = State { spans: before.spans.iter().map(|span| vec![0; span.len()]).collect(), variables: Vec::new() };
+        let mut session = Self { gpu, layout, tolerance, recorded, is_set, before, after, now };
         let check = session.check()?;
-        let ns = session.gpu.timer.take()?.into_iter().min().unwrap_or(0);
+        let ns = session.gpu.times()?.into_iter().min().unwrap_or(0);
         let usage = session.gpu.usage(&session.recorded.kernel)?;
         Ok((session, Baseline { check, ns, usage }))
     }
@@ -84,10 +88,11 @@ impl Session {
     fn check(&mut self) -> Result<Check> {
         self.upload()?;
         for passed in 0..CHECKS {
-            let now = self.run(&self.recorded)?;
-            if let Some(difference) = self.difference(&self.recorded, &now) {
+            self.run(None)?;
+            if let Some(difference) = self.difference(&self.recorded) {
+                let first = self.now.clone();
                 let again =
-                    (0..CHECKS).map(|_| self.run(&self.recorded).map(|it| it != now)).collect::<Result<Vec<_>>>()?;
+                    (0..CHECKS).map(|_| self.run(None).map(|()| self.now != first)).collect::<Result<Vec<_>>>()?;
                 return Ok(if again.contains(&true) || passed > 0 {
                     Check::Varies(difference)
                 } else {
@@ -98,7 +103,8 @@ impl Session {
         if !self.layout.recording.outputs.is_empty() {
             self.layout.recording.outputs.iter().for_each(|&piece| self.layout.invert(&mut self.before, piece));
             self.upload()?;
-            self.after = self.run(&self.recorded)?;
+            self.run(None)?;
+            std::mem::swap(&mut self.after, &mut self.now);
         }
         Ok(if self.after == self.before { Check::NoEffect } else { Check::Reproduced })
     }
@@ -113,33 +119,37 @@ impl Session {
         self.gpu.launch(&loaded.kernel, &self.layout.recording.launch)
     }
 
-    fn run(&self, loaded: &Loaded) -> Result<State> {
+    /// Runs the `new` kernel, or else the recorded one.
+    fn run(&mut self, new: Option<&Loaded>) -> Result<()> {
+        let loaded = new.unwrap_or(&self.recorded);
         self.start(loaded).and_then(|()| self.gpu.wait())?;
-        let spans =
-            self.gpu.spans.iter().map(|(span, _)| self.gpu.read(span.start as Word, (span.end - span.start) as usize));
+        for ((span, _), data) in self.gpu.spans.iter().zip(&mut self.now.spans) {
+            self.gpu.read_into(span.start as Word, data)?;
+        }
         let variables =
             loaded.variables.iter().map(|it| it.as_ref().map(|(at, data)| self.gpu.read(*at, data.len())).transpose());
-        Ok(State { spans: spans.collect::<Result<_>>()?, variables: variables.collect::<Result<_>>()? })
+        self.now.variables = variables.collect::<Result<_>>()?;
+        Ok(())
     }
 
-    fn difference(&self, loaded: &Loaded, now: &State) -> Option<Difference> {
+    fn difference(&self, loaded: &Loaded) -> Option<Difference> {
         let started_with = Vec::from_iter(loaded.variables.iter().map(|it| it.as_ref().map(|(_, data)| &data[..])));
-        self.layout.difference([&self.before, &self.after, now], &started_with, self.tolerance)
+        self.layout.difference([&self.before, &self.after, &self.now], &started_with, self.tolerance)
     }
 
     /// A kernel that reads the piece may fault on it.
     pub fn probe(&mut self, piece: usize) -> Result<bool> {
         self.layout.invert(&mut self.before, piece);
-        let now = self.upload().and_then(|()| self.run(&self.recorded))?;
-        let is_output = self.layout.is_output(piece, &self.before, &self.after, now);
+        self.upload().and_then(|()| self.run(None))?;
+        let is_output = self.layout.is_output(piece, &self.before, &self.after, &mut self.now);
         self.layout.invert(&mut self.before, piece);
         Ok(is_output)
     }
 
-    pub fn trial(&self, image: &Path, symbol: &str, shape: Shape) -> Result<Measured> {
+    pub fn trial(&mut self, image: &Path, symbol: &str, shape: Shape) -> Result<Measured> {
         let mut new = load(&self.gpu, &self.layout.recording, image, symbol, shape)?;
         new.set_variables(&self.is_set, &self.before)?;
-        let check = |_| self.run(&new).map(|now| self.difference(&new, &now)).transpose();
+        let check = |_| self.run(Some(&new)).map(|()| self.difference(&new)).transpose();
         let difference = (0..CHECKS).find_map(check).transpose()?;
         let measured =
             Measured { difference, timing: self.time([&self.recorded, &new])?, usage: self.gpu.usage(&new.kernel)? };
@@ -152,10 +162,8 @@ impl Session {
         loop {
             // Each goes first as often as the other.
             [0, 1, 1, 0].iter().cycle().take(2 * LEAST_PAIRS).try_for_each(|&at| self.start(kernels[at]))?;
-            let times = self.gpu.wait().and_then(|()| self.gpu.timer.take())?;
-            (times.len() == 2 * LEAST_PAIRS)
-                .then_some(())
-                .ok_or(Reply::Unavailable("CUPTI did not time each launch once".to_owned()))?;
+            let times = self.gpu.wait().and_then(|()| self.gpu.times())?;
+            (times.len() == 2 * LEAST_PAIRS).then_some(()).ok_or_else(miscounted)?;
             pairs.extend(
                 times
                     .as_chunks()
