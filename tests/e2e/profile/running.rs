@@ -28,7 +28,7 @@ impl Bench {
             r#"[ "$2" = --type=json ] && exec cp "$(dirname "$0")/{json}" "$5"
             case $1 in export) exec cp "$6" "$5" ;; stop) exit ;; esac; shift
             {FLAGS}
-            trap : INT; cp "$here/{trace}" "$report"; "$@""#
+            trap : INT; trap 'echo Collecting data...' EXIT; cp "$here/{trace}" "$report"; "$@""#
         );
         let leave = report.map_or(String::new(), |name| {
             self.recording(name);
@@ -69,13 +69,13 @@ fn on_a_gpu_each_ailment_is_diagnosed() {
 fn auto_replays_only_what_the_trace_singled_out() {
     let bench = Bench::new();
     let tools = bench.stand_ins("ailments.sqlite", Some("ailments.ncu-rep"), &log("ailments"));
-    bench.script("app", r#"echo "ran with $# [$1] in $LC_ALL, reading $(cat)""#);
+    bench.script("app", r#"printf %s "ran with $# [$1] in $LC_ALL, reading $(cat)""#);
     fs::write(bench.path("input"), "text").unwrap();
     let mut command = bench.profile(&format!("--file app --top 2 {JSON} --"));
     command.arg("a 'b' $c").envs(tools).env("LC_ALL", "POSIX").stdin(fs::File::open(bench.path("input")).unwrap());
     let ran = command.ok();
 
-    ran.says("it will run a second time");
+    ran.says("it will run a second time").never_says("Collecting");
     assert_eq!(ran.stderr.matches("ran with 1 [a 'b' $c] in POSIX, reading text").count(), 2, "{}", ran.stderr);
     assert_eq!(kernels(&ran)["strided_read"]["problems"], json!(["uncoalesced"]));
     assert!(ran.messages("profile")[0]["ncu_report"].as_str().is_some_and(|path| Path::new(path).is_file()));

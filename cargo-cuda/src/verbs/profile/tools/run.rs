@@ -66,11 +66,11 @@ pub fn no_driver() -> Failure {
 }
 
 /// Runs `command` to its end. Its output goes to stderr, which keeps stdout for results, but for
-/// the lines that `is_own` claims for the profiler: those are returned.
+/// the profiler's own, which is returned. `own_from` gives where that starts in a line.
 pub fn run(
     command: &mut Command,
     program: &Program,
-    is_own: fn(&str) -> bool,
+    own_from: fn(&str) -> Option<usize>,
     stop: Stop,
 ) -> Result<(RunStatus, String)> {
     let (reader, writer) = std::io::pipe().at("run", &program.launch.program)?;
@@ -90,10 +90,12 @@ pub fn run(
         while reader.by_ref().take(LINE_BYTES).read_until(b'\n', &mut bytes).is_ok_and(|length| length > 0) {
             let line = String::from_utf8_lossy(&bytes);
             let line = line.trim_end_matches(['\r', '\n']);
-            if is_own(line) {
-                drop(sender.send(line.to_owned()))
-            } else {
-                ui::err(line)
+            let (programs, own) = line.split_at(own_from(line).unwrap_or(line.len()));
+            if !own.is_empty() {
+                drop(sender.send(own.to_owned()))
+            }
+            if own.is_empty() || !programs.is_empty() {
+                ui::err(programs)
             }
             bytes.clear();
         }

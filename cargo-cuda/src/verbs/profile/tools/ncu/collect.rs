@@ -70,7 +70,7 @@ impl Ncu {
         });
         // ncu takes SIGINT, and ends the program itself.
         let (status, messages) =
-            run::run(&mut command, program, |line| line.starts_with("==ERROR=="), &interrupt_group)?;
+            run::run(&mut command, program, |line| line.starts_with("==ERROR==").then_some(0), &interrupt_group)?;
         // Mistakes on the command line are printed before the log is opened.
         let written = if log_path.exists() { std::fs::read(&log_path).at("read", &log_path)? } else { Vec::new() };
         let log = log::parse(&format!("{messages}\n{}", String::from_utf8_lossy(&written)));

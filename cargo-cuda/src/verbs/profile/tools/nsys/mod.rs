@@ -56,7 +56,7 @@ impl Nsys {
         // Killing the program loses its buffered events, so the trace is stopped first.
         let stop =
             |_: &mut Child| _ = process::output(Command::new(&self.0).args(["stop", &format!("--session={session}")]));
-        let (status, messages) = run::run(&mut command, program, is_nsys_output, &stop)?;
+        let (status, messages) = run::run(&mut command, program, nsys_output_from, &stop)?;
 
         let stream = report.with_extension("qdstrm");
         match status {
@@ -140,10 +140,11 @@ pub fn read_export(path: &Path) -> Result<Trace> {
     database.trace().map_err(unreadable)
 }
 
-/// nsys prints its progress among the program's own output.
-fn is_nsys_output(line: &str) -> bool {
-    let starts = ["Collecting data...", "Generating '", "Generated:", "usage: nsys", "Try 'nsys", "[1/1] ["];
+/// nsys prints its progress among the program's own output, the first words also after a line that was not ended.
+fn nsys_output_from(line: &str) -> Option<usize> {
+    let starts = ["Generating '", "Generated:", "usage: nsys", "Try 'nsys", "[1/1] ["];
     let names_report =
         line.starts_with(char::is_whitespace) && (line.ends_with(".nsys-rep") || line.ends_with(".qdstrm"));
-    names_report || starts.iter().any(|start| line.trim_start().starts_with(start))
+    let is_whole = names_report || starts.iter().any(|start| line.trim_start().starts_with(start));
+    is_whole.then_some(0).or(line.strip_suffix("Collecting data...").map(str::len))
 }
