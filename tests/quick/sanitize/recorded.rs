@@ -117,7 +117,12 @@ fn a_dependencys_memory_pool_is_no_leak_and_is_named() {
     }
     assert_eq!(of_text(log.replace("3 errors", "4 errors")).code, Some(3));
     let plain = of_text(log.replace("memory_pool", "memory_pile").replace("MemoryPool", "MemoryPile"));
-    assert_eq!(plain.says("leak").never_says("has a memory pool").code, Some(1));
+    assert_eq!(plain.says("leak").never_says("has a memory pool").never_says("strip").code, Some(1));
+    let unnamed = |line: &str| match (line.split_once("Host Frame: "), line.rfind('[')) {
+        (Some((start, _)), Some(address)) => format!("{start}Host Frame: {}\n", &line[address..]),
+        _ => format!("{line}\n"),
+    };
+    assert_eq!(of_text(String::from_iter(log.lines().map(unnamed))).says("without `strip`").code, Some(1));
 }
 
 #[test]

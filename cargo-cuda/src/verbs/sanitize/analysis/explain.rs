@@ -93,6 +93,8 @@ pub(super) fn explain(group: &Group, tool: Tool, own: &OwnCrates) -> Finding {
     finding.note_what_followed(group, later_errors);
     if finding.caller().is_some_and(|caller| caller.is_rust && caller.frame.location.is_none()) {
         finding.hints.push("for Rust lines, set `debug = \"line-tables-only\"` in this Cargo profile".into());
+    } else if finding.callers.is_empty() && record.host.iter().any(|frame| frame.function.is_empty()) {
+        finding.hints.push("a stripped program shows no callers, and no memory pool; build it without `strip`".into());
     }
     finding
 }
